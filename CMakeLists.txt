@@ -1,0 +1,89 @@
+cmake_minimum_required(VERSION 3.20)
+project(headrace LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_package(Threads REQUIRED)
+
+add_library(options INTERFACE)
+target_include_directories(options INTERFACE native)
+# Fused multiply-adds would make floats differ between instruction sets.
+target_compile_options(options INTERFACE -ffp-contract=off -fno-math-errno -Wall -Wextra)
+target_link_libraries(options INTERFACE Threads::Threads)
+
+add_library(common OBJECT
+  native/core/memory.cpp
+  native/engine/batch.cpp
+  native/engine/buffer_pool.cpp
+  native/engine/engine.cpp
+  native/io/listing.cpp
+  native/io/read_file.cpp
+  native/jpeg/codebook.cpp
+  native/jpeg/header.cpp
+  native/jpeg/orientation.cpp
+  native/plan/axis.cpp
+  native/plan/geometry.cpp
+  native/render/levels.cpp
+  native/render/workspace.cpp)
+target_link_libraries(common PUBLIC options)
+set(objects $<TARGET_OBJECTS:common>)
+
+# See Note [Levels] in native/kernels/simd.h.
+function(add_level name vector_bytes)
+  add_library(${name} OBJECT
+    native/jpeg/bitstream.cpp
+    native/jpeg/blocks.cpp
+    native/jpeg/colour.cpp
+    native/jpeg/decoder.cpp
+    native/jpeg/idct.cpp
+    native/jpeg/scan.cpp
+    native/jpeg/skip_tables.cpp
+    native/jpeg/value_tables.cpp
+    native/jpeg/walk.cpp
+    native/kernels/channels.cpp
+    native/kernels/filter_across.cpp
+    native/kernels/output.cpp
+    native/kernels/pick.cpp
+    native/kernels/planes.cpp
+    native/kernels/resample.cpp
+    native/render/renderer.cpp)
+  target_link_libraries(${name} PRIVATE options)
+  target_compile_definitions(${name} PRIVATE
+    HEADRACE_LEVEL=${name} HEADRACE_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(${name} PRIVATE ${ARGN})
+  set(objects ${objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
+endfunction()
+
+# The order matters: of an inline function that several levels share, the linker keeps the first
+# copy, which must be the one that every processor can run.
+add_level(portable 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mbmi -mbmi2 -mlzcnt -mpopcnt -mmovbe -mf16c)
+  add_level(avx2 32 ${avx2_flags})
+  add_level(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # GCC 12 warns of the undefined operands in its own AVX-512 header.
+  target_compile_options(avx512 PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+endif()
+
+add_library(core INTERFACE)
+target_link_libraries(core INTERFACE options ${objects})
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+    native/bindings/engine.cpp
+    native/bindings/files.cpp
+    native/bindings/module.cpp
+    native/bindings/programs.cpp)
+  target_link_libraries(_native PRIVATE core)
+  install(TARGETS _native LIBRARY DESTINATION headrace)
+else()
+  add_subdirectory(tests/native)
+endif()

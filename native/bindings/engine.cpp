@@ -1,0 +1,189 @@
+// The engine, its batches, and the tasks that it hands to Python.
+#include "engine/engine.h"
+
+#include <unistd.h>
+
+#include <stdexcept>
+
+#include "bindings/bindings.h"
+
+namespace headrace::bindings {
+namespace {
+
+using namespace std::chrono_literals;
+
+double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+struct BatchHandle {
+  std::shared_ptr<Batch> batch;
+
+  uintptr_t id() const { return reinterpret_cast<uintptr_t>(batch.get()); }
+
+  // Forgets them too, so that the slots can be tried again.
+  nb::dict take_failures() const {
+    nb::dict failures;
+    for (size_t n = 0; n < batch->slots().size(); ++n) {
+      std::string& failure = batch->slots()[n].failure;
+      if (!failure.empty()) failures[nb::int_(n)] = std::exchange(failure, {});
+    }
+    return failures;
+  }
+
+  // The first slot whose shape differs from slot 0's, and the two shapes.
+  std::optional<nb::tuple> mismatch() const {
+    const auto& slots = batch->slots();
+    for (size_t n = 1; n < slots.size(); ++n) {
+      const auto& first = slots[0].shape;
+      const auto& other = slots[n].shape;
+      if (first && other && *first != *other)
+        return nb::make_tuple(n, to_tuple(*first), to_tuple(*other));
+    }
+    return std::nullopt;
+  }
+
+  nb::tuple images() const {
+    const auto& shape = batch->shape();
+    if (!shape) throw std::logic_error("the batch has no images");
+    return nb::make_tuple(share(batch->images(), batch->buffer()), to_tuple(*shape));
+  }
+
+  OutputArray take_content(size_t slot) const {
+    const auto content = std::make_shared<Memory>(std::move(batch->slots().at(slot).content));
+    return share(content->bytes(), content);
+  }
+};
+
+struct TaskHandle {
+  Task task;
+  Level level;
+  Stopwatch stopwatch;
+
+  std::optional<nb::bytes> content() const {
+    if (!task.files) return std::nullopt;
+    return nb::bytes(task.content.data(), task.content.size());
+  }
+
+  void render(const InputArray& image, int orientation) {
+    const Input input = to_input(image, orientation);
+    const WithoutGil without_gil;
+    stopwatch = {};
+    task.batch->render(task.slot, task.position, input, thread_workspace(level), stopwatch);
+  }
+};
+
+class EngineHandle {
+ public:
+  EngineHandle(std::optional<Program> program, bool starts_in_python, uint64_t seed,
+               std::string_view level, int threads, size_t spare_buffers)
+      : level_(find_level(level)),
+        engine_(Engine::start({std::move(program), starts_in_python, seed}, level_, threads,
+                              spare_buffers)) {}
+  EngineHandle(const EngineHandle&) = delete;
+  EngineHandle& operator=(const EngineHandle&) = delete;
+  ~EngineHandle() { close(); }
+
+  // A forked child has none of the threads. Their references keep the engine from being destroyed.
+  void close() const {
+    if (getpid() == process_) engine_->close();
+  }
+
+  BatchHandle new_batch(uint64_t epoch, size_t size) const {
+    return {engine_->new_batch(epoch, size)};
+  }
+
+  void submit(const BatchHandle& batch, const Indices& slots, const Indices& positions,
+              const std::optional<Files>& files, const Indices& indices) const {
+    if (positions.size() != slots.size() || indices.size() != slots.size()) {
+      throw std::invalid_argument("each slot needs a position and an index");
+    }
+    std::vector<Task> tasks(slots.size());
+    for (size_t n = 0; n < tasks.size(); ++n) {
+      Task& task = tasks[n];
+      task.batch = batch.batch;
+      task.slot = slots(n);
+      task.position = positions(n);
+      task.file = indices(n);
+      if (files) task.files = files->list;
+      if (task.slot >= batch.batch->slots().size() ||
+          (task.files && task.file >= task.files->size())) {
+        throw std::out_of_range("no such slot or file");
+      }
+    }
+    engine_->submit(std::move(tasks));
+  }
+
+  // Returns soon either way, so that Python can notice Ctrl-C. Taking the GIL back from a busy
+  // thread costs milliseconds, so it is released only when there is something to wait for.
+  bool wait(const BatchHandle& batch) const {
+    if (engine_->wait(*batch.batch, 0ms)) return true;
+    const WithoutGil without_gil;
+    return engine_->wait(*batch.batch, 100ms);
+  }
+
+  // Returns nothing once the engine is closed.
+  std::optional<TaskHandle> take_over() const {
+    std::optional<Task> task = engine_->take_over(0ms);
+    if (!task) {
+      const WithoutGil without_gil;
+      while (!(task = engine_->take_over(1s))) {
+        if (engine_->closed()) return std::nullopt;
+        thread_workspace(level_).trim();
+      }
+    }
+    return TaskHandle{std::move(*task), level_, {}};
+  }
+
+  void finish(const TaskHandle& task) const { engine_->finish(task.task, task.stopwatch); }
+  void cancel(const BatchHandle& batch) const { engine_->cancel(*batch.batch); }
+
+  nb::dict tally() const {
+    const Tally tally = engine_->tally();
+    nb::dict counts;
+    for (size_t n = 0; n < kStageNames.size(); ++n)
+      counts[kStageNames[n]] = seconds(tally.times[n]);
+    counts["stalled"] = seconds(tally.stalled);
+    counts["bytes"] = tally.bytes;
+    return counts;
+  }
+
+ private:
+  pid_t process_ = getpid();
+  Level level_;
+  std::shared_ptr<Engine> engine_;
+};
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  nb::class_<BatchHandle>(module, "Batch")
+      .def_prop_ro("id", &BatchHandle::id)
+      .def("take_failures", &BatchHandle::take_failures)
+      .def("mismatch", &BatchHandle::mismatch)
+      .def("needs_second_try",
+           [](const BatchHandle& self) { return self.batch->needs_second_try(); })
+      .def("images", &BatchHandle::images)
+      .def("take_content", &BatchHandle::take_content);
+
+  nb::class_<TaskHandle>(module, "Task")
+      .def_prop_ro("batch_id",
+                   [](const TaskHandle& self) { return BatchHandle{self.task.batch}.id(); })
+      .def_prop_ro("slot", [](const TaskHandle& self) { return self.task.slot; })
+      .def_prop_ro("declined", [](const TaskHandle& self) { return self.task.declined; })
+      .def("content", &TaskHandle::content)
+      .def("render", &TaskHandle::render);
+
+  nb::class_<EngineHandle>(module, "Engine")
+      .def(nb::init<std::optional<Program>, bool, uint64_t, std::string_view, int, size_t>(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("new_batch", &EngineHandle::new_batch)
+      .def("submit", &EngineHandle::submit, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg())
+      .def("wait", &EngineHandle::wait)
+      .def("cancel", &EngineHandle::cancel)
+      .def("take_over", &EngineHandle::take_over)
+      .def("finish", &EngineHandle::finish)
+      .def("tally", &EngineHandle::tally)
+      .def("close", &EngineHandle::close, nb::call_guard<WithoutGil>());
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,116 @@
+// Lists of files. Paths cross as bytes, since they need not be text.
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <stdexcept>
+
+#include "bindings/bindings.h"
+#include "io/listing.h"
+
+namespace headrace::bindings {
+namespace {
+
+std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+template <class Contiguous>
+nb::bytes to_bytes(const Contiguous& values) {
+  return nb::bytes(values.data(), values.size() * sizeof(values[0]));
+}
+
+template <class Contiguous>
+Contiguous from_bytes(const nb::bytes& bytes) {
+  Contiguous values;
+  values.resize(bytes.size() / sizeof(values[0]));
+  std::copy_n(bytes.c_str(), values.size() * sizeof(values[0]),
+              reinterpret_cast<char*>(values.data()));
+  return values;
+}
+
+std::vector<nb::bytes> folders(const Files& files) {
+  std::vector<nb::bytes> paths;
+  paths.reserve(files.list->folders.size());
+  for (const std::string& folder : files.list->folders) paths.push_back(to_bytes(folder));
+  return paths;
+}
+
+nb::tuple get_state(const Files& files) {
+  const FileList& list = *files.list;
+  return nb::make_tuple(folders(files), to_bytes(list.names), to_bytes(list.name_ends),
+                        to_bytes(list.folder_of));
+}
+
+void set_state(Files& files, const nb::tuple& state) {
+  const auto part = [&](int n) { return nb::cast<nb::bytes>(state[n]); };
+  FileList list{{},
+                to_string(part(1)),
+                from_bytes<std::vector<uint64_t>>(part(2)),
+                from_bytes<std::vector<uint32_t>>(part(3))};
+  for (const nb::bytes& folder : nb::cast<std::vector<nb::bytes>>(state[0])) {
+    list.folders.push_back(to_string(folder));
+  }
+  new (&files) Files{std::make_shared<const FileList>(std::move(list))};
+}
+
+// How many files each folder has.
+std::vector<size_t> counts(const Files& files) {
+  std::vector<size_t> counts(files.list->folders.size());
+  for (const uint32_t folder : files.list->folder_of) ++counts[folder];
+  return counts;
+}
+
+// One list of the files with the given numbers in each of several lists.
+Files gather_files(const std::vector<std::pair<Files, Indices>>& parts) {
+  FileList gathered;
+  std::map<const FileList*, size_t> first_folders;
+  for (const auto& [files, numbers] : parts) {
+    const FileList& list = *files.list;
+    const auto [first_folder, is_new] = first_folders.try_emplace(&list, gathered.folders.size());
+    if (is_new) std::ranges::copy(list.folders, std::back_inserter(gathered.folders));
+    for (const int64_t number : std::span(numbers.data(), numbers.size())) {
+      const size_t folder = first_folder->second + list.folder_of.at(number);
+      gathered.add(folder, list.name(number));
+    }
+  }
+  return {std::make_shared<const FileList>(std::move(gathered))};
+}
+
+nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& extensions) {
+  const std::string path = to_string(root);
+  std::vector<std::string> endings(extensions.size());
+  std::ranges::transform(extensions, endings.begin(), to_string);
+  const auto notice_ctrl_c = [] {
+    const nb::gil_scoped_acquire with_gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  Listing listing;
+  try {
+    const WithoutGil without_gil;
+    listing = list_tree(path, endings, notice_ctrl_c);
+  } catch (const ListingFailure& failure) {
+    errno = failure.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, failure.path.c_str());
+    throw nb::python_error();
+  }
+  return nb::make_tuple(Files{std::make_shared<const FileList>(std::move(listing.files))},
+                        to_bytes(listing.other_file));
+}
+
+}  // namespace
+
+void bind_files(nb::module_& module) {
+  nb::class_<Files>(module, "Files")
+      .def("__len__", [](const Files& self) { return self.list->size(); })
+      .def("path",
+           [](const Files& self, size_t index) {
+             if (index >= self.list->size()) throw std::out_of_range("no such file");
+             return to_bytes(self.list->path(index));
+           })
+      .def("folders", folders)
+      .def("counts", counts)
+      .def("__getstate__", get_state)
+      .def("__setstate__", set_state);
+  module.def("gather_files", gather_files);
+  module.def("list_folder", list_folder);
+}
+
+}  // namespace headrace::bindings

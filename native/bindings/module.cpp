@@ -1,0 +1,125 @@
+#include <unistd.h>
+
+#include <climits>
+#include <stdexcept>
+
+#include "bindings/bindings.h"
+#include "core/errors.h"
+#include "plan/permutation.h"
+
+namespace headrace::bindings {
+namespace {
+
+[[gnu::noinline]] void restore_or_sleep(PyThreadState* state) {
+  struct SleepIfUnwound {
+    bool restored = false;
+    ~SleepIfUnwound() {
+      if (restored) return;
+      while (true) pause();
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.restored = true;
+}
+
+void permute(const nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig>& positions, uint64_t size,
+             uint64_t seed, uint64_t epoch, uint64_t stream) {
+  const std::span values(positions.data(), positions.size());
+  for (const int64_t position : values) {
+    if (static_cast<uint64_t>(position) >= size) throw std::out_of_range("position out of range");
+  }
+  Permutation(size, {seed, epoch, stream}).apply(values);
+}
+
+// The start of Arrow's C data interface, whose layout is fixed.
+struct ArrowArray {
+  int64_t length;
+  int64_t null_count;
+  int64_t offset;
+  int64_t buffer_count;
+  int64_t child_count;
+  const void** buffers;
+  const ArrowArray** children;
+};
+
+// The memory of a Pillow image, which exports itself as an Arrow array of bytes, or of lists of
+// them.
+OutputArray exported_bytes(const nb::capsule& exported) {
+  const auto* array = static_cast<const ArrowArray*>(exported.data("arrow_array"));
+  if (array->child_count == 1) array = array->children[0];
+  const auto* values = static_cast<const uint8_t*>(array->buffers[1]) + array->offset;
+  return OutputArray(const_cast<uint8_t*>(values), {static_cast<size_t>(array->length)}, exported);
+}
+
+}  // namespace
+
+WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
+
+Level find_level(std::string_view name) {
+  for (const Level& level : supported_levels()) {
+    if (level.name == name) return level;
+  }
+  throw std::invalid_argument("this processor lacks that instruction set");
+}
+
+Workspace& thread_workspace(const Level& level) {
+  thread_local std::optional<Workspace> workspace;
+  thread_local std::string_view name;
+  if (!workspace || name != level.name) workspace.emplace(level);
+  name = level.name;
+  return *workspace;
+}
+
+Input to_input(const InputArray& array, int orientation) {
+  const size_t axes = array.ndim();
+  if (axes == 1 && (array.size() <= 1 || array.stride(0) == 1))
+    return Bytes(array.data(), array.size());
+  if ((axes != 3 && axes != 4) || array.size() == 0 || array.shape(axes - 1) > kMaxChannels) {
+    throw std::invalid_argument("neither bytes nor pixels");
+  }
+  const auto length = [&](size_t from_last) {
+    return static_cast<int>(std::min<size_t>(array.shape(axes - from_last), INT_MAX));
+  };
+  const Shape shape{axes == 4 ? length(4) : 0, {length(3), length(2)}, length(1)};
+  return Decoded{{array.data(), shape, array.stride(0), array.stride(axes - 3),
+                  array.stride(axes - 2), array.stride(axes - 1)},
+                 orientation};
+}
+
+OutputArray share(Bytes bytes, std::shared_ptr<Memory> owner) {
+  using Owner = std::shared_ptr<Memory>;
+  const nb::capsule capsule(std::make_unique<Owner>(std::move(owner)).release(),
+                            [](void* held) noexcept {
+                              const std::unique_ptr<Owner> released(static_cast<Owner*>(held));
+                            });
+  return OutputArray(const_cast<uint8_t*>(bytes.data()), {bytes.size()}, capsule);
+}
+
+nb::tuple to_tuple(const Shape& shape) {
+  const auto [height, width] = shape.size;
+  return shape.frames > 0 ? nb::make_tuple(shape.frames, height, width, shape.channels)
+                          : nb::make_tuple(height, width, shape.channels);
+}
+
+}  // namespace headrace::bindings
+
+NB_MODULE(_native, module) {
+  using namespace headrace;
+  using namespace headrace::bindings;
+  // Daemon threads may rightly still hold our objects when Python exits.
+  nb::set_leak_warnings(false);
+  const nb::exception<SampleFailure> sample_failure(module, "SampleFailure");
+  const nb::exception<Declined> declined(module, "Declined");
+
+  module.def("supported_levels", [] {
+    std::vector<std::string_view> names;
+    for (const Level& level : supported_levels()) names.push_back(level.name);
+    return names;
+  });
+  module.def("permute", permute, nb::arg("positions").noconvert(), nb::arg("size"), nb::arg("seed"),
+             nb::arg("epoch"), nb::arg("stream"));
+  module.def("exported_bytes", exported_bytes);
+  bind_programs(module);
+  bind_files(module);
+  bind_engine(module);
+}

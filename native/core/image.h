@@ -1,0 +1,69 @@
+// The shapes that every layer speaks of.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace headrace {
+
+using Bytes = std::span<const uint8_t>;
+
+constexpr int kMaxChannels = 4;
+
+template <class T>
+constexpr T divide_up(T value, T step) {
+  return (value + step - 1) / step;
+}
+
+template <class T>
+constexpr T round_up(T value, T step) {
+  return divide_up(value, step) * step;
+}
+
+struct Size {
+  int height = 0;
+  int width = 0;
+
+  int64_t area() const { return int64_t{height} * width; }
+  std::string text() const {
+    return std::to_string(width) + " wide and " + std::to_string(height) + " high";
+  }
+  bool operator==(const Size&) const = default;
+};
+
+struct Rect {
+  int top = 0;
+  int left = 0;
+  int height = 0;
+  int width = 0;
+
+  int bottom() const { return top + height; }
+  int right() const { return left + width; }
+  Size size() const { return {height, width}; }
+  Rect transposed() const { return {left, top, width, height}; }
+};
+
+struct Shape {
+  int frames = 0;  // 0 for a still image, which has no time axis
+  Size size;
+  int channels = 0;
+
+  int frame_count() const { return frames > 0 ? frames : 1; }
+  size_t frame_values() const { return static_cast<size_t>(size.area()) * channels; }
+  size_t values() const { return frame_values() * frame_count(); }
+  bool operator==(const Shape&) const = default;
+};
+
+// Somebody else's uint8 pixels, with any strides.
+struct Pixels {
+  const uint8_t* data = nullptr;
+  Shape shape;
+  ptrdiff_t frame_stride = 0;
+  ptrdiff_t row_stride = 0;
+  ptrdiff_t pixel_stride = 0;
+  ptrdiff_t channel_stride = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+
+namespace headrace {
+
+enum class Stage : uint8_t { read, parse, walk, decode, transform };
+constexpr std::array kStageNames = {"read", "parse", "walk", "decode", "transform"};
+
+using Clock = std::chrono::steady_clock;
+using StageTimes = std::array<Clock::duration, kStageNames.size()>;
+
+// Splits one thread's time between the stages.
+class Stopwatch {
+ public:
+  // Books the time since the last lap to `stage`, and returns it.
+  Clock::duration lap(Stage stage) {
+    const auto now = Clock::now();
+    const auto taken = now - last_;
+    times_[static_cast<size_t>(stage)] += taken;
+    last_ = now;
+    return taken;
+  }
+  void unbook(Stage stage, Clock::duration time) { times_[static_cast<size_t>(stage)] -= time; }
+  const StageTimes& times() const { return times_; }
+
+ private:
+  Clock::time_point last_ = Clock::now();
+  StageTimes times_{};
+};
+
+}  // namespace headrace

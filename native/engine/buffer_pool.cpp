@@ -1,0 +1,50 @@
+#include "engine/buffer_pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <utility>
+
+namespace headrace {
+namespace {
+
+// A fork, such as a DataLoader's, makes all memory copy-on-write, in small pages. Writing to a
+// buffer then costs many times what a new one does, so buffers from before a fork are dropped.
+uint64_t forks_so_far() {
+  static std::atomic<uint64_t> forks = 0;
+  [[maybe_unused]] static const int watching = pthread_atfork([] { ++forks; }, nullptr, nullptr);
+  return forks;
+}
+
+}  // namespace
+
+std::shared_ptr<Memory> BufferPool::take(size_t size) {
+  const uint64_t forks = forks_so_far();
+  std::unique_ptr<Memory> buffer;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(forks_, forks) != forks) spares_.clear();
+    if (!spares_.empty()) {
+      buffer = std::move(spares_.back());
+      spares_.pop_back();
+    }
+  }
+  if (!buffer || buffer->size() < size) buffer = std::make_unique<Memory>(size);
+  return {buffer.release(), [pool = shared_from_this(), forks](Memory* used) {
+            pool->give_back(std::unique_ptr<Memory>(used), forks);
+          }};
+}
+
+void BufferPool::give_back(std::unique_ptr<Memory> buffer, uint64_t forks) {
+  if (getpid() != process_) return;  // after a fork, the lock's holder may not exist
+  const std::scoped_lock lock(mutex_);
+  if (forks == forks_ && spares_.size() < most_spares_) spares_.push_back(std::move(buffer));
+}
+
+void BufferPool::close() {
+  const std::scoped_lock lock(mutex_);
+  most_spares_ = 0;
+  spares_.clear();
+}
+
+}  // namespace headrace

@@ -1,0 +1,112 @@
+// The threads of one loader, and the queues between them.
+//
+//     unread --(readers)--> ready --(workers)--> done
+//        '------------------(workers)---'  '--> handed over --(Python's threads)--> done
+//
+// Workers read for themselves while files come from the page cache, since the bytes are then still
+// in their core's cache when they decode them. Readers run ahead whenever reads have been waiting.
+// No thread here ever takes the GIL.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "core/stopwatch.h"
+#include "engine/batch.h"
+#include "io/file_list.h"
+
+namespace headrace {
+
+// One sample on its way.
+struct Task {
+  std::shared_ptr<Batch> batch;
+  size_t slot = 0;
+  uint64_t position = 0;
+  std::shared_ptr<const FileList> files;  // null if Python fetches the sample
+  size_t file = 0;
+  Memory content;
+  std::string declined;  // why our decoder left it to Pillow
+};
+
+struct Tally {
+  StageTimes times{};
+  uint64_t bytes = 0;
+  Clock::duration stalled{};  // that workers waited for storage
+};
+
+class Engine : public std::enable_shared_from_this<Engine> {
+ public:
+  // The threads keep the engine alive until close().
+  static std::shared_ptr<Engine> start(Recipe recipe, Level level, int threads,
+                                       size_t spare_buffers);
+
+  std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size) const;
+  // The tasks belong to one batch, and either all or none of them name a file.
+  void submit(std::vector<Task> tasks);
+  // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
+  // sample's fault, and throws if the engine is closed.
+  bool wait(const Batch& batch, std::chrono::milliseconds timeout);
+  // The batch's tasks that have not started are dropped when their turn comes.
+  void cancel(Batch& batch);
+  // Stops the threads. One that is stuck in a read is left to end on its own.
+  void close();
+
+  // The next task for Python, if one comes in time and the engine is open. Pass it to finish().
+  std::optional<Task> take_over(std::chrono::milliseconds timeout);
+  void finish(const Task& task, const Stopwatch& stopwatch);
+
+  bool closed();
+  Tally tally();
+
+  Engine(Recipe recipe, Level level, int threads, size_t spare_buffers);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  enum class Outcome : uint8_t { done, for_python };
+
+  void work();
+  void work_on_next(Lock& lock, Workspace& workspace);
+  void read_ahead();
+  bool has_work() const { return !ready_.empty() || may_read(); }
+  bool may_read() const;
+  bool may_read_ahead() const { return read_credit_ > Clock::duration::zero() && may_read(); }
+  Task pop(std::deque<Task>& queue);
+  void push(std::deque<Task>& queue, Task task);
+  Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
+  void note_read(size_t bytes, Clock::duration waited);
+  void note_times(const Stopwatch& stopwatch);
+  void note_done(Batch& batch);
+  void run_thread(void (Engine::*loop)());
+
+  const std::shared_ptr<const Recipe> recipe_;
+  const Level level_;
+  const size_t worker_count_;
+  const std::shared_ptr<BufferPool> pool_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_workers_;
+  std::condition_variable wake_readers_;
+  std::condition_variable wake_python_;
+  std::condition_variable wake_consumer_;
+  std::deque<Task> unread_;
+  std::deque<Task> ready_;
+  std::deque<Task> handed_over_;
+  size_t held_files_ = 0;  // in the last two queues
+  size_t held_bytes_ = 0;
+  Clock::duration read_credit_;
+  Tally tally_;
+  std::exception_ptr fault_;
+  bool closed_ = false;
+  size_t running_ = 0;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace headrace

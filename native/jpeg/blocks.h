@@ -1,0 +1,59 @@
+// Decodes the coefficients of blocks whose starts are known.
+//
+// The blocks wait in a queue. Each turn decodes a few symbols of one block, and puts the block back
+// unless it has ended. Turns don't depend on each other and don't branch, so the processor overlaps
+// them, and blocks of any length keep it full.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "jpeg/header.h"
+#include "jpeg/value_tables.h"
+#include "kernels/simd.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+class BlockQueue {
+ public:
+  static constexpr int kCapacity = 96;
+  // A turn may run past its block's end; the room after each block takes what it writes there.
+  static constexpr int kStride = 3 * jpeg::kBlockValues;
+
+  int size() const { return size_; }
+  void clear() { size_ = 0; }
+
+  // `ac_start` is the bit after the block's DC value.
+  void add(uint32_t ac_start, int16_t dc) {
+    int16_t* block = &coefficients_[static_cast<size_t>(size_) * kStride];
+    erase(block);
+    block[0] = dc;
+    turns_[size_] = {ac_start >> 3,
+                     static_cast<uint32_t>(size_ * kStride + 1) << 8 | (ac_start & 7)};
+    ++size_;
+  }
+
+  // Returns the blocks, kStride apart and in zigzag order, with empty ones up to a multiple of
+  // kShorts. Their codes must have been walked. Throws Declined.
+  const int16_t* decode(const ValueTables& tables, const uint8_t* stream);
+
+  struct Turn {
+    uint32_t byte;
+    uint32_t progress;  // next coefficient << 8 | next bit, counted from `byte`
+  };
+
+ private:
+  static constexpr int kOverrun = 16;  // how far past its block a run of zeros can put a value
+  static_assert(kCapacity % kShorts == 0);
+
+  static void erase(int16_t* block) {
+#pragma GCC unroll 16
+    for (int n = 0; n < jpeg::kBlockValues + kOverrun; n += kShorts) store(block + n, I16{});
+  }
+
+  alignas(64) std::array<int16_t, size_t{kCapacity} * kStride> coefficients_;
+  std::array<Turn, kCapacity> turns_;
+  int size_ = 0;
+};
+
+}  // namespace headrace::HEADRACE_LEVEL

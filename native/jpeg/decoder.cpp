@@ -1,0 +1,137 @@
+#include "jpeg/decoder.h"
+
+namespace headrace::HEADRACE_LEVEL {
+namespace {
+
+using jpeg::kBlockSide;
+
+// Enough to repay bringing a component's tables into the cache, and few enough to stay in it.
+constexpr int kBandBlocks = 512;
+constexpr int kNone = -1;
+
+// The blocks of one direction that hold the pixels from `first` up to `end`, as first and count.
+// Upsampling reads one sample more on the outer side of each end pixel.
+std::pair<int, int> blocks_for(int first, int end, int length, bool halved) {
+  if (halved) {
+    first = std::max(first - 1, 0) / 2;
+    end = std::min(end / 2 + 1, divide_up(length, 2));
+  }
+  return {first / kBlockSide, divide_up(end, kBlockSide) - first / kBlockSide};
+}
+
+}  // namespace
+
+void JpegDecoder::open(const jpeg::Header& header, Rect region, Stopwatch& stopwatch) {
+  header_ = &header;
+  stopwatch_ = &stopwatch;
+  region_ = region;
+  const Size luma = header.components[0].blocks;
+  size_t first_mcu = SIZE_MAX;
+  size_t end_mcu = 0;
+  for (int c = 0; c < header.component_count; ++c) {
+    const Size per_mcu = header.components[c].blocks;
+    const auto [top, height] =
+        blocks_for(region.top, region.bottom(), header.size.height, per_mcu.height < luma.height);
+    const auto [left, width] =
+        blocks_for(region.left, region.right(), header.size.width, per_mcu.width < luma.width);
+    Plane& plane = planes_[c];
+    plane.blocks = {top, left, height, width};
+    plane.band_rows = std::min(divide_up(kBandBlocks, width), height);
+    // An odd number of cache lines spreads the 8 lines over the cache's sets.
+    plane.line_stride = round_up(plane.band_rows * width, kShorts) * kBlockSide | 64;
+    plane.strips.reserve(plane.bands.size() * kBlockSide * plane.line_stride + kRowSlack);
+    plane.bands.fill(kNone);
+    plane.recent_row = kNone;
+    plane.idct.prepare(header.components[c].quantizers);
+    const auto mcu_of = [&](int row, int column) {
+      return static_cast<size_t>(row / per_mcu.height) * header.mcus().width +
+             column / per_mcu.width;
+    };
+    first_mcu = std::min(first_mcu, mcu_of(top, left));
+    end_mcu = std::max(end_mcu, mcu_of(top + height - 1, left + width - 1) + 1);
+  }
+  chroma_.reserve(planes_[1].blocks.width * 2 * kBlockSide, 2);
+  rgb_.reserve(region.width, 3);
+  scan_.index(header, first_mcu, end_mcu, stopwatch);
+}
+
+void JpegDecoder::decode_band(int component, int band, uint8_t* strip) {
+  stopwatch_->lap(Stage::transform);
+  const Plane& plane = planes_[component];
+  const auto flush = [&] {
+    const int16_t* blocks = queue_.decode(scan_.tables(component), scan_.stream());
+    plane.idct.run(blocks, queue_.size(), strip, plane.line_stride);
+    strip += ptrdiff_t{queue_.size()} * kBlockSide;
+    queue_.clear();
+  };
+  // An MCU has one or two blocks each way, so shifts and masks do for division.
+  const int down = header_->components[component].blocks.height - 1;
+  const int across = header_->components[component].blocks.width - 1;
+  const size_t mcu_blocks = header_->mcu_blocks;
+  const size_t row_blocks = header_->mcus().width * mcu_blocks;
+  const Rect blocks = plane.blocks;
+  const int top = blocks.top + band * plane.band_rows;
+  queue_.clear();
+  for (int row = top; row < std::min(top + plane.band_rows, blocks.bottom()); ++row) {
+    const size_t first = (row >> down) * row_blocks + header_->components[component].first_block +
+                         ((row & down) << across);
+    for (int column = blocks.left; column < blocks.right(); ++column) {
+      const size_t block = first + (column >> across) * mcu_blocks + (column & across);
+      queue_.add(scan_.ac_start(block), scan_.dc(block));
+      if (queue_.size() == BlockQueue::kCapacity) flush();
+    }
+  }
+  if (queue_.size() > 0) flush();
+  stopwatch_->lap(Stage::decode);
+}
+
+inline const uint8_t* JpegDecoder::samples(int component, int y) {
+  Plane& plane = planes_[component];
+  const int row = (y >> 3) - plane.blocks.top;
+  if (row != plane.recent_row) seek(component, row);
+  return plane.recent_line + (y & 7) * plane.line_stride;
+}
+
+void JpegDecoder::seek(int component, int row) {
+  Plane& plane = planes_[component];
+  const int band = row / plane.band_rows;
+  uint8_t* strip = plane.strips.data() + plane.line_stride * kBlockSide * (band % 2);
+  if (plane.bands[band % 2] != band) {
+    decode_band(component, band, strip);
+    plane.bands[band % 2] = band;
+  }
+  plane.recent_row = row;
+  plane.recent_line = strip + ptrdiff_t{row % plane.band_rows} * plane.blocks.width * kBlockSide;
+}
+
+// A chroma component's row at full resolution, from the region's first column on.
+const uint8_t* JpegDecoder::full_chroma(int component, int y) {
+  const Size factor = header_->components[0].blocks;
+  const Rect blocks = planes_[component].blocks;
+  const int left = blocks.left * kBlockSide;
+  const uint8_t* near = samples(component, y >> (factor.height - 1));
+  if (factor.width == 1) return near + (region_.left - left);
+
+  uint8_t* out = chroma_[component - 1];
+  const int count = std::min(blocks.right() * kBlockSide, divide_up(header_->size.width, 2)) - left;
+  if (header_->size.width <= 4) {  // libjpeg only repeats the samples of so narrow an image
+    for (int x = 0; x < 2 * count; ++x) out[x] = near[x / 2];
+  } else if (factor.height == 1) {
+    upsampler_.double_row(near, nullptr, count, out);
+  } else {
+    const int last = divide_up(header_->size.height, 2) - 1;
+    const int far = std::clamp(y / 2 + (y % 2 == 0 ? -1 : 1), 0, last);
+    upsampler_.double_row(near, samples(component, far), count, out);
+  }
+  return out + (region_.left - 2 * left);
+}
+
+Row JpegDecoder::row(int y) {
+  y += region_.top;
+  const uint8_t* luma = samples(0, y) + region_.left % kBlockSide;
+  if (header_->component_count == 1) return {luma};
+  ycbcr_to_rgb({luma, full_chroma(1, y), full_chroma(2, y)}, region_.width, rgb_);
+  return rgb_.row();
+}
+
+}  // namespace headrace::HEADRACE_LEVEL

@@ -1,0 +1,90 @@
+// The look-up tables that turn codes into coefficients.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "jpeg/codebook.h"
+#include "kernels/simd.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+// What to do about one symbol. A JPEG value is its raw bits, less a constant if the first of them
+// is 0. So once the code and that bit are known, the value is all the symbol's bits plus a bias.
+struct Symbol {
+  // bias << 16 | coefficients passed << 8 | bits passed; 0 stands for "too long for the table"
+  uint32_t word = 0;
+
+  static Symbol of(const jpeg::Code& code, bool positive) {
+    const int bias = code.value(positive ? 1 << code.size >> 1 : 0) -
+                     (code.bits << code.size | (positive ? 1 << code.size >> 1 : 0));
+    return {static_cast<uint32_t>(bias) << 16 | code.advance << 8 | code.total()};
+  }
+  // The symbol at the top of `window`, the slow way.
+  [[gnu::noinline]] static Symbol find(const jpeg::Codebook& book, uint64_t window, int shortest) {
+    const jpeg::Code& code = book.match(window, shortest);
+    return of(code, (window << code.length) >> 63 != 0);
+  }
+
+  uint32_t bits() const { return word & 0xFF; }
+  uint32_t progress() const { return word & 0xFFFF; }
+  int16_t value(uint64_t window) const {
+    return static_cast<int16_t>((window >> (-word & 63)) + (word >> 16));
+  }
+};
+
+template <int kWindow>
+class SymbolTable {
+ public:
+  void build(const jpeg::Codebook& book) {
+    Symbol* to = entries_.data();
+    const auto fill = [&](ptrdiff_t count, Symbol symbol) {
+      for (int n = 0; n < count; n += kInts) store(to + n, U32{} + symbol.word);
+      to += count;
+    };
+    for (const jpeg::Code& code : book.codes(kWindow - 1)) {
+      for (const bool positive : {false, true}) {
+        fill(1 << (kWindow - 1 - code.length), code.legal ? Symbol::of(code, positive) : Symbol{});
+      }
+    }
+    fill(&entries_[1 << kWindow] - to, Symbol{});
+  }
+
+  Symbol operator[](uint64_t window) const { return entries_[window >> (64 - kWindow)]; }
+
+ private:
+  std::array<Symbol, (1 << kWindow) + kInts> entries_;  // filled in whole vectors
+};
+
+// For each window, the coefficients of all the whole symbols at its start, ready to be copied,
+// zeros included. An entry passes nothing if the first symbol is long, large or the block's end.
+class RunTable {
+ public:
+  static constexpr int kWindow = 11;
+  static constexpr int kLongestRun = 6;
+
+  // A signed byte for each coefficient << 16 | coefficients passed << 8 | bits passed
+  using Entry = uint64_t;
+
+  void build(const jpeg::Codebook& ac);
+  const Entry* operator[](uint64_t window) const { return &entries_[window >> (64 - kWindow)]; }
+
+ private:
+  std::array<Entry, (1 << kWindow) + 1> entries_;  // the last entry's run is read as 8 bytes too
+};
+
+constexpr int kDcWindow = 9;
+constexpr int kAcWindow = 11;
+
+struct ValueTables {
+  jpeg::Codebook dc_book;
+  jpeg::Codebook ac_book;
+  SymbolTable<kDcWindow> dc;
+  SymbolTable<kAcWindow> ac;
+  RunTable runs;
+
+  // Throws Declined.
+  void build(const jpeg::HuffmanSpec& dc_spec, const jpeg::HuffmanSpec& ac_spec);
+};
+
+}  // namespace headrace::HEADRACE_LEVEL

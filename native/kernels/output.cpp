@@ -1,0 +1,139 @@
+#include "kernels/output.h"
+
+#include <string>
+
+#include "core/errors.h"
+
+namespace headrace::HEADRACE_LEVEL {
+namespace {
+
+using Affine = Output::Affine;
+
+// Rounds to the nearest bfloat16, which is then the high half.
+I32 round_to_bfloat16(F32 values) {
+  const auto bits = as<U32>(values);
+  return as<I32>(bits + 0x7FFF + (bits >> 16 & 1));
+}
+
+// Rounds to the nearest float16, and puts it in the high half. Adding a power of two 2^13 times as
+// large makes the processor round away all but float16's bits, for subnormal results too.
+[[maybe_unused]] I32 round_to_float16(F32 values) {
+  const I32 sign = as<I32>(values) & INT32_MIN;
+  const F32 size = smaller(as<F32>(as<I32>(values) ^ sign), F32{} + 65536.0F);
+  const I32 exponent = larger(as<I32>(size) >> 23, I32{} + (127 - 14));
+  const I32 large = (exponent + 13) << 23;
+  const I32 steps = as<I32>(size + as<F32>(large)) - large;
+  return sign | (((exponent - (127 - 14)) << 10) + steps) << 16;
+}
+
+// One vector of the output type, from the levels and the place in `affine` that go with it.
+template <Dtype kDtype>
+I64 convert(const uint8_t* levels, const Affine& affine, size_t phase) {
+  const auto floats = [&](size_t at) {
+    return __builtin_convertvector(widen_to_ints(levels + at), F32) *
+               load<F32>(&affine.scale[phase + at]) +
+           load<F32>(&affine.bias[phase + at]);
+  };
+  if constexpr (kDtype == Dtype::float32) {
+    return as<I64>(floats(0));
+  } else if constexpr (kDtype == Dtype::bfloat16) {
+    return high_halves(round_to_bfloat16(floats(0)), round_to_bfloat16(floats(kInts)));
+  } else if constexpr (kLanes > 1) {
+    return to_float16(floats(0), floats(kInts));
+  } else {
+    return high_halves(round_to_float16(floats(0)), round_to_float16(floats(kInts)));
+  }
+}
+
+template <Dtype kDtype>
+void normalize(const uint8_t* levels, size_t count, const Affine& affine, uint8_t* to) {
+  constexpr size_t kBytes = kDtype == Dtype::float32 ? 4 : 2;
+  constexpr size_t kStep = kVectorBytes / kBytes;
+  size_t x = 0;
+  size_t phase = 0;
+  const auto write_vectors = [&](auto write) {
+    for (; x + kStep <= count; x += kStep) {
+      write(to + x * kBytes, convert<kDtype>(levels + x, affine, phase));
+      phase = phase + kStep == Affine::kLength ? 0 : phase + kStep;
+    }
+  };
+  // A batch is far larger than the cache. Whole cache lines can be written without reading them.
+  if ((reinterpret_cast<uintptr_t>(to) | count * kBytes) % 64 == 0) return write_vectors(stream);
+  write_vectors(store<I64>);
+  if (x < count) {
+    const I64 rest = convert<kDtype>(levels + x, affine, phase);
+    std::memcpy(to + x * kBytes, &rest, (count - x) * kBytes);
+  }
+}
+
+// With the number of channels a constant, compilers vectorise this.
+template <size_t kChannels>
+void interleave(const Row& row, size_t width, uint8_t* __restrict to) {
+  const Row from = row;
+  for (size_t x = 0; x < width; ++x) {
+    for (size_t c = 0; c < kChannels; ++c) to[x * kChannels + c] = from[c][x];
+  }
+}
+
+}  // namespace
+
+void Output::prepare(const OutputFormat& format, Size size, int channels) {
+  format_ = &format;
+  size_ = size;
+  channels_ = channels;
+  if (format.dtype == Dtype::uint8) return;
+  const size_t given = format.scale.size();
+  if (given != 1 && given != static_cast<size_t>(channels)) {
+    throw SampleFailure("Normalize has " + std::to_string(given) +
+                        " means, but the image's channels number " + std::to_string(channels));
+  }
+  for (int c = 0; c < channels; ++c) {
+    for (size_t n = 0, from = c % given; n < Affine::kLength; ++n) {
+      affines_[c].scale[n] = format.scale[from];
+      affines_[c].bias[n] = format.bias[from];
+      if (!format.channels_first && ++from == given) from = 0;
+    }
+  }
+  if (!format.channels_first)
+    interleaved_.reserve(static_cast<size_t>(size.width) * channels + kRowSlack);
+}
+
+void Output::aim(uint8_t* frame, bool from_grey) {
+  frame_ = frame;
+  from_grey_ = from_grey;
+}
+
+void Output::write(const uint8_t* levels, size_t count, const Affine& affine, uint8_t* to) const {
+  switch (format_->dtype) {
+    case Dtype::uint8:
+      std::copy_n(levels, count, to);
+      return;
+    case Dtype::float32:
+      return normalize<Dtype::float32>(levels, count, affine, to);
+    case Dtype::float16:
+      return normalize<Dtype::float16>(levels, count, affine, to);
+    case Dtype::bfloat16:
+      return normalize<Dtype::bfloat16>(levels, count, affine, to);
+  }
+}
+
+void Output::put(int y, const Row& row) {
+  const Row channels = from_grey_ ? Row{row[0], row[0], row[0]} : row;
+  const size_t width = size_.width;
+  const size_t line_bytes = width * format_->value_bytes();
+  if (format_->channels_first) {
+    for (int c = 0; c < channels_; ++c) {
+      write(channels[c], width, affines_[c],
+            frame_ + (static_cast<size_t>(c) * size_.height + y) * line_bytes);
+    }
+    return;
+  }
+  static constexpr std::array kInterleave = {interleave<1>, interleave<2>, interleave<3>,
+                                             interleave<4>};
+  uint8_t* line = frame_ + y * line_bytes * channels_;
+  if (format_->dtype == Dtype::uint8) return kInterleave[channels_ - 1](channels, width, line);
+  kInterleave[channels_ - 1](channels, width, interleaved_.data());
+  write(interleaved_.data(), width * channels_, affines_[0], line);
+}
+
+}  // namespace headrace::HEADRACE_LEVEL

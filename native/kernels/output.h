@@ -1,0 +1,42 @@
+// The end of the fused pass: normalizes rows and writes them into the batch.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/image.h"
+#include "core/memory.h"
+#include "kernels/rows.h"
+#include "kernels/simd.h"
+#include "plan/program.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+class Output final : public RowSink {
+ public:
+  // Throws SampleFailure if `format` is for another number of channels.
+  void prepare(const OutputFormat& format, Size size, int channels);
+  // With `from_grey`, every channel comes from a row's first.
+  void aim(uint8_t* frame, bool from_grey);
+  void put(int y, const Row& row) override;
+
+  // A scale and a bias for each value of a stretch of whole vectors, after which they repeat.
+  struct Affine {
+    static constexpr int kLength = 3 * kShorts;  // a multiple of every number of channels
+    std::array<float, kLength> scale;
+    std::array<float, kLength> bias;
+  };
+
+ private:
+  void write(const uint8_t* levels, size_t count, const Affine& affine, uint8_t* to) const;
+
+  const OutputFormat* format_ = nullptr;
+  Size size_;
+  int channels_ = 0;
+  uint8_t* frame_ = nullptr;
+  bool from_grey_ = false;
+  std::array<Affine, kMaxChannels> affines_;  // one a channel; interleaved channels share the first
+  Scratch<uint8_t> interleaved_;
+};
+
+}  // namespace headrace::HEADRACE_LEVEL

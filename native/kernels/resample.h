@@ -1,0 +1,32 @@
+// Antialiased resizing: across into a ring of recent rows, then down.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/memory.h"
+#include "kernels/filter_across.h"
+#include "kernels/rows.h"
+#include "plan/geometry.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+class Resampler {
+ public:
+  void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink);
+
+  // One filtered row, and its weight in an output row.
+  struct Term {
+    const int16_t* levels;
+    int16_t weight;
+  };
+
+ private:
+  Taps taps_;
+  FilterAcross across_;
+  Scratch<int16_t> ring_;
+  Scratch<Term> terms_;
+  Scratch<uint8_t> out_;
+};
+
+}  // namespace headrace::HEADRACE_LEVEL

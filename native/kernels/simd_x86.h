@@ -1,0 +1,192 @@
+// kernels/vectors.h for SSE2, AVX2 and AVX-512.
+#pragma once
+
+#include <array>
+
+#include "kernels/vectors.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+constexpr bool kCanShuffle = kLanes > 1;
+
+template <int kBytes, class V>
+inline Halves<V> zip(V a, V b) {
+  const auto x = as<I64>(a);
+  const auto y = as<I64>(b);
+  if constexpr (kBytes == 1) {
+    return {as<V>(HEADRACE_X86(unpacklo_epi8)(x, y)), as<V>(HEADRACE_X86(unpackhi_epi8)(x, y))};
+  } else if constexpr (kBytes == 2) {
+    return {as<V>(HEADRACE_X86(unpacklo_epi16)(x, y)), as<V>(HEADRACE_X86(unpackhi_epi16)(x, y))};
+  } else if constexpr (kBytes == 4) {
+    return {as<V>(HEADRACE_X86(unpacklo_epi32)(x, y)), as<V>(HEADRACE_X86(unpackhi_epi32)(x, y))};
+  } else {
+    return {as<V>(HEADRACE_X86(unpacklo_epi64)(x, y)), as<V>(HEADRACE_X86(unpackhi_epi64)(x, y))};
+  }
+}
+
+inline I32 dot_pairs(I16 a, I16 b) {
+  return as<I32>(HEADRACE_X86(madd_epi16)(as<I64>(a), as<I64>(b)));
+}
+
+inline I16 pack(I32 a, I32 b) { return as<I16>(HEADRACE_X86(packs_epi32)(as<I64>(a), as<I64>(b))); }
+
+inline U8 pack(I16 a, I16 b) { return as<U8>(HEADRACE_X86(packus_epi16)(as<I64>(a), as<I64>(b))); }
+
+inline void finish_streaming() { _mm_sfence(); }
+
+#if HEADRACE_VECTOR_BYTES == 16
+
+inline I64 in_order(I64 packed) { return packed; }
+
+inline I16 multiply_fraction(I16 a, I16 b) {
+  const auto high = as<U16>(_mm_mulhi_epi16(as<I64>(a), as<I64>(b)));
+  const U16 low = as<U16>(a) * as<U16>(b);
+  return as<I16>(high + high + (((low >> 14) + 1) >> 1));
+}
+
+inline I16 widen_to_shorts(const uint8_t* from) {
+  return as<I16>(zip<1>(I64{load<long long>(from), 0}, I64{}).low);
+}
+
+inline I32 widen_to_ints(const uint8_t* from) {
+  return zip<2>(zip<1>(I32{load<int32_t>(from), 0, 0, 0}, I32{}).low, I32{}).low;
+}
+
+inline void copy_widened(const void* from, int16_t* to) {
+  const I64 bytes{load<long long>(from), 0};
+  store(to, as<I16>(zip<1>(bytes, bytes).low) >> 8);
+}
+
+template <class V, class Address>
+inline V load_lanes(Address address) {
+  return load<V>(address(0));
+}
+
+inline int find_byte(U8 bytes, uint8_t wanted) {
+  return std::countr_zero(static_cast<uint32_t>(_mm_movemask_epi8(as<I64>(bytes == wanted))) |
+                          1U << kVectorBytes);
+}
+
+inline void stream(void* to, I64 value) { _mm_stream_si128(static_cast<__m128i*>(to), value); }
+
+#else
+
+inline I16 multiply_fraction(I16 a, I16 b) {
+  return as<I16>(HEADRACE_X86(mulhrs_epi16)(as<I64>(a), as<I64>(b)));
+}
+
+inline void copy_widened(const void* from, int16_t* to) {
+  store(to, _mm_cvtepi8_epi16(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
+}
+
+inline U8 shuffle(U8 bytes, U8 places) {
+  return as<U8>(HEADRACE_X86(shuffle_epi8)(as<I64>(bytes), as<I64>(places)));
+}
+
+#endif
+
+#if HEADRACE_VECTOR_BYTES == 32
+
+inline I64 in_order(I64 packed) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); }
+
+inline I16 widen_to_shorts(const uint8_t* from) {
+  return as<I16>(_mm256_cvtepu8_epi16(load<__m128i>(from)));
+}
+
+inline I32 widen_to_ints(const uint8_t* from) {
+  return as<I32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
+template <class V, class Address>
+inline V load_lanes(Address address) {
+  return as<V>(_mm256_set_m128i(load<__m128i>(address(1)), load<__m128i>(address(0))));
+}
+
+inline int find_byte(U8 bytes, uint8_t wanted) {
+  return std::countr_zero(static_cast<uint32_t>(_mm256_movemask_epi8(as<I64>(bytes == wanted))));
+}
+
+// For each byte, the places of its set bits.
+inline constexpr auto kSetBits = [] {
+  std::array<std::array<uint8_t, 8>, 256> table{};
+  for (int byte = 0; byte < 256; ++byte) {
+    for (uint8_t bit = 0, count = 0; bit < 8; ++bit) {
+      if ((byte >> bit & 1) != 0) table[byte][count++] = bit;
+    }
+  }
+  return table;
+}();
+
+template <int kBit>
+inline int keep_flagged(const uint32_t* from, uint32_t* to) {
+  const auto values = load<U32>(from);
+  const auto flags = static_cast<unsigned>(_mm256_movemask_ps(as<F32>(values << (31 - kBit))));
+  const I32 places = widen_to_ints(kSetBits[flags].data());
+  store(to, _mm256_permutevar8x32_epi32(as<I64>(values), as<I64>(places)));
+  return std::popcount(flags);
+}
+
+inline void stream(void* to, I64 value) { _mm256_stream_si256(static_cast<__m256i*>(to), value); }
+
+inline I64 to_float16(F32 a, F32 b) {
+  return _mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),
+                          _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#elif HEADRACE_VECTOR_BYTES == 64
+
+inline I64 in_order(I64 packed) {
+  return _mm512_permutexvar_epi64(I64{0, 2, 4, 6, 1, 3, 5, 7}, packed);
+}
+
+inline I16 widen_to_shorts(const uint8_t* from) {
+  return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(from)));
+}
+
+inline I32 widen_to_ints(const uint8_t* from) {
+  return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+}
+
+template <class V, class Address>
+inline V load_lanes(Address address) {
+  __m512i lanes = _mm512_broadcast_i32x4(load<__m128i>(address(0)));
+  lanes = _mm512_inserti32x4(lanes, load<__m128i>(address(1)), 1);
+  lanes = _mm512_inserti32x4(lanes, load<__m128i>(address(2)), 2);
+  return as<V>(_mm512_inserti32x4(lanes, load<__m128i>(address(3)), 3));
+}
+
+inline int find_byte(U8 bytes, uint8_t wanted) {
+  return std::countr_zero(uint64_t{_mm512_cmpeq_epi8_mask(as<I64>(bytes), as<I64>(U8{} + wanted))});
+}
+
+template <int kBit>
+inline int keep_flagged(const uint32_t* from, uint32_t* to) {
+  const auto values = load<I64>(from);
+  const uint16_t flags = _mm512_test_epi32_mask(values, _mm512_set1_epi32(1 << kBit));
+  store(to, _mm512_mask_compress_epi32(values, flags, values));
+  return std::popcount(flags);
+}
+
+inline void stream(void* to, I64 value) { _mm512_stream_si512(static_cast<__m512i*>(to), value); }
+
+inline I64 to_float16(F32 a, F32 b) {
+  return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)),
+                            _mm512_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT), 1);
+}
+
+#endif
+
+inline I16 interleave_high_halves(I32 a, I32 b) {
+  const auto lowered = as<I64>(as<U32>(a) >> 16);
+#if HEADRACE_VECTOR_BYTES == 32
+  return as<I16>(_mm256_blend_epi16(lowered, as<I64>(b), 0b1010'1010));
+#else
+  return as<I16>(lowered | as<I64>(b & ~0xFFFF));
+#endif
+}
+
+inline U8 narrow(I16 a, I16 b) { return as<U8>(in_order(as<I64>(pack(a, b)))); }
+
+inline I64 high_halves(I32 a, I32 b) { return in_order(as<I64>(pack(a >> 16, b >> 16))); }
+
+}  // namespace headrace::HEADRACE_LEVEL

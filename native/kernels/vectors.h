@@ -1,0 +1,147 @@
+// The vector types of one instruction-set level, and the few operations that C++'s operators lack.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "Headrace needs an x86-64 or an AArch64 processor"
+#endif
+
+#if HEADRACE_VECTOR_BYTES == 64
+#define HEADRACE_X86(name) _mm512_##name
+#elif HEADRACE_VECTOR_BYTES == 32
+#define HEADRACE_X86(name) _mm256_##name
+#elif defined(__x86_64__)
+#define HEADRACE_X86(name) _mm_##name
+#endif
+
+namespace headrace::HEADRACE_LEVEL {
+
+constexpr int kVectorBytes = HEADRACE_VECTOR_BYTES;
+constexpr int kLaneBytes = 16;
+constexpr int kLanes = kVectorBytes / kLaneBytes;
+constexpr int kShorts = kVectorBytes / 2;  // 16-bit values in a vector
+constexpr int kInts = kVectorBytes / 4;
+
+using U8 [[gnu::vector_size(kVectorBytes)]] = uint8_t;
+using I16 [[gnu::vector_size(kVectorBytes)]] = int16_t;
+using U16 [[gnu::vector_size(kVectorBytes)]] = uint16_t;
+using I32 [[gnu::vector_size(kVectorBytes)]] = int32_t;
+using U32 [[gnu::vector_size(kVectorBytes)]] = uint32_t;
+using I64 [[gnu::vector_size(kVectorBytes)]] = long long;
+using F32 [[gnu::vector_size(kVectorBytes)]] = float;
+
+template <class To, class From>
+inline To as(From value) {
+  return std::bit_cast<To>(value);
+}
+
+template <class V>
+inline V load(const void* from) {
+  V value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+inline void store(void* to, V value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class V>
+inline V smaller(V a, V b) {
+  return a < b ? a : b;
+}
+
+template <class V>
+inline V larger(V a, V b) {
+  return a > b ? a : b;
+}
+
+inline I16 shorts(int value) { return I16{} + static_cast<int16_t>(value); }
+
+// a, b, a, b, ...
+inline I16 pairs(int a, int b) {
+  return as<I16>(U32{} + (static_cast<uint16_t>(a) | static_cast<uint32_t>(b) << 16));
+}
+
+template <class V>
+struct Halves {
+  V low;
+  V high;
+};
+
+// Interleaves the elements of two vectors, taken as `kBytes` wide.
+template <int kBytes, class V>
+inline Halves<V> zip(V a, V b);
+
+// a[0] * b[0] + a[1] * b[1], and so on.
+inline I32 dot_pairs(I16 a, I16 b);
+
+// (a * b + 2^14) >> 15
+inline I16 multiply_fraction(I16 a, I16 b);
+
+// Each lane takes a's lane, then b's, saturated to the narrower type.
+inline I16 pack(I32 a, I32 b);
+inline U8 pack(I16 a, I16 b);
+
+// All of a, then all of b, saturated.
+inline U8 narrow(I16 a, I16 b);
+
+// As many bytes as the vector has elements.
+inline I16 widen_to_shorts(const uint8_t* from);
+inline I32 widen_to_ints(const uint8_t* from);
+
+// Writes 8 signed bytes as 16-bit values.
+inline void copy_widened(const void* from, int16_t* to);
+
+// Lane n comes from address(n).
+template <class V, class Address>
+inline V load_lanes(Address address);
+
+// Within each lane, the bytes that `places` names; a place from 128 up gives 0. SSE2 lacks it
+// (kCanShuffle).
+U8 shuffle(U8 bytes, U8 places);
+
+// The place of the first byte that is `wanted`, or kVectorBytes.
+inline int find_byte(U8 bytes, uint8_t wanted);
+
+// Writes those of kInts values that have bit `kBit` set, and returns how many. It may write
+// anything to the rest of kInts places.
+template <int kBit>
+inline int keep_flagged(const uint32_t* from, uint32_t* to);
+
+#if HEADRACE_VECTOR_BYTES == 16
+template <int kBit>
+inline int keep_flagged(const uint32_t* from, uint32_t* to) {
+  uint32_t kept = 0;
+  for (const uint32_t value : load<std::array<uint32_t, kInts>>(from)) {
+    to[kept] = value;
+    kept += value >> kBit & 1;
+  }
+  return static_cast<int>(kept);
+}
+#endif
+
+// Stores to an aligned address without filling the cache. Call finish_streaming() afterwards.
+inline void stream(void* to, I64 value);
+inline void finish_streaming();
+
+// Rounds to float16: all of a, then all of b. The portable level lacks it.
+I64 to_float16(F32 a, F32 b);
+
+// The high 16 bits of a[0], b[0], a[1], b[1], and so on.
+inline I16 interleave_high_halves(I32 a, I32 b);
+
+// The high 16 bits of each value: all of a, then all of b.
+inline I64 high_halves(I32 a, I32 b);
+
+}  // namespace headrace::HEADRACE_LEVEL

@@ -1,0 +1,145 @@
+#include "plan/axis.h"
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+namespace headrace {
+namespace {
+
+// The antialiasing window, placed as Pillow places it.
+class Window {
+ public:
+  Window(const Axis& axis, Sampling filter)
+      : length_(axis.source.length),
+        scale_(static_cast<double>(length_) / axis.scaled),
+        stretch_(std::max(scale_, 1.0)),
+        radius_(filter == Sampling::bicubic ? 2 * stretch_ : stretch_) {}
+
+  double centre(int output) const { return (output + 0.5) * scale_; }
+  int first(int output) const {
+    return std::max(static_cast<int>(centre(output) + (0.5 - radius_)), 0);
+  }
+  // Rounding could add a last position of no weight; leaving it out keeps the bound exact.
+  int end(int output) const {
+    const int end = static_cast<int>(std::min<double>(centre(output) + (0.5 + radius_), length_));
+    return std::min(end, first(output) + most_taps());
+  }
+  int most_taps() const {
+    return static_cast<int>(std::min<double>(std::ceil(2 * radius_), length_));
+  }
+  double stretch() const { return stretch_; }
+
+ private:
+  int length_;
+  double scale_;
+  double stretch_;
+  double radius_;
+};
+
+double triangle(double distance) { return std::max(1 - distance, 0.0); }
+
+// Keys' cubic with a = -0.5.
+double cubic(double distance) {
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  if (distance < 2) return ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
+  return 0;
+}
+
+template <double (*kCurve)(double)>
+void weigh(const Axis& axis, const Window& window, Taps& taps) {
+  const double step = 1 / window.stretch();
+  const double one = std::ldexp(1.0, taps.shift);
+  for (int n = 0; n < axis.kept.length; ++n) {
+    const int output = axis.kept[n];
+    const int first = window.first(output);
+    const int count = window.end(output) - first;
+    const double offset = first + 0.5 - window.centre(output);
+    const auto weight = [&](int tap) { return kCurve(std::abs(tap + offset) * step); };
+    double sum = 0;
+    for (int tap = 0; tap < count; ++tap) sum += weight(tap);
+    const double unit = one / sum;
+    const bool backwards = axis.source.backwards;
+    int16_t* weights = &taps.weights[static_cast<size_t>(n) * taps.count];
+    for (int tap = 0; tap < count; ++tap) {
+      // The offset makes truncation round to nearest on both sides of zero.
+      const int rounded = static_cast<int>(weight(tap) * unit + 32768.5) - 32768;
+      weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(rounded);
+    }
+    taps.starts[n] = axis.source[backwards ? first + count - 1 : first];
+  }
+}
+
+// Which of `length` positions a border repeats at `at`, which may lie outside them.
+int fold(int at, int length, Sampling border) {
+  if (at >= 0 && at < length) return at;
+  if (border == Sampling::constant) return kFill;
+  if (border == Sampling::edge || length == 1) return std::clamp(at, 0, length - 1);
+  const int64_t mirror = 2 * int64_t{length} - (border == Sampling::reflect ? 2 : 1);
+  const int64_t period = border == Sampling::reflect ? mirror : mirror + 1;
+  const int64_t phase = (at % period + period) % period;
+  return static_cast<int>(phase < length ? phase : mirror - phase);
+}
+
+// Pillow finds nearest neighbours by repeated addition, whose rounding decides the ties.
+void pick_nearest(const Axis& axis, std::vector<int>& picks) {
+  const double scale = static_cast<double>(axis.source.length) / axis.scaled;
+  double at = scale / 2;
+  for (int n = 0; n < axis.kept.start; ++n) at += scale;
+  for (int& pick : picks) {
+    pick = axis.source[std::min(static_cast<int>(at), axis.source.length - 1)];
+    at += scale;
+  }
+  if (axis.kept.backwards) std::ranges::reverse(picks);
+}
+
+}  // namespace
+
+void find_picks(const Axis& axis, Sampling sampling, std::vector<int>& picks) {
+  picks.resize(axis.kept.length);
+  if (sampling == Sampling::nearest) {
+    pick_nearest(axis, picks);
+    return;
+  }
+  for (int n = 0; n < axis.kept.length; ++n) {
+    const int at = fold(axis.kept[n] - axis.border, axis.source.length, sampling);
+    picks[n] = at == kFill ? kFill : axis.source[at];
+  }
+}
+
+void find_taps(const Axis& axis, Sampling filter, Taps& taps) {
+  constexpr int kMostShift = 22;  // 255 times the weights' sum must fit 31 bits
+  const Window window(axis, filter);
+  // The precision depends on the scale alone, so that a later crop changes no pixel.
+  taps.shift = std::clamp(Taps::kLeastShift + std::ilogb(window.stretch()) - 1, Taps::kLeastShift,
+                          kMostShift);
+  taps.count = window.most_taps();
+  taps.starts.resize(axis.kept.length);
+  taps.weights.assign(taps.starts.size() * taps.count, 0);
+  if (filter == Sampling::bicubic) {
+    weigh<cubic>(axis, window, taps);
+  } else {
+    weigh<triangle>(axis, window, taps);
+  }
+}
+
+Span reach(const Axis& axis, Sampling sampling) {
+  Span span = axis.source;
+  if (sampling == Sampling::copy) {
+    span.keep(axis.kept.start, axis.kept.length);
+  } else if (is_filter(sampling)) {
+    const Window window(axis, sampling);
+    const int first = window.first(axis.kept.start);
+    span.keep(first, window.end(axis.kept.start + axis.kept.length - 1) - first);
+  } else {
+    std::vector<int> picks;
+    find_picks(axis, sampling, picks);
+    std::erase(picks, kFill);
+    if (picks.empty()) return {span.start, 1};
+    const auto [low, high] = std::ranges::minmax_element(picks);
+    span = {*low, *high - *low + 1};
+  }
+  return span;
+}
+
+}  // namespace headrace

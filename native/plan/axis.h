@@ -1,0 +1,57 @@
+// One direction of one pass, and the source positions that each of its outputs reads.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/program.h"
+
+namespace headrace {
+
+struct Span {
+  int start = 0;
+  int length = 0;
+  bool backwards = false;
+
+  // The position of the n-th element.
+  int operator[](int n) const { return backwards ? start + length - 1 - n : start + n; }
+
+  void keep(int first, int count) {
+    start += backwards ? length - first - count : first;
+    length = count;
+  }
+};
+
+// `source` is resized or padded to `scaled` positions, of which `kept` are made.
+struct Axis {
+  Span source;
+  int scaled = 0;
+  int border = 0;  // padding before the source
+  Span kept;
+};
+
+constexpr bool is_filter(Sampling sampling) {
+  return sampling == Sampling::bilinear || sampling == Sampling::bicubic;
+}
+
+// The source positions that the kept outputs read.
+Span reach(const Axis& axis, Sampling sampling);
+
+// For every sampling but the filters: the source position of each kept output, or kFill.
+constexpr int kFill = -1;
+void find_picks(const Axis& axis, Sampling sampling, std::vector<int>& picks);
+
+// For the filters: kept output n is the sum over t of weights[n * count + t] times the source at
+// starts[n] + t, divided by 2^shift. A weight beyond the reach is zero.
+struct Taps {
+  // Weights shrink with the scale and get more bits. Below a scale of 4 they have these.
+  static constexpr int kLeastShift = 14;
+
+  int count = 0;
+  int shift = 0;
+  std::vector<int> starts;
+  std::vector<int16_t> weights;
+};
+void find_taps(const Axis& axis, Sampling filter, Taps& taps);
+
+}  // namespace headrace

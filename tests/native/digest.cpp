@@ -1,0 +1,37 @@
+// Usage: digest LEVEL FILE...
+// Prints hashes of what several programs make of each file, to compare levels and processors.
+#include <algorithm>
+#include <iostream>
+
+#include "io/read_file.h"
+#include "trial.h"
+
+int main(int argc, char** argv) try {
+  using namespace headrace;
+  using namespace headrace::testing;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const auto levels = supported_levels();
+  const auto level = std::ranges::find(levels, std::string_view(arguments.at(0)), &Level::name);
+  if (level == levels.end()) throw std::runtime_error("this processor lacks that level");
+  Workspace workspace(*level);
+  uint64_t number = 0;
+  for (const std::string& path : std::span(arguments).subspan(1)) {
+    const Memory file = read_file(path);
+    const auto report = [&](uint64_t program, const Input& input) {
+      const Outcome outcome = run_trial(workspace, program_numbered(program), input);
+      std::cout << ' ' << (outcome.refused ? "refused" : std::to_string(outcome.pixels));
+    };
+    report(0, file.bytes());
+    for (int n = 0; n < 6; ++n) report(++number, file.bytes());
+    // The file's bytes also serve as raw pixels, for the route that Pillow's images take.
+    const int channels = 1 + static_cast<int>(number % kMaxChannels);
+    const Size size{std::min(static_cast<int>(file.size()) / (37 * channels), 200), 37};
+    const Pixels raw{file.data(), {0, size, channels}, 0, ptrdiff_t{37} * channels, channels, 1};
+    if (size.area() > 0) report(++number, Decoded{raw, 1 + channels});
+    std::cout << '\n';
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

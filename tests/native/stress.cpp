@@ -1,0 +1,89 @@
+// Usage: stress FOLDER/
+// Drives the engine as a loader would, cancelling and closing at random, for ThreadSanitizer.
+#include <deque>
+#include <iostream>
+#include <thread>
+
+#include "engine/engine.h"
+#include "io/listing.h"
+#include "trial.h"
+
+namespace {
+
+using namespace headrace;
+using namespace std::chrono_literals;
+
+constexpr size_t kBatchSize = 12;
+
+// Stands in for the threads that call Pillow.
+void help(Engine& engine, Level level) {
+  Workspace workspace(level);
+  const uint8_t grey = 128;
+  while (!engine.closed()) {
+    if (const std::optional<Task> task = engine.take_over(5ms)) {
+      Stopwatch stopwatch;
+      task->batch->render(task->slot, task->position, Decoded{{&grey, {0, {9, 9}, 1}}}, workspace,
+                          stopwatch);
+      engine.finish(*task, stopwatch);
+    }
+  }
+}
+
+std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const FileList>& files,
+                              uint64_t step) {
+  auto batch = engine.new_batch(0, kBatchSize);
+  std::vector<Task> tasks;
+  for (size_t slot = 0; slot < kBatchSize; ++slot) {
+    const uint64_t position = step * kBatchSize + slot;
+    tasks.push_back({batch, slot, position, files, position % files->size(), {}, {}});
+  }
+  engine.submit(std::move(tasks));
+  return batch;
+}
+
+// Each step's batch must hash to what `known` holds from an earlier run.
+void run(const std::shared_ptr<const FileList>& files, Random random,
+         std::vector<std::optional<uint64_t>>& known) {
+  Program program;
+  program.steps = {
+      step::RandomResizedCrop{{32, 32}, {0.1, 1}, {0.5, 2}, 10, Sampling::bilinear, 0}};
+  program.output = {Dtype::float32, true, {1}, {0}};
+  const Level level = supported_levels().back();
+  const auto engine = Engine::start({program, false, 0}, level, 1 + random.up_to(5), 3);
+  std::array helpers = {std::thread(help, std::ref(*engine), level),
+                        std::thread(help, std::ref(*engine), level)};
+  std::deque<std::shared_ptr<Batch>> ahead;
+  bool same = true;
+  for (size_t step = 0, end = 1 + random.up_to(static_cast<int>(known.size()) - 1); step < end;
+       ++step) {
+    while (ahead.size() < 3) ahead.push_back(submit(*engine, files, step + ahead.size()));
+    if (random.up_to(4) == 0) {
+      engine->cancel(*ahead.front());
+    } else {
+      while (!engine->wait(*ahead.front(), 10ms)) engine->tally();
+      const uint64_t hash = testing::hash(ahead.front()->images());
+      same &= known[step].value_or(hash) == hash;
+      known[step] = hash;
+    }
+    ahead.pop_front();
+  }
+  engine->close();
+  for (std::thread& helper : helpers) helper.join();
+  if (!same) throw std::runtime_error("a batch differs between runs");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const auto files =
+      std::make_shared<const FileList>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
+  if (files->size() == 0) throw std::runtime_error("no .jpg files");
+  std::vector<std::optional<uint64_t>> known(20);
+  for (uint64_t seed = 0; seed < 40; ++seed) run(files, {seed}, known);
+  std::cout << "40 engines agreed on " << files->size() << " files\n";
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
