@@ -1,0 +1,91 @@
+# Every target sets up what it needs in .venv and build/.
+PYTHON ?= python3
+CLANG ?= clang++
+FUZZ_SECONDS ?= 1200
+JOBS ?= $(shell nproc)
+# The public test files. Tests skip without them, and the benchmarks need them.
+HEADRACE_TEST_DATA ?= $(realpath ../shared/data)
+
+export HEADRACE_TEST_DATA
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+BIN := .venv/bin
+CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h')
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
+
+.PHONY: demo test bench bench-scale lint format fuzz threads-check arm-check clean
+
+demo: .venv/has-core
+	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
+
+test: .venv/has-test
+	$(BIN)/pytest
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/compare.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-scale: .venv/has-core
+	$(BIN)/python benchmarks/threads.py "$$HEADRACE_TEST_DATA"
+	$(BIN)/python benchmarks/memory.py "$$HEADRACE_TEST_DATA"
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(call configure,plain)
+	printf '%s\n' $(filter native/%.cpp,$(CPP)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/python
+	$(BIN)/clang-tidy --quiet -p build/plain $(filter tests/%.cpp,$(CPP))
+
+format: .venv/has-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP)
+
+.venv/has-tools:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet scikit-build-core nanobind cmake ninja
+	touch $@
+
+.venv/has-core: .venv/has-tools pyproject.toml CMakeLists.txt $(filter native/%,$(CPP))
+	@echo "Building Headrace. The first time, this takes a minute or two."
+	$(INSTALL) .
+	touch $@
+
+.venv/has-%: pyproject.toml | .venv/has-core
+	$(INSTALL) '.[$*]'
+	touch $@
+
+# The native checks. The first two need Clang and its sanitizer runtimes.
+configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
+build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet
+sanitized = -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_CXX_FLAGS_RELEASE="-O2 -g -D_GLIBCXX_ASSERTIONS" \
+	-DCMAKE_CXX_FLAGS="-fsanitize=$(1) -fno-sanitize-recover=all"
+FUZZ_SANITIZERS := fuzzer-no-link,address,undefined
+
+build/seeds: tests/native/seeds.py tests/crafted.py tests/support.py | .venv/has-core
+	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
+
+fuzz: build/seeds
+	$(call build,fuzz,fuzz,$(call sanitized,$(FUZZ_SANITIZERS)))
+	mkdir -p build/corpus
+	build/fuzz/tests/native/fuzz -seed=1 -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
+		-verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus build/seeds
+
+threads-check: build/seeds
+	$(call build,tsan,stress,$(call sanitized,thread))
+	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/native/stress build/seeds/
+
+# Needs aarch64-linux-gnu-g++ and qemu-user.
+DIGESTED = build/seeds/*/*.jpg $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/coco/*/*)
+arm-check: build/seeds
+	$(call build,plain,digest)
+	$(call build,arm,digest,-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_EXE_LINKER_FLAGS=-static)
+	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here
+	qemu-aarch64 build/arm/tests/native/digest portable $(DIGESTED) > build/digest.arm
+	cmp build/digest.here build/digest.arm
+	@echo "AArch64 gives the same bytes for $$(wc -l < build/digest.arm) files"
+
+clean:
+	rm -rf .venv build

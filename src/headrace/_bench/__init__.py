@@ -1,0 +1,1 @@
+"""Times Headrace beside other loaders, for `headrace bench` and the benchmarks."""

@@ -1,0 +1,51 @@
+"""Checks of users' arguments. Each returns the value in its plain form."""
+
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+LARGEST_INT = 2**63 - 1
+
+
+def integer(name: str, value: object, low: int, high: int = LARGEST_INT) -> int:
+    wanted = f"an integer from {low}" + (f" to {high}" if high < LARGEST_INT else " up")
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}")
+    if not low <= int(value) <= high:
+        limit = "" if int(value) < low or high < LARGEST_INT else f" to {high}"
+        raise ValueError(f"{name} must be {wanted}{limit}, not {value!r}")
+    return int(value)
+
+
+def real(name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: T, valid: Collection[str]) -> T:
+    if not isinstance(value, str) or value not in valid:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, valid))}, not {value!r}")
+    return value
+
+
+def values(name: str, given: Any, counts: Collection[int]) -> tuple[Any, ...]:
+    """The items of a list, tuple, array or tensor. A lone value counts as one item."""
+    plain = given.tolist() if hasattr(given, "tolist") else given
+    items = tuple(plain) if isinstance(plain, Iterable) and not isinstance(plain, str) else (plain,)
+    if len(items) not in counts:
+        raise ValueError(f"{name} must have {' or '.join(map(str, counts))} values, not {given!r}")
+    return items

@@ -1,0 +1,125 @@
+"""Brings one image, in any of its forms, to a native program."""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from . import _checks as checks
+from . import _native
+from ._errors import SampleError
+from ._machine import simd_level
+from ._pillow import read_pixels
+from ._plan import Pass
+from ._steps import MAX_PIXELS, Decode
+
+T = TypeVar("T")
+
+Array = NDArray[Any]
+# Hears why an image went through Pillow, and how many seconds it took there.
+PillowLog = Callable[[str, float], None]
+
+_NOT_A_JPEG = "not a JPEG"
+
+
+def decode(
+    data: bytes | bytearray | memoryview | NDArray[np.uint8],
+    *,
+    region: Sequence[int] | None = None,
+    max_pixels: int = MAX_PIXELS,
+) -> NDArray[np.uint8]:
+    """Decodes one image to upright RGB pixels of shape (H, W, 3).
+
+    `region` is (top, left, height, width) in the upright image. Raises `SampleError`.
+    """
+    encoded = as_encoded(data)
+    if encoded is None:
+        raise TypeError(f"data must be an image file's bytes, not {type(data).__name__}")
+    fused = Pass(Decode(max_pixels=max_pixels), decodes=True)
+    program = fused.compile()
+    if region is not None:
+        numbers = checks.values("region (top, left, height, width)", region, (4,))
+        bounds = {"top": 0, "left": 0, "height": 1, "width": 1}.items()
+        program.region(
+            *(
+                checks.integer(f"region's {name}", number, least, 2**29)
+                for (name, least), number in zip(bounds, numbers, strict=True)
+            )
+        )
+    try:
+        return run_pass(fused, program, encoded, (0, 0, 0), simd_level(), lambda *_: None)
+    except IndexError as error:
+        raise ValueError(f"region {region!r} does not fit: {error}") from None
+    except _native.SampleFailure as failure:
+        raise SampleError(str(failure)) from None
+
+
+def run_pass(
+    fused: Pass,
+    program: _native.Program,
+    image: object,
+    key: tuple[int, int, int],
+    level: str,
+    log: PillowLog,
+) -> Array:
+    """Returns a new (H, W, C) or (T, H, W, C) array. `key` is (seed, epoch, position)."""
+    data, shape = feed(
+        lambda array, orientation: program.run(array, orientation, key, level),
+        image,
+        fused.decode,
+        log,
+    )
+    return data.view(fused.dtype).reshape(shape)
+
+
+def feed(
+    run: Callable[[Array, int], T],
+    image: object,
+    decode: Decode,
+    log: PillowLog,
+    declined: str = "",
+) -> T:
+    """Calls `run` with encoded bytes or with pixels and their orientation.
+
+    `declined` says why our decoder left these bytes, if it has already seen them.
+    """
+    encoded = as_encoded(image)
+    if encoded is not None and not declined:
+        try:
+            return run(encoded, 1)
+        except _native.Declined as reason:
+            declined = str(reason)
+    if encoded is not None:
+        image = image if isinstance(image, bytes) else encoded.tobytes()
+    if not isinstance(image, bytes | Image.Image):
+        return run(_as_pixels(image), 1)
+    start = perf_counter()
+    pixels, orientation, kind = read_pixels(image, decode)
+    log(kind if declined == _NOT_A_JPEG else declined or "Pillow image", perf_counter() - start)
+    return run(pixels, orientation)
+
+
+def as_encoded(image: object) -> NDArray[np.uint8] | None:
+    if isinstance(image, bytes | bytearray):
+        return np.frombuffer(image, np.uint8)
+    if isinstance(image, Image.Image | str):
+        return None
+    array = np.asarray(image)
+    return np.ascontiguousarray(array) if array.ndim == 1 and array.dtype == np.uint8 else None
+
+
+def _as_pixels(image: object) -> Array:
+    array = np.asarray(image)
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.dtype == np.uint8 and array.ndim in (3, 4) and array.shape[-1] <= 4 and array.size:
+        return array
+    found = f"{array.dtype} of shape {array.shape}" if array.ndim else repr(image)[:80]
+    raise _native.SampleFailure(
+        "the image must be a file's bytes, a Pillow image, or uint8 pixels of shape (H, W, C) or "
+        f"(T, H, W, C) with up to 4 channels, not {found}"
+        + ("; convert to floats last, with Normalize" if array.dtype.kind == "f" else "")
+    )

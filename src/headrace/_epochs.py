@@ -1,0 +1,116 @@
+"""What each step of an epoch asks for, and what stands in for a sample that can't be read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._order import EpochOrder
+from ._ranks import Shard
+from ._sources.base import Indices, Source
+from ._sources.stream import ChunkReader
+
+
+class Request(NamedTuple):
+    """One rank's part of one step."""
+
+    source: Source
+    order: EpochOrder
+    positions: Indices
+    valid: NDArray[np.bool_]  # shared between requests: copy it
+    end: int  # the position after the whole step
+    reach: range  # the positions that may stand in
+
+
+@dataclass(frozen=True)
+class Schedule:
+    batch_size: int
+    last: str
+    shard: Shard
+
+    @cached_property
+    def stride(self) -> int:
+        return self.batch_size * self.shard.world
+
+    @cached_property
+    def _all_valid(self) -> NDArray[np.bool_]:
+        return np.ones(self.batch_size, bool)
+
+    def step_starts(self, length: int, start: int = 0) -> range:
+        return range(
+            start, length - self.stride + 1 if self.last == "drop" else length, self.stride
+        )
+
+    def share(self, start: int, count: int) -> tuple[Indices, NDArray[np.bool_]]:
+        """This rank's positions in a step of `count` samples, and which of them are its own."""
+        rank, world = self.shard
+        if count == self.stride:
+            return np.arange(start + rank, start + count, world), self._all_valid
+        size = self.batch_size if self.last == "pad" else -(-count // world)
+        offsets = np.arange(rank, rank + size * world, world)
+        # The step's own samples fill its gaps, so that resuming never reads a consumed one.
+        return start + offsets % count, offsets < count
+
+    def check_fits(self, length: int) -> None:
+        if not self.step_starts(length):
+            ranks = f" on each of {self.shard.world} ranks" if self.shard.world > 1 else ""
+            raise ValueError(
+                f'last="drop" leaves nothing of {length} samples in batches of '
+                f"{self.batch_size}{ranks}: lower batch_size, or use another last="
+            )
+
+
+class Epoch(Protocol):
+    def upcoming(self, block: bool) -> Request | None:
+        """The next step. None at the end or, without `block`, if it isn't known yet."""
+
+    def advance(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class IndexedEpoch:
+    def __init__(self, source: Source, order: EpochOrder, schedule: Schedule, start: int) -> None:
+        schedule.check_fits(order.length)
+        self._source, self._order, self._schedule = source, order, schedule
+        self._starts = schedule.step_starts(order.length, start)
+
+    def upcoming(self, block: bool) -> Request | None:
+        if not self._starts:
+            return None
+        start, length = self._starts[0], self._order.length
+        end = min(start + self._schedule.stride, length)
+        share = self._schedule.share(start, end - start)
+        return Request(self._source, self._order, *share, end, range(length))
+
+    def advance(self) -> None:
+        self._starts = self._starts[1:]
+
+    def close(self) -> None:
+        self._starts = range(0)
+
+
+class StreamedEpoch:
+    def __init__(self, reader: ChunkReader, schedule: Schedule) -> None:
+        self._reader, self._schedule = reader, schedule
+        self._closed = False
+
+    def upcoming(self, block: bool) -> Request | None:
+        chunk = None if self._closed else self._reader.first(block)
+        if chunk is None or not self._schedule.step_starts(len(chunk)):
+            return None
+        end = chunk.start + len(chunk)
+        share = self._schedule.share(chunk.start, len(chunk))
+        order = EpochOrder(end, np.copy)
+        return Request(chunk, order, *share, end, range(chunk.start, end))
+
+    def advance(self) -> None:
+        self._reader.drop_first()
+
+    def close(self) -> None:
+        self._closed = True
+        self._reader.close()
+
+    __del__ = close

@@ -1,0 +1,125 @@
+"""Which sample stands at each position of an epoch."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as checks
+from . import _native
+from ._sources.base import Indices, checked_indices
+
+OrderFunction = Callable[[int, np.random.Generator], Any]
+
+_SHUFFLE_STREAM = 0
+
+
+class Weighted:
+    """An order that draws each sample with a chance in proportion to its weight.
+
+    It draws `num_samples` an epoch, by default as many as there are weights.
+    """
+
+    def __init__(
+        self, weights: ArrayLike, num_samples: int | None = None, replacement: bool = True
+    ) -> None:
+        self._weights = np.asarray(weights, np.float64).copy()
+        if self._weights.ndim != 1:
+            raise ValueError(f"weights must be one number a sample, not of {self._weights.shape}")
+        for index in np.flatnonzero(~np.isfinite(self._weights) | (self._weights < 0)):
+            found = self._weights[index]
+            raise ValueError(f"weights must be finite and 0 or more, but number {index} is {found}")
+        if not self._weights.any():
+            raise ValueError("weights must not all be zero")
+        self._weights /= self._weights.max()  # so that their sum can't overflow
+        self._replacement = checks.flag("replacement", replacement)
+        most = checks.LARGEST_INT if replacement else int(np.count_nonzero(self._weights))
+        wanted = len(self._weights) if num_samples is None else num_samples
+        self._count = checks.integer("num_samples", wanted, 1, most)
+
+    def __repr__(self) -> str:
+        return f"Weighted({len(self._weights)} weights, {self._count}, {self._replacement})"
+
+    def __call__(self, epoch: int, rng: np.random.Generator) -> Indices:
+        if self._replacement:
+            ends = np.cumsum(self._weights)
+            return np.searchsorted(ends / ends[-1], rng.random(self._count), "right")
+        # A race: each sample arrives after an exponential wait whose rate is its weight.
+        runners = np.flatnonzero(self._weights)
+        waits = -np.log1p(-rng.random(len(runners))) / self._weights[runners]
+        return runners[np.argsort(waits, kind="stable")[: self._count]]
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """An order that gives each shuffled index `times` times in a row, each with its own draws.
+
+    It is cut to `num_samples`, by default the source's length.
+    """
+
+    times: int = 3
+    _: KW_ONLY
+    num_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.integer("times", self.times, 1)
+        if self.num_samples is not None:
+            checks.integer("num_samples", self.num_samples, 1)
+
+
+class EpochOrder(NamedTuple):
+    length: int
+    at: Callable[[Indices], Indices]  # from positions to a new array of indices
+
+
+class Ordering:
+    """A loader's `shuffle` and `order`, for a source of `size` samples."""
+
+    def __init__(
+        self, size: int, seed: int, shuffle: bool, order: OrderFunction | Repeated | None
+    ) -> None:
+        if not (order is None or isinstance(order, Repeated) or callable(order)):
+            raise TypeError(
+                "order must be Weighted(...), Repeated(...) or a function of (epoch, rng) that "
+                f"returns indices, not {type(order).__name__}"
+            )
+        if isinstance(order, Weighted) and len(order._weights) != size:
+            raise ValueError(f"there are {len(order._weights)} weights for {size} samples")
+        if isinstance(order, Repeated) and order.num_samples:
+            checks.integer("num_samples", order.num_samples, 1, size * order.times)
+        self._size, self._seed = size, seed
+        self._order = Repeated(1) if shuffle and order is None else order
+        self._recent: tuple[int, EpochOrder] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recent": None}
+
+    def __getitem__(self, epoch: int) -> EpochOrder:
+        if self._recent is None or self._recent[0] != epoch:
+            self._recent = epoch, self._make(epoch)
+        return self._recent[1]
+
+    def _make(self, epoch: int) -> EpochOrder:
+        order, size, seed = self._order, self._size, self._seed
+        if order is None:
+            return EpochOrder(size, np.copy)
+        if isinstance(order, Repeated):
+
+            def shuffled(positions: Indices) -> Indices:
+                indices = positions // order.times if order.times > 1 else positions.copy()
+                _native.permute(indices, size, seed, epoch, _SHUFFLE_STREAM)
+                return indices
+
+            return EpochOrder(order.num_samples or size, shuffled)
+        chosen = order(epoch, seeded_generator(seed, epoch))
+        indices = checked_indices(f"the order's indices for epoch {epoch}", chosen, size)
+        if not len(indices):
+            raise ValueError(f"the order gave no indices for epoch {epoch}")
+        return EpochOrder(len(indices), indices.__getitem__)
+
+
+def seeded_generator(*key: int) -> np.random.Generator:
+    # Each part takes a fixed width, and the length is stated, so that no two keys collide.
+    return np.random.default_rng(np.array([len(key), *key], np.uint64).view(np.uint32))

@@ -1,0 +1,78 @@
+"""Hands a batch's arrays to the user's framework, without copying them."""
+
+import importlib
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _checks as checks
+from ._errors import Error
+
+
+def import_extra(module: str, needed_for: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        raise ModuleNotFoundError(
+            f"{needed_for} needs {module}: pip install {module}", name=module
+        ) from None
+
+
+class Output:
+    """With `bfloat16`, the images arrive as 16-bit integers that hold its bits."""
+
+    def __init__(self, framework: str, bfloat16: bool, as_tuple: Sequence[str] | None) -> None:
+        self.framework = checks.choice("output", framework, ("numpy", "torch", "jax"))
+        self._bfloat16 = bfloat16
+        if as_tuple is not None and not _are_names(as_tuple):
+            raise TypeError(f'as_tuple must be names like ("image", "label"), not {as_tuple!r}')
+        self._names = None if as_tuple is None else tuple(as_tuple)
+        import_extra(framework, f'output="{framework}"')
+        if bfloat16 and framework != "torch":
+            import_extra("ml_dtypes", "bfloat16 in NumPy")
+
+    def check_names(self, names: Collection[str]) -> None:
+        for name in self._names or ():
+            if name not in names:
+                raise ValueError(f"as_tuple names {name!r}, but batches have only {list(names)}")
+
+    def convert(self, batch: dict[str, Any]) -> Any:
+        if self.framework == "numpy" and not self._bfloat16 and not self._names:
+            return batch
+        self.check_names(batch)
+        converted = {name: self._convert(name, batch[name]) for name in self._names or batch}
+        return tuple(converted[name] for name in self._names) if self._names else converted
+
+    def _convert(self, name: str, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        bfloat16 = self._bfloat16 and name == "image"
+        module = importlib.import_module(self.framework)
+        if self.framework == "torch":
+            tensor = module.from_numpy(value)
+            return tensor.view(module.bfloat16) if bfloat16 else tensor
+        if bfloat16:
+            value = value.view(importlib.import_module("ml_dtypes").bfloat16)
+        return _to_jax(module, name, value) if self.framework == "jax" else value
+
+
+def _are_names(given: object) -> bool:
+    return (
+        isinstance(given, tuple | list) and bool(given) and all(isinstance(n, str) for n in given)
+    )
+
+
+def _to_jax(jax: ModuleType, name: str, array: NDArray[Any]) -> Any:
+    narrowed = jax.dtypes.canonicalize_dtype(array.dtype)
+    if (
+        narrowed != array.dtype
+        and narrowed.kind in "iu"
+        and np.any(array.astype(narrowed) != array)
+    ):
+        raise Error(f"{name!r} has values that JAX's {narrowed} can't hold: set jax_enable_x64")
+    return jax.device_put(array, jax.local_devices(backend="cpu")[0], may_alias=True)

@@ -1,0 +1,218 @@
+"""Makes batches of given samples: the native engine, and the Python threads beside it."""
+
+import functools
+import os
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._errors import SampleError, SourceError
+from ._machine import simd_level
+from ._plan import Plan
+from ._python_route import PythonRoute, PythonTally
+from ._sources.base import Indices, Sample, Source
+from ._sources.fields import Collator, MisfitError
+
+_CLOSING_SECONDS = 0.25  # a thread that is stuck in a user's function is left behind
+_all_slots: Callable[[int], Indices] = functools.lru_cache(8)(np.arange)
+
+
+@dataclass
+class Job:
+    """A batch in the making."""
+
+    native: _native.Batch
+    source: Source
+    epoch: int
+    positions: Indices
+    indices: Indices
+    settled: bool = False
+    samples: dict[int, Sample] = field(default_factory=dict)
+    errors: dict[int, BaseException] = field(default_factory=dict)
+
+    def error(self, slot: int, cause: BaseException) -> SampleError:
+        if isinstance(cause, SourceError | MemoryError) or not isinstance(cause, Exception):
+            raise cause  # no sample's fault
+        index = int(self.indices[slot])
+        name = self.source._name(index)
+        if isinstance(cause, _native.SampleFailure | MisfitError | SampleError):
+            return SampleError(f"{name}: {str(cause).removeprefix(name + ': ')}", index)
+        error = SampleError(f"{name}: {type(cause).__name__}: {cause}", index)
+        error.__cause__ = cause
+        return error
+
+
+class Pipeline:
+    def __init__(self, plan: Plan, *, seed: int, layout: str, threads: int, prefetch: int) -> None:
+        self._plan, self._layout = plan, layout
+        self._process = os.getpid()
+        self.broken = False  # a native thread has ended for lack of memory
+        self.threads, self.level = threads, simd_level()
+        self._route = PythonRoute(plan, seed, self.level)
+        self._collator = Collator()
+        self._jobs: dict[int, Job] = {}
+        program = plan.final.compile(channels_first=layout == "CHW") if plan.final else None
+        dtype = plan.final.dtype if plan.final else "uint8"
+        # NumPy has no bfloat16, so its bits travel as integers.
+        self._dtype = np.dtype("int16" if dtype == "bfloat16" else dtype)
+        # Beside those made ahead, one batch is being handed over and the user holds the last.
+        buffers = prefetch + 2
+        self._engine = _native.Engine(program, bool(plan.early), seed, self.level, threads, buffers)
+        self._tallies = [PythonTally() for _ in range(threads)]
+        # The threads hold this object weakly: a Map's function may well refer back to the loader.
+        helpers = [
+            threading.Thread(
+                target=_help,
+                args=(self._engine, weakref.ref(self), tally),
+                name="headrace",
+                daemon=True,
+            )
+            for tally in self._tallies
+        ]
+        self._stop = weakref.finalize(self, _stop, self._engine, helpers)
+        for helper in helpers:
+            helper.start()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this process was forked from the one that has the threads."""
+        return os.getpid() != self._process
+
+    def submit(self, source: Source, epoch: int, positions: Indices, indices: Indices) -> Job:
+        """The job takes over `indices`."""
+        native = self._engine.new_batch(epoch, len(indices))
+        job = self._jobs[native.id] = Job(native, source, epoch, positions, indices)
+        self._send(job, _all_slots(len(indices)), positions, indices)
+        return job
+
+    def refill(self, job: Job, slots: Indices, positions: Indices, indices: Indices) -> None:
+        """Gives other samples to some slots of a job that has been waited for."""
+        job.positions = job.positions.copy()
+        job.positions[slots], job.indices[slots] = positions, indices
+        self._send(job, slots, positions, indices)
+
+    def _send(self, job: Job, slots: Indices, positions: Indices, indices: Indices) -> None:
+        files, numbers = job.source._reads(indices) if job.source._in_place else (None, indices)
+        job.settled = False
+        self._engine.submit(job.native, slots, positions, files, numbers)
+
+    def settle(self, job: Job) -> None:
+        try:
+            while not job.settled:
+                job.settled = self._engine.wait(job.native)
+        except MemoryError:
+            self.broken = True
+            raise MemoryError(
+                "no memory for a batch: lower batch_size or the images' size"
+            ) from None
+
+    def wait(self, job: Job) -> dict[int, SampleError]:
+        """Returns the errors of the slots that failed, in their order."""
+        self.settle(job)
+        for slot, text in job.native.take_failures().items():
+            job.errors[slot] = _native.SampleFailure(text)
+        if job.errors:
+            causes, job.errors = job.errors, {}
+            return {slot: job.error(slot, causes[slot]) for slot in sorted(causes)}
+        if job.native.needs_second_try():
+            self._send(job, _all_slots(len(job.indices)), job.positions, job.indices)
+            return self.wait(job)
+        return {}
+
+    def collect(self, job: Job) -> dict[str, Any]:
+        """The images and fields of a job whose slots have all succeeded."""
+        try:
+            if job.source._in_place and not self._plan.early:
+                return {"image": self._images(job, {})} | job.source._fields(job.indices)
+            samples = [job.samples[slot] for slot in range(len(job.indices))]
+            kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
+            return {"image": self._images(job, kept)} | self._collator.collate(samples)
+        except MisfitError as misfit:
+            raise job.error(misfit.slot, misfit) from None
+
+    def _images(self, job: Job, kept: dict[int, Any]) -> Any:
+        size = len(job.indices)
+        if self._plan.final is None:
+            if kept:
+                return list(kept.values())
+            return [job.native.take_content(slot).data for slot in range(size)]
+        if kept:
+            return self._stack(job, kept)
+        if mismatch := job.native.mismatch():
+            raise self._unequal(job, *mismatch)
+        data, shape = job.native.images()
+        if self._layout == "CHW":
+            shape = (*shape[:-3], shape[-1], *shape[-3:-1])
+        return np.ndarray((size, *shape), self._dtype, data)
+
+    def _stack(self, job: Job, kept: dict[int, Any]) -> Any:
+        arrays = {slot: np.atleast_3d(np.asarray(image)) for slot, image in kept.items()}
+        first = next(iter(arrays.values()))
+        for slot in range(len(job.indices)):
+            if slot not in arrays or arrays[slot].dtype != first.dtype:
+                raise MisfitError(slot, f"Map gave other images as {first.dtype}, but not this one")
+            if arrays[slot].shape != first.shape:
+                raise self._unequal(job, slot, first.shape, arrays[slot].shape)
+        channels_to = -3 if self._layout == "CHW" else -1
+        return np.array([np.moveaxis(array, -1, channels_to) for array in arrays.values()])
+
+    def _unequal(
+        self, job: Job, slot: int, first: tuple[int, ...], other: tuple[int, ...]
+    ) -> MisfitError:
+        return MisfitError(
+            slot,
+            f"its shape is {other}, but {job.source._name(int(job.indices[0]))} in the same "
+            f"batch has {first}: add a step that gives all images one size, such as "
+            "Resize((224, 224)), CenterCrop(224) or RandomResizedCrop(224)",
+        )
+
+    def release(self, job: Job) -> None:
+        """Forgets a job, done or not."""
+        if self._jobs.pop(job.native.id, None) and not job.settled and not self.inherited:
+            self._engine.cancel(job.native)
+
+    def close(self) -> None:
+        self._stop()
+        self._jobs.clear()
+
+    def tally(self) -> tuple[dict[str, float], Counter[str]]:
+        """The threads' seconds and counts so far, and the reasons for using Pillow."""
+        counts = self._engine.tally()
+        counts["pillow"] = sum(tally.pillow_seconds for tally in self._tallies)
+        counts["python"] = sum(tally.python_seconds for tally in self._tallies)
+        counts["bytes"] += sum(tally.bytes for tally in self._tallies)
+        return counts, sum((Counter(dict(tally.pillow)) for tally in self._tallies), Counter())
+
+    def _serve(self, task: _native.Task, tally: PythonTally) -> None:
+        if job := self._jobs.get(task.batch_id):
+            slot = task.slot
+            index, position = int(job.indices[slot]), int(job.positions[slot])
+            try:
+                sample = self._route.run(task, job.source, index, job.epoch, position, tally)
+                job.samples[slot] = sample
+            except BaseException as error:  # the consumer raises it with its batch
+                job.errors[slot] = error
+
+
+def _help(engine: _native.Engine, owner: "weakref.ref[Pipeline]", tally: PythonTally) -> None:
+    while task := engine.take_over():
+        if pipeline := owner():
+            pipeline._serve(task, tally)
+        del pipeline  # first, so that whoever gets the batch may be the one to drop the loader
+        engine.finish(task)
+        del task
+
+
+def _stop(engine: _native.Engine, helpers: list[threading.Thread]) -> None:
+    engine.close()
+    deadline = monotonic() + _CLOSING_SECONDS
+    for helper in helpers:
+        if helper.is_alive() and helper is not threading.current_thread():
+            helper.join(max(deadline - monotonic(), 0))

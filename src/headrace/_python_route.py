@@ -1,0 +1,119 @@
+"""The part of a sample's way that needs Python: Pillow, `Map`, and Python's own sequences."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from . import _native
+from ._decode import as_encoded, feed, run_pass
+from ._order import seeded_generator
+from ._pillow import read_orientation
+from ._plan import Pass, Plan
+from ._sources.base import Sample, Source
+from ._sources.samples import private_copy
+from ._steps import Map
+
+_IMAGE_LOCKS = 64
+
+
+@dataclass
+class PythonTally:
+    """What one thread has done."""
+
+    python_seconds: float = 0.0
+    pillow_seconds: float = 0.0
+    pillow: Counter[str] = field(default_factory=Counter)
+    bytes: int = 0
+
+    def log_pillow(self, reason: str, seconds: float) -> None:
+        self.pillow[reason] += 1
+        self.pillow_seconds += seconds
+
+
+class PythonRoute:
+    def __init__(self, plan: Plan, seed: int, level: str) -> None:
+        self._plan, self._seed, self._level = plan, seed, level
+        self._programs = [s.compile() if isinstance(s, Pass) else None for s in plan.early]
+        self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
+
+    def run(
+        self,
+        task: _native.Task,
+        source: Source,
+        index: int,
+        epoch: int,
+        position: int,
+        tally: PythonTally,
+    ) -> Sample:
+        """Returns the sample. It lacks its "image" if that went straight into the batch."""
+        sample = self._fetch(task, source, index, tally)
+        key = (self._seed, epoch, position)
+        maps = 0
+        for stage, program in zip(self._plan.early, self._programs, strict=True):
+            if isinstance(stage, Map):
+                sample = _call(stage, sample, (*key, maps), tally)
+                maps += 1
+            elif program:
+                image = sample["image"]
+                sample["image"] = run_pass(
+                    stage, program, image, key, self._level, tally.log_pillow
+                )
+        final = self._plan.final
+        if final and (final.decodes or final.steps or not _is_finished(sample["image"])):
+            feed(task.render, sample.pop("image"), final.decode, tally.log_pillow, task.declined)
+        return sample
+
+    def _fetch(self, task: _native.Task, source: Source, index: int, tally: PythonTally) -> Sample:
+        content = task.content()
+        if content is not None:
+            fields = source._fields(np.array([index])) if self._plan.early else {}
+            return {"image": content} | {name: column[0].item() for name, column in fields.items()}
+        start = perf_counter()
+        sample = source._sample(index)
+        image = sample["image"]
+        if isinstance(image, Image.Image) and self._plan.final:
+            # An image that several samples share must not be read by two threads at once.
+            with self._image_locks[object.__hash__(image) % _IMAGE_LOCKS]:
+                limit = self._plan.final.decode.max_pixels
+                _native.check_pixel_limit(image.height, image.width, limit)
+                image.load()
+                if self._plan.final.decode.exif:
+                    read_orientation(image)
+        elif (encoded := as_encoded(image)) is not None:
+            tally.bytes += len(encoded)
+        if self._plan.early:  # a Map must not change the source's own objects
+            sample = private_copy(sample, but_image=isinstance(self._plan.early[0], Pass))
+        tally.python_seconds += perf_counter() - start
+        return sample
+
+
+def _call(step: Map, sample: Sample, key: tuple[int, ...], tally: PythonTally) -> Sample:
+    start = perf_counter()
+    rng = seeded_generator(*key)
+    result: Any = step.fn(sample, rng)
+    tally.python_seconds += perf_counter() - start
+    if not isinstance(result, Mapping) or "image" not in result:
+        message = f'Map must return the sample, a dict with an "image", not {type(result).__name__}'
+        raise _native.SampleFailure(message)
+    return dict(result)
+
+
+def _is_finished(image: object) -> bool:
+    """Whether a last Map left an array that native code can't take, such as one of floats."""
+    if isinstance(image, Image.Image) or not hasattr(image, "__array__"):
+        return False
+    array = np.asarray(image)
+    if array.ndim > 2 and array.shape[-3] in (1, 3) and array.shape[-1] > 4:
+        raise _native.SampleFailure(
+            f"Map gave an image of shape {array.shape}, which looks like (C, H, W): return "
+            "(H, W, C), and the loader's layout= does the rest"
+        )
+    return array.ndim in (2, 3, 4) and (
+        array.dtype != np.uint8 or (array.ndim > 2 and array.shape[-1] > 4)
+    )

@@ -1,0 +1,1 @@
+"""Sources only read. None of them knows the loader."""

@@ -1,0 +1,145 @@
+"""Image files in a folder, flat or with one subfolder for each class."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native
+from .._errors import SampleError, SourceError
+from .base import Indices, Reads, Sample, Source
+
+# Fixed, so that a data set's length and order don't depend on how Pillow was built.
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".jpe"),
+    *(".jfif", ".mpo", ".apng", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".pcx"),
+    *(".qoi", ".dib", ".ico", ".psd", ".sgi", ".dds"),
+)
+
+
+class Folder(Source):
+    """The images anywhere below `root`, in torchvision's order.
+
+    With class folders, samples have a "label" that indexes `.classes`. `classes` is None to go by
+    the layout, the names of the class folders in the order of their labels, True to use all class
+    folders and leave out loose images, or False for no labels. `extensions` replaces the usual
+    ones; "" stands for files without one.
+    """
+
+    _in_place = True
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        classes: Iterable[str] | bool | None = None,
+        extensions: Iterable[str] | str | None = None,
+    ) -> None:
+        if not isinstance(root, str | os.PathLike) or not os.fspath(root):
+            raise TypeError(f"root must be a folder's path, not {root!r}")
+        wanted = classes if classes is None or isinstance(classes, bool) else _names(classes)
+        self.root = Path(root).expanduser().absolute()
+        self._files = _list_images(self.root, _endings(extensions))
+
+        prefix = len(self._files.folders()[0])
+        tops = [os.fsdecode(path[prefix:].partition(b"/")[0]) for path in self._files.folders()]
+        counts = self._files.counts()
+        self._classes = self._choose_classes(wanted, tops, counts)
+        self._labels: Indices | None = None
+        if self.classes:
+            label_of = {name: label for label, name in enumerate(self.classes)}
+            labels = np.repeat(np.array([label_of.get(top, -1) for top in tops], np.int64), counts)
+            self._labels = labels[labels >= 0]
+            if len(self._labels) < len(self._files):
+                self._files = _native.gather_files([(self._files, np.flatnonzero(labels >= 0))])
+
+    def _choose_classes(
+        self, wanted: list[str] | bool | None, tops: list[str], counts: list[int]
+    ) -> list[str]:
+        found = list(dict.fromkeys(tops[1:]))  # the root comes first
+        filled = {top for top, count in zip(tops[1:], counts[1:], strict=True) if count}
+        if wanted is False or (wanted is None and not filled):
+            return []
+        if wanted is None and counts[0]:
+            raise SourceError(
+                f"{self.root} has images both in subfolders and beside them, such as "
+                f"{self._name(0)}: pass classes=True to use the subfolders as classes and leave "
+                "out the rest, or classes=False to use every image without labels"
+            )
+        names = wanted if isinstance(wanted, list) else found
+        missing, unnamed = set(names) - set(found), filled - set(names)
+        # A split may lack some classes, or hold more than are wanted. Both at once is a typo.
+        if missing and unnamed:
+            raise SourceError(
+                f"{self.root} has no folder for the class {min(missing)!r}, and classes does not "
+                f"name its folder {min(unnamed)!r}"
+            )
+        if not filled.intersection(names):
+            raise SourceError(f"{self.root} has no images in class folders")
+        return names
+
+    @property
+    def classes(self) -> list[str]:
+        return self._classes
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __repr__(self) -> str:
+        classes = f" in {len(self.classes)} classes" if self.classes else ""
+        return f"<Folder {str(self.root)!r}: {len(self)} images{classes}>"
+
+    def _sample(self, index: int) -> Sample:
+        try:
+            image = Path(self._name(index)).read_bytes()
+        except OSError as error:
+            message = f"{self._name(index)}: can't read the file: {error.strerror}"
+            raise SampleError(message, index) from None
+        if self._labels is None:
+            return {"image": image}
+        return {"image": image, "label": int(self._labels[index])}
+
+    def _name(self, index: int) -> str:
+        return os.fsdecode(self._files.path(index))
+
+    def _reads(self, indices: Indices) -> Reads:
+        return self._files, indices
+
+    def _fields(self, indices: Indices) -> dict[str, NDArray[Any]]:
+        return {} if self._labels is None else {"label": self._labels[indices]}
+
+
+def _names(classes: Iterable[str]) -> list[str]:
+    names = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else []
+    if isinstance(classes, set) or not names or not all(isinstance(n, str) and n for n in names):
+        raise TypeError(f"classes must be a list of folder names, True or False, not {classes!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"classes names a folder twice: {classes!r}")
+    return names
+
+
+def _endings(extensions: Iterable[str] | str | None) -> list[str]:
+    if extensions is None:
+        return list(EXTENSIONS)
+    lone = isinstance(extensions, str) or not isinstance(extensions, Iterable)
+    given = [extensions] if lone else list(extensions)
+    if not given or not all(isinstance(ending, str) for ending in given):
+        raise TypeError(f"extensions must be like ['.jpg', '.png'], not {extensions!r}")
+    return ["." + str(ending).lstrip("*.").lower() if ending else "" for ending in given]
+
+
+def _list_images(root: Path, endings: list[str]) -> _native.Files:
+    try:
+        root.stat()
+        files, other = _native.list_folder(
+            os.fsencode(os.path.join(root, "")), [os.fsencode(ending) for ending in endings]
+        )
+    except OSError as error:
+        raise SourceError(f"can't list the folder {error.filename}: {error.strerror}") from None
+    if not len(files):
+        hint = f"; to read files such as {os.fsdecode(other)}, pass extensions=" if other else ""
+        raise SourceError(f"no images in {root}: no name ends in {' '.join(endings)}{hint}")
+    return files

@@ -1,0 +1,79 @@
+"""Where a loader's time goes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+STAGES = ("read", "parse", "walk", "decode", "transform", "pillow", "python")
+
+# Below this share of waiting, a faster loader would gain next to nothing.
+_KEEPING_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A loader's work so far. Printed, it names the bottleneck and what to change."""
+
+    images: int  # handed over
+    bytes: int  # encoded, as read
+    seconds: float  # spent in loops over the loader, their bodies included
+    waited_seconds: float  # of those, spent waiting for a batch
+    stage_seconds: Mapping[str, float]  # summed over all threads
+    storage_seconds: float  # that decoding threads spent waiting for files
+    pillow: Mapping[str, int]  # how many images went through Pillow, for each reason
+    threads: int
+    simd: str
+
+    @property
+    def images_per_second(self) -> float:
+        return self.images / self.seconds if self.seconds else 0.0
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self.bytes / self.seconds if self.seconds else 0.0
+
+    @property
+    def bottleneck(self) -> str:
+        """One of "consumer", "storage", "pillow", "python" and "cores"; "" before any batch."""
+        if not self.images:
+            return ""
+        if self.waited_seconds < _KEEPING_UP * self.seconds:
+            return "consumer"
+        stages = self.stage_seconds
+        # Reads overlap, so storage is judged by how long it held up the decoding threads.
+        shares = {
+            "cores": sum(stages[name] for name in ("parse", "walk", "decode", "transform")),
+            "storage": self.storage_seconds,
+            "pillow": stages["pillow"],
+            "python": stages["python"],
+        }
+        return max(shares, key=shares.__getitem__)
+
+    def __str__(self) -> str:
+        if not self.images:
+            return "No batch has been handed over yet."
+        total = sum(self.stage_seconds.values()) or 1.0
+        lines = [
+            f"{self.images:,} images in {self.seconds:.2f} s: {self.images_per_second:,.0f} "
+            f"images/s, {self.bytes_per_second / 1e6:,.1f} MB/s "
+            f"(threads={self.threads}, {self.simd})",
+            f"The loop waited for batches {self.waited_seconds / self.seconds:.0%} of the time.",
+        ]
+        lines += [
+            f"  {name:<10}{seconds / self.images * 1e6:>9,.1f} us an image {seconds / total:>5.0%}"
+            for name, seconds in self.stage_seconds.items()
+            if seconds
+        ]
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.pillow.items())
+        lines.append(f"Through Pillow: {reasons or 'none'}.")
+        return "\n".join([*lines, f"Bottleneck: {_ADVICE[self.bottleneck]}"])
+
+
+_ADVICE = {
+    "consumer": "your own loop. The loader keeps up, so there is nothing to change here.",
+    "storage": "storage. Raise prefetch= so that more reads run ahead, or use a faster disk.",
+    "pillow": "images that go through Pillow. Saving them as baseline JPEG puts them on the "
+    "fast path; otherwise give the loader more cores.",
+    "python": "Python code in Map or in the source, which holds the GIL. Use built-in steps and "
+    "sources, or libraries that release it.",
+    "cores": "decoding. Give the process more cores and raise threads=, or store smaller images.",
+}

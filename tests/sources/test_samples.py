@@ -1,0 +1,121 @@
+"""Python's own sequences as sources, and how their fields are batched."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import headrace as hr
+
+from support import encode, picture, pillow_pixels, transform
+
+DOT = np.zeros((1, 1, 3), np.uint8)
+
+
+def column(values, batch_size=None):
+    samples = [{"image": DOT, "x": value} for value in values]
+    return [batch["x"] for batch in hr.Loader(samples, batch_size=batch_size or len(values))]
+
+
+def test_every_form_of_image(rng):
+    data = encode(picture(rng, 12, 17), "PNG", orientation=6)
+    pixels = pillow_pixels(data)
+    forms = [
+        data,
+        np.frombuffer(data, np.uint8),
+        Image.open(io.BytesIO(data)),
+        pixels,
+        np.asfortranarray(pixels),
+        np.dstack([pixels, pixels[..., 0]]),
+        torch.tensor(pixels),
+    ]
+    for ours in transform(forms, [hr.Decode()]):
+        assert_array_equal(ours, pixels)
+    assert_array_equal(transform([pixels[..., 1]], [hr.Decode()])[0], pixels[..., [1, 1, 1]])
+
+
+def test_samples_may_share_a_pillow_image_that_is_not_yet_loaded(rng):
+    data = encode(picture(rng, 300, 300), orientation=3)
+    samples = [(Image.open(io.BytesIO(data)), 0)] * 8
+    [batch] = hr.Loader(samples, [hr.Decode()], batch_size=8, threads=4, layout="HWC")
+    assert_array_equal(batch["image"], [pillow_pixels(data)] * 8)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 300], np.array([1, 300], np.int64)),
+        ([1, 0.1], np.array([1, 0.1], np.float64)),
+        ([True, False], np.array([True, False])),
+        ([np.uint8(1), np.uint8(2)], np.array([1, 2], np.uint8)),
+        ([np.int32(1), 2], np.array([1, 2], np.int32)),
+        ([np.float32(1), 0.1], np.array([1, 0.1], np.float32)),
+        ([torch.ones(2), torch.zeros(2)], np.array([[1, 1], [0, 0]], np.float32)),
+    ],
+)
+def test_numbers_keep_their_type(values, expected):
+    assert_array_equal(column(values)[0], expected, strict=True)
+
+
+@pytest.mark.parametrize("values", [["a", "b"], [b"a", b"b"], [[1], [2]], [[1], []], [None, {}]])
+def test_text_and_lists_come_as_lists_whatever_their_lengths(values):
+    assert column(values) == [values]
+
+
+def test_all_batches_have_the_same_types():
+    assert [batch.dtype for batch in column([0.5, 1, 2, 3], batch_size=2)] == [np.float64] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([1, 2, 2.5], "its 'x' is 2.5, but that field holds int64"),
+        ([1, 2, 2**63], "its 'x' is 9223372036854775808"),
+        ([1, 2, None], "its 'x' is None"),
+        ([1, 2, "3"], "its 'x' is '3'"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_never_bent(values, message):
+    with pytest.raises(hr.SampleError, match=f"sample 2: {message}"):
+        column(values, batch_size=2)
+
+
+def test_a_misfit_spoils_only_its_own_batch():
+    samples = [{"image": DOT, "x": np.zeros(size), "y": 0} for size in (1, 2, 3, 3)]
+    loop = iter(hr.Loader(samples, batch_size=2))
+    with pytest.raises(hr.SampleError):
+        next(loop)
+    assert next(loop)["x"].shape == (2, 3)
+
+
+def test_arrays_of_varying_length_say_what_to_do():
+    with pytest.raises(hr.SampleError, match=r"sample 1: .*\(3,\), others \(2,\).*as a list"):
+        column([np.zeros(2), np.zeros(3)])
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        ({"image": DOT}, r"has the fields \[\], others \['label'\]"),
+        ({"img": DOT}, r"not a dict of \['img'\]"),
+        (DOT, "not ndarray"),
+        (("cat.jpg", 0), "must be a file's bytes.*not 'cat.jpg'"),
+        ((torch.zeros(3, 8, 8), 0), r"not float32 of shape \(3, 8, 8\)"),
+        ((torch.zeros(3, 8, 8, dtype=torch.uint8), 0), r"\(H, W, C\)"),
+    ],
+)
+def test_a_malformed_sample(sample, message):
+    with pytest.raises(hr.SampleError, match=f"^sample 1: .*{message}"):
+        list(hr.Loader([(DOT, 0), sample], [hr.Decode()], batch_size=2))
+
+
+def test_what_is_no_source():
+    with pytest.raises(TypeError, match=r"pass Folder\('photos'\)"):
+        hr.Loader("photos", batch_size=1)
+    with pytest.raises(TypeError, match="not generator"):
+        hr.Loader((n for n in range(3)), batch_size=1)
+    with pytest.raises(hr.SourceError, match="no samples"):
+        hr.Loader([], batch_size=1)

@@ -1,0 +1,50 @@
+import dataclasses
+import os
+
+import pytest
+
+import headrace as hr
+
+from support import numbered
+
+
+def test_it_counts_images_bytes_and_stages(photos):
+    loader = hr.Loader(hr.Folder(photos), [hr.Resize((8, 8))], batch_size=5, threads=2)
+    assert str(loader.stats()) == "No batch has been handed over yet."
+    for _ in range(2):
+        list(loader)
+    loader.close()
+    stats = loader.stats()
+    assert (stats.images, stats.threads) == (46, 2)
+    assert stats.bytes == 2 * sum(os.path.getsize(path) for path in photos.rglob("*.jpg"))
+    assert stats.pillow == {"PNG": 2, "progressive JPEG": 2}
+    assert 0 < stats.waited_seconds <= stats.seconds
+    assert stats.images_per_second == 46 / stats.seconds
+    assert {name for name, seconds in stats.stage_seconds.items() if not seconds} == {"python"}
+    assert "2 progressive JPEG" in str(stats)
+
+
+def test_map_counts_as_python():
+    loader = hr.Loader(numbered(4), [hr.Map(lambda sample, rng: sample)], batch_size=2)
+    list(loader)
+    assert loader.stats().stage_seconds["python"] > 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "stages", "bottleneck", "advice"),
+    [
+        ({"waited_seconds": 0.1}, {}, "consumer", "your own loop"),
+        ({}, {}, "cores", "more cores"),
+        ({}, {"read": 99}, "cores", "more cores"),
+        ({"storage_seconds": 9}, {}, "storage", "prefetch="),
+        ({}, {"pillow": 9}, "pillow", "baseline JPEG"),
+        ({}, {"python": 9}, "python", "built-in steps"),
+    ],
+)
+def test_it_names_the_bottleneck_and_what_to_change(changes, stages, bottleneck, advice):
+    idle = hr.Loader(numbered(1), batch_size=1).stats()
+    busy = {"images": 100, "seconds": 10.0, "waited_seconds": 8.0} | changes
+    stage_seconds = dict.fromkeys(idle.stage_seconds, 1.0) | stages
+    stats = dataclasses.replace(idle, stage_seconds=stage_seconds, **busy)
+    assert stats.bottleneck == bottleneck
+    assert advice in str(stats).splitlines()[-1]
