@@ -1,0 +1,115 @@
+"""Headrace beside DALI, torch's DataLoader and, if installed, FFCV, as a table and a chart."""
+
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+from matplotlib.figure import Figure
+
+import headrace as hr
+from headrace import _native
+from headrace._bench import contenders
+from headrace._bench.rounds import Rates, of_length, race, ratio
+
+from derived import derive, folder_arguments
+
+THREADS = 2
+
+
+@dataclass(frozen=True)
+class Case:
+    data: str
+    recipe: str
+    peers: tuple[str, ...]
+    images: int = 3072
+    batch_size: int = 256
+    every_level: bool = False
+
+
+CASES = {
+    "train": Case("imagenet", "train", ("DALI", "DataLoader", "FFCV"), every_level=True),
+    "validation": Case("imagenet", "validation", ("DALI", "DataLoader", "FFCV"), every_level=True),
+    "coco": Case("coco", "train", ("DALI", "DataLoader"), 2048),
+    "12-megapixel-train": Case("large", "train", ("DALI",), 128, 32),
+    "12-megapixel-validation": Case("large", "validation", ("DALI",), 128, 32),
+    "32x32": Case("tiny", "small", ("DataLoader",), 16384),
+    "progressive": Case("progressive", "train", ("DataLoader",), 1024),
+    "png": Case("png", "train", ("DataLoader",), 1024),
+    "webp": Case("webp", "train", ("DataLoader",), 1024),
+}
+
+
+def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
+    public = case.data in ("imagenet", "coco")
+    folder = data / case.data if public else derive(case.data, data / "imagenet", out)
+    work = contenders.Workload(
+        of_length(hr.Folder(folder), case.images), case.recipe, THREADS, case.batch_size
+    )
+    # DataLoader forks, which would make every buffer that exists by then copy-on-write.
+    data_loader = contenders.data_loader(work) if "DataLoader" in case.peers else None
+    if data_loader:
+        data_loader()
+    levels = _native.supported_levels()[::-1]
+    runners = {}
+    for level in levels if case.every_level else levels[:1]:
+        runners[f"Headrace {level}"] = epoch = contenders.headrace(work.loader())
+        with patch.dict(os.environ, HEADRACE_SIMD=level):
+            epoch()  # a loader keeps the level that it starts with
+    if "DALI" in case.peers:
+        runners["DALI"] = contenders.dali(work)
+    if data_loader:
+        runners["DataLoader"] = data_loader
+    if "FFCV" in case.peers and find_spec("ffcv"):
+        runners["FFCV, on its own re-encoded file"] = contenders.ffcv(work, out / "ffcv.beton")
+    return race(runners, rounds)
+
+
+def print_rows(case: str, rates: Rates) -> None:
+    for name, rounds in rates.items():
+        over = [
+            f"{ratio(rates, name, peer):.1f}" if peer in rates and "Headrace" in name else ""
+            for peer in ("DALI", "DataLoader")
+        ]
+        spread = f"{min(rounds):,.0f} to {max(rounds):,.0f}"
+        print(f"| {case} | {name} | {median(rounds):,.0f} | {spread} | {' | '.join(over)} |")
+
+
+def draw_chart(results: dict[str, Rates], path: Path) -> None:
+    figure = Figure(figsize=(8, 2.1 * len(results)), dpi=130, layout="constrained")
+    panels = figure.subplots(len(results), sharex=True, squeeze=False)[:, 0]
+    for axes, (case, rates) in zip(panels, results.items(), strict=True):
+        colours = ["#0b6fa4" if "Headrace" in name else "#a9b4bb" for name in rates]
+        bars = axes.barh(list(rates), [median(rounds) for rounds in rates.values()], color=colours)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=4)
+        axes.invert_yaxis()
+        axes.margins(x=0.1)
+        axes.set_title(case, loc="left", fontweight="bold")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[-1].set_xlabel(f"images/s with {THREADS} threads")
+    figure.savefig(path)
+
+
+def main() -> None:
+    parser = folder_arguments(__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+
+    print(f"This processor runs these levels: {', '.join(_native.supported_levels())}.\n")
+    print("| case | loader | images/s | rounds | times DALI | times DataLoader |")
+    print("| --- | --- | ---: | ---: | ---: | ---: |")
+    results = {}
+    for name in args.cases:
+        results[name] = run(CASES[name], args.data, args.out, args.rounds)
+        print_rows(name, results[name])
+    if charted := {name: rates for name, rates in results.items() if CASES[name].every_level}:
+        draw_chart(charted, args.out / "speed.png")
+        print(f"\nThe chart is {args.out / 'speed.png'}")
+
+
+if __name__ == "__main__":
+    main()
