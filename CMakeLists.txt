@@ -21,8 +21,18 @@ add_library(common OBJECT
   native/engine/batch.cpp
   native/engine/buffer_pool.cpp
   native/engine/engine.cpp
+  native/engine/ring_reader.cpp
+  native/formats/catalog.cpp
+  native/formats/clip_catalog.cpp
+  native/formats/crc32c.cpp
+  native/formats/example.cpp
+  native/formats/record_catalog.cpp
+  native/formats/records.cpp
+  native/io/file.cpp
   native/io/listing.cpp
-  native/io/read_file.cpp
+  native/io/open_files.cpp
+  native/io/reading.cpp
+  native/io/ring.cpp
   native/jpeg/codebook.cpp
   native/jpeg/header.cpp
   native/jpeg/orientation.cpp
@@ -78,10 +88,12 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+    native/bindings/catalogs.cpp
     native/bindings/engine.cpp
     native/bindings/files.cpp
     native/bindings/module.cpp
-    native/bindings/programs.cpp)
+    native/bindings/programs.cpp
+    native/bindings/records.cpp)
   target_link_libraries(_native PRIVATE core)
   install(TARGETS _native LIBRARY DESTINATION headrace)
 else()

@@ -13,7 +13,7 @@ BIN := .venv/bin
 CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test bench bench-scale lint format fuzz threads-check arm-check clean
+.PHONY: demo test bench bench-sources bench-scale lint format fuzz threads-check arm-check clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -23,6 +23,9 @@ test: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/compare.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-sources: .venv/has-bench
+	$(BIN)/python benchmarks/sources.py "$$HEADRACE_TEST_DATA" $(ARGS)
 
 bench-scale: .venv/has-core
 	$(BIN)/python benchmarks/threads.py "$$HEADRACE_TEST_DATA"

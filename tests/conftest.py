@@ -21,6 +21,14 @@ def level(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("HEADRACE_CACHE", str(folder))
+    monkeypatch.delenv("HEADRACE_CACHE_GB", raising=False)
+    return folder
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

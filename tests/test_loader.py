@@ -141,23 +141,6 @@ def test_prefetch_is_how_many_batches_are_made_ahead(prefetch):
         assert not made.acquire(timeout=0.05)
 
 
-def test_reads_run_ahead_of_a_stuck_one(photos, tmp_path):
-    """Opening a pipe blocks until both ends are open, so the test decides when each read ends."""
-    source = hr.Folder(shutil.copytree(photos / "class0", tmp_path / "copy"))
-    first, *_, last = sorted(source.root.iterdir())
-    for path in (first, last):
-        path.unlink()
-        os.mkfifo(path)
-
-    def open_last_then_first():
-        for path in (last, first):
-            path.open("wb").close()
-
-    threading.Thread(target=open_last_then_first, daemon=True).start()
-    with pytest.raises(hr.SampleError, match="empty"):
-        list(hr.Loader(source, TRAIN, batch_size=8, threads=1))
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

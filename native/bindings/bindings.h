@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "core/memory.h"
-#include "io/file_list.h"
+#include "formats/catalog.h"
 #include "render/workspace.h"
 
 namespace headrace::bindings {
@@ -27,8 +27,13 @@ using InputArray = nb::ndarray<const uint8_t, nb::device::cpu>;
 using OutputArray = nb::ndarray<nb::numpy, uint8_t>;
 
 // nanobind's own shared pointers take the GIL when released, which native threads must not do.
-struct Files {
-  std::shared_ptr<const FileList> list;
+struct CatalogHandle {
+  std::shared_ptr<const Catalog> catalog;
+};
+
+// The fields that were read beside some samples' images.
+struct FeatureRows {
+  std::vector<Features> rows;
 };
 
 // Releases the GIL for a scope. Python ends a daemon thread that asks for the GIL during shutdown,
@@ -49,10 +54,28 @@ Level find_level(std::string_view name);
 Workspace& thread_workspace(const Level& level);
 Input to_input(const InputArray& array, int orientation);
 // An array over `bytes`, which keeps `owner` alive.
-OutputArray share(Bytes bytes, std::shared_ptr<Memory> owner);
+OutputArray share(Bytes bytes, std::shared_ptr<const void> owner);
+// An image as it was stored: pixels as an array, and a file's bytes as a copy or a memoryview.
+enum class BytesAs : uint8_t { copy, view };
+nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form);
+// Reads a sample on this thread, from `descriptor` if there is one. Call it without the GIL.
+Content read_sample(const Catalog& catalog, size_t number, std::optional<int> descriptor);
 nb::tuple to_tuple(const Shape& shape);
 
+inline std::span<const int64_t> to_span(const Indices& indices) {
+  return {indices.data(), indices.size()};
+}
+inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+template <class T>
+nb::object to_array(const std::vector<T>& values) {
+  return nb::ndarray<nb::numpy, T>(const_cast<T*>(values.data()), {values.size()})
+      .cast(nb::rv_policy::copy);
+}
+
 void bind_programs(nb::module_& module);
+void bind_catalogs(nb::module_& module);
+void bind_records(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_engine(nb::module_& module);
 

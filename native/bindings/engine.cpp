@@ -47,9 +47,20 @@ struct BatchHandle {
     return nb::make_tuple(share(batch->images(), batch->buffer()), to_tuple(*shape));
   }
 
-  OutputArray take_content(size_t slot) const {
-    const auto content = std::make_shared<Memory>(std::move(batch->slots().at(slot).content));
-    return share(content->bytes(), content);
+  nb::list take_stored() const {
+    nb::list images;
+    for (Batch::Slot& slot : batch->slots()) {
+      if (!slot.owner) throw std::logic_error("the slot has no image");
+      images.append(stored_image(slot.stored, std::move(slot.owner), BytesAs::view));
+    }
+    return images;
+  }
+
+  FeatureRows take_features() const {
+    FeatureRows taken;
+    taken.rows.reserve(batch->slots().size());
+    for (Batch::Slot& slot : batch->slots()) taken.rows.push_back(std::move(slot.features));
+    return taken;
   }
 };
 
@@ -57,10 +68,22 @@ struct TaskHandle {
   Task task;
   Level level;
   Stopwatch stopwatch;
+  bool restored = false;
 
-  std::optional<nb::bytes> content() const {
-    if (!task.files) return std::nullopt;
-    return nb::bytes(task.content.data(), task.content.size());
+  nb::object image() const {
+    return task.catalog ? stored_image(task.image, task.content.owner, BytesAs::copy) : nb::none();
+  }
+
+  FeatureRows features() const { return {{task.batch->slots()[task.slot].features}}; }
+
+  void restore(int descriptor) {
+    const WithoutGil without_gil;
+    task.content = read_sample(*task.catalog, task.number, descriptor);
+    Features features;
+    task.catalog->unpack(task.number, task.content.bytes, features);
+    task.failure.clear();
+    task.cached = false;
+    restored = true;
   }
 
   void render(const InputArray& image, int orientation) {
@@ -74,7 +97,7 @@ struct TaskHandle {
 class EngineHandle {
  public:
   EngineHandle(std::optional<Program> program, bool starts_in_python, uint64_t seed,
-               std::string_view level, int threads, size_t spare_buffers)
+               std::string_view level, const Threads& threads, size_t spare_buffers)
       : level_(find_level(level)),
         engine_(Engine::start({std::move(program), starts_in_python, seed}, level_, threads,
                               spare_buffers)) {}
@@ -92,7 +115,7 @@ class EngineHandle {
   }
 
   void submit(const BatchHandle& batch, const Indices& slots, const Indices& positions,
-              const std::optional<Files>& files, const Indices& indices) const {
+              const std::optional<CatalogHandle>& catalog, const Indices& indices) const {
     if (positions.size() != slots.size() || indices.size() != slots.size()) {
       throw std::invalid_argument("each slot needs a position and an index");
     }
@@ -102,11 +125,11 @@ class EngineHandle {
       task.batch = batch.batch;
       task.slot = slots(n);
       task.position = positions(n);
-      task.file = indices(n);
-      if (files) task.files = files->list;
+      task.number = indices(n);
+      if (catalog) task.catalog = catalog->catalog;
       if (task.slot >= batch.batch->slots().size() ||
-          (task.files && task.file >= task.files->size())) {
-        throw std::out_of_range("no such slot or file");
+          (task.catalog && task.number >= task.catalog->size())) {
+        throw std::out_of_range("no such slot or sample");
       }
     }
     engine_->submit(std::move(tasks));
@@ -133,7 +156,11 @@ class EngineHandle {
     return TaskHandle{std::move(*task), level_, {}};
   }
 
-  void finish(const TaskHandle& task) const { engine_->finish(task.task, task.stopwatch); }
+  void finish(const TaskHandle& task) const {
+    task.restored ? engine_->resume(task.task) : engine_->finish(task.task, task.stopwatch);
+  }
+
+  bool has_ring() const { return engine_->has_ring(); }
   void cancel(const BatchHandle& batch) const { engine_->cancel(*batch.batch); }
 
   nb::dict tally() const {
@@ -142,6 +169,7 @@ class EngineHandle {
     for (size_t n = 0; n < kStageNames.size(); ++n)
       counts[kStageNames[n]] = seconds(tally.times[n]);
     counts["stalled"] = seconds(tally.stalled);
+    counts["read_ahead"] = tally.read_ahead;
     counts["bytes"] = tally.bytes;
     return counts;
   }
@@ -162,18 +190,27 @@ void bind_engine(nb::module_& module) {
       .def("needs_second_try",
            [](const BatchHandle& self) { return self.batch->needs_second_try(); })
       .def("images", &BatchHandle::images)
-      .def("take_content", &BatchHandle::take_content);
+      .def("take_stored", &BatchHandle::take_stored)
+      .def("take_features", &BatchHandle::take_features);
 
   nb::class_<TaskHandle>(module, "Task")
       .def_prop_ro("batch_id",
                    [](const TaskHandle& self) { return BatchHandle{self.task.batch}.id(); })
       .def_prop_ro("slot", [](const TaskHandle& self) { return self.task.slot; })
       .def_prop_ro("declined", [](const TaskHandle& self) { return self.task.declined; })
-      .def("content", &TaskHandle::content)
+      .def_prop_ro("lost", [](const TaskHandle& self) { return !self.task.failure.empty(); })
+      .def("image", &TaskHandle::image)
+      .def("features", &TaskHandle::features)
+      .def("restore", &TaskHandle::restore)
       .def("render", &TaskHandle::render);
 
+  nb::class_<Threads>(module, "Threads")
+      .def(nb::init<size_t, size_t, bool, bool, size_t>(), nb::arg("workers"),
+           nb::arg("queue_depth"), nb::arg("wants_ring"), nb::arg("workers_read"),
+           nb::arg("largest_read") = kLargestCall);
+
   nb::class_<EngineHandle>(module, "Engine")
-      .def(nb::init<std::optional<Program>, bool, uint64_t, std::string_view, int, size_t>(),
+      .def(nb::init<std::optional<Program>, bool, uint64_t, std::string_view, Threads, size_t>(),
            nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("new_batch", &EngineHandle::new_batch)
       .def("submit", &EngineHandle::submit, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
@@ -182,6 +219,7 @@ void bind_engine(nb::module_& module) {
       .def("cancel", &EngineHandle::cancel)
       .def("take_over", &EngineHandle::take_over)
       .def("finish", &EngineHandle::finish)
+      .def("has_ring", &EngineHandle::has_ring)
       .def("tally", &EngineHandle::tally)
       .def("close", &EngineHandle::close, nb::call_guard<WithoutGil>());
 }

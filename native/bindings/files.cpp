@@ -1,7 +1,5 @@
 // Lists of files. Paths cross as bytes, since they need not be text.
 #include <algorithm>
-#include <iterator>
-#include <map>
 #include <stdexcept>
 
 #include "bindings/bindings.h"
@@ -10,7 +8,10 @@
 namespace headrace::bindings {
 namespace {
 
-std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+struct Files : CatalogHandle {
+  explicit Files(FileList list) : CatalogHandle{std::make_shared<FileCatalog>(std::move(list))} {}
+  const FileList& list() const { return static_cast<const FileCatalog&>(*catalog).files(); }
+};
 
 template <class Contiguous>
 nb::bytes to_bytes(const Contiguous& values) {
@@ -28,13 +29,13 @@ Contiguous from_bytes(const nb::bytes& bytes) {
 
 std::vector<nb::bytes> folders(const Files& files) {
   std::vector<nb::bytes> paths;
-  paths.reserve(files.list->folders.size());
-  for (const std::string& folder : files.list->folders) paths.push_back(to_bytes(folder));
+  paths.reserve(files.list().folders.size());
+  for (const std::string& folder : files.list().folders) paths.push_back(to_bytes(folder));
   return paths;
 }
 
 nb::tuple get_state(const Files& files) {
-  const FileList& list = *files.list;
+  const FileList& list = files.list();
   return nb::make_tuple(folders(files), to_bytes(list.names), to_bytes(list.name_ends),
                         to_bytes(list.folder_of));
 }
@@ -48,30 +49,48 @@ void set_state(Files& files, const nb::tuple& state) {
   for (const nb::bytes& folder : nb::cast<std::vector<nb::bytes>>(state[0])) {
     list.folders.push_back(to_string(folder));
   }
-  new (&files) Files{std::make_shared<const FileList>(std::move(list))};
+  new (&files) Files(std::move(list));
 }
 
 // How many files each folder has.
 std::vector<size_t> counts(const Files& files) {
-  std::vector<size_t> counts(files.list->folders.size());
-  for (const uint32_t folder : files.list->folder_of) ++counts[folder];
+  std::vector<size_t> counts(files.list().folders.size());
+  for (const uint32_t folder : files.list().folder_of) ++counts[folder];
   return counts;
 }
 
-// One list of the files with the given numbers in each of several lists.
-Files gather_files(const std::vector<std::pair<Files, Indices>>& parts) {
-  FileList gathered;
-  std::map<const FileList*, size_t> first_folders;
-  for (const auto& [files, numbers] : parts) {
-    const FileList& list = *files.list;
-    const auto [first_folder, is_new] = first_folders.try_emplace(&list, gathered.folders.size());
-    if (is_new) std::ranges::copy(list.folders, std::back_inserter(gathered.folders));
-    for (const int64_t number : std::span(numbers.data(), numbers.size())) {
-      const size_t folder = first_folder->second + list.folder_of.at(number);
-      gathered.add(folder, list.name(number));
+Files take(const Files& files, const Indices& numbers) {
+  const FileList& list = files.list();
+  FileList taken{list.folders, {}, {}, {}};
+  for (const int64_t number : to_span(numbers)) {
+    const size_t folder = list.folder_of.at(number);
+    taken.add(folder, list.name(number));
+  }
+  return Files(std::move(taken));
+}
+
+// Each chunk has names that lie end to end, and their bounds, as Arrow stores them. Those that
+// don't start with a slash are below `root`.
+Files named_files(const nb::bytes& root,
+                  const std::vector<std::pair<InputArray, Indices>>& chunks) {
+  FileList list{{to_string(root), ""}, {}, {}, {}};
+  size_t bytes = 0;
+  size_t count = 0;
+  for (const auto& [names, bounds] : chunks) {
+    bytes += names.size();
+    count += bounds.size();
+  }
+  list.names.reserve(bytes);
+  list.name_ends.reserve(count);
+  list.folder_of.reserve(count);
+  for (const auto& [names, bounds] : chunks) {
+    const std::string_view text(reinterpret_cast<const char*>(names.data()), names.size());
+    for (size_t n = 1; n < bounds.size(); ++n) {
+      const std::string_view name = text.substr(bounds(n - 1), bounds(n) - bounds(n - 1));
+      list.add(name.starts_with('/') ? 1 : 0, name);
     }
   }
-  return {std::make_shared<const FileList>(std::move(gathered))};
+  return Files(std::move(list));
 }
 
 nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& extensions) {
@@ -91,25 +110,24 @@ nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& exten
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, failure.path.c_str());
     throw nb::python_error();
   }
-  return nb::make_tuple(Files{std::make_shared<const FileList>(std::move(listing.files))},
-                        to_bytes(listing.other_file));
+  return nb::make_tuple(Files(std::move(listing.files)), to_bytes(listing.other_file));
 }
 
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  nb::class_<Files>(module, "Files")
-      .def("__len__", [](const Files& self) { return self.list->size(); })
+  nb::class_<Files, CatalogHandle>(module, "Files")
       .def("path",
            [](const Files& self, size_t index) {
-             if (index >= self.list->size()) throw std::out_of_range("no such file");
-             return to_bytes(self.list->path(index));
+             if (index >= self.list().size()) throw std::out_of_range("no such file");
+             return to_bytes(self.list().path(index));
            })
       .def("folders", folders)
       .def("counts", counts)
+      .def("take", take)
       .def("__getstate__", get_state)
       .def("__setstate__", set_state);
-  module.def("gather_files", gather_files);
+  module.def("named_files", named_files);
   module.def("list_folder", list_folder);
 }
 

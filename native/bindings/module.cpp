@@ -51,6 +51,13 @@ OutputArray exported_bytes(const nb::capsule& exported) {
   return OutputArray(const_cast<uint8_t*>(values), {static_cast<size_t>(array->length)}, exported);
 }
 
+nb::capsule keep(std::shared_ptr<const void> owner) {
+  using Owner = std::shared_ptr<const void>;
+  return {std::make_unique<Owner>(std::move(owner)).release(), [](void* held) noexcept {
+            const std::unique_ptr<Owner> released(static_cast<Owner*>(held));
+          }};
+}
+
 }  // namespace
 
 WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
@@ -86,13 +93,26 @@ Input to_input(const InputArray& array, int orientation) {
                  orientation};
 }
 
-OutputArray share(Bytes bytes, std::shared_ptr<Memory> owner) {
-  using Owner = std::shared_ptr<Memory>;
-  const nb::capsule capsule(std::make_unique<Owner>(std::move(owner)).release(),
-                            [](void* held) noexcept {
-                              const std::unique_ptr<Owner> released(static_cast<Owner*>(held));
-                            });
-  return OutputArray(const_cast<uint8_t*>(bytes.data()), {bytes.size()}, capsule);
+OutputArray share(Bytes bytes, std::shared_ptr<const void> owner) {
+  return OutputArray(const_cast<uint8_t*>(bytes.data()), {bytes.size()}, keep(std::move(owner)));
+}
+
+nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form) {
+  if (const auto* bytes = std::get_if<Bytes>(&image)) {
+    if (form == BytesAs::copy) return nb::bytes(bytes->data(), bytes->size());
+    return nb::ndarray<nb::memview, uint8_t>(const_cast<uint8_t*>(bytes->data()), {bytes->size()},
+                                             keep(std::move(owner)))
+        .cast();
+  }
+  const Pixels& pixels = std::get<Decoded>(image).pixels;
+  const auto [frames, size, channels] = pixels.shape;
+  const auto length = [](int value) { return static_cast<size_t>(value); };
+  return OutputArray(
+             const_cast<uint8_t*>(pixels.data),
+             {length(frames), length(size.height), length(size.width), length(channels)},
+             keep(std::move(owner)),
+             {pixels.frame_stride, pixels.row_stride, pixels.pixel_stride, pixels.channel_stride})
+      .cast();
 }
 
 nb::tuple to_tuple(const Shape& shape) {
@@ -120,6 +140,8 @@ NB_MODULE(_native, module) {
              nb::arg("epoch"), nb::arg("stream"));
   module.def("exported_bytes", exported_bytes);
   bind_programs(module);
+  bind_catalogs(module);
+  bind_records(module);
   bind_files(module);
   bind_engine(module);
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <variant>
 
 namespace headrace {
 
@@ -65,5 +66,12 @@ struct Pixels {
   ptrdiff_t pixel_stride = 0;
   ptrdiff_t channel_stride = 0;
 };
+
+// Pixels that need no decoding, and the EXIF orientation that they still need.
+struct Decoded {
+  Pixels pixels;
+  int orientation = 1;
+};
+using Input = std::variant<Bytes, Decoded>;
 
 }  // namespace headrace

@@ -11,6 +11,7 @@
 
 #include "core/memory.h"
 #include "engine/buffer_pool.h"
+#include "formats/catalog.h"
 #include "plan/program.h"
 #include "render/workspace.h"
 
@@ -30,7 +31,9 @@ class Batch {
     std::optional<Shape> shape;
     bool placed = false;
     std::string failure;
-    Memory content;  // the file, for a plain reader
+    Features features;
+    Input stored;  // for a plain reader: the image, and what keeps it alive
+    std::shared_ptr<const void> owner;
   };
 
   Batch(std::shared_ptr<const Recipe> recipe, std::shared_ptr<BufferPool> pool, uint64_t epoch,

@@ -2,11 +2,16 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <utility>
 
 namespace headrace {
 namespace {
+
+constexpr size_t kSmallestPooled = size_t{16} << 10;
+constexpr size_t kSpareBytes = size_t{64} << 20;  // of each size
 
 // A fork, such as a DataLoader's, makes all memory copy-on-write, in small pages. Writing to a
 // buffer then costs many times what a new one does, so buffers from before a fork are dropped.
@@ -45,6 +50,23 @@ void BufferPool::close() {
   const std::scoped_lock lock(mutex_);
   most_spares_ = 0;
   spares_.clear();
+}
+
+SizedPools::SizedPools() {
+  for (size_t size = kSmallestPooled; size <= kSpareBytes; size += std::bit_floor(size) / 4) {
+    sizes_.push_back(size);
+    pools_.push_back(std::make_shared<BufferPool>(kSpareBytes / size));
+  }
+}
+
+std::shared_ptr<Memory> SizedPools::take(size_t size) const {
+  if (size < sizes_.front() || size > sizes_.back()) return std::make_shared<Memory>(size);
+  const auto fitting = std::ranges::lower_bound(sizes_, size);
+  return pools_[fitting - sizes_.begin()]->take(*fitting);
+}
+
+void SizedPools::close() const {
+  for (const auto& pool : pools_) pool->close();
 }
 
 }  // namespace headrace

@@ -32,4 +32,18 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   std::vector<std::unique_ptr<Memory>> spares_;
 };
 
+// Recycles blocks of any size, for bytes that are handed to the user as they were read.
+class SizedPools {
+ public:
+  SizedPools();
+
+  // The block may be up to a quarter larger.
+  std::shared_ptr<Memory> take(size_t size) const;
+  void close() const;
+
+ private:
+  std::vector<size_t> sizes_;
+  std::vector<std::shared_ptr<BufferPool>> pools_;
+};
+
 }  // namespace headrace

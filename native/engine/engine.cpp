@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "io/read_file.h"
+#include "engine/ring_reader.h"
 
 namespace headrace {
 namespace {
@@ -16,17 +16,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kReadBudget = size_t{64} << 20;
-constexpr size_t kFewestReaders = 16;
-constexpr size_t kMostReaders = 64;
 
 // Readers run while there is credit. Each read adds the time that it waited, less a toll.
 constexpr Clock::duration kMostCredit = 4ms;
 constexpr Clock::duration kToll = 40us;
-
-// More than a read from the page cache takes.
-Clock::duration cached_read_time(size_t bytes) {
-  return 20us + std::chrono::nanoseconds(bytes / 2);
-}
 
 // How often this thread has gone to sleep, or nothing if the system doesn't say.
 std::optional<long> sleeps_so_far() {
@@ -38,45 +31,69 @@ std::optional<long> sleeps_so_far() {
 }
 
 // Returns how long it waited for storage. Time lost to other threads on a busy core is not that.
-Clock::duration read(Task& task, Stopwatch& stopwatch) {
+Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
   const std::optional<long> sleeps = sleeps_so_far();
   try {
-    task.content = read_file(task.files->path(task.file));
+    Reading reading = task.start_reading(storage);
+    reading.finish();
+    task.content = reading.take();
   } catch (const SampleFailure& failure) {
-    task.batch->slots()[task.slot].failure = failure.what();
+    task.failure = failure.what();
   }
-  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.size());
+  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.bytes.size());
   if (excess <= 0s) return {};
   if (!sleeps || sleeps_so_far() != sleeps) return excess;
   stopwatch.unbook(Stage::read, excess);
   return {};
 }
 
+void unpack(Task& task, Features& features) {
+  try {
+    task.image = task.catalog->unpack(task.number, task.content.bytes, features);
+  } catch (const SampleFailure& failure) {
+    task.failure = failure.what();
+  }
+}
+
 }  // namespace
 
-Engine::Engine(Recipe recipe, Level level, int threads, size_t spare_buffers)
+Engine::Engine(Recipe recipe, Level level, const Threads& threads, size_t spare_buffers)
     : recipe_(std::make_shared<const Recipe>(std::move(recipe))),
       level_(level),
-      worker_count_(threads),
+      counts_(threads),
       pool_(std::make_shared<BufferPool>(spare_buffers)),
-      read_credit_(kMostCredit) {}
+      ring_(threads.wants_ring && threads.queue_depth > 0 ? Ring::open(threads.queue_depth)
+                                                          : nullptr),
+      has_ring_(ring_ != nullptr),
+      read_credit_(kMostCredit) {
+  storage_.largest_read = threads.largest_read;
+  storage_.may_map = recipe_->program && !recipe_->starts_in_python;
+  // Bytes that another thread frees, a batch at a time, would go back to the kernel.
+  if (!storage_.may_map)
+    storage_.allocate = [this](size_t size) { return content_pools_.take(size); };
+}
 
-std::shared_ptr<Engine> Engine::start(Recipe recipe, Level level, int threads,
+std::shared_ptr<Engine> Engine::start(Recipe recipe, Level level, const Threads& threads,
                                       size_t spare_buffers) {
   auto engine = std::make_shared<Engine>(std::move(recipe), level, threads, spare_buffers);
-  const size_t workers = engine->worker_count_;
   try {
-    for (size_t n = 0; n < workers + std::clamp(workers, kFewestReaders, kMostReaders); ++n) {
-      const Lock lock(engine->mutex_);
-      engine->threads_.emplace_back(&Engine::run_thread, engine,
-                                    n < workers ? &Engine::work : &Engine::read_ahead);
-      ++engine->running_;
+    for (size_t n = 0; n < threads.workers; ++n) engine->start_thread(&Engine::work);
+    if (engine->has_ring_) {
+      engine->start_thread(&Engine::read_through_ring);
+    } else {
+      for (size_t n = 0; n < threads.queue_depth; ++n) engine->start_thread(&Engine::read_ahead);
     }
   } catch (const std::exception&) {
     engine->close();
     throw;
   }
   return engine;
+}
+
+void Engine::start_thread(void (Engine::*loop)()) {
+  const Lock lock(mutex_);
+  threads_.emplace_back(&Engine::run_thread, shared_from_this(), loop);
+  ++running_;
 }
 
 void Engine::run_thread(void (Engine::*loop)()) {
@@ -106,6 +123,8 @@ void Engine::close() {
   lock.unlock();
   for (std::thread& thread : threads_) all_ended ? thread.join() : thread.detach();
   pool_->close();
+  content_pools_.close();
+  storage_.open_files.close();
 }
 
 bool Engine::closed() {
@@ -124,7 +143,7 @@ std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size) const {
 
 void Engine::submit(std::vector<Task> tasks) {
   if (tasks.empty()) return;
-  const bool files = tasks.front().files != nullptr;
+  const bool files = tasks.front().catalog != nullptr;
   {
     const Lock lock(mutex_);
     if (closed_) return;
@@ -156,7 +175,10 @@ std::optional<Task> Engine::take_over(std::chrono::milliseconds timeout) {
   while (!closed_ && !handed_over_.empty()) {
     const bool was_full = !may_read();
     Task task = pop(handed_over_);
-    if (was_full && may_read()) wake_workers_.notify_one();
+    if (was_full && may_read()) {
+      wake_workers_.notify_one();
+      wake_readers_.notify_one();
+    }
     if (!task.batch->cancelled_) return task;
   }
   return std::nullopt;
@@ -168,22 +190,34 @@ void Engine::finish(const Task& task, const Stopwatch& stopwatch) {
   note_done(*task.batch);
 }
 
+void Engine::resume(Task task) {
+  const Lock lock(mutex_);
+  if (closed_) return;
+  tally_.bytes += task.content.bytes.size();
+  push(ready_, std::move(task));
+  wake_workers_.notify_one();
+}
+
+bool Engine::may_read_ahead() const {
+  return (read_credit_ > Clock::duration::zero() || !counts_.workers_read) && may_read();
+}
+
 // However large the files are, each thread may have one waiting.
 bool Engine::may_read() const {
-  return !unread_.empty() && (held_bytes_ < kReadBudget || held_files_ < worker_count_);
+  return !unread_.empty() && (held_bytes_ < kReadBudget || held_files_ < counts_.workers);
 }
 
 void Engine::push(std::deque<Task>& queue, Task task) {
-  held_bytes_ += task.content.size();
-  held_files_ += task.content.size() > 0 ? 1 : 0;
+  held_bytes_ += task.content.bytes.size();
+  held_files_ += task.content.bytes.size() > 0 ? 1 : 0;
   queue.push_back(std::move(task));
 }
 
 Task Engine::pop(std::deque<Task>& queue) {
   Task task = std::move(queue.front());
   queue.pop_front();
-  held_bytes_ -= task.content.size();
-  held_files_ -= task.content.size() > 0 ? 1 : 0;
+  held_bytes_ -= task.content.bytes.size();
+  held_files_ -= task.content.bytes.size() > 0 ? 1 : 0;
   return task;
 }
 
@@ -200,36 +234,82 @@ void Engine::note_done(Batch& batch) {
   if (--batch.unfinished_ == 0) wake_consumer_.notify_all();
 }
 
+std::optional<Task> Engine::take_unread() {
+  while (may_read_ahead()) {
+    Task task = pop(unread_);
+    if (task.batch->cancelled_) continue;
+    ++reading_;
+    return task;
+  }
+  return std::nullopt;
+}
+
+void Engine::deliver(Task task, Clock::duration waited) {
+  --reading_;
+  ++tally_.read_ahead;
+  note_read(task.content.bytes.size(), waited);
+  push(ready_, std::move(task));
+  wake_workers_.notify_one();
+}
+
 void Engine::read_ahead() {
   Lock lock(mutex_);
   while (true) {
     wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead(); });
     if (closed_) return;
-    Task task = pop(unread_);
-    if (task.batch->cancelled_) continue;
+    std::optional<Task> task = take_unread();
+    if (!task) continue;
     if (may_read_ahead()) wake_readers_.notify_one();
     lock.unlock();
     Stopwatch stopwatch;
-    const auto waited = read(task, stopwatch);
+    const auto waited = read(*task, storage_, stopwatch);
     lock.lock();
-    note_read(task.content.size(), waited);
     note_times(stopwatch);
-    push(ready_, std::move(task));
-    wake_workers_.notify_one();
+    deliver(std::move(*task), waited);
+  }
+}
+
+void Engine::read_through_ring() {
+  RingReader reader(std::move(ring_), counts_.queue_depth, storage_);
+  Lock lock(mutex_);
+  while (true) {
+    wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead() || !reader.idle(); });
+    if (closed_) return;
+    std::vector<Task> tasks;
+    while (tasks.size() < reader.room()) {
+      std::optional<Task> task = take_unread();
+      if (!task) break;
+      tasks.push_back(std::move(*task));
+    }
+    lock.unlock();
+    Stopwatch stopwatch;
+    auto finished = reader.run(std::move(tasks));
+    stopwatch.lap(Stage::read);
+    lock.lock();
+    note_times(stopwatch);
+    for (auto& [task, waited] : finished) deliver(std::move(task), waited);
   }
 }
 
 void Engine::work() {
   Workspace workspace(level_);
   Lock lock(mutex_);
-  const auto called = [&] { return closed_ || has_work(); };
   while (true) {
-    if (!called() && !wake_workers_.wait_for(lock, 1s, called)) {
-      workspace.trim();
-      wake_workers_.wait(lock, called);
-    }
+    if (!has_work()) wait_for_work(lock, workspace);
     if (closed_) return;
     work_on_next(lock, workspace);
+  }
+}
+
+void Engine::wait_for_work(Lock& lock, Workspace& workspace) {
+  const auto called = [&] { return closed_ || has_work(); };
+  const bool starved = reading_ > 0;
+  const auto start = Clock::now();
+  if (!wake_workers_.wait_for(lock, 1s, called)) {
+    workspace.trim();
+    wake_workers_.wait(lock, called);
+  } else if (starved) {
+    tally_.stalled += Clock::now() - start;
   }
 }
 
@@ -237,14 +317,14 @@ void Engine::work() {
 void Engine::work_on_next(Lock& lock, Workspace& workspace) {
   const bool unread = ready_.empty();
   Task task = pop(unread ? unread_ : ready_);
-  if (task.batch->cancelled_) return;
   if (may_read_ahead()) wake_readers_.notify_one();
+  if (task.batch->cancelled_) return;
   if (has_work()) wake_workers_.notify_one();
   lock.unlock();
 
   Stopwatch stopwatch;
-  const auto waited = unread ? read(task, stopwatch) : Clock::duration{};
-  const size_t bytes = task.content.size();
+  const auto waited = unread ? read(task, storage_, stopwatch) : Clock::duration{};
+  const size_t bytes = task.content.bytes.size();
   const bool done = process(task, workspace, stopwatch) == Outcome::done;
   if (done) task.content = {};
   stopwatch.lap(done ? Stage::read : Stage::parse);  // freeing the file, or declining it
@@ -263,14 +343,20 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
 
 Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const {
   Batch::Slot& slot = task.batch->slots()[task.slot];
-  if (task.content.size() == 0) return Outcome::done;  // the read failed
+  if (task.failure.empty()) unpack(task, slot.features);
+  if (!task.failure.empty()) {
+    if (task.cached) return Outcome::for_python;
+    slot.failure = std::move(task.failure);
+    return Outcome::done;
+  }
   if (recipe_->starts_in_python) return Outcome::for_python;
   if (!recipe_->program) {
-    slot.content = std::move(task.content);
+    slot.stored = task.image;
+    slot.owner = std::move(task.content.owner);
     return Outcome::done;
   }
   try {
-    task.batch->render(task.slot, task.position, task.content.bytes(), workspace, stopwatch);
+    task.batch->render(task.slot, task.position, task.image, workspace, stopwatch);
   } catch (const Declined& declined) {
     task.declined = declined.what();
     return Outcome::for_python;

@@ -5,6 +5,7 @@
 //
 // Workers read for themselves while files come from the page cache, since the bytes are then still
 // in their core's cache when they decode them. Readers run ahead whenever reads have been waiting.
+// They are one thread with io_uring, or a pool that calls pread.
 // No thread here ever takes the GIL.
 #pragma once
 
@@ -21,35 +22,34 @@
 
 #include "core/stopwatch.h"
 #include "engine/batch.h"
-#include "io/file_list.h"
+#include "engine/task.h"
+#include "io/ring.h"
 
 namespace headrace {
 
-// One sample on its way.
-struct Task {
-  std::shared_ptr<Batch> batch;
-  size_t slot = 0;
-  uint64_t position = 0;
-  std::shared_ptr<const FileList> files;  // null if Python fetches the sample
-  size_t file = 0;
-  Memory content;
-  std::string declined;  // why our decoder left it to Pillow
+struct Threads {
+  size_t workers = 1;
+  size_t queue_depth = 0;    // reads under way at once, beside the workers' own
+  bool wants_ring = false;   // one thread with io_uring, not one thread for each read
+  bool workers_read = true;  // while the page cache serves them
+  size_t largest_read = kLargestCall;
 };
 
 struct Tally {
   StageTimes times{};
   uint64_t bytes = 0;
+  uint64_t read_ahead = 0;    // samples
   Clock::duration stalled{};  // that workers waited for storage
 };
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   // The threads keep the engine alive until close().
-  static std::shared_ptr<Engine> start(Recipe recipe, Level level, int threads,
+  static std::shared_ptr<Engine> start(Recipe recipe, Level level, const Threads& threads,
                                        size_t spare_buffers);
 
   std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size) const;
-  // The tasks belong to one batch, and either all or none of them name a file.
+  // The tasks belong to one batch, and either all or none of them have a catalog.
   void submit(std::vector<Task> tasks);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.
@@ -59,37 +59,49 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Stops the threads. One that is stuck in a read is left to end on its own.
   void close();
 
-  // The next task for Python, if one comes in time and the engine is open. Pass it to finish().
+  // The next task for Python, if one comes in time and the engine is open. Pass it to finish(),
+  // or to resume() once Python has read what the cache had lost.
   std::optional<Task> take_over(std::chrono::milliseconds timeout);
   void finish(const Task& task, const Stopwatch& stopwatch);
+  void resume(Task task);
 
   bool closed();
+  bool has_ring() const { return has_ring_; }
   Tally tally();
 
-  Engine(Recipe recipe, Level level, int threads, size_t spare_buffers);
+  Engine(Recipe recipe, Level level, const Threads& threads, size_t spare_buffers);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
   enum class Outcome : uint8_t { done, for_python };
 
   void work();
+  void wait_for_work(Lock& lock, Workspace& workspace);
   void work_on_next(Lock& lock, Workspace& workspace);
   void read_ahead();
-  bool has_work() const { return !ready_.empty() || may_read(); }
+  void read_through_ring();
+  std::optional<Task> take_unread();
+  void deliver(Task task, Clock::duration waited);
+  bool has_work() const { return !ready_.empty() || (counts_.workers_read && may_read()); }
   bool may_read() const;
-  bool may_read_ahead() const { return read_credit_ > Clock::duration::zero() && may_read(); }
+  bool may_read_ahead() const;
   Task pop(std::deque<Task>& queue);
   void push(std::deque<Task>& queue, Task task);
   Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
   void note_read(size_t bytes, Clock::duration waited);
   void note_times(const Stopwatch& stopwatch);
   void note_done(Batch& batch);
+  void start_thread(void (Engine::*loop)());
   void run_thread(void (Engine::*loop)());
 
   const std::shared_ptr<const Recipe> recipe_;
   const Level level_;
-  const size_t worker_count_;
+  const Threads counts_;
   const std::shared_ptr<BufferPool> pool_;
+  const SizedPools content_pools_;
+  Storage storage_;
+  std::unique_ptr<Ring> ring_;  // until its thread takes it
+  const bool has_ring_;
 
   std::mutex mutex_;
   std::condition_variable wake_workers_;
@@ -99,6 +111,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::deque<Task> unread_;
   std::deque<Task> ready_;
   std::deque<Task> handed_over_;
+  size_t reading_ = 0;     // tasks that readers hold
   size_t held_files_ = 0;  // in the last two queues
   size_t held_bytes_ = 0;
   Clock::duration read_credit_;

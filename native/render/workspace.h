@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <variant>
 
 #include "core/image.h"
 #include "core/stopwatch.h"
@@ -13,13 +12,6 @@
 #include "render/renderer.h"
 
 namespace headrace {
-
-// Pixels that Pillow or the user decoded, and the EXIF orientation that they still need.
-struct Decoded {
-  Pixels pixels;
-  int orientation = 1;
-};
-using Input = std::variant<Bytes, Decoded>;
 
 // Says where a result of this shape goes.
 using Placer = std::function<uint8_t*(const Shape&)>;

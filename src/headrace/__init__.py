@@ -7,8 +7,12 @@ from ._decode import decode
 from ._errors import Error, SampleError, SourceError
 from ._loader import Loader
 from ._order import Repeated, Weighted
+from ._sources.clips.source import ArrowClips
+from ._sources.csv.source import CSV
+from ._sources.field import Field
 from ._sources.folder import Folder
 from ._sources.stream import Stream
+from ._sources.tfrecord.source import TFRecord
 from ._sources.views import Concat, Subset
 from ._stats import Stats
 from ._steps import (
@@ -26,10 +30,13 @@ from ._steps import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "CSV",
+    "ArrowClips",
     "CenterCrop",
     "Concat",
     "Decode",
     "Error",
+    "Field",
     "Folder",
     "Loader",
     "Map",
@@ -45,6 +52,7 @@ __all__ = [
     "Stats",
     "Stream",
     "Subset",
+    "TFRecord",
     "Weighted",
     "decode",
 ]

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
-
 from . import _checks as checks
 from ._epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
 from ._errors import Error, SampleError, SourceError
@@ -16,7 +14,7 @@ from ._loop import Loop
 from ._machine import simd_level, usable_cores
 from ._order import OrderFunction, Ordering, Repeated
 from ._output import Output
-from ._pipeline import Pipeline
+from ._pipeline import Pipeline, ReadOptions
 from ._plan import make_plan
 from ._progress import Place, Progress
 from ._ranks import Shard, checked_shard, find_shard, local_ranks
@@ -46,6 +44,9 @@ class Loader:
         threads: by default, this process's share of the usable cores.
         prefetch: how many batches are made ahead.
         as_tuple: the fields to hand over as a tuple instead, such as ("image", "label").
+        io: "auto" reads ahead, with io_uring where there is one, only while storage is slow;
+            "io_uring" and "pread" always do, by that method.
+        queue_depth: how many reads may be under way ahead.
     """
 
     def __init__(
@@ -67,6 +68,8 @@ class Loader:
         output: Literal["numpy", "torch", "jax"] = "numpy",
         device: str = "cpu",
         decoder: Literal["cpu"] = "cpu",
+        io: Literal["auto", "io_uring", "pread"] = "auto",
+        queue_depth: int = 32,
     ) -> None:
         self._source = source if isinstance(source, Stream) else to_source(source)
         self._plan = make_plan(steps)
@@ -78,6 +81,10 @@ class Loader:
         self._threads = None if threads is None else checks.integer("threads", threads, 1, 4096)
         self._prefetch = checks.integer("prefetch", prefetch, 0, 4096)
         self._layout = checks.choice("layout", layout, ("CHW", "HWC"))
+        self._read_options = ReadOptions(
+            checks.choice("io", io, ("auto", "io_uring", "pread")),
+            checks.integer("queue_depth", queue_depth, 1, 1024),
+        )
         checks.choice("device", str(device), ("cpu",))
         checks.choice("decoder", decoder, ("cpu",))
         bfloat16 = self._plan.final is not None and self._plan.final.dtype == "bfloat16"
@@ -115,7 +122,7 @@ class Loader:
                 len(source)
             )
         if source._in_place and not self._plan.early:
-            self._output.check_names(["image", *source._fields(np.arange(0)), "_index", "_valid"])
+            self._output.check_names(["image", *source._no_fields(), "_index", "_valid"])
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, the same on every rank."""
@@ -195,6 +202,8 @@ class Loader:
             pillow=dict(pillow.most_common()),
             threads=pipeline.threads if pipeline else self._thread_count(),
             simd=pipeline.level if pipeline else simd_level(),
+            io=pipeline.io if pipeline else "",
+            read_ahead=int(counts.get("read_ahead", 0)),
         )
 
     def close(self) -> None:
@@ -229,12 +238,14 @@ class Loader:
 
     def _running_pipeline(self) -> Pipeline:
         if self._pipeline is None or self._pipeline.inherited:
+            in_place = isinstance(self._source, Source) and self._source._in_place
             self._pipeline = Pipeline(
                 self._plan,
                 seed=self._seed,
                 layout=self._layout,
                 threads=self._thread_count(),
                 prefetch=self._prefetch,
+                reads=self._read_options if in_place else None,
             )
             self._loop, self._images, self._seconds, self._waited = None, 0, 0.0, 0.0
         return self._pipeline

@@ -49,6 +49,8 @@ class Output:
         return tuple(converted[name] for name in self._names) if self._names else converted
 
     def _convert(self, name: str, value: Any) -> Any:
+        if name != "image" and isinstance(value, list) and value and type(value[0]) is np.ndarray:
+            return [self._convert(name, item) for item in value]
         if not isinstance(value, np.ndarray):
             return value
         bfloat16 = self._bfloat16 and name == "image"

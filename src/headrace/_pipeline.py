@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,15 @@ from ._machine import simd_level
 from ._plan import Plan
 from ._python_route import PythonRoute, PythonTally
 from ._sources.base import Indices, Sample, Source
-from ._sources.fields import Collator, MisfitError
+from ._sources.collate import Collator, MisfitError
 
 _CLOSING_SECONDS = 0.25  # a thread that is stuck in a user's function is left behind
 _all_slots: Callable[[int], Indices] = functools.lru_cache(8)(np.arange)
+
+
+class ReadOptions(NamedTuple):
+    method: str
+    queue_depth: int
 
 
 @dataclass
@@ -50,7 +55,16 @@ class Job:
 
 
 class Pipeline:
-    def __init__(self, plan: Plan, *, seed: int, layout: str, threads: int, prefetch: int) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        seed: int,
+        layout: str,
+        threads: int,
+        prefetch: int,
+        reads: ReadOptions | None,
+    ) -> None:
         self._plan, self._layout = plan, layout
         self._process = os.getpid()
         self.broken = False  # a native thread has ended for lack of memory
@@ -64,7 +78,10 @@ class Pipeline:
         self._dtype = np.dtype("int16" if dtype == "bfloat16" else dtype)
         # Beside those made ahead, one batch is being handed over and the user holds the last.
         buffers = prefetch + 2
-        self._engine = _native.Engine(program, bool(plan.early), seed, self.level, threads, buffers)
+        method, depth = reads or ("auto", 0)
+        counts = _native.Threads(threads, depth, method != "pread", method == "auto")
+        self._engine = _native.Engine(program, bool(plan.early), seed, self.level, counts, buffers)
+        self.io = "" if not reads else "io_uring" if self._engine.has_ring() else "pread"
         self._tallies = [PythonTally() for _ in range(threads)]
         # The threads hold this object weakly: a Map's function may well refer back to the loader.
         helpers = [
@@ -99,9 +116,9 @@ class Pipeline:
         self._send(job, slots, positions, indices)
 
     def _send(self, job: Job, slots: Indices, positions: Indices, indices: Indices) -> None:
-        files, numbers = job.source._reads(indices) if job.source._in_place else (None, indices)
+        catalog, numbers = job.source._reads(indices) if job.source._in_place else (None, indices)
         job.settled = False
-        self._engine.submit(job.native, slots, positions, files, numbers)
+        self._engine.submit(job.native, slots, positions, catalog, numbers)
 
     def settle(self, job: Job) -> None:
         try:
@@ -130,19 +147,20 @@ class Pipeline:
         """The images and fields of a job whose slots have all succeeded."""
         try:
             if job.source._in_place and not self._plan.early:
-                return {"image": self._images(job, {})} | job.source._fields(job.indices)
+                fields = job.source._fields(job.indices, job.native.take_features())
+                return {"image": self._images(job, {})} | fields
             samples = [job.samples[slot] for slot in range(len(job.indices))]
             kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
-            return {"image": self._images(job, kept)} | self._collator.collate(samples)
+            stored = job.source._no_fields() if job.source._in_place else {}
+            lists = [name for name, column in stored.items() if isinstance(column, list)]
+            return {"image": self._images(job, kept)} | self._collator.collate(samples, lists)
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None
 
     def _images(self, job: Job, kept: dict[int, Any]) -> Any:
         size = len(job.indices)
         if self._plan.final is None:
-            if kept:
-                return list(kept.values())
-            return [job.native.take_content(slot).data for slot in range(size)]
+            return list(kept.values()) if kept else job.native.take_stored()
         if kept:
             return self._stack(job, kept)
         if mismatch := job.native.mismatch():
@@ -187,6 +205,7 @@ class Pipeline:
         counts = self._engine.tally()
         counts["pillow"] = sum(tally.pillow_seconds for tally in self._tallies)
         counts["python"] = sum(tally.python_seconds for tally in self._tallies)
+        counts["unpack"] = sum(tally.unpack_seconds for tally in self._tallies)
         counts["bytes"] += sum(tally.bytes for tally in self._tallies)
         return counts, sum((Counter(dict(tally.pillow)) for tally in self._tallies), Counter())
 
@@ -195,8 +214,13 @@ class Pipeline:
             slot = task.slot
             index, position = int(job.indices[slot]), int(job.positions[slot])
             try:
-                sample = self._route.run(task, job.source, index, job.epoch, position, tally)
-                job.samples[slot] = sample
+                if task.lost and (copy := job.source._copy(index)):
+                    start = monotonic()
+                    copy.read(task.restore)  # the engine goes on with it
+                    tally.unpack_seconds += monotonic() - start
+                else:
+                    sample = self._route.run(task, job.source, index, job.epoch, position, tally)
+                    job.samples[slot] = sample
             except BaseException as error:  # the consumer raises it with its batch
                 job.errors[slot] = error
 

@@ -15,7 +15,7 @@ from ._decode import as_encoded, feed, run_pass
 from ._order import seeded_generator
 from ._pillow import read_orientation
 from ._plan import Pass, Plan
-from ._sources.base import Sample, Source
+from ._sources.base import Sample, Source, only_row
 from ._sources.samples import private_copy
 from ._steps import Map
 
@@ -28,6 +28,7 @@ class PythonTally:
 
     python_seconds: float = 0.0
     pillow_seconds: float = 0.0
+    unpack_seconds: float = 0.0
     pillow: Counter[str] = field(default_factory=Counter)
     bytes: int = 0
 
@@ -70,10 +71,9 @@ class PythonRoute:
         return sample
 
     def _fetch(self, task: _native.Task, source: Source, index: int, tally: PythonTally) -> Sample:
-        content = task.content()
-        if content is not None:
-            fields = source._fields(np.array([index])) if self._plan.early else {}
-            return {"image": content} | {name: column[0].item() for name, column in fields.items()}
+        if (stored := task.image()) is not None:
+            fields = source._fields(np.array([index]), task.features()) if self._plan.early else {}
+            return {"image": stored} | only_row(fields)
         start = perf_counter()
         sample = source._sample(index)
         image = sample["image"]

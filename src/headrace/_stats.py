@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-STAGES = ("read", "parse", "walk", "decode", "transform", "pillow", "python")
+STAGES = ("read", "unpack", "parse", "walk", "decode", "transform", "pillow", "python")
 
 # Below this share of waiting, a faster loader would gain next to nothing.
 _KEEPING_UP = 0.05
@@ -22,6 +22,8 @@ class Stats:
     pillow: Mapping[str, int]  # how many images went through Pillow, for each reason
     threads: int
     simd: str
+    io: str  # what reads ahead: "io_uring" or "pread"; "" if Python fetches the samples
+    read_ahead: int  # samples that it read; the decoding threads read the others themselves
 
     @property
     def images_per_second(self) -> float:
@@ -33,7 +35,7 @@ class Stats:
 
     @property
     def bottleneck(self) -> str:
-        """One of "consumer", "storage", "pillow", "python" and "cores"; "" before any batch."""
+        """One of "consumer", "storage", "unpack", "pillow", "python" and "cores", or else ""."""
         if not self.images:
             return ""
         if self.waited_seconds < _KEEPING_UP * self.seconds:
@@ -43,6 +45,7 @@ class Stats:
         shares = {
             "cores": sum(stages[name] for name in ("parse", "walk", "decode", "transform")),
             "storage": self.storage_seconds,
+            "unpack": stages["unpack"],
             "pillow": stages["pillow"],
             "python": stages["python"],
         }
@@ -63,6 +66,8 @@ class Stats:
             for name, seconds in self.stage_seconds.items()
             if seconds
         ]
+        if self.io:
+            lines.append(f"Read ahead with {self.io}: {self.read_ahead:,} samples.")
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.pillow.items())
         lines.append(f"Through Pillow: {reasons or 'none'}.")
         return "\n".join([*lines, f"Bottleneck: {_ADVICE[self.bottleneck]}"])
@@ -70,7 +75,10 @@ class Stats:
 
 _ADVICE = {
     "consumer": "your own loop. The loader keeps up, so there is nothing to change here.",
-    "storage": "storage. Raise prefetch= so that more reads run ahead, or use a faster disk.",
+    "storage": "storage. Raise queue_depth= and prefetch= so that more reads run ahead, or use a "
+    "faster disk.",
+    "unpack": "unpacking compressed files. That ends after the first epoch if they fit the cache; "
+    "otherwise raise HEADRACE_CACHE_GB, or store them uncompressed.",
     "pillow": "images that go through Pillow. Saving them as baseline JPEG puts them on the "
     "fast path; otherwise give the loader more cores.",
     "python": "Python code in Map or in the source, which holds the GIL. Use built-in steps and "

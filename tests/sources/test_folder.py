@@ -95,7 +95,7 @@ def test_chosen_classes(tmp_path):
         hr.Folder(tmp_path, classes=["a", "B", "c"])
     with pytest.raises(ValueError, match="twice"):
         hr.Folder(tmp_path, classes=["a", "a"])
-    with pytest.raises(TypeError, match="list of folder names"):
+    with pytest.raises(TypeError, match="list of names"):
         hr.Folder(tmp_path, classes="a")
 
 

@@ -84,7 +84,10 @@ def dali(work: Workload) -> Epoch:
             images = fn.resize_crop_mirror(images, resize_shorter=256, crop=(224, 224), **linear)
         images = fn.crop_mirror_normalize(images, mean=list(_MEAN), std=list(_STD), mirror=flip)
         pipe.set_outputs(images, labels)
+    return dali_epoch(pipe, len(paths) // work.batch_size, depth)
 
+
+def dali_epoch(pipe: Any, batches: int, depth: int) -> Epoch:
     def take_batch() -> int:
         count = len(pipe.share_outputs()[0])
         pipe.release_outputs()
@@ -97,7 +100,7 @@ def dali(work: Workload) -> Epoch:
         take_batch()
 
     def epoch() -> int:
-        batches, images = len(paths) // work.batch_size, 0
+        images = 0
         for step in range(batches + depth):
             images += take_batch() if step >= depth else 0
             if step < batches:

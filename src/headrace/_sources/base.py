@@ -3,23 +3,27 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
+from .._cache import Copy
 from .._errors import SourceError
 
 Indices = NDArray[np.int64]
 Sample = dict[str, Any]
 Column = NDArray[Any] | list[Any]
-Reads = tuple[_native.Files, Indices]  # a list of files, and numbers in it
+Reads = tuple[_native.Catalog, Indices]  # where samples lie, and numbers there
 
 
 class Source(ABC):
     # Whether `_reads` and `_fields` work, so that a batch needs no Python for each sample.
     _in_place = False
+    # Whether `_fields` needs what the engine reads beside the images.
+    _reads_fields = False
 
     @property
     def classes(self) -> list[str]:
@@ -44,10 +48,7 @@ class Source(ABC):
         return self._column(name, np.arange(len(self)))
 
     def _column(self, name: str, indices: Indices) -> Column:
-        fields = self._fields(indices)
-        if name not in fields:
-            raise no_such_field(name, list(fields))
-        return fields[name]
+        raise NotImplementedError
 
     @abstractmethod
     def _sample(self, index: int) -> Sample:
@@ -60,9 +61,42 @@ class Source(ABC):
     def _reads(self, indices: Indices) -> Reads:
         raise NotImplementedError
 
-    def _fields(self, indices: Indices) -> dict[str, NDArray[Any]]:
-        """All but the image, in new arrays."""
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        """All but the image, in new arrays and lists. The engine read `features` for them."""
         raise NotImplementedError
+
+    def _no_fields(self) -> dict[str, Column]:
+        """The fields of no samples, which show their names and types."""
+        return self._fields(np.arange(0), _native.Features())
+
+    def _copy(self, index: int) -> Copy | None:
+        """The unpacked copy that a sample is read from, if it lies compressed."""
+        return None
+
+
+def only_row(fields: dict[str, Column]) -> Sample:
+    """Numbers keep their type. Python's own integers come back as int64 anyway."""
+    values = {name: column[0] for name, column in fields.items()}
+    return {name: int(v) if type(v) is np.int64 else v for name, v in values.items()}
+
+
+def by_part(starts: Indices, indices: Indices) -> list[tuple[int, Indices, Indices]]:
+    """For each part that `indices` reach: its number, their places, and its own indices."""
+    places = np.argsort(indices, kind="stable")
+    parts = np.searchsorted(starts, indices[places], "right") - 1
+    numbers, firsts = np.unique(parts, return_index=True)
+    return [
+        (number, group, indices[group] - starts[number])
+        for number, group in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=False)
+    ]
+
+
+def in_given_order(columns: list[Column], places: list[Indices]) -> Column:
+    """Joins the columns that were made for the results of `by_part`."""
+    order = np.argsort(np.concatenate([np.arange(0), *places]))
+    if columns and all(isinstance(column, np.ndarray) for column in columns):
+        return np.concatenate(columns)[order]
+    return list(map(list(chain.from_iterable(columns)).__getitem__, order.tolist()))
 
 
 def no_such_field(name: str, fields: list[str]) -> SourceError:

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .. import _checks as checks
 from .. import _native
-from .._errors import SampleError, SourceError
-from .base import Indices, Reads, Sample, Source
+from .._errors import SourceError
+from .field import class_names
+from .stored import StoredSource
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
 EXTENSIONS = (
@@ -20,7 +20,7 @@ EXTENSIONS = (
 )
 
 
-class Folder(Source):
+class Folder(StoredSource):
     """The images anywhere below `root`, in torchvision's order.
 
     With class folders, samples have a "label" that indexes `.classes`. `classes` is None to go by
@@ -29,8 +29,6 @@ class Folder(Source):
     ones; "" stands for files without one.
     """
 
-    _in_place = True
-
     def __init__(
         self,
         root: str | os.PathLike[str],
@@ -38,23 +36,21 @@ class Folder(Source):
         classes: Iterable[str] | bool | None = None,
         extensions: Iterable[str] | str | None = None,
     ) -> None:
-        if not isinstance(root, str | os.PathLike) or not os.fspath(root):
-            raise TypeError(f"root must be a folder's path, not {root!r}")
-        wanted = classes if classes is None or isinstance(classes, bool) else _names(classes)
-        self.root = Path(root).expanduser().absolute()
+        wanted = classes if classes is None or isinstance(classes, bool) else class_names(classes)
+        self.root = checks.path("root", root)
         self._files = _list_images(self.root, _endings(extensions))
 
         prefix = len(self._files.folders()[0])
         tops = [os.fsdecode(path[prefix:].partition(b"/")[0]) for path in self._files.folders()]
         counts = self._files.counts()
         self._classes = self._choose_classes(wanted, tops, counts)
-        self._labels: Indices | None = None
+        self._columns = {}
         if self.classes:
             label_of = {name: label for label, name in enumerate(self.classes)}
             labels = np.repeat(np.array([label_of.get(top, -1) for top in tops], np.int64), counts)
-            self._labels = labels[labels >= 0]
-            if len(self._labels) < len(self._files):
-                self._files = _native.gather_files([(self._files, np.flatnonzero(labels >= 0))])
+            self._columns = {"label": labels[labels >= 0]}
+            if labels.min() < 0:
+                self._files = self._files.take(np.flatnonzero(labels >= 0))
 
     def _choose_classes(
         self, wanted: list[str] | bool | None, tops: list[str], counts: list[int]
@@ -92,33 +88,11 @@ class Folder(Source):
         classes = f" in {len(self.classes)} classes" if self.classes else ""
         return f"<Folder {str(self.root)!r}: {len(self)} images{classes}>"
 
-    def _sample(self, index: int) -> Sample:
-        try:
-            image = Path(self._name(index)).read_bytes()
-        except OSError as error:
-            message = f"{self._name(index)}: can't read the file: {error.strerror}"
-            raise SampleError(message, index) from None
-        if self._labels is None:
-            return {"image": image}
-        return {"image": image, "label": int(self._labels[index])}
-
     def _name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
 
-    def _reads(self, indices: Indices) -> Reads:
-        return self._files, indices
-
-    def _fields(self, indices: Indices) -> dict[str, NDArray[Any]]:
-        return {} if self._labels is None else {"label": self._labels[indices]}
-
-
-def _names(classes: Iterable[str]) -> list[str]:
-    names = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else []
-    if isinstance(classes, set) or not names or not all(isinstance(n, str) and n for n in names):
-        raise TypeError(f"classes must be a list of folder names, True or False, not {classes!r}")
-    if len(set(names)) < len(names):
-        raise ValueError(f"classes names a folder twice: {classes!r}")
-    return names
+    def _make_catalog(self) -> _native.Catalog:
+        return self._files
 
 
 def _endings(extensions: Iterable[str] | str | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import SampleError
 from .base import Column, Indices, Sample, Source, no_such_field
-from .fields import Collator, MisfitError
+from .collate import Collator, MisfitError
 
 
 class Samples(Source):

@@ -1,14 +1,17 @@
 """Sources made of other sources."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import _native
+from .._cache import Copy
 from .._errors import SourceError
-from .base import Column, Indices, Reads, Sample, Source, checked_indices
+from .base import Column, Indices, Reads, Sample, Source, by_part, checked_indices, in_given_order
 from .samples import to_source
 
 
@@ -17,7 +20,7 @@ class Subset(Source):
 
     def __init__(self, source: Any, indices: ArrayLike) -> None:
         self._source = to_source(source)
-        self._in_place = self._source._in_place
+        self._in_place, self._reads_fields = self._source._in_place, self._source._reads_fields
         self._indices = checked_indices("indices", indices, len(self._source), masks=True)
 
     @property
@@ -42,8 +45,11 @@ class Subset(Source):
     def _reads(self, indices: Indices) -> Reads:
         return self._source._reads(self._indices[indices])
 
-    def _fields(self, indices: Indices) -> dict[str, NDArray[Any]]:
-        return self._source._fields(self._indices[indices])
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        return self._source._fields(self._indices[indices], features)
+
+    def _copy(self, index: int) -> Copy | None:
+        return self._source._copy(int(self._indices[index]))
 
 
 class Concat(Source):
@@ -57,21 +63,43 @@ class Concat(Source):
             raise ValueError("sources must hold at least one source")
         self._starts = np.cumsum([0, *map(len, self._sources)])
         self._in_place = all(source._in_place for source in self._sources)
-        self._check_alike()
-        if self._in_place:  # merged now, so that a batch costs the same however many there are
-            wholes = [(source, np.arange(len(source))) for source in self._sources]
-            self._files = _native.gather_files([source._reads(all_) for source, all_ in wholes])
-            parts = [source._fields(all_) for source, all_ in wholes]
-            self._columns = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+        self._reads_fields = any(source._reads_fields for source in self._sources)
+        self._types = self._common_types()
+        self._check_classes()
+        self._merged: dict[str, Any] | None = None
+        if self._in_place and not self._reads_fields and None not in self._types.values():
+            # Merged now, so that a batch costs the same however many sources there are.
+            self._merged = {name: self.column(name) for name in self._types}
 
-    def _check_alike(self) -> None:
-        described = [source for source in self._sources if source._in_place]
-        fields = [list(source._fields(np.arange(0))) for source in described]
-        for source, names in zip(described, fields, strict=True):
-            if names != fields[0]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_joined"}
+
+    def _common_types(self) -> dict[str, np.dtype[Any] | None]:
+        """None for a field that comes as a list."""
+        described = [(source, source._no_fields()) for source in self._sources if source._in_place]
+        if not described:
+            return {}
+        first_source, first = described[0]
+        for source, fields in described:
+            if fields.keys() != first.keys():
                 raise SourceError(
-                    f"{source!r} has the fields {names}, but {described[0]!r} has {fields[0]}"
+                    f"{source!r} has the fields {list(fields)}, "
+                    f"but {first_source!r} has {list(first)}"
                 )
+            for name in first:
+                if _form(fields[name]) != _form(first[name]):
+                    raise SourceError(
+                        f"{name!r} comes as {_form(fields[name])} from {source!r}, but as "
+                        f"{_form(first[name])} from {first_source!r}"
+                    )
+        return {
+            name: np.result_type(*{np.asarray(fields[name]).dtype for _, fields in described})
+            if isinstance(column, np.ndarray)
+            else None
+            for name, column in first.items()
+        }
+
+    def _check_classes(self) -> None:
         classes = self.classes
         for source in self._sources:
             if source.classes and source.classes != classes:
@@ -95,19 +123,13 @@ class Concat(Source):
         return self._sources[number], index - int(self._starts[number])
 
     def _column(self, name: str, indices: Indices) -> Column:
-        if self._in_place:
-            return super()._column(name, indices)
-        order = np.argsort(indices)
-        groups = np.split(indices[order], np.searchsorted(indices[order], self._starts[1:-1]))
-        parts = [
-            source._column(name, group - start)
-            for source, start, group in zip(self._sources, self._starts, groups, strict=False)
-            if len(group)
-        ]
-        if parts and all(isinstance(part, np.ndarray) for part in parts):
-            return np.concatenate(parts)[np.argsort(order)]
-        values = [value for part in parts for value in part]
-        return [values[n] for n in np.argsort(order)]
+        parts = by_part(self._starts, indices) or [(0, indices, indices)]
+        columns = [self._sources[number]._column(name, own) for number, _, own in parts]
+        return self._join(name, columns, [places for _, places, _ in parts])
+
+    def _join(self, name: str, columns: list[Column], places: list[Indices]) -> Column:
+        column, dtype = in_given_order(columns, places), self._types.get(name)
+        return np.asarray(column, dtype) if self._in_place and dtype else column
 
     def _sample(self, index: int) -> Sample:
         source, own = self._find(index)
@@ -117,8 +139,29 @@ class Concat(Source):
         source, own = self._find(index)
         return source._name(own) if source._in_place else f"{source._name(own)} of {source!r}"
 
-    def _reads(self, indices: Indices) -> Reads:
-        return self._files, indices
+    def _copy(self, index: int) -> Copy | None:
+        source, own = self._find(index)
+        return source._copy(own)
 
-    def _fields(self, indices: Indices) -> dict[str, NDArray[Any]]:
-        return {name: column[indices] for name, column in self._columns.items()}
+    @cached_property
+    def _joined(self) -> Reads:
+        reads = [source._reads(np.arange(len(source))) for source in self._sources]
+        firsts = accumulate((len(catalog) for catalog, _ in reads), initial=0)
+        numbers = [own + first for (_, own), first in zip(reads, firsts, strict=False)]
+        return _native.join_catalogs([catalog for catalog, _ in reads]), np.concatenate(numbers)
+
+    def _reads(self, indices: Indices) -> Reads:
+        catalog, numbers = self._joined
+        return catalog, numbers[indices]
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        if self._merged is not None:
+            return {name: column[indices] for name, column in self._merged.items()}
+        parts = by_part(self._starts, indices) or [(0, indices, indices)]
+        found = [self._sources[n]._fields(own, features.take(at)) for n, at, own in parts]
+        places = [at for _, at, _ in parts]
+        return {name: self._join(name, [f[name] for f in found], places) for name in self._types}
+
+
+def _form(column: Column) -> str:
+    return f"numbers of shape {column.shape[1:]}" if isinstance(column, np.ndarray) else "a list"

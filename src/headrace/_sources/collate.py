@@ -1,7 +1,7 @@
 """Gathers the fields of samples that Python made into a batch's columns."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ class Collator:
     def __init__(self) -> None:
         self._dtypes: dict[str, np.dtype[Any] | None] = {}  # None for a field that comes as a list
 
-    def collate(self, samples: Sequence[Sample]) -> dict[str, Column]:
+    def collate(self, samples: Sequence[Sample], lists: Collection[str] = ()) -> dict[str, Column]:
+        """The arrays in the fields that `lists` names may vary in length."""
         names = self._dtypes.keys() or samples[0].keys()
         for slot, sample in enumerate(samples):
             if sample.keys() != names:
@@ -31,7 +32,10 @@ class Collator:
         if reserved := names & {"_index", "_valid"}:
             raise MisfitError(0, f"the field name {reserved.pop()!r} is reserved")
         fields = {name: [sample[name] for sample in samples] for name in names}
-        dtypes = self._dtypes or {name: _dtype_of(values) for name, values in fields.items()}
+        dtypes = self._dtypes or {
+            name: None if name in lists and isinstance(values[0], np.ndarray) else _dtype_of(values)
+            for name, values in fields.items()
+        }
         columns = {name: _stack(name, fields[name], dtype) for name, dtype in dtypes.items()}
         self._dtypes = dtypes
         return columns

@@ -1,0 +1,142 @@
+// TFRecord files, and the features that are read from them.
+#include "formats/records.h"
+
+#include "bindings/bindings.h"
+#include "core/errors.h"
+#include "formats/crc32c.h"
+#include "formats/record_catalog.h"
+
+namespace headrace::bindings {
+namespace {
+
+Bytes to_bytes(const InputArray& array) { return std::get<Bytes>(to_input(array, 1)); }
+
+// Text that is not UTF-8 keeps its bytes, as Python does for file names.
+nb::object to_text(std::string_view text) {
+  PyObject* object =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+// Calls `add` for the values of one field in all rows, and returns how many each row has.
+template <class Value, class Add>
+nb::object gather(const FeatureRows& self, size_t field, Add add) {
+  std::vector<int64_t> counts(self.rows.size());
+  for (size_t row = 0; row < counts.size(); ++row) {
+    if (const auto* values = std::get_if<std::vector<Value>>(&self.rows[row].at(field))) {
+      for (const Value& value : *values) add(value);
+      counts[row] = static_cast<int64_t>(values->size());
+    }
+  }
+  return to_array(counts);
+}
+
+template <class Number>
+nb::tuple numbers(const FeatureRows& self, size_t field) {
+  std::vector<Number> values;
+  values.reserve(self.rows.size());
+  const auto counts = gather<Number>(self, field, [&](Number value) { values.push_back(value); });
+  return nb::make_tuple(to_array(values), counts);
+}
+
+nb::tuple strings(const FeatureRows& self, size_t field, bool as_text) {
+  nb::list values;
+  const auto counts = gather<std::string>(self, field, [&](const std::string& value) {
+    values.append(as_text ? to_text(value) : nb::object(nb::bytes(value.data(), value.size())));
+  });
+  return nb::make_tuple(values, counts);
+}
+
+FeatureRows take(const FeatureRows& self, const Indices& rows) {
+  FeatureRows taken;
+  taken.rows.reserve(rows.size());
+  for (const int64_t row : to_span(rows)) taken.rows.push_back(self.rows.at(row));
+  return taken;
+}
+
+// Each key's kind, number of values, and first value if that is bytes.
+nb::dict describe_record(const InputArray& record) {
+  check_payload_crc(to_bytes(record));
+  const Example example(record_payload(to_bytes(record)));
+  nb::dict described;
+  example.for_each_entry([&](const Example::Entry& entry) {
+    const auto [kind, count, first] = example.summary(entry.bytes);
+    described[to_text(entry.key)] =
+        nb::make_tuple(kind, count, nb::bytes(first.data(), first.size()));
+  });
+  return described;
+}
+
+// Stops at the first record that fails, and returns the cause with the rows before it.
+std::pair<FeatureRows, std::string> read_feature(int descriptor, const Indices& starts,
+                                                 const Indices& ends, const WantedFeature& wanted,
+                                                 bool checks_crc) {
+  const WithoutGil without_gil;
+  FeatureRows read;
+  try {
+    for (size_t n = 0; n < std::min(starts.size(), ends.size()); ++n) {
+      const Range range{static_cast<uint64_t>(starts(n)),
+                        static_cast<uint64_t>(ends(n) - starts(n))};
+      read.rows.push_back({read_one_feature(descriptor, range, wanted, checks_crc)});
+    }
+  } catch (const SampleFailure& failure) {
+    return {std::move(read), failure.what()};
+  }
+  return {std::move(read), ""};
+}
+
+CatalogHandle record_catalog(const std::vector<std::pair<nb::bytes, bool>>& files,
+                             const std::vector<Indices>& ends, const nb::bytes& image,
+                             std::vector<WantedFeature> fields) {
+  auto catalog = std::make_shared<RecordCatalog>(RecordSchema{to_string(image), std::move(fields)});
+  for (size_t n = 0; n < files.size(); ++n) {
+    catalog->add({to_string(files[n].first), files[n].second}, to_span(ends.at(n)));
+  }
+  return {catalog};
+}
+
+nb::object scan(int descriptor, uint64_t size) {
+  std::vector<int64_t> ends;
+  {
+    const WithoutGil without_gil;
+    ends = scan_records(descriptor, size);
+  }
+  return to_array(ends);
+}
+
+uint32_t crc_of(const InputArray& array) {
+  const Bytes bytes = to_bytes(array);
+  const WithoutGil without_gil;
+  return masked_crc(bytes);
+}
+
+}  // namespace
+
+void bind_records(nb::module_& module) {
+  nb::enum_<FeatureKind>(module, "FeatureKind")
+      .value("none", FeatureKind::none)
+      .value("bytes", FeatureKind::bytes)
+      .value("floats", FeatureKind::floats)
+      .value("ints", FeatureKind::ints);
+  nb::class_<WantedFeature>(module, "WantedFeature")
+      .def("__init__", [](WantedFeature* self, const nb::bytes& key, FeatureKind kind, size_t count,
+                          bool optional, const std::string& dtype, double lowest, double highest) {
+        new (self) WantedFeature{to_string(key), kind, count, optional, dtype, lowest, highest};
+      });
+  nb::class_<FeatureRows>(module, "Features")
+      .def(nb::init<>())
+      .def("__len__", [](const FeatureRows& self) { return self.rows.size(); })
+      .def("ints", numbers<int64_t>)
+      .def("floats", numbers<float>)
+      .def("strings", strings)
+      .def("take", take);
+  module.def("starts_record", [](const InputArray& head) { return starts_record(to_bytes(head)); });
+  module.def("scan_records", scan);
+  module.def("describe_record", describe_record);
+  module.def("read_feature", read_feature);
+  module.def("record_catalog", record_catalog);
+  module.def("masked_crc", crc_of);
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,51 @@
+// Keeps many tasks' reads under way from one thread.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/task.h"
+#include "io/ring.h"
+
+namespace headrace {
+
+class RingReader {
+ public:
+  struct Finished {
+    Task task;
+    Clock::duration waited;  // for storage
+  };
+
+  RingReader(std::unique_ptr<Ring> ring, size_t depth, Storage& storage);
+  RingReader(const RingReader&) = delete;
+  RingReader& operator=(const RingReader&) = delete;
+  // Waits for the calls under way, since the kernel writes to their memory.
+  ~RingReader();
+
+  size_t room() const { return free_.size(); }
+  bool idle() const { return free_.size() == flights_.size(); }
+  // Starts the tasks, which must fit the room, and returns those that have finished. It returns
+  // within a moment even if none has, so that more can be started.
+  std::vector<Finished> run(std::vector<Task> tasks);
+
+ private:
+  struct Flight {
+    Task task;
+    Reading reading;
+    Clock::time_point started;
+    bool waited = false;
+  };
+
+  void go_on(size_t tag, std::optional<int32_t> result);
+  bool take_completions();
+
+  std::unique_ptr<Ring> ring_;
+  Storage& storage_;
+  std::vector<std::unique_ptr<Flight>> flights_;  // by tag
+  std::vector<size_t> free_;
+  size_t calls_ = 0;  // that are queued or under way
+  std::vector<Finished> finished_;
+};
+
+}  // namespace headrace

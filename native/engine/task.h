@@ -1,0 +1,40 @@
+// One sample on its way.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/stopwatch.h"
+#include "engine/batch.h"
+#include "formats/catalog.h"
+#include "io/reading.h"
+
+namespace headrace {
+
+struct Task {
+  std::shared_ptr<Batch> batch;
+  size_t slot = 0;
+  uint64_t position = 0;
+  std::shared_ptr<const Catalog> catalog;  // null if Python fetches the sample
+  size_t number = 0;
+
+  Content content;
+  Input image;           // within the content, once that is unpacked
+  std::string failure;   // of reading or unpacking
+  bool cached = false;   // it is read from our own copy, which Python can make again
+  std::string declined;  // why our decoder left it to Pillow
+
+  Reading start_reading(Storage& storage) {
+    Place place = catalog->place(number);
+    cached = place.cached;
+    return {std::move(place), storage};
+  }
+};
+
+// More than a read from the page cache takes.
+inline Clock::duration cached_read_time(size_t bytes) {
+  return std::chrono::microseconds(20) + std::chrono::nanoseconds(bytes / 2);
+}
+
+}  // namespace headrace

@@ -1,0 +1,80 @@
+// A source as the engine sees it: where each sample lies, and what its bytes hold.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/image.h"
+#include "io/file_list.h"
+#include "io/place.h"
+
+namespace headrace {
+
+// The values of one field that lies beside its image. It has none if it is missing.
+using Values = std::variant<std::monostate, std::vector<std::string>, std::vector<float>,
+                            std::vector<int64_t>>;
+using Features = std::vector<Values>;
+
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+  virtual size_t size() const = 0;
+  virtual Place place(size_t number) const = 0;
+  // Checks the bytes at that place, and returns the image within them. Throws SampleFailure.
+  virtual Input unpack(size_t number, Bytes bytes, Features& features) const = 0;
+};
+
+// A file that holds many samples.
+struct Container {
+  std::string path;
+  bool cached = false;  // as in Place
+};
+
+// One image to a file.
+class FileCatalog final : public Catalog {
+ public:
+  explicit FileCatalog(FileList files) : files_(std::move(files)) {}
+
+  size_t size() const override { return files_.size(); }
+  Place place(size_t number) const override { return {files_.path(number), std::nullopt}; }
+  Input unpack(size_t, Bytes bytes, Features&) const override { return bytes; }
+  const FileList& files() const { return files_; }
+
+ private:
+  FileList files_;
+};
+
+// Numbers items that come in consecutive groups, any of which may be empty.
+class Groups {
+ public:
+  struct Member {
+    size_t group;
+    size_t within;
+  };
+
+  void add(size_t count) { starts_.push_back(total() + count); }
+  size_t total() const { return starts_.back(); }
+  Member find(size_t number) const;
+
+ private:
+  std::vector<size_t> starts_ = {0};
+};
+
+// The samples of each part in turn.
+class JoinedCatalog final : public Catalog {
+ public:
+  explicit JoinedCatalog(std::vector<std::shared_ptr<const Catalog>> parts);
+
+  size_t size() const override { return groups_.total(); }
+  Place place(size_t number) const override;
+  Input unpack(size_t number, Bytes bytes, Features& features) const override;
+
+ private:
+  std::vector<std::shared_ptr<const Catalog>> parts_;
+  Groups groups_;
+};
+
+}  // namespace headrace

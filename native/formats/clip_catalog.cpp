@@ -1,0 +1,41 @@
+#include "formats/clip_catalog.h"
+
+#include <utility>
+
+#include "core/errors.h"
+#include "core/unaligned.h"
+#include "formats/crc32c.h"
+
+namespace headrace {
+
+ClipCatalog::ClipCatalog(std::vector<Container> files, std::vector<Video> videos, int length,
+                         uint64_t hop)
+    : files_(std::move(files)), videos_(std::move(videos)), length_(length), hop_(hop) {
+  for (const Video& video : videos_) groups_.add(video.clips);
+}
+
+Place ClipCatalog::place(size_t number) const {
+  const auto [which, clip] = groups_.find(number);
+  const Video& video = videos_[which];
+  const size_t stride = frame_stride(video);
+  const Container& file = files_[video.file];
+  return {file.path, Range{video.offset + clip * hop_ * stride, length_ * stride}, true,
+          file.cached};
+}
+
+Input ClipCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {
+  const Video& video = videos_[groups_.find(number).group];
+  const Shape shape = shape_of(video);
+  const size_t stride = frame_stride(video);
+  for (int n = 0; files_[video.file].cached && n < length_; ++n) {
+    const Bytes frame = bytes.subspan(n * stride, shape.frame_values());
+    if (masked_crc(frame) != read_as<uint32_t>(frame.data() + frame.size())) {
+      throw SampleFailure("its unpacked copy in the cache is damaged");
+    }
+  }
+  const ptrdiff_t pixel = video.channels;
+  return Decoded{
+      {bytes.data(), shape, static_cast<ptrdiff_t>(stride), pixel * video.size.width, pixel, 1}};
+}
+
+}  // namespace headrace

@@ -1,0 +1,105 @@
+#include "formats/crc32c.h"
+
+#include <array>
+
+#include "core/unaligned.h"
+
+#ifdef __x86_64__
+#include <nmmintrin.h>
+#define HEADRACE_WITH_CRC [[gnu::target("sse4.2")]]
+#else
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#define HEADRACE_WITH_CRC
+#endif
+
+namespace headrace {
+namespace {
+
+constexpr uint32_t kPolynomial = 0x82F63B78;
+
+// What a 32-bit state becomes after a fixed number of zero bytes. That is linear in the state, so
+// its four bytes can be looked up apart.
+class Advance {
+ public:
+  explicit Advance(size_t zero_bytes) {
+    for (size_t bit = 0; bit < 32; ++bit) {
+      uint32_t state = 1U << bit;
+      for (size_t n = 0; n < 8 * zero_bytes; ++n) state = state >> 1 ^ (state & 1) * kPolynomial;
+      for (size_t byte = 0; byte < 256; ++byte) {
+        tables_[bit / 8][byte] ^= (byte >> bit % 8 & 1) * state;
+      }
+    }
+  }
+
+  uint32_t operator()(uint32_t state) const {
+    return tables_[0][state & 255] ^ tables_[1][state >> 8 & 255] ^ tables_[2][state >> 16 & 255] ^
+           tables_[3][state >> 24];
+  }
+
+ private:
+  std::array<std::array<uint32_t, 256>, 4> tables_{};
+};
+
+constexpr size_t kStrand = 512;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): they only count
+const Advance kByOne(1);
+const Advance kByFour(4);
+const Advance kByEight(8);
+const Advance kByStrand(kStrand);
+// NOLINTEND(bugprone-throwing-static-initialization)
+
+uint32_t continue_by_table(uint32_t state, Bytes bytes) {
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
+    state =
+        kByEight(state ^ read_as<uint32_t>(bytes.data())) ^ kByFour(read_as<uint32_t>(&bytes[4]));
+  }
+  for (const uint8_t byte : bytes) state = kByOne(state ^ byte);
+  return state;
+}
+
+HEADRACE_WITH_CRC inline uint64_t step(uint64_t state, const uint8_t* eight_bytes) {
+#ifdef __x86_64__
+  return _mm_crc32_u64(state, read_as<uint64_t>(eight_bytes));
+#else
+  asm(".arch_extension crc\n crc32cx %w0, %w0, %x1"
+      : "+r"(state)
+      : "r"(read_as<uint64_t>(eight_bytes)));
+  return state;
+#endif
+}
+
+// The instruction takes three cycles and one can start in each, so three strands run side by side.
+HEADRACE_WITH_CRC uint32_t continue_in_hardware(uint64_t state, Bytes bytes) {
+  for (; bytes.size() >= 3 * kStrand; bytes = bytes.subspan(3 * kStrand)) {
+    uint64_t second = 0;
+    uint64_t third = 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < kStrand; at += 8) {
+      state = step(state, &bytes[at]);
+      second = step(second, &bytes[kStrand + at]);
+      third = step(third, &bytes[2 * kStrand + at]);
+    }
+    state = kByStrand(kByStrand(state) ^ second) ^ third;
+  }
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) state = step(state, bytes.data());
+  return continue_by_table(state, bytes);
+}
+
+bool has_instruction() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("sse4.2");
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
+#endif
+}
+
+}  // namespace
+
+uint32_t crc32c_by_table(Bytes bytes) { return ~continue_by_table(~0U, bytes); }
+
+uint32_t crc32c(Bytes bytes) {
+  return has_instruction() ? ~continue_in_hardware(~0U, bytes) : crc32c_by_table(bytes);
+}
+
+}  // namespace headrace

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "core/image.h"
+
+namespace headrace {
+
+// With the processor's own instruction, if it has one.
+uint32_t crc32c(Bytes bytes);
+uint32_t crc32c_by_table(Bytes bytes);
+
+// As TFRecord stores it. Unlike a plain CRC, that of no bytes is not zero.
+inline uint32_t masked_crc(Bytes bytes) { return std::rotr(crc32c(bytes), 15) + 0xA282EAD8; }
+
+}  // namespace headrace

@@ -1,0 +1,34 @@
+#include "io/file.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "core/errors.h"
+
+namespace headrace {
+
+void fail_to_read(int error_number) {
+  throw SampleFailure("can't read the file: " + std::generic_category().message(error_number));
+}
+
+uint64_t file_size(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) fail_to_read(errno);
+  return status.st_size;
+}
+
+size_t read_at(int descriptor, std::span<uint8_t> bytes, uint64_t offset) {
+  size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t count =
+        pread(descriptor, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count > 0) done += count;
+    if (count < 0 && errno != EINTR) fail_to_read(errno);
+  }
+  return done;
+}
+
+}  // namespace headrace

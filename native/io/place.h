@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/image.h"
+
+namespace headrace {
+
+struct Range {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// Where one sample's bytes lie.
+struct Place {
+  std::string path;
+  std::optional<Range> range;  // none for the whole file
+  bool raw = false;            // pixels, which are used as they are and so worth mapping
+  bool cached = false;         // the file is our own copy, and may go or be replaced at any time
+};
+
+// Bytes that were read or mapped, and what keeps them alive.
+struct Content {
+  Bytes bytes;
+  std::shared_ptr<const void> owner;
+};
+
+}  // namespace headrace

@@ -1,0 +1,124 @@
+#include "io/reading.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <string_view>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kLargestFile = uint64_t{4} << 30;
+constexpr uint64_t kMapFrom = uint64_t{512} << 10;  // below this, a copy is cheaper
+
+// A file in the cache ends with the end of its own name, unless it is cut off or another's.
+void check_trailer(const File& file, std::string_view path) {
+  std::array<uint8_t, 32> trailer{};
+  const uint64_t size = std::max<uint64_t>(file_size(file.descriptor()), trailer.size());
+  read_at(file.descriptor(), trailer, size - trailer.size());
+  if (!path.ends_with({reinterpret_cast<const char*>(trailer.data()), trailer.size()})) {
+    throw SampleFailure("its unpacked copy in the cache is damaged");
+  }
+}
+
+int64_t make(const Call& call) {
+  int64_t result = 0;
+  switch (call.kind) {
+    case Call::Kind::open:
+      result = open(static_cast<const char*>(call.address), O_RDONLY | O_CLOEXEC);
+      break;
+    case Call::Kind::read:
+      result = pread(call.descriptor, call.address, call.size, static_cast<off_t>(call.offset));
+      break;
+    case Call::Kind::populate:
+      result = madvise(call.address, call.size, kPopulateRead);
+      break;
+  }
+  return result < 0 ? -errno : result;
+}
+
+}  // namespace
+
+Reading::Reading(Place place, Storage& storage, std::shared_ptr<const File> file)
+    : place_(std::move(place)), storage_(&storage), file_(std::move(file)) {
+  if (!file_ && keeps_file_open()) file_ = storage.open_files.find(place_.path);
+}
+
+std::optional<Call> Reading::next_call() {
+  if (!file_) return Call{Call::Kind::open, AT_FDCWD, place_.path.data(), 0, 0};
+  if (step_ == Call::Kind::open) prepare();
+  if (done_ == range_.size) return std::nullopt;
+  const size_t left = range_.size - done_;
+  const size_t size =
+      std::min(left, step_ == Call::Kind::read ? storage_->largest_read : kLargestCall);
+  return Call{step_, file_->descriptor(), memory_ + done_, size, range_.offset + done_};
+}
+
+void Reading::advance(int64_t result) {
+  if (result == -EINTR) return;
+  // Before Linux 5.14 pages can't be asked for ahead, and come when they are touched.
+  if (step_ == Call::Kind::populate && (result == 0 || result == -EINVAL)) {
+    done_ = std::min<uint64_t>(done_ + kLargestCall, range_.size);
+    return;
+  }
+  if (result < 0) fail_to_read(result == -EFAULT ? EIO : static_cast<int>(-result));
+  if (step_ == Call::Kind::open) {
+    file_ = std::make_shared<const File>(result);
+    if (keeps_file_open()) storage_->open_files.offer(place_.path, file_);
+    return;
+  }
+  if (result == 0) fail_as_short();
+  done_ += result;
+}
+
+void Reading::abandon(int64_t result) const {
+  if (step_ == Call::Kind::open && result >= 0) close(static_cast<int>(result));
+}
+
+void Reading::finish() {
+  while (const std::optional<Call> call = next_call()) advance(make(*call));
+}
+
+void Reading::prepare() {
+  if (place_.cached) check_trailer(*file_, place_.path);
+  range_ = place_.range ? *place_.range : Range{0, file_size(file_->descriptor())};
+  if (range_.size == 0) throw SampleFailure("the file is empty");
+  if (!place_.range && range_.size > kLargestFile) {
+    throw SampleFailure("the file has " + std::to_string(range_.size) +
+                        " bytes, over the limit of 4 GiB");
+  }
+  if (place_.raw && storage_->may_map && range_.size >= kMapFrom && map()) return;
+  std::shared_ptr<Memory> memory = storage_->allocate(range_.size);
+  memory_ = memory->data();
+  content_ = {{memory_, range_.size}, std::move(memory)};
+  step_ = Call::Kind::read;
+}
+
+// Only this sample is mapped, so that page tables don't grow with the data set.
+bool Reading::map() {
+  if (file_size(file_->descriptor()) < range_.offset + range_.size) fail_as_short();
+  const uint64_t lead = range_.offset % getpagesize();
+  const Range pages{range_.offset - lead, range_.size + lead};
+  void* start = mmap(nullptr, pages.size, PROT_READ, MAP_PRIVATE, file_->descriptor(),
+                     static_cast<off_t>(pages.offset));
+  if (start == MAP_FAILED) return false;
+  memory_ = static_cast<uint8_t*>(start);
+  content_ = {{memory_ + lead, range_.size},
+              std::shared_ptr<void>(start, [pages](void* held) { munmap(held, pages.size); })};
+  range_ = pages;
+  step_ = Call::Kind::populate;
+  return true;
+}
+
+void Reading::fail_as_short() const {
+  throw SampleFailure("the file has shrunk: it now ends before byte " +
+                      std::to_string(range_.offset + range_.size));
+}
+
+}  // namespace headrace

@@ -1,0 +1,73 @@
+// Reading one sample, apart from how its system calls are made: in turn, or through io_uring.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "core/memory.h"
+#include "io/open_files.h"
+#include "io/place.h"
+
+namespace headrace {
+
+constexpr size_t kLargestCall = size_t{1} << 30;
+
+// What the reads of one loader share.
+struct Storage {
+  OpenFiles open_files;
+  std::function<std::shared_ptr<Memory>(size_t)> allocate = [](size_t size) {
+    return std::make_shared<Memory>(size);
+  };
+  // Mapped bytes save a copy, but must not reach the user: they vanish if the file shrinks.
+  bool may_map = false;
+  size_t largest_read = kLargestCall;  // lower, it makes every read a short one
+};
+
+// A system call that may wait for storage.
+struct Call {
+  enum class Kind : uint8_t { open, read, populate };
+
+  Kind kind;
+  int descriptor;
+  void* address;  // of the path, or of the bytes
+  size_t size;
+  uint64_t offset;
+};
+
+constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers lack
+
+// next_call(), advance() and finish() throw SampleFailure.
+class Reading {
+ public:
+  // `file`, if given, is read instead of the place's path.
+  Reading(Place place, Storage& storage, std::shared_ptr<const File> file = nullptr);
+
+  // The call to make next, or nothing when all is read.
+  std::optional<Call> next_call();
+  // Takes that call's result, or its negated error number.
+  void advance(int64_t result);
+  // Takes a result that is no longer wanted, which may be a descriptor to close.
+  void abandon(int64_t result) const;
+  // Makes all the calls on this thread.
+  void finish();
+  Content take() { return std::move(content_); }
+
+ private:
+  bool keeps_file_open() const { return place_.range && !place_.cached; }
+  void prepare();
+  bool map();
+  [[noreturn]] void fail_as_short() const;
+
+  Place place_;
+  Storage* storage_;
+  std::shared_ptr<const File> file_;
+  Call::Kind step_ = Call::Kind::open;
+  Range range_;  // that `memory_` stands for
+  uint8_t* memory_ = nullptr;
+  uint64_t done_ = 0;
+  Content content_;
+};
+
+}  // namespace headrace

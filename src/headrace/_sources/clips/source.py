@@ -1,0 +1,146 @@
+import os
+from functools import cached_property, partial
+
+import numpy as np
+
+from ... import _cache, _native
+from ... import _checks as checks
+from ..._errors import SourceError
+from ..base import Column, Indices
+from ..field import Field, Fields, all_fields, checked_fields, quoted
+from ..paths import Paths, described, find_files, for_each
+from ..stored import Rows, StoredSource, label_classes, warn_if_over_limit
+
+_ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
+_OWN_FIELDS = ("video_index", "start_frame")
+
+
+class ArrowClips(StoredSource):
+    """Every whole clip of the videos in Arrow IPC files, as raw (T, H, W, C) frames.
+
+    Each row is a video: its frames as bytes, and their "shape". Samples also have "video_index"
+    and "start_frame".
+
+    Args:
+        paths: a file, a folder, a pattern, or a list of these.
+        length: the frames in a clip.
+        hop: the frames from one clip's start to the next; by default `length`.
+        image: the column of frames; by default "frames", or the only binary one.
+        fields: names of other columns, or `{name: Field(...)}`; by default all.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        *,
+        length: int = 4,
+        hop: int | None = None,
+        image: str | None = None,
+        fields: Fields = None,
+    ) -> None:
+        from .ipc import VideoFile  # PyArrow is slow to import
+
+        self._length = checks.integer("length", length, 1, 2**31 - 1)
+        self._hop = self._length if hop is None else checks.integer("hop", hop, 1, 2**31 - 1)
+        if not isinstance(image, str | None):
+            raise TypeError(f"image must be a column's name, not {image!r}")
+        wanted = checked_fields(fields)
+        for name, field in (wanted or {}).items():
+            if name in _OWN_FIELDS or not isinstance(field.key, str):
+                raise ValueError(f"fields takes columns by name, and not as {quoted(_OWN_FIELDS)}")
+        keys = None if wanted is None else {field.key for field in wanted.values()}
+        files = find_files(paths, "Arrow", lambda name: name.endswith(_ENDINGS))
+        self._place = described(files)
+        self._files = for_each(lambda path: VideoFile(path, image, keys), files)
+
+        self._batches = [(file, batch) for file in self._files for batch in file.batches]
+        shapes = np.concatenate([np.zeros((0, 4), int), *(b.shapes for _, b in self._batches)])
+        self._clips = np.maximum((shapes[:, 0] - self._length) // self._hop + 1, 0)
+        self._first_clips = np.cumsum(np.append(0, self._clips))
+        self._first_videos = np.cumsum([0, *(len(batch.shapes) for _, batch in self._batches)])
+        if not len(self):
+            longest = f"the longest has {shapes[:, 0].max()}" if len(shapes) else "there are none"
+            raise SourceError(f"{self._place}: no video has {length} frames for a clip; {longest}")
+        self._columns, self._classes = self._convert(wanted)
+        packed = [batch for _, batch in self._batches if batch.offsets is None]
+        warn_if_over_limit(self._place, sum(int(b.unpacked_bounds()[-1]) for b in packed))
+
+    def _convert(self, wanted: dict[str, Field] | None) -> tuple[dict[str, Rows], list[str]]:
+        from ..arrow_columns import Conversion, joined_column
+
+        files = self._files
+        if wanted is None:
+            keys = dict.fromkeys(key for file in files for key in file.columns)
+            wanted = all_fields(keys, self._place, taken=_OWN_FIELDS)
+        columns, classes = {}, {}
+        for name, field in wanted.items():
+            key = str(field.key)
+            column = joined_column(key, [(f.path, f.column(key, field.default)) for f in files])
+            columns[name], classes[name] = Conversion(name, field, self._video_name).convert(column)
+        return columns, label_classes(classes)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._classes
+
+    def __len__(self) -> int:
+        return int(self._first_clips[-1])
+
+    def __repr__(self) -> str:
+        return f"<ArrowClips {self._place}: {len(self)} clips of {len(self._clips)} videos>"
+
+    def _rows(self, indices: Indices) -> Indices:
+        return np.searchsorted(self._first_clips, indices, "right") - 1
+
+    def _own_fields(self, indices: Indices) -> dict[str, Column]:
+        videos = self._rows(indices)
+        starts = (indices - self._first_clips[videos]) * self._hop
+        return dict(zip(_OWN_FIELDS, (videos, starts), strict=True))
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        return super()._fields(indices, features) | self._own_fields(indices)
+
+    def _column(self, name: str, indices: Indices) -> Column:
+        own = self._own_fields(indices)
+        return own[name] if name in own else super()._column(name, indices)
+
+    def _batch_of(self, video: int) -> int:
+        return int(np.searchsorted(self._first_videos, video, "right")) - 1
+
+    def _video_name(self, video: int) -> str:
+        number = self._batch_of(video)
+        file, batch = self._batches[number]
+        return f"{file.path}, row {batch.first_row + video - self._first_videos[number]}"
+
+    def _name(self, index: int) -> str:
+        (video,), (start,) = self._own_fields(np.array([index])).values()
+        return f"{self._video_name(video)}, frames {start} to {start + self._length - 1}"
+
+    @cached_property
+    def _copies(self) -> list[_cache.Copy | None]:
+        cache = _cache.folder() if any(b.offsets is None for _, b in self._batches) else None
+        return [
+            _cache.Copy(cache, file.path, batch.number, partial(file.unpack, batch))
+            if cache and batch.offsets is None
+            else None
+            for file, batch in self._batches
+        ]
+
+    def _copy(self, index: int) -> _cache.Copy | None:
+        return self._copies[self._batch_of(int(self._rows(np.array([index]))[0]))]
+
+    def _make_catalog(self) -> _native.Catalog:
+        containers, table = [], np.empty((len(self._clips), 6), np.int64)
+        for number, ((file, batch), copy) in enumerate(
+            zip(self._batches, self._copies, strict=True)
+        ):
+            containers.append((os.fsencode((copy or file).path), copy is not None))
+            videos = slice(self._first_videos[number], self._first_videos[number + 1])
+            offsets = batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets
+            table[videos, 0], table[videos, 1], table[videos, 2] = (
+                number,
+                offsets,
+                self._clips[videos],
+            )
+            table[videos, 3:] = batch.shapes[:, 1:]
+        return _native.clip_catalog(containers, table, self._length, self._hop)

@@ -1,0 +1,105 @@
+"""Turns a manifest's names and ids into files."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ... import _native
+from ..._errors import SourceError
+from ..arrow_columns import first_true
+from ..folder import EXTENSIONS
+
+_EXTENSION = rf"(?i)\.(?:{'|'.join(extension[1:] for extension in EXTENSIONS)})$"
+
+
+def has_extension(name: str) -> bool:
+    return name.lower().endswith(EXTENSIONS)
+
+
+def _without_zeros(ids: pa.Array) -> pa.Array:
+    """Spreadsheets turn 000123 into 123."""
+    return pc.replace_substring_regex(ids, r"(^|/)0+(\d+)$", r"\1\2")
+
+
+class ImageRoot:
+    def __init__(self, path: Path) -> None:
+        self._prefix = os.fsencode(os.path.join(path, ""))
+        self._listings: dict[bytes, pa.Array] = {}
+
+    def existing(self, cells: set[str]) -> set[str]:
+        """Those that stand for a file."""
+        names = list(cells)
+        found = self._look_up(pa.array(names, pa.large_string()).cast(pa.large_binary()), None)
+        return {name for name, file in zip(names, found.to_pylist(), strict=True) if file}
+
+    def files(self, cells: pa.ChunkedArray, place: Callable[[int], str]) -> _native.Files:
+        """Looks at the disk only for names without an image's extension."""
+        if (row := first_true(pc.equal(pc.binary_length(cells), 0))) >= 0:
+            raise SourceError(f"{place(row)}: the image's name is empty")
+        first: str = cells[0].as_py()
+        usual = first[first.rfind(".") :] if has_extension(first) else EXTENSIONS[0]
+        unusual = pc.invert(pc.ends_with(cells, usual))
+        if any(b"\\" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk)):
+            cells = self._with_slashes(cells)
+        if pc.any(unusual).as_py():
+            rows = np.flatnonzero(unusual.to_numpy())
+            cells = cells.cast(pa.large_binary()).combine_chunks()
+            rows = rows[~pc.match_substring_regex(cells.take(rows), _EXTENSION).to_numpy(False)]
+            ids, is_id = cells.take(rows), np.zeros(len(cells), bool)
+            is_id[rows] = True
+            found = pc.coalesce(self._look_up(ids, lambda n: place(int(rows[n]))), ids)
+            cells = pa.chunked_array([pc.replace_with_mask(cells, is_id, found)])
+        return _native.named_files(
+            self._prefix, list(map(_text_and_bounds, filter(len, cells.chunks)))
+        )
+
+    def _with_slashes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Backslashes are Windows' separators, unless a file really has them in its name."""
+        example = cells[first_true(pc.match_substring(cells, "\\"))].as_py().encode()
+        literal = os.path.exists(os.path.join(self._prefix, example))
+        return cells if literal else pc.replace_substring(cells, "\\", "/")
+
+    def _listing(self, folder: bytes) -> pa.Array:
+        if folder not in self._listings:
+            names: list[bytes] = []
+            with (
+                contextlib.suppress(OSError),
+                os.scandir(os.path.join(self._prefix, folder)) as entries,
+            ):
+                names = [folder + entry.name for entry in entries if not entry.is_dir()]
+            self._listings[folder] = pa.array(names, pa.large_binary())
+        return self._listings[folder]
+
+    def _look_up(self, ids: pa.Array, place: Callable[[int], str] | None) -> pa.Array:
+        """Each id's file, or null. With `place`, an id that fits two files is an error."""
+        ids = pc.replace_substring(ids, "\\", "/") if place is None else ids
+        folders = pc.replace_substring_regex(ids, "[^/]+$", "").unique().to_pylist()
+        files = pa.concat_arrays([ids[:0], *map(self._listing, folders)])
+        found = files.take(pc.index_in(ids, files))
+        images = files.filter(pc.match_substring_regex(files, _EXTENSION))
+        stems = pc.replace_substring_regex(images, _EXTENSION, "")
+        for loosely in (False, True):
+            if not found.null_count:
+                break
+            wanted, keys = map(_without_zeros, (ids, stems)) if loosely else (ids, stems)
+            first = images.take(pc.index_in(wanted, keys))
+            last = images[::-1].take(pc.index_in(wanted, keys[::-1]))
+            twice = first_true(pc.and_(found.is_null(), pc.not_equal(first, last)))
+            if place and twice >= 0:
+                names = " and ".join(
+                    sorted(repr(os.fsdecode(f[twice].as_py())) for f in (first, last))
+                )
+                raise SourceError(f"{place(twice)}: the id fits both {names}: write the whole name")
+            found = pc.coalesce(found, first)
+        return found
+
+
+def _text_and_bounds(chunk: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    _, offsets, text = chunk.buffers()
+    bounds = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+    return np.frombuffer(text, np.uint8), bounds[chunk.offset :][: len(chunk) + 1].astype(np.int64)

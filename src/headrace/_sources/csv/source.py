@@ -1,0 +1,78 @@
+import codecs
+import os
+from typing import Literal
+
+from ... import _checks as checks
+from ... import _native
+from ..._errors import SourceError
+from ..field import Fields, checked_fields
+from ..stored import StoredSource, label_classes
+
+
+class CSV(StoredSource):
+    """The images that a manifest names, with its other columns as fields. List files work too.
+
+    Args:
+        root: the folder that the names start from; by default the manifest's own.
+        image: the column of file names or ids, by name or by number from 0; by default it is found.
+        fields: names of other columns, or `{name: Field(...)}`; by default all.
+        separator, decimal, header: found from the file, unless it is ambiguous. A separator of " "
+            means a list file.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        root: str | os.PathLike[str] | None = None,
+        image: str | int | None = None,
+        fields: Fields = None,
+        encoding: str = "utf-8-sig",
+        separator: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+        header: bool | None = None,
+    ) -> None:
+        from .manifest import Manifest  # PyArrow is slow to import
+
+        self.path = checks.path("path", path)
+        self.root = self.path.parent if root is None else checks.path("root", root)
+        if not (image is None or type(image) in (str, int)):
+            raise TypeError(f"image must be a column's name or number, not {image!r}")
+        try:
+            codecs.lookup(encoding)
+        except LookupError:
+            raise ValueError(
+                f"encoding must be like 'utf-8' or 'cp1252', not {encoding!r}"
+            ) from None
+        if root is not None and not self.root.is_dir():
+            raise SourceError(f"root is not a folder: {self.root}")
+        manifest = Manifest(
+            self.path,
+            self.root,
+            image=image,
+            fields=checked_fields(fields),
+            encoding=encoding,
+            separator=separator and checks.choice("separator", separator, tuple(",;\t| :")),
+            decimal=decimal and checks.choice("decimal", decimal, (".", ",")),
+            header=None if header is None else checks.flag("header", header),
+        )
+        self._lines = manifest.lines
+        self._files = manifest.files()
+        self._columns, classes = manifest.columns()
+        self._classes = label_classes(classes)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._classes
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __repr__(self) -> str:
+        return f"<CSV {str(self.path)!r}: {len(self)} images>"
+
+    def _name(self, index: int) -> str:
+        return f"{self.path}, line {self._lines[index]}: {os.fsdecode(self._files.path(index))}"
+
+    def _make_catalog(self) -> _native.Catalog:
+        return self._files

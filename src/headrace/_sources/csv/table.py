@@ -1,0 +1,172 @@
+"""A manifest's cells as text, and the line that each row starts on."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..._errors import SourceError
+from ..arrow_columns import first_true
+from ..base import Indices
+from ..paths import unreadable
+from .layout import BLANKS, Layout
+
+_PADDING = " \t\xa0"
+_BLOCK_BYTES = 4 << 20  # which also limits a row
+_NO_SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[pa.ChunkedArray]
+    lines: range | Indices
+
+
+def read_text(path: Path, encoding: str) -> bytes:
+    """As UTF-8."""
+    try:
+        data = path.read_bytes().decode(encoding).removeprefix("\ufeff").encode()
+    except OSError as error:
+        raise unreadable(error) from None
+    except UnicodeError as error:
+        raise SourceError(f"{path} is not text in encoding={encoding!r}: {error}") from None
+    if b"\0" in data:
+        raise SourceError(f"{path} is not text in encoding={encoding!r}: it has NUL characters")
+    return data
+
+
+def read_table(data: bytes, layout: Layout, path: Path) -> Table:
+    if layout.start == len(data):
+        raise SourceError(f"{path} has a header, but no rows")
+    try:
+        if layout.separator == BLANKS:
+            table = _read_list(data, layout, path)
+        else:
+            table = _read_separated(data, layout, path)
+    except pa.ArrowInvalid as error:
+        raise SourceError(
+            f"{path}: a quote is never closed, or a row is over {_BLOCK_BYTES >> 20} MiB: {error}"
+        ) from None
+    if not len(table.lines):
+        raise SourceError(f"{path} has a header, but no rows")
+    return table
+
+
+def _parse(
+    body: pa.Buffer, width: int, options: pyarrow.csv.ParseOptions, *, in_order: bool = False
+) -> list[pa.ChunkedArray]:
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        pyarrow.csv.ReadOptions(
+            column_names=names, use_threads=not in_order, block_size=_BLOCK_BYTES
+        ),
+        options,
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
+    return list(table.columns)
+
+
+def _read_separated(data: bytes, layout: Layout, path: Path) -> Table:
+    body, separator = pa.py_buffer(data)[layout.start :], layout.separator
+    quotes = data.find(b'"', layout.start) >= 0
+    if quotes and f'{separator} "'.encode() in data:
+        # PyArrow sees a quote only right after the separator.
+        spaced = re.compile(rf'(?:(?<={re.escape(separator)}) +)?("[^"]*")'.encode())
+        body = pa.py_buffer(spaced.sub(rb"\1", data[layout.start :]))
+    options = pyarrow.csv.ParseOptions(
+        delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=False
+    )
+    left_out: list[pyarrow.csv.InvalidRow] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def leave_out(row: pyarrow.csv.InvalidRow) -> str:
+        if not ragged:
+            (ragged if row.text.strip(_PADDING + separator) else left_out).append(row)
+        return "skip"
+
+    try:
+        columns = _parse(body, layout.width, options)
+    except pa.ArrowInvalid:
+        # Only a reader on one thread knows the rows' numbers.
+        options.invalid_row_handler = leave_out
+        columns = _parse(body, layout.width, options, in_order=True)
+
+    lines: range | Indices = range(layout.first_line, layout.first_line + len(columns[0]) + 1)
+    if quotes or left_out or ragged:
+        spans = np.ones(len(columns[0]), np.int64)
+        for column in columns if quotes else ():
+            spans += _line_breaks(column)
+        # With each row that was left out, the rows after it start a line later.
+        before = np.array([row.number - 1 - n for n, row in enumerate(left_out)], np.int64)
+        lines = layout.first_line + np.cumsum(
+            np.append(0, spans) + np.bincount(before, minlength=len(lines))
+        )
+    for row in ragged:
+        raise _ragged(path, lines[row.number - 1 - len(left_out)], row.actual_columns, layout)
+    if quotes and _ends_in_open_quote(columns, data):
+        raise SourceError(f"{path}, line {lines[-2]}: a quote is never closed")
+    if any(
+        data.find(padding, layout.start) >= 0
+        for padding in {b" ", b"\t", b"\xa0"} - {separator.encode()}
+    ):
+        columns = [pc.utf8_trim(column, _PADDING) for column in columns]
+    return _without_empty_rows(columns, lines[:-1])
+
+
+def _line_breaks(column: pa.ChunkedArray) -> Indices | int:
+    texts = (chunk.buffers()[2] for chunk in column.chunks)
+    if not any(
+        text and np.frombuffer(text, np.uint8).min(initial=255) <= ord("\r") for text in texts
+    ):
+        return 0
+    return pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()  # type: ignore[no-any-return]
+
+
+def _ends_in_open_quote(columns: list[pa.ChunkedArray], data: bytes) -> bool:
+    """PyArrow would take all the remaining rows for one cell."""
+    last: str = columns[-1][-1].as_py() if len(columns[-1]) else ""
+    return (
+        bool(last)
+        and data.endswith(b'"' + last.replace('"', '""').encode())
+        and not data.endswith(b'"')
+    )
+
+
+def _read_list(data: bytes, layout: Layout, path: Path) -> Table:
+    options = pyarrow.csv.ParseOptions(
+        delimiter=_NO_SEPARATOR, quote_char=False, ignore_empty_lines=False
+    )
+    (rows,) = _parse(pa.py_buffer(data)[layout.start :], 1, options)
+    lines = range(layout.first_line, layout.first_line + len(rows))
+    table = _without_empty_rows([pc.ascii_trim_whitespace(rows)], lines)
+    parts = pc.ascii_split_whitespace(table.columns[0], max_splits=layout.width - 1, reverse=True)
+    if (row := first_true(pc.not_equal(pc.list_value_length(parts), layout.width))) >= 0:
+        raise _ragged(path, table.lines[row], len(parts[row]), layout)
+    return Table([pc.list_element(parts, n) for n in range(layout.width)], table.lines)
+
+
+def _ragged(path: Path, line: int, cells: int, layout: Layout) -> SourceError:
+    others = "the header has" if layout.header else "other rows have"
+    return SourceError(
+        f"{path}, line {line}: the row has {cells} cell{'s' * (cells != 1)}, but {others} "
+        f"{layout.width} (with separator={layout.separator!r})"
+    )
+
+
+def _without_empty_rows(columns: list[pa.ChunkedArray], lines: range | Indices) -> Table:
+    empty = None
+    for column in columns:
+        own = pc.equal(pc.binary_length(column), 0)
+        empty = own if empty is None else pc.and_(empty, own)
+        if not pc.any(empty).as_py():
+            return Table(columns, lines)
+    kept = pc.invert(empty)
+    numbers = np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
+    return Table([column.filter(kept) for column in columns], numbers[kept.to_numpy()])

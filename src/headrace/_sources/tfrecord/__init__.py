@@ -1,0 +1,1 @@
+"""TFRecord files: `shards` finds the records, `schema` their features."""

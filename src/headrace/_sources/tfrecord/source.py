@@ -1,0 +1,150 @@
+import os
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from ... import _cache, _native
+from ..._errors import SampleError, SourceError
+from ..base import Column, Indices, by_part, in_given_order, no_such_field
+from ..field import Fields, checked_fields
+from ..paths import Paths, described, for_each
+from ..stored import StoredSource, warn_if_over_limit
+from .schema import Described, choose_features, find_image, stored_key, survey
+from .shards import open_shards, unpacked_copy, with_descriptor
+
+_SURVEYED_RECORDS = 1000
+_SURVEYED_BYTES = 32 << 20
+_SURVEYED_FILES = 16  # of compressed ones, which may have to be unpacked for it
+_COLUMN_PIECE = 4096  # records for one thread at a time
+
+
+class TFRecord(StoredSource):
+    """The `tf.train.Example`s in TFRecord files, plain or compressed. No index file is needed.
+
+    Args:
+        paths: a file, a folder, a pattern, or a list of these.
+        image: the feature that holds the encoded image; by default it is found.
+        fields: names of other features, or `{name: Field(...)}`; by default all.
+    """
+
+    _reads_fields = True
+
+    def __init__(self, paths: Paths, *, image: str | None = None, fields: Fields = None) -> None:
+        if not isinstance(image, str | None):
+            raise TypeError(f"image must be a feature's name, not {image!r}")
+        wanted = checked_fields(fields)
+        self._shards = open_shards(paths)
+        self._starts = np.cumsum([0, *(len(shard.ends) for shard in self._shards)])
+        place = described([shard.path for shard in self._shards])
+        if not len(self):
+            raise SourceError(f"{place}: no records")
+        packed = [shard for shard in self._shards if shard.compressed]
+        warn_if_over_limit(place, sum(shard.start(len(shard.ends)) for shard in packed))
+        features = survey(self._sample_records())
+        self._image = find_image(image, features, place)
+        self._features = choose_features(wanted, self._image, features, place)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __repr__(self) -> str:
+        return (
+            f"<TFRecord {described([shard.path for shard in self._shards])}: {len(self)} records>"
+        )
+
+    @cached_property
+    def _copies(self) -> list[_cache.Copy | None]:
+        cache = _cache.folder()
+        return [unpacked_copy(cache, s.path) if s.compressed else None for s in self._shards]
+
+    def _find(self, index: int) -> tuple[int, int]:
+        shard = int(np.searchsorted(self._starts, index, "right")) - 1
+        return shard, index - int(self._starts[shard])
+
+    def _name(self, index: int) -> str:
+        shard, record = self._find(index)
+        return self._shards[shard].name(record)
+
+    def _copy(self, index: int) -> _cache.Copy | None:
+        return self._copies[self._find(index)[0]]
+
+    def _make_catalog(self) -> _native.Catalog:
+        files = [
+            (os.fsencode((copy or shard).path), shard.compressed)
+            for shard, copy in zip(self._shards, self._copies, strict=True)
+        ]
+        wanted = [feature.wanted() for feature in self._features.values()]
+        ends = [shard.ends for shard in self._shards]
+        return _native.record_catalog(files, ends, stored_key(self._image), wanted)
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        return {
+            name: feature.column(features, number)
+            for number, (name, feature) in enumerate(self._features.items())
+        }
+
+    def _sample_records(self) -> list[Described]:
+        """Evenly spread ones, the same on every rank. Damaged ones have no say."""
+        total = sum(shard.start(len(shard.ends)) for shard in self._shards)
+        count = min(max(_SURVEYED_BYTES * len(self) // total, 8), _SURVEYED_RECORDS, len(self))
+        spread = np.linspace(0, len(self) - 1, count).round().astype(np.int64)
+        parts = by_part(self._starts, spread)
+        if len(parts) > _SURVEYED_FILES and any(self._copies):
+            parts = parts[:: len(parts) // _SURVEYED_FILES]
+
+        def describe(part: tuple[int, Indices, Indices]) -> list[Described | str]:
+            number, _, records = part
+            return [self._describe(number, record) for record in records.tolist()]
+
+        results = list(chain.from_iterable(for_each(describe, parts)))
+        if whole := [result for result in results if not isinstance(result, str)]:
+            return whole
+        raise SourceError(str(results[0]))
+
+    def _describe(self, number: int, record: int) -> Described | str:
+        shard = self._shards[number]
+        start, end = shard.start(record), shard.start(record + 1)
+
+        def read(descriptor: int) -> Described:
+            data = os.pread(descriptor, end - start, start)
+            return _native.describe_record(np.frombuffer(data, np.uint8))
+
+        try:
+            return with_descriptor(shard.path, self._copies[number], read)
+        except _native.SampleFailure as failure:
+            return f"{shard.name(record)}: {failure}"
+
+    def _column(self, name: str, indices: Indices) -> Column:
+        if name not in self._features:
+            raise no_such_field(name, list(self._features))
+        feature = self._features[name]
+        wanted, copies = feature.wanted(), self._copies
+        pieces = [
+            (number, places[start : start + _COLUMN_PIECE], records[start : start + _COLUMN_PIECE])
+            for number, places, records in by_part(self._starts, indices)
+            for start in range(0, len(places), _COLUMN_PIECE)
+        ]
+
+        def read_piece(piece: tuple[int, Indices, Indices]) -> Column:
+            number, places, records = piece
+            shard, last = self._shards[number], [0]
+            starts = np.where(records > 0, shard.ends[records - 1], 0)
+
+            def read(descriptor: int) -> Column:
+                # Only the CRC can tell that a copy in the cache is whole.
+                rows, failure = _native.read_feature(
+                    descriptor, starts, shard.ends[records], wanted, shard.compressed
+                )
+                if failure:
+                    last[0] = int(indices[places[len(rows)]])
+                    raise _native.SampleFailure(failure)
+                return feature.column(rows, 0)
+
+            try:
+                return with_descriptor(shard.path, copies[number], read)
+            except _native.SampleFailure as failure:
+                raise SampleError(f"{self._name(last[0])}: {failure}", last[0]) from None
+
+        columns = for_each(read_piece, pieces) or [feature.column(_native.Features(), 0)]
+        return in_given_order(columns, [places for _, places, _ in pieces])

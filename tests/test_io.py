@@ -1,0 +1,128 @@
+"""Reading ahead, through io_uring and through the pool of pread threads."""
+
+import fcntl
+import functools
+import os
+import shutil
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from headrace import _native
+
+from support import run_python, wait_for
+from writers import write_samples, write_videos
+
+
+@pytest.fixture(params=["io_uring", "pread"])
+def io(request, photos):
+    loader = hr.Loader(hr.Folder(photos), batch_size=1, io=request.param)
+    loader.peek()
+    if loader.stats().io != request.param:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the kernel refuses io_uring")
+    return request.param
+
+
+def contents(loader):
+    return [bytes(image) for batch in loader for image in batch["image"]]
+
+
+@pytest.mark.parametrize("depth", [1, 3, 32, 1024])
+@pytest.mark.parametrize("largest_read", [333, 1 << 30])
+def test_files_and_ranges_with_short_reads(io, depth, largest_read, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        _native, "Threads", functools.partial(_native.Threads, largest_read=largest_read)
+    )
+    folder = hr.Folder(photos)
+    write_samples(tmp_path, folder)
+    source = hr.Concat([folder, hr.TFRecord(tmp_path)])
+    loader = hr.Loader(source, batch_size=7, io=io, queue_depth=depth)
+    assert contents(loader) == [path.read_bytes() for path in sorted(photos.glob("*/*"))] * 2
+    assert (loader.stats().io, loader.stats().read_ahead) == (io, 46)
+    assert f"Read ahead with {io}: 46 samples" in str(loader.stats())
+
+
+def test_a_file_that_is_shorter_than_it_claims(io, tmp_path):
+    (tmp_path / "a.jpg").symlink_to("/sys/devices/system/cpu/online")
+    with pytest.raises(hr.SampleError, match=r"a\.jpg: the file has shrunk"):
+        contents(hr.Loader(hr.Folder(tmp_path), batch_size=1, io=io))
+
+
+@pytest.mark.parametrize("kind", ["records", "clips", "mapped clips"])
+def test_a_file_that_shrinks_between_epochs(io, kind, rng, tmp_path):
+    frames = rng.integers(0, 256, (8, 300, 600, 3), np.uint8)
+    if kind == "records":
+        (path,) = write_samples(tmp_path, [{"image": f.tobytes()} for f in frames], shards=1)
+        source = hr.TFRecord(path)
+    else:
+        source = hr.ArrowClips(path := write_videos(tmp_path / "x.arrow", [frames]), length=1)
+    steps = [hr.Resize(8)] if kind == "mapped clips" else []
+    loader = hr.Loader(source, steps, batch_size=8, io=io, on_error="skip")
+    assert [batch["_valid"].all() for batch in loader] == [True]
+    os.truncate(path, int(5.5 * frames[0].nbytes))
+    assert [batch["_valid"].tolist() for batch in loader] == [[True] * 5 + [False] * 3]
+    assert all(str(path) in str(e) and "the file has shrunk" in str(e) for e in loader.errors)
+
+
+def test_a_missing_file(io, photos, tmp_path):
+    source = hr.Folder(shutil.copytree(photos / "class0", tmp_path / "copy"))
+    (source.root / "03.jpg").unlink()
+    with pytest.raises(hr.SampleError, match=r"03\.jpg: can't read the file: No such file"):
+        contents(hr.Loader(source, batch_size=8, io=io))
+
+
+@pytest.mark.parametrize("io", ["auto", "io_uring", "pread"])
+def test_reads_run_ahead_of_a_stuck_one(io, photos, tmp_path):
+    """Opening a leased file blocks until the lease is given up, and shows in the lease."""
+    source = hr.Folder(shutil.copytree(photos / "class0", tmp_path / "copy"))
+    paths = sorted(source.root.iterdir())
+    handler = signal.signal(signal.SIGIO, signal.SIG_IGN)
+    leases = [os.open(path, os.O_RDONLY) for path in (paths[0], paths[-1])]
+    for lease in leases:
+        fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    both_wanted = []
+
+    def give_up_once_both_are_wanted():
+        def wanted():
+            return all(fcntl.fcntl(n, fcntl.F_GETLEASE) != fcntl.F_WRLCK for n in leases)
+
+        both_wanted.append(wait_for(wanted, 20))
+        for lease in leases:
+            os.close(lease)
+
+    (thread := threading.Thread(target=give_up_once_both_are_wanted)).start()
+    found = contents(hr.Loader(source, batch_size=8, threads=1, io=io))
+    thread.join()
+    signal.signal(signal.SIGIO, handler)
+    assert (both_wanted, found) == ([True], [path.read_bytes() for path in paths])
+
+
+@pytest.mark.parametrize("refused", [425, 426], ids=["io_uring_setup", "io_uring_enter"])
+def test_the_pool_takes_over_where_the_kernel_refuses(refused, photos):
+    """The child process forbids itself the system call, as Docker would."""
+    code = f"""if True:
+        import ctypes, errno, struct, sys, headrace as hr
+        load_number, if_equal, give = 0x20, 0x15, 0x06
+        rules = ctypes.create_string_buffer(struct.pack(
+            "HBBI" * 4, load_number, 0, 0, 0, if_equal, 0, 1, {refused},
+            give, 0, 0, 0x50000 | errno.EPERM, give, 0, 0, 0x7FFF0000))
+        prctl, no_new_privileges, set_seccomp = ctypes.CDLL(None).prctl, 38, 22
+        assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
+        assert prctl(set_seccomp, 2, struct.pack("HP", 4, ctypes.addressof(rules))) == 0
+        loader = hr.Loader(hr.Folder(sys.argv[1]), batch_size=5, io="io_uring")
+        print(sum(len(batch["image"]) for batch in loader), loader.stats().io)
+        """
+    assert run_python("-c", code, photos) == "23 pread\n"
+
+
+def test_closing_mid_epoch_leaves_no_descriptor(io, photos, tmp_path):
+    write_samples(tmp_path, hr.Folder(photos))
+    source = hr.Concat([hr.Folder(photos), hr.TFRecord(tmp_path)] * 50)
+    before = set(os.listdir("/proc/self/fd"))
+    for _ in range(50):
+        with hr.Loader(source, batch_size=64, shuffle=True, io=io, prefetch=8) as loader:
+            next(iter(loader))
+    assert len(os.listdir("/proc/self/fd")) <= len(before)
