@@ -60,6 +60,7 @@ function(add_level name vector_bytes)
     native/kernels/output.cpp
     native/kernels/pick.cpp
     native/kernels/planes.cpp
+    native/kernels/reduce.cpp
     native/kernels/resample.cpp
     native/render/renderer.cpp)
   target_link_libraries(${name} PRIVATE options)

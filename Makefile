@@ -13,7 +13,8 @@ BIN := .venv/bin
 CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test bench bench-sources bench-scale lint format fuzz threads-check arm-check clean
+.PHONY: demo test bench bench-sources bench-scale lint format fuzz fuzz-images fuzz-records \
+	threads-check arm-check clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -47,7 +48,7 @@ format: .venv/has-lint
 
 .venv/has-tools:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet scikit-build-core nanobind cmake ninja
+	$(BIN)/pip install --quiet --upgrade scikit-build-core nanobind cmake ninja setuptools
 	touch $@
 
 .venv/has-core: .venv/has-tools pyproject.toml CMakeLists.txt $(filter native/%,$(CPP))
@@ -69,11 +70,17 @@ FUZZ_SANITIZERS := fuzzer-no-link,address,undefined
 build/seeds: tests/native/seeds.py tests/crafted.py tests/support.py | .venv/has-core
 	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
 
-fuzz: build/seeds
-	$(call build,fuzz,fuzz,$(call sanitized,$(FUZZ_SANITIZERS)))
-	mkdir -p build/corpus
-	build/fuzz/tests/native/fuzz -seed=1 -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
-		-verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus build/seeds
+build/record-seeds: tests/native/record_seeds.py tests/writers.py | .venv/has-test
+	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
+
+fuzz: fuzz-images fuzz-records
+fuzz-images: build/seeds
+fuzz-records: build/record-seeds
+fuzz-images fuzz-records: fuzz-%:
+	$(call build,fuzz,fuzz_$*,$(call sanitized,$(FUZZ_SANITIZERS)))
+	mkdir -p build/corpus/$*
+	build/fuzz/tests/native/fuzz_$* -seed=1 -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
+		-verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus/$* $^
 
 threads-check: build/seeds
 	$(call build,tsan,stress,$(call sanitized,thread))

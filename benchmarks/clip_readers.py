@@ -1,5 +1,6 @@
 """Other ways to read shuffled 4-frame clips from Arrow files and resize them to 224 x 224."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from headrace._bench.contenders import Epoch
 
 LENGTH = 4
 BATCH = 8
+
+warnings.filterwarnings("ignore", "The given NumPy array is not writable")
 
 
 def resized(clip: Any) -> torch.Tensor:

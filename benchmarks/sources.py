@@ -19,6 +19,7 @@ from headrace._bench.rounds import Rates, race, ratio
 import clip_readers
 import stored
 from derived import folder_arguments
+from memory import in_new_process, megabytes
 
 THREADS = 2
 BATCH = 256
@@ -146,12 +147,26 @@ def read_clips(photos: Path, out: Path, rounds: int) -> None:
     os.sched_setaffinity(0, cores)
 
 
+def private_megabytes(files: list[Path]) -> float:
+    """The most that is seen after any batch of an epoch."""
+    loader = hr.Loader(hr.ArrowClips(files), [hr.Resize((224, 224))], batch_size=8, shuffle=True)
+    return max(megabytes("RssAnon") + megabytes("VmPTE") for _ in loader)
+
+
+def clip_memory(photos: Path, out: Path, rounds: int) -> None:
+    files = stored.videos(photos, out)
+    for some in (files[:2], files, files * 8):
+        size = sum(file.stat().st_size for file in some) / 1e9
+        print(f"{size:.1f} GB of videos: {in_new_process(private_megabytes, some):.0f} MB private")
+
+
 CASES = {
     "csv": open_manifests,
     "records": read_records,
     "io": compare_methods,
     "opening": open_records,
     "clips": read_clips,
+    "memory": clip_memory,
 }
 
 

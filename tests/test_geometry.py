@@ -48,6 +48,25 @@ def test_extreme_reductions_of_stripes(interpolation, shape, level):
         assert_resized_like(resized, theirs(Image.fromarray(pixels)), interpolation)
 
 
+@pytest.mark.parametrize("scale", [2, 2.01, 3.2, 7.9, 14.99, 15, 15.01])
+def test_reductions_whose_rows_are_filtered_first(scale, level, rng):
+    """However the pixels lie in memory, and whichever of them a later step keeps."""
+    for across in (0.3, 1, 1.001, 5.7, 15):
+        size = rng.integers(8, 80, 2).tolist()
+        pixels = picture(rng, round(size[0] * scale), round(size[1] * across), "noise") // 128 * 255
+        ours, theirs = both("Resize", size)
+        padded = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])[..., :3]
+        planar = np.moveaxis(np.moveaxis(pixels, -1, 0).copy(), 0, -1)
+        resized, *others = transform([pixels, padded, planar], [ours])
+        assert_resized_like(resized, theirs(Image.fromarray(pixels)), "bilinear")
+        flips = [hr.RandomVerticalFlip(1), hr.RandomHorizontalFlip(1)]
+        others += transform([pixels[::-1, ::-1].copy()], [*flips, ours])
+        for other in others:
+            assert_array_equal(other, resized)
+        [cropped] = transform([pixels], [ours, *flips, hr.CenterCrop([n - 4 for n in size])])
+        assert_array_equal(cropped, resized[::-1, ::-1][2:-2, 2:-2])
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

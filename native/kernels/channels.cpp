@@ -43,6 +43,12 @@ Row ArrayRows::row(int y) {
   return planar_.row();
 }
 
+std::optional<PackedRows> ArrayRows::packed() const {
+  const ptrdiff_t stride = pixels_.pixel_stride;
+  if (pixels_.channel_stride != 1 || stride < channels_ || stride > kMaxChannels) return {};
+  return PackedRows{pixels_.data, pixels_.row_stride, stride};
+}
+
 void GreyRows::open(RowSource& rgb, int width) {
   rgb_ = &rgb;
   width_ = width;

@@ -13,6 +13,7 @@ class ArrayRows final : public RowSource {
   // Reads the first `channels` channels.
   void open(const Pixels& pixels, int frame, Rect region, int channels);
   Row row(int y) override;
+  std::optional<PackedRows> packed() const override;
 
  private:
   Pixels pixels_;  // its data starts at the region's corner

@@ -56,9 +56,9 @@ void blend(std::span<const Term> terms, int shift, size_t length, uint8_t* out) 
 
 void Resampler::run(const Pass& pass, Size source_size, int channels, RowSource& source,
                     RowSink& sink) {
-  find_taps(pass.across, pass.sampling, taps_);
+  find_taps(pass.across, pass.sampling, finest_shift(pass.across), taps_);
   across_.prepare(taps_, source_size.width, pass.sampling == Sampling::bicubic);
-  find_taps(pass.down, pass.sampling, taps_);
+  find_taps(pass.down, pass.sampling, finest_shift(pass.down), taps_);
 
   // A row's channels lie end to end, so that one loop blends them all.
   const size_t stride = round_up(pass.size().width, kShorts);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -15,11 +16,20 @@ constexpr int kRowSlack = 128;
 
 using Row = std::array<const uint8_t*, kMaxChannels>;
 
+// Rows whose channels lie side by side, in memory that has no slack.
+struct PackedRows {
+  const uint8_t* data;
+  ptrdiff_t row_stride;
+  ptrdiff_t pixel_stride;
+};
+
 class RowSource {
  public:
   virtual ~RowSource() = default;
   // Valid until the next call. Any order works, and top to bottom is fastest.
   virtual Row row(int y) = 0;
+  // The same pixels without a copy, if they are stored that way.
+  virtual std::optional<PackedRows> packed() const { return std::nullopt; }
 };
 
 class RowSink {

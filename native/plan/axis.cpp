@@ -64,7 +64,7 @@ void weigh(const Axis& axis, const Window& window, Taps& taps) {
     for (int tap = 0; tap < count; ++tap) {
       // The offset makes truncation round to nearest on both sides of zero.
       const int rounded = static_cast<int>(weight(tap) * unit + 32768.5) - 32768;
-      weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(rounded);
+      weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(std::min(rounded, 32767));
     }
     taps.starts[n] = axis.source[backwards ? first + count - 1 : first];
   }
@@ -107,12 +107,15 @@ void find_picks(const Axis& axis, Sampling sampling, std::vector<int>& picks) {
   }
 }
 
-void find_taps(const Axis& axis, Sampling filter, Taps& taps) {
+int finest_shift(const Axis& axis) {
   constexpr int kMostShift = 22;  // 255 times the weights' sum must fit 31 bits
+  const int doublings = std::ilogb(Window(axis, Sampling::bilinear).stretch());
+  return std::clamp(Taps::kLeastShift + doublings - 1, Taps::kLeastShift, kMostShift);
+}
+
+void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps) {
   const Window window(axis, filter);
-  // The precision depends on the scale alone, so that a later crop changes no pixel.
-  taps.shift = std::clamp(Taps::kLeastShift + std::ilogb(window.stretch()) - 1, Taps::kLeastShift,
-                          kMostShift);
+  taps.shift = shift;
   taps.count = window.most_taps();
   taps.starts.resize(axis.kept.length);
   taps.weights.assign(taps.starts.size() * taps.count, 0);

@@ -52,6 +52,9 @@ struct Taps {
   std::vector<int> starts;
   std::vector<int16_t> weights;
 };
-void find_taps(const Axis& axis, Sampling filter, Taps& taps);
+// The most bits that the weights have room for. Only the scale decides, so that a later crop
+// changes no pixel.
+int finest_shift(const Axis& axis);
+void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps);
 
 }  // namespace headrace

@@ -7,6 +7,7 @@
 #include "kernels/output.h"
 #include "kernels/pick.h"
 #include "kernels/planes.h"
+#include "kernels/reduce.h"
 #include "kernels/resample.h"
 
 namespace headrace::HEADRACE_LEVEL {
@@ -69,7 +70,9 @@ class FusedRenderer final : public Renderer {
   }
 
   void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink) {
-    if (is_filter(pass.sampling)) {
+    if (Reducer::suits(pass)) {
+      reducer_.run(pass, source_size, channels, source, sink);
+    } else if (is_filter(pass.sampling)) {
       resampler_.run(pass, source_size, channels, source, sink);
     } else {
       picker_.run(pass, channels, source, sink);
@@ -80,6 +83,7 @@ class FusedRenderer final : public Renderer {
   ArrayRows array_;
   GreyRows grey_;
   std::array<Planes, 2> planes_;
+  Reducer reducer_;
   Resampler resampler_;
   Picker picker_;
   Output output_;

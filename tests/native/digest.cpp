@@ -1,9 +1,10 @@
 // Usage: digest LEVEL FILE...
-// Prints hashes of what several programs make of each file, to compare levels and processors.
+// Prints each file's CRC and hashes of what programs make of it, to compare levels and processors.
 #include <algorithm>
 #include <iostream>
 
-#include "io/read_file.h"
+#include "formats/crc32c.h"
+#include "io/reading.h"
 #include "trial.h"
 
 int main(int argc, char** argv) try {
@@ -14,15 +15,20 @@ int main(int argc, char** argv) try {
   const auto level = std::ranges::find(levels, std::string_view(arguments.at(0)), &Level::name);
   if (level == levels.end()) throw std::runtime_error("this processor lacks that level");
   Workspace workspace(*level);
+  Storage storage;
   uint64_t number = 0;
   for (const std::string& path : std::span(arguments).subspan(1)) {
-    const Memory file = read_file(path);
+    Reading reading({path, std::nullopt}, storage);
+    reading.finish();
+    const Content content = reading.take();
+    const Bytes file = content.bytes;
+    std::cout << crc32c(file);
     const auto report = [&](uint64_t program, const Input& input) {
       const Outcome outcome = run_trial(workspace, program_numbered(program), input);
       std::cout << ' ' << (outcome.refused ? "refused" : std::to_string(outcome.pixels));
     };
-    report(0, file.bytes());
-    for (int n = 0; n < 6; ++n) report(++number, file.bytes());
+    report(0, file);
+    for (int n = 0; n < 6; ++n) report(++number, file);
     // The file's bytes also serve as raw pixels, for the route that Pillow's images take.
     const int channels = 1 + static_cast<int>(number % kMaxChannels);
     const Size size{std::min(static_cast<int>(file.size()) / (37 * channels), 200), 37};

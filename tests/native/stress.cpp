@@ -29,27 +29,34 @@ void help(Engine& engine, Level level) {
   }
 }
 
-std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const FileList>& files,
+std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const Catalog>& files,
                               uint64_t step) {
   auto batch = engine.new_batch(0, kBatchSize);
-  std::vector<Task> tasks;
+  std::vector<Task> tasks(kBatchSize);
   for (size_t slot = 0; slot < kBatchSize; ++slot) {
-    const uint64_t position = step * kBatchSize + slot;
-    tasks.push_back({batch, slot, position, files, position % files->size(), {}, {}});
+    Task& task = tasks[slot];
+    task.batch = batch;
+    task.slot = slot;
+    task.position = step * kBatchSize + slot;
+    task.catalog = files;
+    task.number = task.position % files->size();
   }
   engine.submit(std::move(tasks));
   return batch;
 }
 
 // Each step's batch must hash to what `known` holds from an earlier run.
-void run(const std::shared_ptr<const FileList>& files, Random random,
+void run(const std::shared_ptr<const Catalog>& files, Random random,
          std::vector<std::optional<uint64_t>>& known) {
   Program program;
   program.steps = {
       step::RandomResizedCrop{{32, 32}, {0.1, 1}, {0.5, 2}, 10, Sampling::bilinear, 0}};
   program.output = {Dtype::float32, true, {1}, {0}};
   const Level level = supported_levels().back();
-  const auto engine = Engine::start({program, false, 0}, level, 1 + random.up_to(5), 3);
+  const auto from_one = [&](int most) { return size_t{1} + random.up_to(most - 1); };
+  const Threads threads{from_one(6), from_one(8), random.up_to(1) == 0, random.up_to(1) == 0,
+                        from_one(5000)};
+  const auto engine = Engine::start({program, false, 0}, level, threads, 3);
   std::array helpers = {std::thread(help, std::ref(*engine), level),
                         std::thread(help, std::ref(*engine), level)};
   std::deque<std::shared_ptr<Batch>> ahead;
@@ -77,7 +84,7 @@ void run(const std::shared_ptr<const FileList>& files, Random random,
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const auto files =
-      std::make_shared<const FileList>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
+      std::make_shared<const FileCatalog>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
   if (files->size() == 0) throw std::runtime_error("no .jpg files");
   std::vector<std::optional<uint64_t>> known(20);
   for (uint64_t seed = 0; seed < 40; ++seed) run(files, {seed}, known);

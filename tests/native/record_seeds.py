@@ -1,0 +1,26 @@
+"""Usage: record_seeds.py FOLDER. Writes Examples and whole TFRecord files, for the fuzzer."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from writers import example, framed
+
+rng = np.random.default_rng(0)
+payloads = [
+    example(
+        image=rng.bytes(size),
+        label=int(rng.integers(-200, 200)),
+        ids=rng.integers(-(2**62), 2**62, count).tolist(),
+        boxes=rng.random(4 * count).tolist(),
+        names=[rng.bytes(5) for _ in range(count)],
+    )
+    for size in (1, 200, 4090, 9000)
+    for count in (0, 1, 7)
+]
+files = [b"".join(map(framed, payloads[start : start + 3])) for start in (0, 3, 5)]
+folder = Path(sys.argv[1])
+folder.mkdir(parents=True)
+for number, data in enumerate(payloads + files):
+    (folder / f"{number:02}").write_bytes(data)
