@@ -70,6 +70,7 @@ def dali_reader(shards: list[Path], size: int, depth: int, **options: bool) -> E
 def read_records(photos: Path, out: Path, rounds: int) -> None:
     folder, shards = stored.photos_both_ways(photos, out)
     source = hr.TFRecord(shards)
+    evict(shards)  # so that the page cache is as a first epoch leaves it, not as the writer did
     peers = {
         f"DALI, depth {depth}, {'read' if copies else 'mapped'}": dali_reader(
             shards, len(source), depth, dont_use_mmap=copies
@@ -148,14 +149,15 @@ def read_clips(photos: Path, out: Path, rounds: int) -> None:
 
 
 def private_megabytes(files: list[Path]) -> float:
-    """The most that is seen after any batch of an epoch."""
+    """The most that is seen after any batch of an epoch, beyond what the imports took."""
+    before = megabytes("RssAnon") + megabytes("VmPTE")
     loader = hr.Loader(hr.ArrowClips(files), [hr.Resize((224, 224))], batch_size=8, shuffle=True)
-    return max(megabytes("RssAnon") + megabytes("VmPTE") for _ in loader)
+    return max(megabytes("RssAnon") + megabytes("VmPTE") for _ in loader) - before
 
 
 def clip_memory(photos: Path, out: Path, rounds: int) -> None:
     files = stored.videos(photos, out)
-    for some in (files[:2], files, files * 8):
+    for some in (files * 2, files * 8, files * 32):
         size = sum(file.stat().st_size for file in some) / 1e9
         print(f"{size:.1f} GB of videos: {in_new_process(private_megabytes, some):.0f} MB private")
 

@@ -27,7 +27,9 @@ def main() -> None:
     # The loader finds its rank by itself.
     steps = [hr.Resize((args.size, args.size))]
     start, clips = perf_counter(), 0
-    with hr.Loader(source, steps, batch_size=args.batch_size, shuffle=True, seed=args.seed) as loader:
+    with hr.Loader(
+        source, steps, batch_size=args.batch_size, shuffle=True, seed=args.seed
+    ) as loader:
         for number, batch in enumerate(loader):
             clips += batch["_valid"].sum()
             report(f"batch {number} has the shape {batch['image'].shape}")

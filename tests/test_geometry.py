@@ -48,10 +48,10 @@ def test_extreme_reductions_of_stripes(interpolation, shape, level):
         assert_resized_like(resized, theirs(Image.fromarray(pixels)), interpolation)
 
 
-@pytest.mark.parametrize("scale", [2, 2.01, 3.2, 7.9, 14.99, 15, 15.01])
+@pytest.mark.parametrize("scale", [2, 2.01, 3.2, 7.9, 15.99, 16, 16.1])
 def test_reductions_whose_rows_are_filtered_first(scale, level, rng):
     """However the pixels lie in memory, and whichever of them a later step keeps."""
-    for across in (0.3, 1, 1.001, 5.7, 15):
+    for across in (2.9, 3, 3.01, 5.7, 16):
         size = rng.integers(8, 80, 2).tolist()
         pixels = picture(rng, round(size[0] * scale), round(size[1] * across), "noise") // 128 * 255
         ours, theirs = both("Resize", size)

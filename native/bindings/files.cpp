@@ -85,9 +85,12 @@ Files named_files(const nb::bytes& root,
   list.folder_of.reserve(count);
   for (const auto& [names, bounds] : chunks) {
     const std::string_view text(reinterpret_cast<const char*>(names.data()), names.size());
-    for (size_t n = 1; n < bounds.size(); ++n) {
-      const std::string_view name = text.substr(bounds(n - 1), bounds(n) - bounds(n - 1));
-      list.add(name.starts_with('/') ? 1 : 0, name);
+    const std::span ends = to_span(bounds);
+    const size_t before = list.names.size() - ends.front();
+    list.names += text.substr(ends.front(), ends.back() - ends.front());
+    for (size_t n = 1; n < ends.size(); ++n) {
+      list.name_ends.push_back(before + ends[n]);
+      list.folder_of.push_back(text.substr(ends[n - 1], 1) == "/" ? 1 : 0);
     }
   }
   return Files(std::move(list));

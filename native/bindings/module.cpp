@@ -58,6 +58,17 @@ nb::capsule keep(std::shared_ptr<const void> owner) {
           }};
 }
 
+// What a memoryview of a sample refers to. It costs far less than an array.
+void bind_content(nb::module_& module) {
+  const getbufferproc lend = [](PyObject* self, Py_buffer* view, int flags) {
+    const Bytes bytes = nb::inst_ptr<Content>(self)->bytes;
+    return PyBuffer_FillInfo(view, self, const_cast<uint8_t*>(bytes.data()),
+                             static_cast<Py_ssize_t>(bytes.size()), 0, flags);
+  };
+  const std::array<PyType_Slot, 2> slots = {{{Py_bf_getbuffer, reinterpret_cast<void*>(lend)}, {}}};
+  const nb::class_<Content> content(module, "Content", nb::type_slots(slots.data()));
+}
+
 }  // namespace
 
 WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
@@ -100,9 +111,9 @@ OutputArray share(Bytes bytes, std::shared_ptr<const void> owner) {
 nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form) {
   if (const auto* bytes = std::get_if<Bytes>(&image)) {
     if (form == BytesAs::copy) return nb::bytes(bytes->data(), bytes->size());
-    return nb::ndarray<nb::memview, uint8_t>(const_cast<uint8_t*>(bytes->data()), {bytes->size()},
-                                             keep(std::move(owner)))
-        .cast();
+    PyObject* view = PyMemoryView_FromObject(nb::cast(Content{*bytes, std::move(owner)}).ptr());
+    if (view == nullptr) throw nb::python_error();
+    return nb::steal(view);
   }
   const Pixels& pixels = std::get<Decoded>(image).pixels;
   const auto [frames, size, channels] = pixels.shape;
@@ -139,6 +150,7 @@ NB_MODULE(_native, module) {
   module.def("permute", permute, nb::arg("positions").noconvert(), nb::arg("size"), nb::arg("seed"),
              nb::arg("epoch"), nb::arg("stream"));
   module.def("exported_bytes", exported_bytes);
+  bind_content(module);
   bind_programs(module);
   bind_catalogs(module);
   bind_records(module);

@@ -41,7 +41,7 @@ std::shared_ptr<Memory> BufferPool::take(size_t size) {
 }
 
 void BufferPool::give_back(std::unique_ptr<Memory> buffer, uint64_t forks) {
-  if (getpid() != process_) return;  // after a fork, the lock's holder may not exist
+  if (forks != forks_so_far()) return;  // in a child, the lock's holder may not exist
   const std::scoped_lock lock(mutex_);
   if (forks == forks_ && spares_.size() < most_spares_) spares_.push_back(std::move(buffer));
 }

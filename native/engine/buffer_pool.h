@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -25,7 +23,6 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
  private:
   void give_back(std::unique_ptr<Memory> buffer, uint64_t forks);
 
-  const pid_t process_ = getpid();
   std::mutex mutex_;
   size_t most_spares_;
   uint64_t forks_ = 0;  // before the spares were made

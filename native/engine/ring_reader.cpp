@@ -49,7 +49,7 @@ std::vector<RingReader::Finished> RingReader::run(std::vector<Task> tasks) {
   } while (take_completions());
   // The page cache has served what it can.
   for (const auto& flight : flights_) {
-    if (flight) flight->waited = true;
+    if (flight) flight->waited = !flight->populates;
   }
   if (finished_.empty() && calls_ > 0) {
     ring_->wait(kMoment);
@@ -75,6 +75,7 @@ void RingReader::go_on(size_t tag, std::optional<int32_t> result) {
     if (const std::optional<Call> call = flight.reading.next_call()) {
       ring_->queue(*call, tag);
       ++calls_;
+      flight.populates = call->kind == Call::Kind::populate;
       return;
     }
     flight.task.content = flight.reading.take();

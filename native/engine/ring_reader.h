@@ -35,6 +35,7 @@ class RingReader {
     Reading reading;
     Clock::time_point started;
     bool waited = false;
+    bool populates = false;  // that is always left to a kernel thread, so its time tells nothing
   };
 
   void go_on(size_t tag, std::optional<int32_t> result);

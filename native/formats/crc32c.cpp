@@ -5,7 +5,7 @@
 #include "core/unaligned.h"
 
 #ifdef __x86_64__
-#include <nmmintrin.h>
+#include <immintrin.h>
 #define HEADRACE_WITH_CRC [[gnu::target("sse4.2")]]
 #else
 #include <asm/hwcap.h>
@@ -86,6 +86,39 @@ HEADRACE_WITH_CRC uint32_t continue_in_hardware(uint64_t state, Bytes bytes) {
   return continue_by_table(state, bytes);
 }
 
+#ifdef __x86_64__
+
+constexpr size_t kFolded = 256;
+
+constexpr int64_t power_of_x(size_t exponent) {
+  uint32_t power = 1U << 31;
+  for (size_t n = 0; n < exponent; ++n) power = power >> 1 ^ (power & 1) * kPolynomial;
+  return power;
+}
+
+// Multiplying 16 bytes by a power of x moves them 256 bytes on, where they join the bytes there.
+// What is left in the end has the CRC of the whole.
+[[gnu::target("avx512f,vpclmulqdq")]] uint32_t fold(uint32_t state, Bytes bytes) {
+  constexpr int64_t kForLow = power_of_x(8 * kFolded + 31);
+  constexpr int64_t kForHigh = power_of_x(8 * kFolded - 33);
+  const __m512i powers = _mm512_set4_epi64(kForHigh, kForLow, kForHigh, kForLow);
+  using Block [[gnu::vector_size(64)]] = long long;
+  auto sums = read_as<std::array<Block, kFolded / sizeof(Block)>>(bytes.data());
+  sums[0] ^= Block{state};
+  for (bytes = bytes.subspan(kFolded); bytes.size() >= kFolded; bytes = bytes.subspan(kFolded)) {
+#pragma GCC unroll 4
+    for (size_t n = 0; n < sums.size(); ++n) {
+      sums[n] = _mm512_clmulepi64_epi128(sums[n], powers, 0x00) ^
+                _mm512_clmulepi64_epi128(sums[n], powers, 0x11) ^
+                _mm512_loadu_si512(&bytes[n * sizeof(Block)]);
+    }
+  }
+  const auto left = std::bit_cast<std::array<uint8_t, kFolded>>(sums);
+  return continue_in_hardware(continue_in_hardware(0, left), bytes);
+}
+
+#endif
+
 bool has_instruction() {
 #ifdef __x86_64__
   return __builtin_cpu_supports("sse4.2");
@@ -99,6 +132,12 @@ bool has_instruction() {
 uint32_t crc32c_by_table(Bytes bytes) { return ~continue_by_table(~0U, bytes); }
 
 uint32_t crc32c(Bytes bytes) {
+#ifdef __x86_64__
+  if (bytes.size() >= 16 * kFolded && __builtin_cpu_supports("avx512f") &&
+      __builtin_cpu_supports("vpclmulqdq")) {
+    return ~fold(~0U, bytes);
+  }
+#endif
   return has_instruction() ? ~continue_in_hardware(~0U, bytes) : crc32c_by_table(bytes);
 }
 

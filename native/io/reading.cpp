@@ -94,8 +94,10 @@ void Reading::prepare() {
                         " bytes, over the limit of 4 GiB");
   }
   if (place_.raw && storage_->may_map && range_.size >= kMapFrom && map()) return;
-  std::shared_ptr<Memory> memory = storage_->allocate(range_.size);
-  memory_ = memory->data();
+  // The kernel copies fastest between equal places in their cache lines.
+  const size_t lead = range_.offset % 64;
+  std::shared_ptr<Memory> memory = storage_->allocate(lead + range_.size);
+  memory_ = memory->data() + lead;
   content_ = {{memory_, range_.size}, std::move(memory)};
   step_ = Call::Kind::read;
 }

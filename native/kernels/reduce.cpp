@@ -1,20 +1,26 @@
 #include "kernels/reduce.h"
 
+#include <span>
+
 namespace headrace::HEADRACE_LEVEL {
 namespace {
 
-constexpr int kFractionBits = 7;
-constexpr int kWeightBits = 15;
-// Rounding a weight, and then a term, costs at most 1/256 of a level each. Up to this scale, with
-// 30 terms in each direction, that stays under the half level that Pillow's own rounding leaves us.
-constexpr int64_t kMostScale = 15;
-// Below this the ring of the other order is faster.
-constexpr int64_t kLeastScale = 2;
+// Sums have 8 bits of fraction.
+constexpr int kWeightBits = 16;
+// Rounding a weight, and then a term, costs at most 1/512 of a level each. With this many terms in
+// each direction, that is half of what Pillow's own rounding leaves us.
+constexpr int kMostTaps = 32;
+constexpr int64_t kMostScale = kMostTaps / 2;
+// Below these scales, the other order is faster. From them on, no weight reaches a half.
+constexpr int64_t kLeastScaleDown = 2;
+constexpr int64_t kLeastScaleAcross = 3;
 constexpr int kLeastRows = 8;  // with fewer, a band would be far larger than the image
-// The processor's own prefetcher stops at the end of each page.
-constexpr size_t kLookAhead = 4096;
+constexpr int kBandRows = kShorts;
+constexpr int kBlockWidth = kLaneBytes;  // outputs whose columns are transposed together
+constexpr int kCacheLine = 64;
+constexpr int kToLevel2 = 2;
 
-using Tile = std::array<I16, 8>;
+using Tile = std::array<U16, 8>;
 
 // Transposes each lane's 8 x 8 values, as in kernels/planes.cpp.
 [[gnu::always_inline]] inline Tile transposed(Tile tile) {
@@ -32,152 +38,169 @@ using Tile = std::array<I16, 8>;
   return tile;
 }
 
-struct Share {
-  int16_t* sums;
-  int16_t weight;
-};
+U16 all(int value) { return U16{} + static_cast<uint16_t>(value); }
 
-// Adds a row to the sums of the outputs that it has a share in. It reads only `count` bytes.
-template <size_t kShares>
-void spread(const uint8_t* bytes, size_t count, const std::array<Share, kShares> shares) {
-  const auto add = [&](const uint8_t* from, size_t x) {
-    const I16 levels = widen_to_shorts(from) << kFractionBits;
-#pragma GCC unroll 2
-    for (const auto [sums, weight] : shares) {
-      store(sums + x, load<I16>(sums + x) + multiply_fraction(levels, shorts(weight)));
-    }
-  };
-  size_t x = 0;
-  for (; x + 64 <= count; x += 64) {
-    __builtin_prefetch(bytes + x + kLookAhead);
-#pragma GCC unroll 8
-    for (size_t at = 0; at < 64; at += kShorts) add(bytes + x + at, x + at);
-  }
-  for (; x + kShorts <= count; x += kShorts) add(bytes + x, x);
-  if (x < count) {
-    std::array<uint8_t, kShorts> rest{};
-    std::copy(bytes + x, bytes + count, rest.begin());
-    add(rest.data(), x);
-  }
-}
+struct Term {
+  const uint8_t* row;
+  uint32_t weights;  // twice the same, since that is the cheapest to spread over a vector
+};
 
 }  // namespace
 
 bool Reducer::suits(const Pass& pass) {
-  const auto moderate = [](const Axis& axis) {
-    return axis.source.length <= kMostScale * axis.scaled;
+  const auto shrinks = [](const Axis& axis, int64_t least) {
+    return axis.source.length >= least * axis.scaled &&
+           axis.source.length <= kMostScale * axis.scaled;
   };
-  return pass.sampling == Sampling::bilinear && moderate(pass.down) && moderate(pass.across) &&
-         pass.down.source.length >= kLeastScale * pass.down.scaled && pass.down.scaled >= kLeastRows;
+  return pass.sampling == Sampling::bilinear && pass.down.scaled >= kLeastRows &&
+         shrinks(pass.down, kLeastScaleDown) && shrinks(pass.across, kLeastScaleAcross);
 }
 
 void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& source,
                   RowSink& sink) {
   find_taps(pass.down, pass.sampling, kWeightBits, down_);
   find_taps(pass.across, pass.sampling, kWeightBits, across_);
-  order_ = {0, pass.size().height, down_.starts.front() > down_.starts.back()};
-  source_width_ = source_size.width;
+  source_size_ = source_size;
   channels_ = channels;
-  packed_ = source.packed();
-  pixel_step_ = packed_ ? packed_->pixel_stride : 1;
-  channel_step_ = packed_ ? 1 : round_up(source_width_, kShorts);
-  const size_t length = packed_ ? source_width_ * pixel_step_ : channels * channel_step_;
-  // An odd number of cache lines keeps a band's rows in different sets of the cache.
-  stride_ = round_up<size_t>(length, 32) | 32;
-  sums_.reserve(kRingRows * stride_);
-  columns_.reserve(stride_ * kShorts);
+  lay_out(source);
 
-  const auto start = [&](int n) { return down_.starts[order_[n]]; };
-  int begun = 0;
-  int y = start(0);
-  for (int n = 0; n < order_.length; ++n) {
-    for (const int end = std::min(start(n) + down_.count, source_size.height); y < end; ++y) {
-      for (; begun < order_.length && start(begun) <= y; ++begun) {
-        std::fill_n(sums(begun), stride_, 0);
+  // Source rows are read top to bottom, whichever way the image is flipped.
+  const auto [height, width] = pass.size();
+  const Span order{0, height, down_.starts.front() > down_.starts.back()};
+  for (int top = 0; top < height; top += kBandRows) {
+    const int rows = std::min(kBandRows, height - top);
+    for (int n = 0; n < rows; ++n) filter_down(source, order[top + n], band_.data() + n * stride_);
+    // A last band that is short goes along with whatever the other rows hold.
+    for (int x = 0; x < width; x += kBlockWidth) {
+      if (packed_ && channels == 3) {
+        filter_across<3>(x, 0);
+      } else {
+        for (int c = 0; c < channels; ++c) filter_across<1>(x, c);
       }
-      add_row(source, y, n, begun);
     }
-    if (n % kShorts == kShorts - 1 || n == order_.length - 1) {
-      finish_band(n - n % kShorts, n % kShorts + 1, sink);
+    for (int n = 0; n < rows; ++n) {
+      Row row{};
+      for (int c = 0; c < channels; ++c) row[c] = out_line(n, c);
+      sink.put(order[top + n], row);
     }
   }
 }
 
-// Of the outputs from `first` to `end`, at most two have a weight here: their windows are triangles
-// that end at their neighbours' centres.
-void Reducer::add_row(RowSource& source, int y, int first, int end) {
-  std::array<Share, 2> shares{};
+void Reducer::lay_out(const RowSource& source) {
+  const size_t width = source_size_.width;
+  packed_ = width > kVectorBytes ? source.packed() : std::nullopt;
+  pixel_step_ = packed_ ? packed_->pixel_stride : 1;
+  channel_step_ = packed_ ? 1 : round_up<size_t>(width, kVectorBytes);
+  length_ = packed_ ? (width - 1) * pixel_step_ + channels_ : channels_ * channel_step_;
+  // An odd number of cache lines keeps the rows in different sets of the cache.
+  stride_ = round_up<size_t>(length_ + 8, 32) | 32;
+  out_stride_ = round_up<size_t>(across_.starts.size(), kBlockWidth);
+  copied_ = 0;
+  if (!packed_) ring_.reserve(down_.count * length_);
+  band_.reserve(kBandRows * stride_);
+  columns_.reserve((kBlockWidth + 2) * kMostScale * kMaxChannels * kShorts);
+  out_.reserve(out_stride_ * channels_ * kBandRows + kRowSlack);
+}
+
+const uint8_t* Reducer::source_row(RowSource& source, int y) {
+  if (packed_) return packed_->data + y * packed_->row_stride;
+  const auto slot = [&](int row) { return ring_.data() + row % down_.count * length_; };
+  for (; copied_ <= y; ++copied_) {
+    const Row row = source.row(copied_);
+    for (int c = 0; c < channels_; ++c) {
+      std::copy_n(row[c], source_size_.width, slot(copied_) + c * channel_step_);
+    }
+  }
+  return slot(y);
+}
+
+void Reducer::filter_down(RowSource& source, int y, uint16_t* sums) {
+  const int start = down_.starts[y];
+  const int end = std::min(start + down_.count, source_size_.height);
+  std::array<Term, kMostTaps> terms;
   size_t count = 0;
-  for (int n = first; n < end && count < shares.size(); ++n) {
-    const size_t output = order_[n];
-    shares[count] = {sums(n), down_.weights[output * down_.count + y - down_.starts[output]]};
-    count += shares[count].weight != 0 ? 1 : 0;
+  for (int from = start; from < end; ++from) {
+    const uint16_t weight = down_.weights[static_cast<size_t>(y) * down_.count + from - start];
+    if (weight != 0) terms[count++] = {source_row(source, from), weight * 0x10001U};
   }
-  const auto add = [&](const uint8_t* bytes, size_t length) {
-    if (count == 2) spread(bytes, length, shares);
-    if (count == 1) spread<1>(bytes, length, {shares[0]});
-  };
-  if (packed_) {
-    add(packed_->data + y * packed_->row_stride, (source_width_ - 1) * pixel_step_ + channels_);
-    return;
-  }
-  const Row row = source.row(y);
-  for (int c = 0; c < channels_; ++c) {
-    add(row[c], channel_step_);
-    for (size_t n = 0; n < count; ++n) shares[n].sums += channel_step_;
+  // Meanwhile, an array's next rows come from memory.
+  const ptrdiff_t row_stride = packed_ ? packed_->row_stride : 0;
+  const int coming = packed_ ? std::min(divide_up(down_.count, 2), source_size_.height - end) : 0;
+  const uint8_t* ahead = coming > 0 ? source_row(source, end) : nullptr;
+  const size_t length = length_;
+  for (size_t next = 0; next < length; next += kVectorBytes) {
+    const size_t x = std::min(next, length - kVectorBytes);
+    if (next % kCacheLine == 0) {
+      for (int n = 0; n < coming; ++n) __builtin_prefetch(ahead + n * row_stride + x, 0, kToLevel2);
+    }
+    U16 low = all(static_cast<int>(count) / 2);  // products are rounded down
+    U16 high = low;
+    for (const Term& term : std::span(terms).first(count)) {
+      const auto levels = zip<1>(U16{}, load<U16>(term.row + x));
+      const auto weights = as<U16>(U32{} + term.weights);
+      low += multiply_high(levels.low, weights);
+      high += multiply_high(levels.high, weights);
+    }
+    const auto ordered = lanes_in_turn(low, high);
+    store(sums + x, ordered.low);
+    store(sums + x + kShorts, ordered.high);
   }
 }
 
-// A last band that is short goes along with whatever the ring holds.
-void Reducer::transpose_band(int first) {
-  std::array<const int16_t*, kShorts> rows{};
-  for (int n = 0; n < kShorts; ++n) rows[n] = sums(std::min(first + n, order_.length - 1));
-  int16_t* to = columns_.data();
-  for (size_t x = 0, length = stride_; x < length; x += 8, to += ptrdiff_t{8} * kShorts) {
+// Each of the band's columns from `first` to before `end` becomes a vector.
+void Reducer::transpose(size_t first, size_t end, uint16_t* columns) {
+  const size_t stride = stride_;
+  const uint16_t* band = band_.data();
+  for (size_t x = first; x < end; x += 8, columns += ptrdiff_t{8} * kShorts) {
     Tile tile;
 #pragma GCC unroll 8
-    for (int n = 0; n < 8; ++n) {
-      tile[n] = load_lanes<I16>([&](int lane) { return rows[lane * 8 + n] + x; });
+    for (size_t n = 0; n < 8; ++n) {
+      tile[n] = load_lanes<U16>([&](size_t lane) { return band + (lane * 8 + n) * stride + x; });
     }
-    store(to, transposed(tile));
+    tile = transposed(tile);
+#pragma GCC unroll 8
+    for (size_t n = 0; n < 8; ++n) store(columns + n * kShorts, tile[n]);
   }
 }
 
-inline I16 Reducer::filter_columns(int x, int channel) const {
-  const int start = across_.starts[x];
-  const int16_t* weights = &across_.weights[static_cast<size_t>(x) * across_.count];
-  const int16_t* column = columns_.data() + (start * pixel_step_ + channel * channel_step_) * kShorts;
-  I16 sum = shorts(1 << (kFractionBits - 1));
-  for (int tap = 0, count = std::min(across_.count, source_width_ - start); tap < count; ++tap) {
-    sum += multiply_fraction(load<I16>(column + tap * pixel_step_ * kShorts), shorts(weights[tap]));
-  }
-  return sum >> kFractionBits;
-}
+// Makes a block of the band's output, for channels that lie side by side.
+template <int kChannels>
+void Reducer::filter_across(int x, int channel) {
+  const int last = std::min<int>(x + kBlockWidth, across_.starts.size()) - 1;
+  const auto [left, right] = std::minmax(across_.starts[x], across_.starts[last]);
+  const int end = std::min(right + across_.count, source_size_.width);
+  const size_t first = (left * pixel_step_ + channel * channel_step_) / 8 * 8;
+  const auto place = [&](int pixel) { return pixel * pixel_step_ + channel * channel_step_; };
+  transpose(first, place(end - 1) + kChannels, columns_.data());
 
-void Reducer::finish_band(int first, int count, RowSink& sink) {
-  transpose_band(first);
-  const int width = static_cast<int>(across_.starts.size());
-  const size_t stride = round_up(width, kLaneBytes);
-  uint8_t* out = out_.reserve(stride * channels_ * kShorts + kRowSlack);
-  const auto line = [&](size_t n, int channel) { return out + (n * channels_ + channel) * stride; };
-  for (int x = 0; x < width; x += kLaneBytes) {
-    for (int c = 0; c < channels_; ++c) {
-      std::array<Tile, 2> tiles;
-      for (int n = 0; n < kLaneBytes; ++n) {
-        tiles[n / 8][n % 8] = filter_columns(std::min(x + n, width - 1), c);
-      }
-      tiles = {transposed(tiles[0]), transposed(tiles[1])};
-      for (size_t n = 0; n < 8; ++n) {
-        using Lanes = std::array<std::array<uint8_t, kLaneBytes>, kLanes>;
-        const auto lanes = as<Lanes>(pack(tiles[0][n], tiles[1][n]));
-        for (size_t lane = 0; lane < kLanes; ++lane) store(line(lane * 8 + n, c) + x, lanes[lane]);
+  std::array<std::array<Tile, 2>, kChannels> tiles;
+  const size_t step = pixel_step_ * kShorts;
+  for (int n = 0; n < kBlockWidth; ++n) {
+    const size_t output = std::min(x + n, last);
+    const int start = across_.starts[output];
+    const int16_t* weights = &across_.weights[output * across_.count];
+    const uint16_t* column = columns_.data() + (place(start) - first) * kShorts;
+    std::array<U16, kChannels> sums;
+    sums.fill(all(128 + across_.count / 2));
+    for (int tap = 0, taps = std::min(across_.count, end - start); tap < taps; ++tap) {
+#pragma GCC unroll 3
+      for (ptrdiff_t c = 0; c < kChannels; ++c) {
+        sums[c] += multiply_high(load<U16>(column + tap * step + c * kShorts), all(weights[tap]));
       }
     }
+#pragma GCC unroll 3
+    for (int c = 0; c < kChannels; ++c) tiles[c][n / 8][n % 8] = sums[c] >> 8;
   }
-  for (int n = 0; n < count; ++n) {
-    Row row{};
-    for (int c = 0; c < channels_; ++c) row[c] = line(n, c);
-    sink.put(order_[first + n], row);
+  for (int c = 0; c < kChannels; ++c) {
+    const Tile firsts = transposed(tiles[c][0]);
+    const Tile seconds = transposed(tiles[c][1]);
+    uint8_t* out = out_line(0, channel + c) + x;
+    const size_t stride = channels_ * out_stride_;
+#pragma GCC unroll 8
+    for (size_t n = 0; n < 8; ++n) {
+      store_lanes(pack(as<I16>(firsts[n]), as<I16>(seconds[n])),
+                  [&](size_t lane) { return out + (lane * 8 + n) * stride; });
+    }
   }
 }
 

@@ -1,8 +1,8 @@
 // Bilinear resizing for images that lose most of their rows: down first, then across.
 //
-// Going down needs no shuffles and doesn't mind how a row's channels lie, so an array is read once,
-// in order and where it is. Only the few rows that are left are filtered across. They are transposed
-// a band at a time, which makes that the same sum of whole vectors.
+// Going down needs no shuffles and doesn't mind how a row's channels lie, so an array is read where
+// it is. Only the few rows that are left are filtered across. They are transposed a band at a time,
+// which makes that the same sum of whole vectors.
 #pragma once
 
 #include <cstdint>
@@ -22,27 +22,31 @@ class Reducer {
   void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink);
 
  private:
-  // A band, and the rows after it that have been begun.
-  static constexpr int kRingRows = kShorts + 4;
-
-  int16_t* sums(int n) const { return sums_.data() + n % kRingRows * stride_; }
-  void add_row(RowSource& source, int y, int first, int end);
-  void finish_band(int first, int count, RowSink& sink);
-  void transpose_band(int first);
-  I16 filter_columns(int x, int channel) const;
+  void lay_out(const RowSource& source);
+  const uint8_t* source_row(RowSource& source, int y);
+  void filter_down(RowSource& source, int y, uint16_t* sums);
+  void transpose(size_t first, size_t end, uint16_t* columns);
+  template <int kChannels>
+  void filter_across(int x, int channel);
+  uint8_t* out_line(size_t row, int channel) const {
+    return out_.data() + (row * channels_ + channel) * out_stride_;
+  }
 
   Taps down_;
   Taps across_;
-  Span order_;  // of the output's rows, such that source rows are read top to bottom
-  int source_width_ = 0;
+  Size source_size_;
   int channels_ = 0;
   std::optional<PackedRows> packed_;
-  // Where a value lies in a row of sums, and how far apart those rows are.
+  // A source row has `length_` values: packed pixels, or else its channels end to end.
+  size_t length_ = 0;
   size_t pixel_step_ = 0;
   size_t channel_step_ = 0;
-  size_t stride_ = 0;
-  Scratch<int16_t> sums_;
-  Scratch<int16_t> columns_;
+  size_t stride_ = 0;  // of the ring and the band
+  size_t out_stride_ = 0;
+  int copied_ = 0;         // rows that have been through the ring
+  Scratch<uint8_t> ring_;  // of recent source rows, unless they are packed
+  Scratch<uint16_t> band_;
+  Scratch<uint16_t> columns_;
   Scratch<uint8_t> out_;
 };
 

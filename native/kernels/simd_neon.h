@@ -35,6 +35,15 @@ inline I16 multiply_fraction(I16 a, I16 b) {
   return as<I16>(vqrdmulhq_s16(as<int16x8_t>(a), as<int16x8_t>(b)));
 }
 
+inline U16 multiply_high(U16 a, U16 b) {
+  const auto x = as<uint16x8_t>(a);
+  const auto y = as<uint16x8_t>(b);
+  return as<U16>(vuzp2q_u16(as<uint16x8_t>(vmull_u16(vget_low_u16(x), vget_low_u16(y))),
+                            as<uint16x8_t>(vmull_high_u16(x, y))));
+}
+
+inline Halves<U16> lanes_in_turn(U16 a, U16 b) { return {a, b}; }
+
 inline I16 pack(I32 a, I32 b) {
   return as<I16>(vqmovn_high_s32(vqmovn_s32(as<int32x4_t>(a)), as<int32x4_t>(b)));
 }

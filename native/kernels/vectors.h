@@ -89,6 +89,12 @@ inline I32 dot_pairs(I16 a, I16 b);
 // (a * b + 2^14) >> 15
 inline I16 multiply_fraction(I16 a, I16 b);
 
+// (a * b) >> 16
+inline U16 multiply_high(U16 a, U16 b);
+
+// a's first lane, b's first lane, a's second lane, and so on: the order that a zip has lost.
+inline Halves<U16> lanes_in_turn(U16 a, U16 b);
+
 // Each lane takes a's lane, then b's, saturated to the narrower type.
 inline I16 pack(I32 a, I32 b);
 inline U8 pack(I16 a, I16 b);
@@ -106,6 +112,14 @@ inline void copy_widened(const void* from, int16_t* to);
 // Lane n comes from address(n).
 template <class V, class Address>
 inline V load_lanes(Address address);
+
+// Lane n goes to address(n).
+template <class Address>
+inline void store_lanes(U8 bytes, Address address) {
+  const auto lanes = as<std::array<std::array<uint8_t, kLaneBytes>, kLanes>>(bytes);
+#pragma GCC unroll 4
+  for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), lanes[lane]);
+}
 
 // Within each lane, the bytes that `places` names; a place from 128 up gives 0. SSE2 lacks it
 // (kCanShuffle).

@@ -64,7 +64,7 @@ void weigh(const Axis& axis, const Window& window, Taps& taps) {
     for (int tap = 0; tap < count; ++tap) {
       // The offset makes truncation round to nearest on both sides of zero.
       const int rounded = static_cast<int>(weight(tap) * unit + 32768.5) - 32768;
-      weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(std::min(rounded, 32767));
+      weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(rounded);
     }
     taps.starts[n] = axis.source[backwards ? first + count - 1 : first];
   }

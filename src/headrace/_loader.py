@@ -44,8 +44,8 @@ class Loader:
         threads: by default, this process's share of the usable cores.
         prefetch: how many batches are made ahead.
         as_tuple: the fields to hand over as a tuple instead, such as ("image", "label").
-        io: "auto" reads ahead, with io_uring where there is one, only while storage is slow;
-            "io_uring" and "pread" always do, by that method.
+        io: "auto" reads ahead, with a pool of `pread` threads, only while storage is slow;
+            "pread" and "io_uring" always do, by that method.
         queue_depth: how many reads may be under way ahead.
     """
 

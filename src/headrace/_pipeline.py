@@ -79,7 +79,7 @@ class Pipeline:
         # Beside those made ahead, one batch is being handed over and the user holds the last.
         buffers = prefetch + 2
         method, depth = reads or ("auto", 0)
-        counts = _native.Threads(threads, depth, method != "pread", method == "auto")
+        counts = _native.Threads(threads, depth, method == "io_uring", method == "auto")
         self._engine = _native.Engine(program, bool(plan.early), seed, self.level, counts, buffers)
         self.io = "" if not reads else "io_uring" if self._engine.has_ring() else "pread"
         self._tallies = [PythonTally() for _ in range(threads)]

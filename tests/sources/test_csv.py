@@ -227,6 +227,21 @@ def test_an_ambiguous_comma(manifest):
     assert [manifest(text, decimal=mark)[1]["n"] for mark in ",."] == [1.25, 1250]
 
 
+@pytest.mark.parametrize("rows", ["a.jpg;7;x\nd.JPG;1.311;y", "a.jpg;2.000;0,5\nd.JPG;1.311;1"])
+def test_points_that_may_group_thousands_are_not_guessed(rows, manifest):
+    text = "image;n;other\n" + rows
+    with pytest.raises(hr.SourceError, match=r"line \d: 'n' is .*ambiguous.*decimal="):
+        manifest(text)
+    found = [manifest(text, decimal=mark, fields=["n"])[1]["n"] for mark in ",."]
+    assert found == [1311, np.float32(1.311)]
+
+
+def test_hard_spaces_group_thousands(manifest):
+    source = manifest("image;n;x\na.jpg;7;0,5\nd.JPG;1\xa0311;2\u202f000,5")
+    fields = {"n": np.array([7, 1311]), "x": np.array([0.5, 2000.5], np.float32)}
+    assert_batch(source, ["a.jpg", "d.JPG"], fields)
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [

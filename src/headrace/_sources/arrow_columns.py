@@ -70,7 +70,9 @@ class Conversion:
         return values
 
     def _empty(self, row: int) -> SourceError:
-        return self.fail(row, "is empty: give it a Field(default=...), or leave it out of fields=")
+        return self.fail(
+            row, "is empty or N/A: give it a Field(default=...), or leave it out of fields="
+        )
 
     def _fitted(self, values: NDArray[Any], row_of: Callable[[int], int]) -> NDArray[Any]:
         if not self.field.is_number:
@@ -152,6 +154,14 @@ def joined_column(key: str, parts: list[tuple[Path, pa.Array]]) -> pa.ChunkedArr
 def first_true(mask: pa.ChunkedArray) -> int:
     """Or -1."""
     return int(pc.index(mask, True).as_py())
+
+
+def text_and_bounds(chunk: pa.Array) -> tuple[NDArray[np.uint8], Indices]:
+    """The bytes of strings, end to end, and where each starts and the last ends."""
+    _, offsets, text = chunk.buffers()
+    bounds = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+    own = bounds[chunk.offset :][: len(chunk) + 1].astype(np.int64)
+    return np.frombuffer(text or b"", np.uint8)[: own[-1]], own
 
 
 def _is_number(kind: pa.DataType) -> bool:

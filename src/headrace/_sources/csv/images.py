@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ... import _native
 from ..._errors import SourceError
-from ..arrow_columns import first_true
+from ..arrow_columns import first_true, text_and_bounds
 from ..folder import EXTENSIONS
 
 _EXTENSION = rf"(?i)\.(?:{'|'.join(extension[1:] for extension in EXTENSIONS)})$"
@@ -55,7 +55,7 @@ class ImageRoot:
             found = pc.coalesce(self._look_up(ids, lambda n: place(int(rows[n]))), ids)
             cells = pa.chunked_array([pc.replace_with_mask(cells, is_id, found)])
         return _native.named_files(
-            self._prefix, list(map(_text_and_bounds, filter(len, cells.chunks)))
+            self._prefix, list(map(text_and_bounds, filter(len, cells.chunks)))
         )
 
     def _with_slashes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -97,9 +97,3 @@ class ImageRoot:
                 raise SourceError(f"{place(twice)}: the id fits both {names}: write the whole name")
             found = pc.coalesce(found, first)
         return found
-
-
-def _text_and_bounds(chunk: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    _, offsets, text = chunk.buffers()
-    bounds = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
-    return np.frombuffer(text, np.uint8), bounds[chunk.offset :][: len(chunk) + 1].astype(np.int64)

@@ -16,6 +16,7 @@ from .table import read_table, read_text
 from .values import TextConversion
 
 _LOOKED_AT = 50  # rows, to find the images' column
+_HEAD_BYTES = 1 << 16
 _INDEX_HEADING = re.compile(r"(Unnamed: \d+(\.\d+)*)?")  # pandas' index, also once read back
 
 
@@ -45,6 +46,8 @@ class Manifest:
         )
         table = read_table(data, self._layout, path)
         self._cells, self.lines = table.columns, table.lines
+        head = data[self._layout.start : self._layout.start + _HEAD_BYTES]
+        self._has_commas = self._layout.separator != "," and bool(re.search(rb"\d,\d", head))
         self._names = self._layout.header or [""] * self._layout.width
         self._image = self._find_image() if image is None else self._find_column(image)
         self._name_the_rest()
@@ -74,7 +77,9 @@ class Manifest:
     def _convert(self, name: str, field: Field, key: str | int) -> tuple[Rows, list[str]]:
         column = self._find_column(key)
         field = dataclasses.replace(field, key=self._names[column] or column)
-        conversion = TextConversion(name, field, self._place, self._layout.separator, self._decimal)
+        conversion = TextConversion(
+            name, field, self._place, self._layout.separator, self._decimal, self._has_commas
+        )
         return conversion.read(self._cells[column])
 
     def _stacked(self, name: str, parts: list[Rows]) -> Rows:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..._errors import SourceError
-from ..arrow_columns import first_true
+from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
 from ..paths import unreadable
 from .layout import BLANKS, Layout
@@ -116,8 +116,18 @@ def _read_separated(data: bytes, layout: Layout, path: Path) -> Table:
         data.find(padding, layout.start) >= 0
         for padding in {b" ", b"\t", b"\xa0"} - {separator.encode()}
     ):
-        columns = [pc.utf8_trim(column, _PADDING) for column in columns]
+        columns = [pc.utf8_trim(c, _PADDING) if _may_be_padded(c) else c for c in columns]
     return _without_empty_rows(columns, lines[:-1])
+
+
+def _may_be_padded(column: pa.ChunkedArray) -> bool:
+    """Looks only at the bytes on either side of each cell's bounds."""
+    for text, bounds in map(text_and_bounds, filter(len, column.chunks)):
+        for places in (bounds, bounds - 1) if len(text) else ():
+            edges = text.take(places, mode="clip")
+            if edges.min() <= ord(" ") or edges.max() > 127:
+                return True
+    return False
 
 
 def _line_breaks(column: pa.ChunkedArray) -> Indices | int:

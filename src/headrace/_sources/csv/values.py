@@ -21,6 +21,9 @@ _WITH_COMMA = r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:e[-+]?\d+)?|
 _NUMBER = rf"{_WITH_POINT}|{_WITH_COMMA}"
 _NUMBERS = rf"{_PLAIN}(?:[ |;,]+{_PLAIN})+"
 _TRUTH = "true|false"
+_MAYBE_GROUPED = r"[-+]?(?:\d{1,3}|[1-9]\d{0,2}(?:\.\d{3})+)"
+_HARD_SPACE = "[\xa0\u202f]"  # between thousands, in French and other spreadsheets
+_SPACED = rf"[-+]?\d{{1,3}}(?:{_HARD_SPACE}\d{{3}})+(?:[.,]\d+)?"
 
 
 def looks_numeric(cell: str) -> bool:
@@ -50,6 +53,7 @@ def _sample(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 class TextConversion(Conversion):
     separator: str
     decimal: str | None
+    has_commas: bool  # between digits, in any column
 
     def read(self, cells: pa.ChunkedArray) -> tuple[Rows, list[str]]:
         field = self.field
@@ -57,6 +61,9 @@ class TextConversion(Conversion):
             return self._tags(cells), []
         if not field.classes and field.dtype is not str and field.dtype is not bytes:
             sample = _sample(cells)
+            if pc.any(_matches(sample, _SPACED)).as_py() and _all(sample, f"{_SPACED}|{_NUMBER}"):
+                cells = pc.replace_substring_regex(cells, _HARD_SPACE, "")
+                sample = _sample(cells)
             if len(sample) and 2 * pc.sum(_matches(sample, _TRUTH)).as_py() > len(sample):
                 return self.numbers(self._truths(cells)), []
             if field.is_number or self._holds_numbers(sample):
@@ -97,6 +104,8 @@ class TextConversion(Conversion):
     def _parse(self, cells: pa.ChunkedArray, sample: pa.ChunkedArray) -> pa.ChunkedArray:
         """To 64-bit numbers, with nulls for the missing."""
         whole = _all(sample, _WHOLE)
+        if not whole and self.decimal is None:
+            self._check_points(cells, sample)
         if not any(map(_has_letters, cells.chunks)) and (whole or self.decimal != ","):
             with contextlib.suppress(pa.ArrowInvalid):
                 filled = cells
@@ -118,6 +127,17 @@ class TextConversion(Conversion):
                 n for n, value in enumerate(numbers) if not limits.min <= value <= limits.max
             )
             raise self.fail(row, f"is {cells[row].as_py()}, which does not fit {dtype}") from None
+
+    def _check_points(self, cells: pa.ChunkedArray, sample: pa.ChunkedArray) -> None:
+        """Where the comma is the decimal mark, 1.311 is a thousand and more."""
+        mixed = self.separator == ";" and pc.any(_matches(sample, _WHOLE)).as_py()
+        if (mixed or self.has_commas) and _all(sample, _MAYBE_GROUPED):
+            row = first_true(pc.match_substring(cells, "."))
+            raise self.fail(
+                row,
+                f"is {cells[row].as_py()!r}, whose point is ambiguous: pass decimal='.', or "
+                "decimal=',' if it separates thousands",
+            )
 
     def _with_decimal_point(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         decimal = self.decimal or self._find_decimal(cells)
