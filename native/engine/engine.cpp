@@ -207,13 +207,13 @@ bool Engine::may_read() const {
   return !unread_.empty() && (held_bytes_ < kReadBudget || held_files_ < counts_.workers);
 }
 
-void Engine::push(std::deque<Task>& queue, Task task) {
+void Engine::push(Queue& queue, Task task) {
   held_bytes_ += task.content.bytes.size();
   held_files_ += task.content.bytes.size() > 0 ? 1 : 0;
   queue.push_back(std::move(task));
 }
 
-Task Engine::pop(std::deque<Task>& queue) {
+Task Engine::pop(Queue& queue) {
   Task task = std::move(queue.front());
   queue.pop_front();
   held_bytes_ -= task.content.bytes.size();

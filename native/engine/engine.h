@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <memory_resource>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -73,6 +74,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  using Queue = std::pmr::deque<Task>;
   enum class Outcome : uint8_t { done, for_python };
 
   void work();
@@ -85,8 +87,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool has_work() const { return !ready_.empty() || (counts_.workers_read && may_read()); }
   bool may_read() const;
   bool may_read_ahead() const;
-  Task pop(std::deque<Task>& queue);
-  void push(std::deque<Task>& queue, Task task);
+  Task pop(Queue& queue);
+  void push(Queue& queue, Task task);
   Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
   void note_read(size_t bytes, Clock::duration waited);
   void note_times(const Stopwatch& stopwatch);
@@ -108,9 +110,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::condition_variable wake_readers_;
   std::condition_variable wake_python_;
   std::condition_variable wake_consumer_;
-  std::deque<Task> unread_;
-  std::deque<Task> ready_;
-  std::deque<Task> handed_over_;
+  std::pmr::unsynchronized_pool_resource queue_memory_;  // malloc would lengthen the lock's holds
+  Queue unread_{&queue_memory_};
+  Queue ready_{&queue_memory_};
+  Queue handed_over_{&queue_memory_};
   size_t reading_ = 0;     // tasks that readers hold
   size_t held_files_ = 0;  // in the last two queues
   size_t held_bytes_ = 0;

@@ -21,6 +21,7 @@ from ._sources.base import Indices, Sample, Source
 from ._sources.collate import Collator, MisfitError
 
 _CLOSING_SECONDS = 0.25  # a thread that is stuck in a user's function is left behind
+_NO_FEATURES = _native.Features()
 _all_slots: Callable[[int], Indices] = functools.lru_cache(8)(np.arange)
 
 
@@ -147,7 +148,8 @@ class Pipeline:
         """The images and fields of a job whose slots have all succeeded."""
         try:
             if job.source._in_place and not self._plan.early:
-                fields = job.source._fields(job.indices, job.native.take_features())
+                features = job.native.take_features() if job.source._reads_fields else _NO_FEATURES
+                fields = job.source._fields(job.indices, features)
                 return {"image": self._images(job, {})} | fields
             samples = [job.samples[slot] for slot in range(len(job.indices))]
             kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}

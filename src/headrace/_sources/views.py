@@ -158,7 +158,10 @@ class Concat(Source):
         if self._merged is not None:
             return {name: column[indices] for name, column in self._merged.items()}
         parts = by_part(self._starts, indices) or [(0, indices, indices)]
-        found = [self._sources[n]._fields(own, features.take(at)) for n, at, own in parts]
+        found = [
+            self._sources[n]._fields(own, features.take(at) if self._reads_fields else features)
+            for n, at, own in parts
+        ]
         places = [at for _, at, _ in parts]
         return {name: self._join(name, [f[name] for f in found], places) for name in self._types}
 
