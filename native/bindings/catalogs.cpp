@@ -33,12 +33,12 @@ CatalogHandle join_catalogs(const std::vector<CatalogHandle>& handles) {
   return {std::make_shared<JoinedCatalog>(std::move(parts))};
 }
 
-// A row of `table` has a Video's members, in their order.
-CatalogHandle clip_catalog(const std::vector<std::pair<nb::bytes, bool>>& files,
+// A file without a size is our own copy. A row of `table` has a Video's members, in their order.
+CatalogHandle clip_catalog(const std::vector<std::pair<nb::bytes, std::optional<uint64_t>>>& files,
                            const VideoTable& table, int length, uint64_t hop) {
   std::vector<Container> containers;
   containers.reserve(files.size());
-  for (const auto& [path, cached] : files) containers.push_back({to_string(path), cached});
+  for (const auto& [path, size] : files) containers.push_back({to_string(path), !size, size});
   std::vector<Video> videos(table.shape(0));
   for (size_t n = 0; n < videos.size(); ++n) {
     const auto wide = [&](int column) { return static_cast<size_t>(table(n, column)); };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -30,7 +31,8 @@ class Catalog {
 // A file that holds many samples.
 struct Container {
   std::string path;
-  bool cached = false;  // as in Place
+  bool cached = false;  // this and the next as in Place
+  std::optional<uint64_t> file_size = std::nullopt;
 };
 
 // One image to a file.

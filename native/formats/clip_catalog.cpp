@@ -20,7 +20,7 @@ Place ClipCatalog::place(size_t number) const {
   const size_t stride = frame_stride(video);
   const Container& file = files_[video.file];
   return {file.path, Range{video.offset + clip * hop_ * stride, length_ * stride}, true,
-          file.cached};
+          file.cached, file.file_size};
 }
 
 Input ClipCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {

@@ -20,6 +20,8 @@ struct Place {
   std::optional<Range> range;  // none for the whole file
   bool raw = false;            // pixels, which are used as they are and so worth mapping
   bool cached = false;         // the file is our own copy, and may go or be replaced at any time
+  // If given, a file of another size is refused: nothing in these bytes would show that they moved.
+  std::optional<uint64_t> file_size = std::nullopt;
 };
 
 // Bytes that were read or mapped, and what keeps them alive.

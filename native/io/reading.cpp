@@ -70,6 +70,10 @@ void Reading::advance(int64_t result) {
   if (result < 0) fail_to_read(result == -EFAULT ? EIO : static_cast<int>(-result));
   if (step_ == Call::Kind::open) {
     file_ = std::make_shared<const File>(result);
+    if (place_.file_size && file_size(file_->descriptor()) != place_.file_size) {
+      throw SampleFailure(
+          "the file has shrunk, grown or been replaced since the source was opened");
+    }
     if (keeps_file_open()) storage_->open_files.offer(place_.path, file_);
     return;
   }

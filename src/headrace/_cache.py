@@ -93,7 +93,10 @@ class Copy:
         self, cache: Path, original: Path, part: int, unpack: Callable[[Write], None]
     ) -> None:
         self._original, self._unpack = original, unpack
-        self._stamp = stamp(original)
+        try:
+            self._stamp = stamp(original)
+        except OSError as error:
+            raise SourceError(f"can't read {original}: {error.strerror}") from None
         self.path = cache / name_for(self._stamp, part)
         self._trailer = self.path.name[-TRAILER_BYTES:].encode()
 

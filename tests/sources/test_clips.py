@@ -204,3 +204,34 @@ def test_a_value_over_4_gigabytes_is_neither_read_nor_held(tmp_path):
         print(len(source), batch["image"].tobytes()[-4:], peak < 500_000)
         """
     assert run_python("-c", code, tmp_path / "x.arrow") == "400 b'last' True\n"
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_a_file_that_is_replaced_or_deleted(compression, rng, tmp_path):
+    videos, path = [video(rng, 4)], tmp_path / "x.arrow"
+    sources = [hr.ArrowClips(write_videos(path, videos, compression=compression)) for _ in range(2)]
+    write_videos(tmp_path / "new", videos, compression=compression, more=[1]).replace(path)
+    with pytest.raises(hr.Error, match="since the source was opened"):
+        every_sample(sources[0])
+    path.unlink()
+    with pytest.raises(hr.Error, match=r"x\.arrow.*No such file"):
+        every_sample(sources[1])
+
+
+def test_a_damaged_compressed_batch_can_be_skipped(rng, tmp_path):
+    videos = [np.zeros((4, 60, 80, 3), np.uint8), video(rng, 4, 60, 80)]
+    path = write_videos(tmp_path / "x.arrow", videos, compression="zstd")
+    start = videos[0].nbytes.to_bytes(8, "little") + b"\x28\xb5\x2f\xfd"
+    path.write_bytes(path.read_bytes().replace(start, start[:-1] + b"?", 1))
+    loader = hr.Loader(hr.ArrowClips(path, fields=["video_index"]), batch_size=2, on_error="skip")
+    assert joined(loader, "video_index").tolist() == [1, 1]
+    assert "row 0, frames 0 to 3: its record batch is damaged" in str(loader.errors[0])
+
+
+def test_a_stream_without_its_end_is_warned_of(rng, tmp_path, caplog):
+    path = write_videos(tmp_path / "x.arrow", [video(rng, 4)], form="stream")
+    hr.ArrowClips(path)
+    assert not caplog.text
+    path.write_bytes(path.read_bytes()[:-8])
+    assert len(hr.ArrowClips(path)) == 1
+    assert "may be cut off" in caplog.text

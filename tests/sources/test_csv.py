@@ -312,3 +312,41 @@ def test_it_gives_what_the_folder_gives(photos, tmp_path):
     )
     for name in ("image", "label"):
         assert_array_equal(joined(ours, name), joined(theirs, name), strict=True)
+
+
+def test_labels_are_not_taken_for_ids_that_are_missing(manifest):
+    files = ["0.png", "1.png"]
+    source = manifest("image_id,label\nimg_0,0\nimg_1,1\n", files)
+    with pytest.raises(hr.SampleError, match=r"line 2: .*img_0"):
+        source[0]
+    with pytest.raises(hr.SourceError, match="pass image=, as one of 'grade', 'id'"):
+        manifest("id,grade\n11,0\n12,1\n", files)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_stray_quote_swallows_no_rows(separator, manifest):
+    text = 'image,text\na.jpg,fine\na.jpg,"Big dog\na.jpg,x\nd.JPG,a "big" dog\na.jpg,y\n'
+    with pytest.raises(hr.SourceError, match="line 3: a quote is never closed"):
+        manifest(text.replace(",", separator))
+
+
+def test_the_first_row_is_not_lost_as_a_header(manifest):
+    assert_batch(manifest("a,photo\nd,sketch\n"), NAMES[::2], {"label": ["photo", "sketch"]})
+    assert manifest("a.jgp,cat\n" + "d.JPG,dog\n" * 3).column("label") == ["cat", *["dog"] * 3]
+    for text in ("a.jpg golden retriever\n", "a.jpg 1 2\n"):
+        with pytest.raises(hr.SourceError, match="line 1: the row has 3 cells"):
+            manifest(text + "d.JPG 1\n" * 3)
+
+
+def test_what_pandas_writes_for_unnamed_columns_and_lists(manifest):
+    text = pandas.DataFrame([["a.jpg", 5], ["d.JPG", 6]]).to_csv(index=False)
+    assert_batch(manifest(text), NAMES[::2], {"label": np.array([5, 6])})
+    lists = {"n": [[1, 2], [], [3]], "tags": [["a b", "c"], ["d"], []]}
+    text = pandas.DataFrame({"image": NAMES} | lists).to_csv()
+    source = manifest(text, fields=dict.fromkeys(lists, hr.Field(dtype=list)))
+    assert {name: list(map(list, source.column(name))) for name in lists} == lists
+
+
+def test_large_whole_numbers_beside_points(manifest):
+    source = manifest(f"image,n\na.jpg,{2**53 + 1}\na.jpg,3.0", fields={"n": hr.Field(dtype=int)})
+    assert source.column("n").tolist() == [2**53 + 1, 3]

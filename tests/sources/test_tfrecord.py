@@ -140,6 +140,7 @@ def test_finding_the_image(open_records, rng):
         (example(label=1), "'image' is missing"),
         (example(image=b"a"), "'label' is missing or empty: give it a Field"),
         (example(image=b"a", label=0.5), "'label' holds floats, not integers"),
+        (example(image=b"a", label=[1, 2]), "'label' has 2 values, not 1"),
         (example(image=b"a", label=256), "'label' has 256, which does not fit uint8"),
         (example(image=[b"a", b"b"], label=1), "'image' is not one image's bytes"),
         (b"\x0a\xff\xff\xff\xff\xff\xff\xff\xff\x7f", "not a tf.train.Example"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import math
 import os
 import threading
@@ -18,8 +19,11 @@ from ..._errors import SourceError
 from ..base import Indices
 from ..field import quoted
 
+_log = logging.getLogger("headrace")
+
 CHECK_BYTES = 4  # after each frame of an unpacked copy: see native/formats/clip_catalog.h
 
+_STREAM_END = b"\xff" * 4 + bytes(4)
 _SHAPE = "shape"
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -45,6 +49,7 @@ class VideoFile:
         self.path = path
         self.batches: list[RecordBatch] = []
         with self._mapped() as data:
+            self.size: int = data.size  # a file of another size has its frames elsewhere
             schema = _open(data).schema
             frames = self._find_frames(schema, frames)
             self._frames = schema.get_field_index(frames)
@@ -55,6 +60,8 @@ class VideoFile:
                 part.validate(full=True)
             self._read_batches(data, [part.column(_SHAPE) for part in parts])
             packed = any(batch.offsets is None for batch in self.batches)
+            if not _is_file_form(data) and data[data.size - 8 :].to_pybytes() != _STREAM_END:
+                _log.warning("%s lacks the mark of a stream's end, so it may be cut off", path)
             self._messages = _messages(data) if packed and not _is_file_form(data) else []
             # Copies, which let go of the mapping.
             self.columns: dict[str, pa.Array] = {
@@ -157,7 +164,12 @@ class VideoFile:
 
     def unpack(self, batch: RecordBatch, write: _cache.Write) -> None:
         with _unpacking_slots(os.getpid()), self._mapped() as data:
-            frames = self._read_frames(data, batch.number)
+            if data.size != self.size:
+                raise SourceError(f"{self.path} has changed since the source was opened")
+            try:
+                frames = self._read_frames(data, batch.number)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise _native.SampleFailure(f"its record batch is damaged: {error}") from None
             addresses = self._addresses(frames, batch).tolist()
             for address, (count, *sides) in zip(addresses, batch.shapes.tolist(), strict=True):
                 size = math.prod(sides)

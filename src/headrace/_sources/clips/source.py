@@ -45,6 +45,8 @@ class ArrowClips(StoredSource):
         if not isinstance(image, str | None):
             raise TypeError(f"image must be a column's name, not {image!r}")
         wanted = checked_fields(fields)
+        if wanted:  # these two always come
+            wanted = {n: f for n, f in wanted.items() if n not in _OWN_FIELDS or f != Field(n)}
         for name, field in (wanted or {}).items():
             if name in _OWN_FIELDS or not isinstance(field.key, str):
                 raise ValueError(f"fields takes columns by name, and not as {quoted(_OWN_FIELDS)}")
@@ -134,7 +136,7 @@ class ArrowClips(StoredSource):
         for number, ((file, batch), copy) in enumerate(
             zip(self._batches, self._copies, strict=True)
         ):
-            containers.append((os.fsencode((copy or file).path), copy is not None))
+            containers.append((os.fsencode((copy or file).path), None if copy else file.size))
             videos = slice(self._first_videos[number], self._first_videos[number + 1])
             offsets = batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets
             table[videos, 0], table[videos, 1], table[videos, 2] = (

@@ -21,6 +21,14 @@ def has_extension(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
+def first_overrun(paths: pa.ChunkedArray) -> int:
+    """The first path that has more words after its extension, or -1."""
+    if not any(np.any(text <= ord(" ")) for text, _ in map(text_and_bounds, paths.chunks)):
+        return -1
+    inside = pc.match_substring_regex(paths, _EXTENSION.removesuffix("$") + r"\s[^/]*$")
+    return first_true(pc.and_not(inside, pc.match_substring_regex(paths, _EXTENSION)))
+
+
 def _without_zeros(ids: pa.Array) -> pa.Array:
     """Spreadsheets turn 000123 into 123."""
     return pc.replace_substring_regex(ids, r"(^|/)0+(\d+)$", r"\1\2")

@@ -20,6 +20,7 @@ IMAGE_HEADING = re.compile(
 )
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)  # a tie goes to the earlier one
+_FILE_NAME = re.compile(r"\w\.[a-z]{3,4}(\s|$)", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 100
 
@@ -141,8 +142,13 @@ class _Top:
         self._images = set(filter(has_extension, cells)) or find_images(cells)
         later = rows[len(rows) // 2 :]
         self._width = _usual_width(later)
-        columns = zip(*(row.cells for row in later if len(row.cells) == self._width), strict=True)
+        whole = [row.cells for row in later if len(row.cells) == self._width]
+        columns = list(zip(*whole, strict=True))
         self._numeric = [2 * sum(map(looks_numeric, cells)) >= len(cells) for cells in columns]
+        self._of_images = [n for n, cells in enumerate(columns) if self._images.issuperset(cells)]
+        numbered = list(map(str, range(self._width)))
+        if rows[0].cells == numbered and any(map(has_extension, cells)):
+            self._rows = rows[1:]  # what pandas writes above columns that have no names
 
     def find(self, header: bool | None, place: object) -> tuple[Row | None, Row]:
         """The header if there is one, and the first row of data."""
@@ -172,9 +178,18 @@ class _Top:
         filled = any(row.cells[1:]) and len(row.cells) >= self._width - 1
         return filled or self._width == 1 or self._has_heading(row)
 
+    def _may_name_image(self, cell: str) -> bool:
+        """Even if it is mistyped: taken for a header, its row would vanish without a word."""
+        is_heading = IMAGE_HEADING.fullmatch(cell) or cell.casefold() in self._headings
+        return not is_heading and (cell in self._images or bool(_FILE_NAME.search(cell)))
+
     def _is_data(self, row: Row) -> bool:
         if any(has_extension(cell) for cell in row.cells):
             return True
+        if len(row.cells) == self._width and self._of_images:
+            names = [row.cells[n] for n in self._of_images]
+            if all(map(self._may_name_image, names)):
+                return True
         if self._has_heading(row):
             return False
         # A row above one with a known heading is a title, whatever numbers it has.

@@ -116,11 +116,11 @@ class Manifest:
         found = found or [n for n, head in heads.items() if any(map(has_extension, head))]
         by_ending = bool(found)
         if not by_ending:
-            heads = {n: head for n, head in heads.items() if not self._is_index(n)} or heads
-            existing = self._root.existing({cell for head in heads.values() for cell in head})
-            found = [n for n, head in heads.items() if existing.intersection(head)] or list(heads)
+            found = self._columns_of_ids(heads)
         named = [n for n in found if IMAGE_HEADING.fullmatch(self._names[n])]
         found = named or found
+        if not by_ending and not named and all(map(str.isdecimal, heads[found[0]])):
+            found += [n for n in heads if IMAGE_HEADING.fullmatch(self._names[n])]
         # Small labels are ids too, if the files are numbered.
         if len(found) == 1 or (not by_ending and not self._layout.header and found[0] == 0):
             return found[0]
@@ -129,6 +129,12 @@ class Manifest:
             f"{self._path}: can't tell which column names the images: pass image=, as one of "
             f"{candidates}"
         )
+
+    def _columns_of_ids(self, heads: dict[int, list[str]]) -> list[int]:
+        others = [n for n in heads if not (self._is_index(n) or self._names[n].lower() == "label")]
+        others = others or list(heads)
+        existing = self._root.existing({cell for n in others for cell in heads[n]})
+        return [n for n in others if existing.intersection(heads[n])] or others
 
     def _name_the_rest(self) -> None:
         others = [n for n in range(len(self._names)) if n != self._image]

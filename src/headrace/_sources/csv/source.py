@@ -1,4 +1,3 @@
-import codecs
 import os
 from typing import Literal
 
@@ -39,7 +38,7 @@ class CSV(StoredSource):
         if not (image is None or type(image) in (str, int)):
             raise TypeError(f"image must be a column's name or number, not {image!r}")
         try:
-            codecs.lookup(encoding)
+            "a".encode(encoding)
         except LookupError:
             raise ValueError(
                 f"encoding must be like 'utf-8' or 'cp1252', not {encoding!r}"
@@ -73,6 +72,9 @@ class CSV(StoredSource):
 
     def _name(self, index: int) -> str:
         return f"{self.path}, line {self._lines[index]}: {os.fsdecode(self._files.path(index))}"
+
+    def _key(self, index: int) -> str:
+        return os.fsdecode(self._files.path(index)).removeprefix(os.path.join(self.root, ""))
 
     def _make_catalog(self) -> _native.Catalog:
         return self._files

@@ -13,6 +13,7 @@ from ..._errors import SourceError
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
 from ..paths import unreadable
+from .images import first_overrun
 from .layout import BLANKS, Layout
 
 _PADDING = " \t\xa0"
@@ -33,7 +34,10 @@ def read_text(path: Path, encoding: str) -> bytes:
     except OSError as error:
         raise unreadable(error) from None
     except UnicodeError as error:
-        raise SourceError(f"{path} is not text in encoding={encoding!r}: {error}") from None
+        problem = f"{path} is not text in encoding={encoding!r}: {error}"
+        if isinstance(error, UnicodeDecodeError):
+            problem += f", on line {len(error.object[: error.start + 1].splitlines())}"
+        raise SourceError(problem) from None
     if b"\0" in data:
         raise SourceError(f"{path} is not text in encoding={encoding!r}: it has NUL characters")
     return data
@@ -103,6 +107,8 @@ def _read_separated(data: bytes, layout: Layout, path: Path) -> Table:
         spans = np.ones(len(columns[0]), np.int64)
         for column in columns if quotes else ():
             spans += _line_breaks(column)
+        if spans.max(initial=1) > 1:
+            _check_closing_quotes(data, layout, path)
         # With each row that was left out, the rows after it start a line later.
         before = np.array([row.number - 1 - n for n, row in enumerate(left_out)], np.int64)
         lines = layout.first_line + np.cumsum(
@@ -139,6 +145,16 @@ def _line_breaks(column: pa.ChunkedArray) -> Indices | int:
     return pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()  # type: ignore[no-any-return]
 
 
+def _check_closing_quotes(data: bytes, layout: Layout, path: Path) -> None:
+    """A stray quote makes one cell of all rows up to the next, which then has text after it."""
+    ends = re.escape(layout.separator) + r"\r\n"
+    cell = re.compile(rf'(?<![^{ends}]) *"[^"]*+(?:""[^"]*+)*+"([^{ends}]*)'.encode())
+    for match in cell.finditer(data, layout.start):
+        if match[1].strip() and len(match[0].splitlines()) > 1:
+            line = len(data[: match.start() + 1].splitlines())
+            raise SourceError(f"{path}, line {line}: a quote is never closed")
+
+
 def _ends_in_open_quote(columns: list[pa.ChunkedArray], data: bytes) -> bool:
     """PyArrow would take all the remaining rows for one cell."""
     last: str = columns[-1][-1].as_py() if len(columns[-1]) else ""
@@ -159,7 +175,10 @@ def _read_list(data: bytes, layout: Layout, path: Path) -> Table:
     parts = pc.ascii_split_whitespace(table.columns[0], max_splits=layout.width - 1, reverse=True)
     if (row := first_true(pc.not_equal(pc.list_value_length(parts), layout.width))) >= 0:
         raise _ragged(path, table.lines[row], len(parts[row]), layout)
-    return Table([pc.list_element(parts, n) for n in range(layout.width)], table.lines)
+    columns = [pc.list_element(parts, n) for n in range(layout.width)]
+    if (row := first_overrun(columns[0])) >= 0:
+        raise _ragged(path, table.lines[row], len(table.columns[0][row].as_py().split()), layout)
+    return Table(columns, table.lines)
 
 
 def _ragged(path: Path, line: int, cells: int, layout: Layout) -> SourceError:

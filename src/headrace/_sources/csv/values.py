@@ -106,7 +106,9 @@ class TextConversion(Conversion):
         whole = _all(sample, _WHOLE)
         if not whole and self.decimal is None:
             self._check_points(cells, sample)
-        if not any(map(_has_letters, cells.chunks)) and (whole or self.decimal != ","):
+        dtype = self.field.dtype if self.field.is_number else np.dtype(np.int64)
+        floats_do = self.decimal != "," and not (self.field.is_number and dtype.kind in "iu")
+        if not any(map(_has_letters, cells.chunks)) and (whole or floats_do):
             with contextlib.suppress(pa.ArrowInvalid):
                 filled = cells
                 if pc.min(pc.binary_length(cells)).as_py() == 0:
@@ -116,7 +118,8 @@ class TextConversion(Conversion):
         self._require(cells, _NUMBER, "a number")
         cells = pc.utf8_ltrim(self._with_decimal_point(cells), "+")
         floats = cells.cast(pa.float64())
-        dtype = self.field.dtype if self.field.is_number else np.dtype(np.int64)
+        if self.field.is_number:
+            cells = pc.replace_substring_regex(cells, r"(\d)\.0*$", r"\1")
         if dtype.kind == "f" or not _all(cells, _WHOLE):
             return floats
         try:
@@ -163,8 +166,16 @@ class TextConversion(Conversion):
         )
 
     def _tags(self, cells: pa.ChunkedArray) -> Rows:
+        if _all(cells, r"\[.*\]|"):  # Python's own lists, as pandas saves them
+            cells = pc.replace_substring_regex(cells, r"""^\[['"]?|['"]?\]$""", "")
+            cells = pc.replace_substring_regex(cells, r"""['"], ['"]""", ",")
+            return self._split_tags(
+                cells, "," if pc.any(pc.match_substring(cells, ",")).as_py() else " "
+            )
         has = (mark for mark in "|;," if pc.any(pc.match_substring(cells, mark)).as_py())
-        mark = next(has, " ")
+        return self._split_tags(cells, next(has, " "))
+
+    def _split_tags(self, cells: pa.ChunkedArray, mark: str) -> Rows:
         tidy = pc.replace_substring_regex(
             pc.utf8_trim(cells, f" {mark}"), rf" *[{mark}][ {mark}]*", mark
         )

@@ -32,7 +32,7 @@ class Seen:
     """One feature in the sampled records."""
 
     kinds: list[Kind] = field(default_factory=list)
-    counts: set[int] = field(default_factory=set)
+    counts: list[int] = field(default_factory=list)
     first: bytes = b""
 
     @property
@@ -47,7 +47,7 @@ def survey(records: Iterable[Described]) -> dict[str, Seen]:
         for key, (kind, count, first) in record.items():
             seen = features.setdefault(key, Seen())
             seen.kinds.append(kind)
-            seen.counts.add(count)
+            seen.counts.append(count)
             seen.first = seen.first or first
     return dict(sorted(features.items()))
 
@@ -170,7 +170,13 @@ def _expected_kind(wanted: Field) -> Kind:
 
 
 def _is_list(key: str, wanted: Field, seen: Seen) -> bool:
-    if wanted.dtype is list or np.ndim(wanted.default) or max(seen.counts, default=0) > 1:
+    if wanted.dtype is list or np.ndim(wanted.default):
+        return True
+    # Where a number was asked for and is usual, the odd record is the one at fault.
+    usual = 2 * seen.counts.count(1) > len(seen.counts) and not key.startswith(_OBJECT_KEYS)
+    if wanted.is_number and usual:
+        return False
+    if max(seen.counts, default=0) > 1:
         return True
     if wanted.default is not None or key in ("label", _CLASSIC_LABEL):
         return False
