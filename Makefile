@@ -13,7 +13,8 @@ BIN := .venv/bin
 CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h')
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test bench bench-sources bench-scale lint format fuzz fuzz-images fuzz-records \
+.PHONY: demo test bench bench-sources bench-cassandra bench-scale cassandra-up cassandra-down \
+	lint format fuzz fuzz-images fuzz-records \
 	threads-check arm-check clean
 
 demo: .venv/has-core
@@ -27,6 +28,12 @@ bench: .venv/has-bench
 
 bench-sources: .venv/has-bench
 	$(BIN)/python benchmarks/sources.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-cassandra: .venv/has-bench
+	PYTHONPATH=tools $(BIN)/python benchmarks/database.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+cassandra-up cassandra-down: cassandra-%:
+	@$(PYTHON) tools/cassandra_server.py $*
 
 bench-scale: .venv/has-core
 	$(BIN)/python benchmarks/threads.py "$$HEADRACE_TEST_DATA"

@@ -4,8 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import headrace as hr
 from headrace import _native
 
+from cassandra_server import Server
+from cassandra_tables import Database, require_java
 from support import encode, picture
 
 LEVELS = _native.supported_levels()
@@ -42,6 +45,23 @@ def public_data():
         stop("set HEADRACE_TEST_DATA to the folder of public test files")
     assert Path(folder, "imagenet").is_dir(), f"{folder} lacks the public test files"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def database(tmp_path_factory):
+    require_java()
+    # With this log, a write may have 4 MiB.
+    with Server(tmp_path_factory.mktemp("cassandra"), commitlog_segment_size="8MiB") as server:
+        opened = Database(server)
+        yield opened
+        opened.cluster.shutdown()
+
+
+@pytest.fixture(scope="session")
+def photo_table(database, photos):
+    """Row n has the n-th of `photos`, the label n, and a name."""
+    rows = [(sample["image"], n, f"name {n}") for n, sample in enumerate(hr.Folder(photos))]
+    return database.table({"data": "blob", "label": "int", "name": "text"}, rows)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <utility>
 
 namespace headrace {
 namespace {
@@ -27,9 +26,9 @@ std::shared_ptr<const File> OpenFiles::find(const std::string& path) {
   return found == files_.end() ? nullptr : found->second;
 }
 
-void OpenFiles::offer(const std::string& path, std::shared_ptr<const File> file) {
+void OpenFiles::offer(const std::string& path, const std::shared_ptr<const File>& file) {
   const std::scoped_lock lock(mutex_);
-  if (kept_in_process < most_ && files_.try_emplace(path, std::move(file)).second) {
+  if (kept_in_process < most_ && files_.try_emplace(path, file).second) {
     ++kept_in_process;
   }
 }

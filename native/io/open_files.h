@@ -20,7 +20,7 @@ class OpenFiles {
   ~OpenFiles() { close(); }
 
   std::shared_ptr<const File> find(const std::string& path);
-  void offer(const std::string& path, std::shared_ptr<const File> file);
+  void offer(const std::string& path, const std::shared_ptr<const File>& file);
   // Lets go of the files, and keeps no more.
   void close();
 

@@ -166,7 +166,7 @@ void Reducer::transpose(size_t first, size_t end, uint16_t* columns) {
 // Makes a block of the band's output, for channels that lie side by side.
 template <int kChannels>
 void Reducer::filter_across(int x, int channel) {
-  const int last = std::min<int>(x + kBlockWidth, across_.starts.size()) - 1;
+  const int last = std::min(x + kBlockWidth, static_cast<int>(across_.starts.size())) - 1;
   const auto [left, right] = std::minmax(across_.starts[x], across_.starts[last]);
   const int end = std::min(right + across_.count, source_size_.width);
   const size_t first = (left * pixel_step_ + channel * channel_step_) / 8 * 8;

@@ -5,8 +5,10 @@ The names here are the whole public interface.
 
 from ._decode import decode
 from ._errors import Error, SampleError, SourceError
+from ._ingest import ingest
 from ._loader import Loader
 from ._order import Repeated, Weighted
+from ._sources.cassandra.source import Cassandra
 from ._sources.clips.source import ArrowClips
 from ._sources.csv.source import CSV
 from ._sources.field import Field
@@ -32,6 +34,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CSV",
     "ArrowClips",
+    "Cassandra",
     "CenterCrop",
     "Concat",
     "Decode",
@@ -55,4 +58,5 @@ __all__ = [
     "TFRecord",
     "Weighted",
     "decode",
+    "ingest",
 ]

@@ -11,6 +11,7 @@ from ._order import EpochOrder
 from ._ranks import Shard
 from ._sources.base import Indices, Source
 from ._sources.stream import ChunkReader
+from ._sources.window import Read
 
 
 class Request(NamedTuple):
@@ -22,6 +23,7 @@ class Request(NamedTuple):
     valid: NDArray[np.bool_]  # shared between requests: copy it
     end: int  # the position after the whole step
     reach: range  # the positions that may stand in
+    reads: list[Read] | None = None  # if a server has been asked for the samples already
 
 
 @dataclass(frozen=True)

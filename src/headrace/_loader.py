@@ -18,9 +18,11 @@ from ._pipeline import Pipeline, ReadOptions
 from ._plan import make_plan
 from ._progress import Place, Progress
 from ._ranks import Shard, checked_shard, find_shard, local_ranks
+from ._reading_ahead import ReadingAhead
 from ._sources.base import Source
 from ._sources.samples import to_source
 from ._sources.stream import ChunkReader, Stream
+from ._sources.window import Window
 from ._stats import STAGES, Stats
 from ._steps import Step
 
@@ -238,7 +240,8 @@ class Loader:
 
     def _running_pipeline(self) -> Pipeline:
         if self._pipeline is None or self._pipeline.inherited:
-            in_place = isinstance(self._source, Source) and self._source._in_place
+            source = self._source if isinstance(self._source, Source) else None
+            in_place, ahead = (source._in_place, source._read_ahead_bytes) if source else (False, 0)
             self._pipeline = Pipeline(
                 self._plan,
                 seed=self._seed,
@@ -246,6 +249,7 @@ class Loader:
                 threads=self._thread_count(),
                 prefetch=self._prefetch,
                 reads=self._read_options if in_place else None,
+                window=Window(ahead) if ahead else None,
             )
             self._loop, self._images, self._seconds, self._waited = None, 0, 0.0, 0.0
         return self._pipeline
@@ -284,7 +288,10 @@ class Loader:
             self._pipeline.close()
             self._pipeline = None
         place = self._next_start()
-        loop = Loop(self._running_pipeline(), self._epoch_from(place), place.epoch, self._prefetch)
+        pipeline, epoch = self._running_pipeline(), self._epoch_from(place)
+        if pipeline.window:
+            epoch = ReadingAhead(epoch, pipeline.window)
+        loop = Loop(pipeline, epoch, place.epoch, self._prefetch)
         self._progress.start(place)
         self._loop, self.errors = weakref.ref(loop), []
         return loop

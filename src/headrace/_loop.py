@@ -45,7 +45,7 @@ class Loop:
         request = self._ahead[0][1] if self._ahead else self._epoch.upcoming(block=True)
         if request is None:
             return None
-        batch = self._finish(self._submit(request), request, skip)
+        batch = self._finish(self._submit(request._replace(reads=None)), request, skip)
         if batch is None and self._unreadable:
             raise self._unreadable
         return batch
@@ -62,7 +62,9 @@ class Loop:
 
     def _submit(self, request: Request) -> Job:
         indices = request.order.at(request.positions)
-        return self._pipeline.submit(request.source, self.number, request.positions, indices)
+        return self._pipeline.submit(
+            request.source, self.number, request.positions, indices, request.reads
+        )
 
     def _submit_ahead(self) -> bool:
         while len(self._ahead) <= self._prefetch:

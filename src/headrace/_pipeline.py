@@ -19,6 +19,7 @@ from ._plan import Plan
 from ._python_route import PythonRoute, PythonTally
 from ._sources.base import Indices, Sample, Source
 from ._sources.collate import Collator, MisfitError
+from ._sources.window import Read, Window
 
 _CLOSING_SECONDS = 0.25  # a thread that is stuck in a user's function is left behind
 _NO_FEATURES = _native.Features()
@@ -41,6 +42,7 @@ class Job:
     indices: Indices
     settled: bool = False
     samples: dict[int, Sample] = field(default_factory=dict)
+    reads: dict[int, Read] = field(default_factory=dict)  # from a server
     errors: dict[int, BaseException] = field(default_factory=dict)
 
     def error(self, slot: int, cause: BaseException) -> SampleError:
@@ -65,12 +67,14 @@ class Pipeline:
         threads: int,
         prefetch: int,
         reads: ReadOptions | None,
+        window: Window | None,
     ) -> None:
         self._plan, self._layout = plan, layout
         self._process = os.getpid()
         self.broken = False  # a native thread has ended for lack of memory
         self.threads, self.level = threads, simd_level()
-        self._route = PythonRoute(plan, seed, self.level)
+        self.window = window
+        self._route = PythonRoute(plan, seed, self.level, window)
         self._collator = Collator()
         self._jobs: dict[int, Job] = {}
         program = plan.final.compile(channels_first=layout == "CHW") if plan.final else None
@@ -82,7 +86,9 @@ class Pipeline:
         method, depth = reads or ("auto", 0)
         counts = _native.Threads(threads, depth, method == "io_uring", method == "auto")
         self._engine = _native.Engine(program, bool(plan.early), seed, self.level, counts, buffers)
-        self.io = "" if not reads else "io_uring" if self._engine.has_ring() else "pread"
+        self.io = "requests" if window else ""
+        if reads:
+            self.io = "io_uring" if self._engine.has_ring() else "pread"
         self._tallies = [PythonTally() for _ in range(threads)]
         # The threads hold this object weakly: a Map's function may well refer back to the loader.
         helpers = [
@@ -94,7 +100,7 @@ class Pipeline:
             )
             for tally in self._tallies
         ]
-        self._stop = weakref.finalize(self, _stop, self._engine, helpers)
+        self._stop = weakref.finalize(self, _stop, self._engine, helpers, window, self._process)
         for helper in helpers:
             helper.start()
 
@@ -103,11 +109,18 @@ class Pipeline:
         """Whether this process was forked from the one that has the threads."""
         return os.getpid() != self._process
 
-    def submit(self, source: Source, epoch: int, positions: Indices, indices: Indices) -> Job:
-        """The job takes over `indices`."""
+    def submit(
+        self,
+        source: Source,
+        epoch: int,
+        positions: Indices,
+        indices: Indices,
+        reads: list[Read] | None = None,
+    ) -> Job:
+        """The job takes over `indices`, and any reads of them."""
         native = self._engine.new_batch(epoch, len(indices))
         job = self._jobs[native.id] = Job(native, source, epoch, positions, indices)
-        self._send(job, _all_slots(len(indices)), positions, indices)
+        self._send(job, _all_slots(len(indices)), positions, indices, reads)
         return job
 
     def refill(self, job: Job, slots: Indices, positions: Indices, indices: Indices) -> None:
@@ -116,7 +129,17 @@ class Pipeline:
         job.positions[slots], job.indices[slots] = positions, indices
         self._send(job, slots, positions, indices)
 
-    def _send(self, job: Job, slots: Indices, positions: Indices, indices: Indices) -> None:
+    def _send(
+        self,
+        job: Job,
+        slots: Indices,
+        positions: Indices,
+        indices: Indices,
+        reads: list[Read] | None = None,
+    ) -> None:
+        if self.window:
+            reads = reads or self.window.add(job.source, indices, urgent=True)
+            job.reads.update(zip(slots.tolist(), reads, strict=True))
         catalog, numbers = job.source._reads(indices) if job.source._in_place else (None, indices)
         job.settled = False
         self._engine.submit(job.native, slots, positions, catalog, numbers)
@@ -153,8 +176,7 @@ class Pipeline:
                 return {"image": self._images(job, {})} | fields
             samples = [job.samples[slot] for slot in range(len(job.indices))]
             kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
-            stored = job.source._no_fields() if job.source._in_place else {}
-            lists = [name for name, column in stored.items() if isinstance(column, list)]
+            lists = job.source._lists()
             return {"image": self._images(job, kept)} | self._collator.collate(samples, lists)
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None
@@ -197,6 +219,8 @@ class Pipeline:
         """Forgets a job, done or not."""
         if self._jobs.pop(job.native.id, None) and not job.settled and not self.inherited:
             self._engine.cancel(job.native)
+            if self.window:
+                self.window.drop(job.reads.values())
 
     def close(self) -> None:
         self._stop()
@@ -208,6 +232,8 @@ class Pipeline:
         counts["pillow"] = sum(tally.pillow_seconds for tally in self._tallies)
         counts["python"] = sum(tally.python_seconds for tally in self._tallies)
         counts["unpack"] = sum(tally.unpack_seconds for tally in self._tallies)
+        counts["stalled"] += sum(tally.server_seconds for tally in self._tallies)
+        counts["read_ahead"] += self.window.answers if self.window else 0
         counts["bytes"] += sum(tally.bytes for tally in self._tallies)
         return counts, sum((Counter(dict(tally.pillow)) for tally in self._tallies), Counter())
 
@@ -221,7 +247,9 @@ class Pipeline:
                     copy.read(task.restore)  # the engine goes on with it
                     tally.unpack_seconds += monotonic() - start
                 else:
-                    sample = self._route.run(task, job.source, index, job.epoch, position, tally)
+                    sample = self._route.run(
+                        task, job.source, index, job.reads.get(slot), job.epoch, position, tally
+                    )
                     job.samples[slot] = sample
             except BaseException as error:  # the consumer raises it with its batch
                 job.errors[slot] = error
@@ -236,8 +264,12 @@ def _help(engine: _native.Engine, owner: "weakref.ref[Pipeline]", tally: PythonT
         del task
 
 
-def _stop(engine: _native.Engine, helpers: list[threading.Thread]) -> None:
+def _stop(
+    engine: _native.Engine, helpers: list[threading.Thread], window: Window | None, process: int
+) -> None:
     engine.close()
+    if window and os.getpid() == process:
+        window.close()
     deadline = monotonic() + _CLOSING_SECONDS
     for helper in helpers:
         if helper.is_alive() and helper is not threading.current_thread():

@@ -17,6 +17,7 @@ from ._pillow import read_orientation
 from ._plan import Pass, Plan
 from ._sources.base import Sample, Source, only_row
 from ._sources.samples import private_copy
+from ._sources.window import Read, Window
 from ._steps import Map
 
 _IMAGE_LOCKS = 64
@@ -29,6 +30,7 @@ class PythonTally:
     python_seconds: float = 0.0
     pillow_seconds: float = 0.0
     unpack_seconds: float = 0.0
+    server_seconds: float = 0.0
     pillow: Counter[str] = field(default_factory=Counter)
     bytes: int = 0
 
@@ -38,8 +40,8 @@ class PythonTally:
 
 
 class PythonRoute:
-    def __init__(self, plan: Plan, seed: int, level: str) -> None:
-        self._plan, self._seed, self._level = plan, seed, level
+    def __init__(self, plan: Plan, seed: int, level: str, window: Window | None) -> None:
+        self._plan, self._seed, self._level, self._window = plan, seed, level, window
         self._programs = [s.compile() if isinstance(s, Pass) else None for s in plan.early]
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
 
@@ -48,12 +50,13 @@ class PythonRoute:
         task: _native.Task,
         source: Source,
         index: int,
+        read: Read | None,
         epoch: int,
         position: int,
         tally: PythonTally,
     ) -> Sample:
         """Returns the sample. It lacks its "image" if that went straight into the batch."""
-        sample = self._fetch(task, source, index, tally)
+        sample = self._fetch(task, source, index, read, tally)
         key = (self._seed, epoch, position)
         maps = 0
         for stage, program in zip(self._plan.early, self._programs, strict=True):
@@ -70,11 +73,17 @@ class PythonRoute:
             feed(task.render, sample.pop("image"), final.decode, tally.log_pillow, task.declined)
         return sample
 
-    def _fetch(self, task: _native.Task, source: Source, index: int, tally: PythonTally) -> Sample:
+    def _fetch(
+        self, task: _native.Task, source: Source, index: int, read: Read | None, tally: PythonTally
+    ) -> Sample:
         if (stored := task.image()) is not None:
             fields = source._fields(np.array([index]), task.features()) if self._plan.early else {}
             return {"image": stored} | only_row(fields)
         start = perf_counter()
+        if read and self._window and (answered := self._window.take(read)):
+            tally.server_seconds += perf_counter() - start
+            tally.bytes += len(answered["image"])
+            return answered
         sample = source._sample(index)
         image = sample["image"]
         if isinstance(image, Image.Image) and self._plan.final:

@@ -18,11 +18,11 @@ class Stats:
     seconds: float  # spent in loops over the loader, their bodies included
     waited_seconds: float  # of those, spent waiting for a batch
     stage_seconds: Mapping[str, float]  # summed over all threads
-    storage_seconds: float  # that decoding threads spent waiting for files
+    storage_seconds: float  # that decoding threads spent waiting for files or a server
     pillow: Mapping[str, int]  # how many images went through Pillow, for each reason
     threads: int
     simd: str
-    io: str  # what reads ahead: "io_uring" or "pread"; "" if Python fetches the samples
+    io: str  # what reads ahead: "io_uring", "pread", "requests" to a server, or ""
     read_ahead: int  # samples that it read; the decoding threads read the others themselves
 
     @property
@@ -70,13 +70,17 @@ class Stats:
             lines.append(f"Read ahead with {self.io}: {self.read_ahead:,} samples.")
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.pillow.items())
         lines.append(f"Through Pillow: {reasons or 'none'}.")
-        return "\n".join([*lines, f"Bottleneck: {_ADVICE[self.bottleneck]}"])
+        remote = self.bottleneck == "storage" and self.io == "requests"
+        advice = _ADVICE["server" if remote else self.bottleneck]
+        return "\n".join([*lines, f"Bottleneck: {advice}"])
 
 
 _ADVICE = {
     "consumer": "your own loop. The loader keeps up, so there is nothing to change here.",
     "storage": "storage. Raise queue_depth= and prefetch= so that more reads run ahead, or use a "
     "faster disk.",
+    "server": "the server, the network or the driver, which uses one core. If the server is far, "
+    "raise the source's read_ahead_bytes=.",
     "unpack": "unpacking compressed files. That ends after the first epoch if they fit the cache; "
     "otherwise raise HEADRACE_CACHE_GB, or store them uncompressed.",
     "pillow": "images that go through Pillow. Saving them as baseline JPEG puts them on the "

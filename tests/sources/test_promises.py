@@ -1,4 +1,4 @@
-"""What holds for every source that is read in place."""
+"""What holds for every source that reads stored data."""
 
 import gzip
 import pickle
@@ -53,8 +53,15 @@ MAKERS = {
 }
 
 
-@pytest.fixture(params=MAKERS)
+@pytest.fixture(params=[*MAKERS, "Cassandra", "Cassandra and CSV"])
 def source(request, photos, tmp_path):
+    if request.param.startswith("Cassandra"):
+        database, table = map(request.getfixturevalue, ("database", "photo_table"))
+        parts = [database.open(table, fields={"label": hr.Field(dtype="int64"), "name": "name"})]
+        if request.param == "Cassandra":
+            return parts[0]
+        parts.append(make_csv(photos, tmp_path))
+        return hr.Concat(hr.Subset(parts[n // 4 % 2], [n]) for n in range(23))
     return MAKERS[request.param](photos, tmp_path)
 
 

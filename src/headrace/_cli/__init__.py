@@ -6,6 +6,7 @@ from rich.console import Console
 from .._errors import Error
 from .bench import bench
 from .demo import demo
+from .ingest import ingest
 
 app = typer.Typer(
     help="A fast, exact and reproducible image loader for training loops.",
@@ -15,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(bench)
+app.command()(ingest)
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -17,6 +17,7 @@ Indices = NDArray[np.int64]
 Sample = dict[str, Any]
 Column = NDArray[Any] | list[Any]
 Reads = tuple[_native.Catalog, Indices]  # where samples lie, and numbers there
+Answer = Callable[[Sample | BaseException, int], None]  # and how many bytes came
 
 
 class Source(ABC):
@@ -24,6 +25,8 @@ class Source(ABC):
     _in_place = False
     # Whether `_fields` needs what the engine reads beside the images.
     _reads_fields = False
+    # Above 0 if samples come from a server, and `_ask` works: how much may be asked for ahead.
+    _read_ahead_bytes = 0
 
     @property
     def classes(self) -> list[str]:
@@ -57,6 +60,19 @@ class Source(ABC):
     def _name(self, index: int) -> str:
         """How error messages refer to a sample."""
         return f"sample {index}"
+
+    def _key(self, index: int) -> str:
+        """What a sample is called within its data set, wherever that lies."""
+        return str(index)
+
+    def _ask(self, index: int, answer: Answer) -> bool:
+        """Sends one request for a sample and returns True, unless it needs no server."""
+        return False
+
+    def _lists(self) -> list[str]:
+        """The fields whose arrays may vary in length."""
+        stored = self._no_fields() if self._in_place else {}
+        return [name for name, column in stored.items() if isinstance(column, list)]
 
     def _reads(self, indices: Indices) -> Reads:
         raise NotImplementedError

@@ -91,6 +91,9 @@ class Folder(StoredSource):
     def _name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
 
+    def _key(self, index: int) -> str:
+        return os.fsdecode(self._files.path(index)).removeprefix(os.path.join(self.root, ""))
+
     def _make_catalog(self) -> _native.Catalog:
         return self._files
 

@@ -11,7 +11,17 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._cache import Copy
 from .._errors import SourceError
-from .base import Column, Indices, Reads, Sample, Source, by_part, checked_indices, in_given_order
+from .base import (
+    Answer,
+    Column,
+    Indices,
+    Reads,
+    Sample,
+    Source,
+    by_part,
+    checked_indices,
+    in_given_order,
+)
 from .samples import to_source
 
 
@@ -21,6 +31,7 @@ class Subset(Source):
     def __init__(self, source: Any, indices: ArrayLike) -> None:
         self._source = to_source(source)
         self._in_place, self._reads_fields = self._source._in_place, self._source._reads_fields
+        self._read_ahead_bytes = self._source._read_ahead_bytes
         self._indices = checked_indices("indices", indices, len(self._source), masks=True)
 
     @property
@@ -41,6 +52,15 @@ class Subset(Source):
 
     def _name(self, index: int) -> str:
         return self._source._name(int(self._indices[index]))
+
+    def _key(self, index: int) -> str:
+        return self._source._key(int(self._indices[index]))
+
+    def _ask(self, index: int, answer: Answer) -> bool:
+        return self._source._ask(int(self._indices[index]), answer)
+
+    def _lists(self) -> list[str]:
+        return self._source._lists()
 
     def _reads(self, indices: Indices) -> Reads:
         return self._source._reads(self._indices[indices])
@@ -64,6 +84,8 @@ class Concat(Source):
         self._starts = np.cumsum([0, *map(len, self._sources)])
         self._in_place = all(source._in_place for source in self._sources)
         self._reads_fields = any(source._reads_fields for source in self._sources)
+        self._read_ahead_bytes = max(source._read_ahead_bytes for source in self._sources)
+        self._list_names = sorted({name for s in self._sources for name in s._lists()})
         self._types = self._common_types()
         self._check_classes()
         self._merged: dict[str, Any] | None = None
@@ -142,6 +164,17 @@ class Concat(Source):
     def _copy(self, index: int) -> Copy | None:
         source, own = self._find(index)
         return source._copy(own)
+
+    def _key(self, index: int) -> str:
+        source, own = self._find(index)
+        return source._key(own)
+
+    def _ask(self, index: int, answer: Answer) -> bool:
+        source, own = self._find(index)
+        return source._ask(own, answer)
+
+    def _lists(self) -> list[str]:
+        return self._list_names
 
     @cached_property
     def _joined(self) -> Reads:

@@ -1,0 +1,1 @@
+"""Tables in Cassandra or ScyllaDB. Only `client` imports the driver."""

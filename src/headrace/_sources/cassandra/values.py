@@ -1,0 +1,122 @@
+"""Turns a row's values into fields."""
+
+import io
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from ..._errors import SourceError
+from ..field import Field, cast_exactly, checked_default, quoted
+
+_NUMBERS = {
+    "boolean": np.dtype(bool),
+    "tinyint": np.dtype(np.int8),
+    "smallint": np.dtype(np.int16),
+    "int": np.dtype(np.int32),
+    "bigint": np.dtype(np.int64),
+    "counter": np.dtype(np.int64),
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+}
+_OF_NUMBERS = re.compile(rf"(?:frozen<)?(list|vector)<({'|'.join(_NUMBERS)})\b")
+
+
+class BadValueError(Exception):
+    pass
+
+
+def is_npy(value: bytes | None) -> bool:
+    return bool(value and value.startswith(npy.MAGIC_PREFIX))
+
+
+def read_npy(data: bytes) -> NDArray[Any]:
+    """Unlike `np.load`, it allocates nothing on the header's word."""
+    file = io.BytesIO(data)
+    try:
+        old = npy.read_magic(file) == (1, 0)
+        shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+            file
+        )
+        if dtype.kind not in "biufc":
+            raise ValueError(f"it holds {dtype}, not numbers, and pickles are never loaded")
+        if math.prod(shape) * dtype.itemsize != len(data) - file.tell():
+            raise ValueError(f"its bytes don't fit its shape {shape}")
+        array = np.frombuffer(file.read(), dtype).reshape(shape, order="F" if fortran else "C")
+    except Exception as error:  # NumPy's header parser raises all kinds
+        raise BadValueError(f"is no usable .npy file: {error}") from None
+    return array.astype(dtype.newbyteorder("="), "C")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    column: str
+    stored: np.dtype[Any] | None  # of a column of numbers, or of their lists
+    from_npy: bool
+    is_list: bool  # its arrays may vary in length
+    field: Field
+    labels: dict[str, int]  # of its classes
+
+    def convert(self, value: Any) -> Any:
+        try:
+            return self._default() if value is None else self._converted(value)
+        except BadValueError as error:
+            raise BadValueError(f"its {self.column!r} {error}") from None
+
+    def _converted(self, value: Any) -> Any:
+        if self.field.classes:
+            if str(value) not in self.labels:
+                raise BadValueError(f"is {value!r}, but classes has {quoted(self.labels)}")
+            return self._fitted(np.array(self.labels[str(value)]))
+        if self.field.dtype is str:
+            return value.decode(errors="surrogateescape") if type(value) is bytes else str(value)
+        if self.field.dtype is bytes and type(value) is not bytes:
+            return str(value).encode()
+        if self.from_npy:
+            return self._fitted(read_npy(value))
+        return value if self.stored is None else self._fitted(np.array(value, self.stored))
+
+    def _fitted(self, array: NDArray[Any]) -> Any:
+        if self.field.is_number:
+            cast, misfit = cast_exactly(array, self.field.dtype.base)
+            if misfit is not None:
+                raise BadValueError(f"has {array.flat[misfit]}, which does not fit {cast.dtype}")
+            array = cast
+        return array[()]
+
+    def _default(self) -> Any:
+        default = self.field.default
+        if default is None and self.is_list and self.stored:
+            default = []  # Cassandra stores an empty list as null
+        if default is None:
+            raise BadValueError("is null: give it a Field(default=...), or leave it out of fields=")
+        if self.field.classes and isinstance(default, str):
+            return self._converted(default)
+        if self.field.classes or self.field.is_number or self.from_npy:
+            return self._fitted(np.array(default))
+        if self.stored:
+            return np.array(default, self.stored)[()]
+        return default
+
+
+def choose_conversion(
+    name: str, field: Field, column: str, kind: str, holds_npy: bool, classes: list[str]
+) -> Conversion:
+    """`kind` is the column's type in CQL."""
+    several = _OF_NUMBERS.match(kind)
+    stored = _NUMBERS.get(several[2] if several else kind)
+    from_npy = kind == "blob" and (field.is_number or (holds_npy and field.dtype in (None, list)))
+    if field.dtype is str or field.dtype is bytes:
+        stored = None
+    if field.is_number and not (stored or from_npy or field.classes):
+        raise SourceError(f"{column!r} holds {kind}, not numbers; for names, use classes=True")
+    if field.default is not None and stored and not field.classes:
+        dtype = field.dtype.base if field.is_number else stored
+        checked_default(name, field.default, np.dtype((dtype, np.shape(field.default))))
+    is_list = field.dtype is list or bool(several and several[1] == "list")
+    labels = {text: label for label, text in enumerate(classes)}
+    return Conversion(column, stored, from_npy, is_list, field, labels)

@@ -1,0 +1,113 @@
+"""Latency and outages."""
+
+import signal
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import headrace as hr
+
+from delaying_proxy import DelayingProxy
+from support import joined, wait_for
+
+ROW_BYTES = 20_000
+
+
+@pytest.fixture(scope="module")
+def table(database):
+    rows = [(bytes([n % 256]) * ROW_BYTES, n) for n in range(600)]
+    return database.table({"data": "blob", "label": "int"}, rows)
+
+
+@pytest.fixture
+def proxy(database):
+    with DelayingProxy(database.port) as opened:
+        yield opened
+
+
+def test_the_window_grows_with_the_latency_and_the_order_stays(database, table, proxy):
+    near, far = (
+        hr.Loader(database.open(table, port=port), batch_size=4, shuffle=True, prefetch=0)
+        for port in (database.port, proxy.port)
+    )
+    proxy.round_trip = 0.2
+    assert_array_equal(joined(far, "label"), joined(near, "label"))
+    assert far._pipeline.window.size >= 64
+    assert proxy.bytes_from_target > 600 * ROW_BYTES
+    stats = far.stats()
+    assert (stats.io, stats.read_ahead, stats.bytes) == ("requests", 600, 600 * ROW_BYTES)
+    assert "Bottleneck: the server" in str(stats)
+
+
+@pytest.mark.parametrize("rows", [0.01, 10])
+def test_reading_ahead_keeps_to_its_budget(rows, database, table, proxy):
+    source = database.open(table, port=proxy.port, read_ahead_bytes=int(rows * ROW_BYTES))
+    loader = hr.Loader(source, batch_size=4, prefetch=0, threads=1)
+    proxy.round_trip = 0.02
+    ahead = [loader.stats().read_ahead - 4 * n for n, _ in zip(range(1, 30), loader, strict=False)]
+    assert max(ahead) <= max(rows, 1)
+    loop = iter(loader)
+    before = loader.stats().read_ahead
+    next(loop)
+    assert wait_for(lambda: loader.stats().read_ahead >= before + 4 + max(rows, 1))
+
+
+def assert_each_sample_once(loader, disturb):
+    batches = []
+    for batch in loader:
+        batches.append(batch)
+        disturb(len(batches))
+    assert_array_equal(np.sort(joined(batches, "label")), np.arange(600))
+    assert_array_equal(joined(batches, "label"), joined(batches, "_index"))
+    assert joined(batches, "_valid").all()
+    assert not loader.errors
+
+
+def small_loader(source):
+    return hr.Loader(source, batch_size=10, shuffle=True, on_error="skip")
+
+
+def test_dropped_connections(database, table, proxy):
+    source = database.open(table, port=proxy.port, read_ahead_bytes=20 * ROW_BYTES)
+    assert_each_sample_once(small_loader(source), lambda n: n % 15 or proxy.drop_connections())
+
+
+def test_timeouts(database, table, proxy):
+    source = database.open(table, port=proxy.port, timeout=2, read_ahead_bytes=20 * ROW_BYTES)
+
+    def stall(batches):
+        if batches == 5:
+            proxy.round_trip = 5
+            threading.Timer(1, setattr, (proxy, "round_trip", 0)).start()
+
+    assert_each_sample_once(small_loader(source), stall)
+
+
+def test_an_outage_is_never_skipped(database, table, proxy):
+    source = database.open(table, port=proxy.port, retry_seconds=1, read_ahead_bytes=ROW_BYTES)
+    loader = small_loader(source)
+    with pytest.raises(hr.SourceError, match="still failing after retry_seconds=1"):
+        assert_each_sample_once(loader, lambda n: proxy.close())
+    assert not loader.errors
+    resumed = small_loader(database.open(table))
+    resumed.load_state_dict(state := loader.state_dict())
+    assert state["position"] + len(joined(resumed, "label")) == 600
+
+
+def test_a_restart_of_the_server_mid_epoch(database, table):
+    source = database.open(table, read_ahead_bytes=20 * ROW_BYTES, retry_seconds=300)
+    starting = threading.Thread(target=database.server.start)
+
+    def restart(batches):
+        if batches == 10:
+            database.cluster.shutdown()
+            database.server.stop(signal.SIGTERM)
+            starting.start()
+
+    try:
+        assert_each_sample_once(small_loader(source), restart)
+    finally:
+        starting.join()
+        database.reconnect()

@@ -1,0 +1,60 @@
+"""Tables as the plugin's users have them, written with the plain driver."""
+
+import itertools
+import os
+import uuid
+
+import pytest
+from cassandra.cluster import Cluster
+from cassandra.concurrent import execute_concurrent_with_args
+
+import headrace as hr
+
+from cassandra_server import HOST, MISSING, can_run
+
+
+def require_java():
+    if not can_run():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
+
+
+def key(number):
+    return uuid.UUID(int=number * 0x0101_0101_0101_0101_0101_0101_0101 + 1, version=4)
+
+
+class Database:
+    def __init__(self, server, **options):
+        self.server, self.port, self._options = server, server.port, options
+        self._numbers = itertools.count()
+        self.reconnect()
+        self.session.execute(
+            "CREATE KEYSPACE test WITH replication = "
+            "{'class': 'SimpleStrategy', 'replication_factor': 1}"
+        )
+
+    def reconnect(self):
+        self.cluster = Cluster(
+            [HOST], self.port, protocol_version=4, monitor_reporting_enabled=False, **self._options
+        )
+        self.session = self.cluster.connect()
+        self.session.default_timeout = 60
+
+    def new_name(self):
+        return f"test.table{next(self._numbers)}"
+
+    def table(self, columns, rows):
+        """Row n has the id key(n), and these are in rising order."""
+        name, definitions = self.new_name(), ", ".join(map(" ".join, columns.items()))
+        self.session.execute(f"CREATE TABLE {name} (id uuid PRIMARY KEY, {definitions})")
+        insert = self.session.prepare(
+            f"INSERT INTO {name} (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+        )
+        values = [(key(n), *row) for n, row in enumerate(rows)]
+        execute_concurrent_with_args(self.session, insert, values, concurrency=4)
+        return name
+
+    def rows(self, table):
+        return sorted(self.session.execute(f"SELECT * FROM {table}"))
+
+    def open(self, table, **options):
+        return hr.Cassandra(table, **{"port": self.port} | options)
