@@ -59,7 +59,7 @@ def plain_driver(port: int, ids: list[UUID], protocol: int, concurrency: int) ->
 def plain_acsylla(port: int, ids: list[UUID], concurrency: int) -> Epoch:
     async def connect() -> tuple[acsylla.Session, acsylla.PreparedStatement]:
         cluster = acsylla.create_cluster(
-            [HOST], port=port, log_level="error", monitor_reporting_interval_sec=0
+            [HOST], port=port, log_level="critical", monitor_reporting_interval_sec=0
         )
         session = await cluster.create_session()
         return session, await session.create_prepared(SELECT)
@@ -105,7 +105,7 @@ def read_alone(port: int, rounds: int) -> None:
     driver = fastest(
         {
             f"cassandra-driver, protocol {v}, {n} at once": plain_driver(port, ids, v, n)
-            for v, n in ((4, 4), (4, 8), (4, 16), (4, 64), (5, 16))
+            for v, n in ((4, 4), (4, 16), (4, 64), (4, 256), (5, 64))
         }
     )
     other = fastest({f"acsylla, {n} at once": plain_acsylla(port, ids, n) for n in (8, 32, 128)})

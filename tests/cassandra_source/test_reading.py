@@ -6,6 +6,7 @@ import uuid
 
 import numpy as np
 import pytest
+from cassandra.cluster import ResponseFuture
 from numpy.testing import assert_array_equal
 
 import headrace as hr
@@ -168,6 +169,18 @@ def test_the_consistency_level_reaches_the_server(database, photo_table):
     source = database.open(photo_table, ids=[key(0)], consistency="two", retry_seconds=0)
     with pytest.raises(hr.SourceError, match="Cannot achieve consistency level TWO"):
         source[0]
+
+
+def test_rows_do_not_wait_for_the_garbage_collector(database, photo_table):
+    loader = hr.Loader(database.open(photo_table), batch_size=5)
+    gc.collect()
+    gc.disable()
+    try:
+        assert len(joined(loader, "label")) == 23
+        # The driver holds a request until it next looks at its timers.
+        assert wait_for(lambda: [type(o) for o in gc.get_objects()].count(ResponseFuture) < 5)
+    finally:
+        gc.enable()
 
 
 def test_a_fork_and_an_exit_mid_epoch(database, photo_table):

@@ -107,9 +107,15 @@ class Client:
 
     def start(self, statement: Any, values: Sequence[Any], done: Done) -> None:
         """One attempt. `done` is called on any thread, and must not wait."""
-        self._session.execute_async(statement, values).add_callbacks(
-            done, lambda error: done(self._translated(error))
-        )
+        future = self._session.execute_async(statement, values)
+
+        def finish(outcome: list[Row] | Exception) -> None:
+            # Cycles through these two would leave every row to the garbage collector.
+            future.clear_callbacks()
+            future._timer = None
+            done(outcome if isinstance(outcome, list) else self._translated(outcome))
+
+        future.add_callbacks(finish, finish)
 
     def scan(self, text: str, page_rows: int) -> Iterator[Row]:
         statement, place = self.prepare(text).bind(()), None
