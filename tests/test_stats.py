@@ -20,7 +20,10 @@ def test_it_counts_images_bytes_and_stages(photos):
     assert stats.pillow == {"PNG": 2, "progressive JPEG": 2}
     assert 0 < stats.waited_seconds <= stats.seconds
     assert stats.images_per_second == 46 / stats.seconds
-    assert {name for name, seconds in stats.stage_seconds.items() if not seconds} == {"python"}
+    assert {name for name, seconds in stats.stage_seconds.items() if not seconds} == {
+        "python",
+        "unpack",
+    }
     assert "2 progressive JPEG" in str(stats)
 
 
