@@ -85,5 +85,7 @@ def test_text_as_people_save_it(form, tmp_path):
     [(f"{KEYS[0]}\nx", 2), (f"{str(KEYS[0])[:-1]}\n{KEYS[1]}", 1), (f"id\n{KEYS[0]},{KEYS[1]}", 2)],
 )
 def test_a_line_that_is_not_one_id(text, line, tmp_path):
+    with pytest.raises(hr.SourceError, match="ids has no UUID"):
+        read(tmp_path, b"a.jpg\nb.jpg")
     with pytest.raises(hr.SourceError, match=f"ids, line {line}: .* is not one UUID"):
         read(tmp_path, text.encode())

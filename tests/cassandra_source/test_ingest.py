@@ -64,7 +64,7 @@ def test_ranks_share_the_work(database, photos):
     table = database.new_name()
     output = run(*torchrun(2), *command(database, photos, table))
     assert "Copied 12 samples" in output
-    assert "Copied 11 samples" in output
+    assert f"Copied 11 samples to {table}, as rank 1 of 2" in output
     assert contents(database.open(table)) == contents(hr.Folder(photos))
 
 
@@ -107,3 +107,28 @@ def test_pixels_into_a_table_with_other_names(database, rng):
     (sample,) = database.open(table)
     assert_array_equal(hr.decode(sample["image"]), pixels)
     assert sample["label"] == 7
+
+
+def test_splits_agree_on_their_classes(database, photos):
+    def ingest(split, *numbers):
+        folder = hr.Folder(photos, classes=[f"class{n}" for n in numbers])
+        hr.ingest(folder, table, split=split, port=database.port)
+
+    table = database.new_name()
+    ingest("train", 0, 1)
+    ingest("val", 1)
+    with pytest.raises(hr.SourceError, match=r"has the label \d for 'class\d', but the source"):
+        ingest("test", 1, 2)
+    ingest("test", 0, 1, 2)
+    listed = {(row.label, row.or_label) for row in database.rows(f"{table}_metadata")}
+    assert listed == {(n, f"class{n}") for n in range(3)}
+
+
+def test_a_table_is_copied_in_overlapping_parts(database, photo_table):
+    source, table = database.open(photo_table, fields=["label"]), database.new_name()
+    for ids in (source.ids[1:11], source.ids[:11]):
+        hr.ingest(database.open(photo_table, ids=ids), table, port=database.port)
+    assert contents(database.open(table)) == contents(hr.Subset(source, range(11)))
+    bare = database.table({"filename": "text"}, [])
+    with pytest.raises(hr.SourceError, match="no text column 'or_split'"):
+        hr.ingest(source, table, metadata=bare, split="x", port=database.port)

@@ -1,7 +1,11 @@
 """Latency and outages."""
 
+import contextlib
+import pickle
 import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -96,18 +100,38 @@ def test_an_outage_is_never_skipped(database, table, proxy):
     assert state["position"] + len(joined(resumed, "label")) == 600
 
 
+def test_the_loop_goes_on_when_the_server_is_back(database, table, proxy):
+    options = {"port": proxy.port, "timeout": 2, "retry_seconds": 0, "read_ahead_bytes": 1}
+    loop = iter(small_loader(source := database.open(table, **options)))
+    next(loop)
+    proxy.round_trip = 5
+    with pytest.raises(hr.SourceError, match="still failing"):
+        list(loop)
+    proxy.round_trip = 0
+
+    def gives_a_batch():
+        time.sleep(1.1)
+        with contextlib.suppress(hr.SourceError):
+            return source[0] and next(loop)["_valid"].all()
+
+    assert wait_for(gives_a_batch, 60)
+
+
 def test_a_restart_of_the_server_mid_epoch(database, table):
     source = database.open(table, read_ahead_bytes=20 * ROW_BYTES, retry_seconds=300)
     starting = threading.Thread(target=database.server.start)
+    pool, copied = ThreadPoolExecutor(1), []
 
     def restart(batches):
         if batches == 10:
             database.cluster.shutdown()
             database.server.stop(signal.SIGTERM)
             starting.start()
+            copied.append(pool.submit(pickle.loads(pickle.dumps(source)).__getitem__, 7))
 
     try:
         assert_each_sample_once(small_loader(source), restart)
+        assert copied[0].result()["label"] == 7
     finally:
         starting.join()
         database.reconnect()

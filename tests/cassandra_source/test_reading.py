@@ -86,18 +86,19 @@ def test_blob_labels(database, photos):
     assert whole_batch(database.open(table))["label"] == [mask]
 
 
-def test_found_ids_are_paged_filtered_and_sorted(database):
+def test_found_ids_are_paged_filtered_and_sorted(database, caplog):
     table = database.table({"data": "blob"}, [(b"%d" % n,) for n in range(1200)])
     assert database.open(table).ids == list(map(key, range(1200)))
     listed = [(n % 4, ["train", "it's val"][n % 2]) for n in range(30)]
     metadata = database.table({"label": "int", "or_split": "text"}, listed)
     for where, numbers in (
         ({"or_split": "it's val"}, range(1, 30, 2)),
-        ({"or_split": "train", "label": [2, 3]}, range(2, 30, 4)),
+        ({"or_split": "train", "label": np.array([2, 3])}, range(2, 30, 4)),
         (None, range(30)),
     ):
         source = database.open(table, metadata=metadata, where=where)
         assert whole_batch(source)["image"] == [b"%d" % n for n in numbers]
+    assert "no row that was kept has 3 in 'label'" in caplog.text
     with pytest.raises(hr.SourceError, match=r"no row fits .*'Train'.* rows have .*'train'"):
         database.open(table, metadata=metadata, where={"or_split": "Train"})
 

@@ -7,6 +7,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from .. import _ingest
 from .._errors import Error
+from .._ranks import find_shard
 from .._sources.base import Source
 from .._sources.csv.source import CSV
 from .._sources.field import Field
@@ -76,7 +77,9 @@ def ingest(
             )
     except (ValueError, ImportError) as error:
         raise Error(str(error)) from None
-    print(f"Copied {int(progress.tasks[0].completed) - len(errors):,} samples to {to}.")
+    rank, world = shard or find_shard()
+    share = f", as rank {rank} of {world}" * (world > 1)
+    print(f"Copied {int(progress.tasks[0].completed) - len(errors):,} samples to {to}{share}.")
     if errors:
         raise Error(f"{len(errors):,} could not be copied, and are named above")
 

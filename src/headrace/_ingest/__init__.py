@@ -57,6 +57,8 @@ def ingest(
 
     maker = RowMaker(source, label, split)
     writer = Writer(settings, name, listing, maker.label_type, leads=rank == 0)
+    writer.check_split(split)
+    maker.numbers = writer.labels_for(maker.classes)
     own, errors = range(rank, len(source), world), []
     progress(0, len(own))
     pool = ThreadPoolExecutor(_WRITES_AT_ONCE, "headrace")

@@ -32,7 +32,9 @@ class RowMaker:
     def __init__(
         self, source: Source, label: str | Sequence[str] | None, split: str | None
     ) -> None:
-        self._source, self._split, self._classes = source, split, source.classes
+        self._source, self._split = source, split
+        self.classes = list(map(_text, source.classes))
+        self.numbers = list(range(len(self.classes)))  # that are stored for them
         fields = _first_fields(source)
         self._labels = _label_fields(fields, label)
         example = self._label(fields)
@@ -59,10 +61,12 @@ class RowMaker:
             raise
         except Exception as error:  # a user's data set may raise anything
             raise SampleError(f"{place}: {error}", index) from error
-        named = type(label) is int and 0 <= label < len(self._classes)
+        name = None
+        if type(label) is int and 0 <= label < len(self.classes):
+            name, label = self.classes[label], self.numbers[label]
         listed = {
             "label": label if type(label) is int else None,
-            "or_label": _text(self._classes[label]) if type(label) is int and named else None,
+            "or_label": name,
             "or_split": self._split,
             "filename": _text(key),
         }

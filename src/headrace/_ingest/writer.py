@@ -18,6 +18,7 @@ _COMMENT = "headrace format "
 _LISTED = {"label": "int", "or_label": "text", "or_split": "text", "filename": "text"}
 _LEADER_SECONDS = 10  # that other ranks leave the first to create the tables
 _UNKNOWN_TABLE = re.compile("does not exist|unconfigured table")
+_PAGE_ROWS = 5000
 _USUAL_WRITE_LIMIT = 16 << 20
 _ROW_OVERHEAD = 512  # bytes
 _LIMITS = (
@@ -48,6 +49,29 @@ class Writer:
             raise SourceError(f"{metadata} holds blobs, so it can't be the metadata table")
         self._listed = [name for name, kind in _LISTED.items() if metadata.types.get(name) == kind]
         self._list = self._prepare(metadata.insert(self._listed))
+        self._metadata = metadata
+
+    def check_split(self, split: str | None) -> None:
+        if split is not None and "or_split" not in self._listed:
+            raise SourceError(f"{self._metadata} has no text column 'or_split' for the split")
+
+    def labels_for(self, classes: list[str]) -> list[int]:
+        """The number of each class. A split that lacks some takes those that the table has."""
+        own = range(len(classes))
+        if not classes or not {"label", "or_label"}.issubset(self._listed):
+            return list(own)
+        pairs = self._client.scan(self._metadata.select(["or_label", "label"]), _PAGE_ROWS)
+        stored = {name: label for name, label in pairs if name is not None and label is not None}
+        if all(name in stored for name in classes):
+            return [stored[name] for name in classes]
+        for name, label in stored.items():
+            numbered_alike = classes[label] == name if label in own else name not in classes
+            if not numbered_alike:
+                raise SourceError(
+                    f"{self._metadata} has the label {label} for {name!r}, but the source numbers "
+                    "its classes otherwise: use another table, or give the source classes="
+                )
+        return list(own)
 
     def write(self, row: Row) -> None:
         """The data first, so that the metadata never names a missing row."""

@@ -19,6 +19,7 @@ from .retry import TransientError
 
 MOST_REQUESTS = 4096
 _LEAST_REQUESTS = 4
+_GIVING_UP_SECONDS = 1  # after one read gives up, others fail with it, or each would take as long
 _QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
 
 
@@ -60,6 +61,7 @@ class Window:
         self._usual_bytes = 0.0
         self._fastest = float("inf")
         self._resized_at = 0.0
+        self._fault: tuple[SourceError, float] | None = None
 
     def add(self, source: Source, indices: Indices, *, urgent: bool = False) -> list[Read]:
         """Each read must be taken or dropped."""
@@ -78,6 +80,8 @@ class Window:
 
     def take(self, read: Read) -> Sample | None:
         """Waits for the sample. Returns None if it needs no server."""
+        start = monotonic()
+        self._check_fault(read, start)
         with self._lock:
             waits = read.state is not _State.ANSWERED
             # Later samples may fill the window, so this one can't wait its turn.
@@ -94,13 +98,14 @@ class Window:
             if waits and isinstance(answer, dict):
                 self._resize(read)
             self._forget(read)
+        self._check_fault(read, start)
         try:
             if isinstance(answer, TransientError):
                 return self._outlast(read)
             if isinstance(answer, BaseException):
                 raise answer
         except SourceError as error:
-            self._fail_all(error)
+            self._fault = error, monotonic() + _GIVING_UP_SECONDS
             raise
         finally:
             self._ask_more()
@@ -116,6 +121,11 @@ class Window:
     def close(self) -> None:
         with self._lock:
             self.drop([*self._waiting, *self._asked])
+
+    def _check_fault(self, read: Read, start: float) -> None:
+        if (fault := self._fault) and start < fault[1]:
+            self.drop([read])
+            raise SourceError(str(fault[0]))
 
     def _has_room(self) -> bool:
         held = len(self._asked) + self._answered
@@ -197,14 +207,3 @@ class Window:
         for other in again:
             self._ask(other)
         return sample
-
-    def _fail_all(self, error: SourceError) -> None:
-        """Or each read would take as long to give up."""
-        with self._lock:
-            for read in self._failed:
-                read.answer = error
-            for read in [*self._waiting, *self._asked]:
-                if read.state in (_State.WAITING, _State.ASKED):
-                    self._settle(read, error, 0)
-            for reads in (self._failed, self._waiting, self._asked):
-                reads.clear()

@@ -53,7 +53,7 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.process = settings, os.getpid()
-        self._prepared: dict[str, Any] = {}
+        self.prepared: dict[str, Any] = {}
         self._cluster = None
         try:
             self._cluster = _make_cluster(settings)
@@ -96,11 +96,11 @@ class Client:
         self._retrying(self._session.cluster.refresh_schema_metadata)
 
     def prepare(self, text: str) -> Any:
-        if text not in self._prepared:
+        if text not in self.prepared:
             statement = self._retrying(partial(self._session.prepare, text))
             statement.is_idempotent = True
-            self._prepared[text] = statement
-        return self._prepared[text]
+            self.prepared[text] = statement
+        return self.prepared[text]
 
     def execute(self, statement: Any, values: Sequence[Any] | None = None) -> list[Row]:
         return list(self._retrying(partial(self._session.execute, statement, values)))

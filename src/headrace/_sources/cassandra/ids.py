@@ -1,5 +1,6 @@
 """Which rows make up a source. Ids are held as an (N, 16) array of bytes."""
 
+import logging
 import os
 import pickle
 import re
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 Ids: TypeAlias = NDArray[np.uint8]
 GivenIds: TypeAlias = Iterable[UUID | str] | str | os.PathLike[str]
+
+_log = logging.getLogger("headrace")
 
 _UUID = re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}\b", re.IGNORECASE)
 _PIECE_OF_ONE = re.compile(r"[0-9a-f]{8}-|-[0-9a-f]{8}|[0-9a-f]{20}", re.IGNORECASE)
@@ -82,18 +85,24 @@ def _from_text(path: Path) -> Ids:
         if len(found) > 1 or (not found and (ids or _PIECE_OF_ONE.search(line))):
             raise SourceError(f"{path}, line {number}: {line[:80]!r} is not one UUID")
         ids += found
+    if not ids:
+        raise SourceError(f"{path} has no UUID")
     return _packed(ids)
 
 
 def found_ids(client: "Client", table: Table, where: Mapping[str, Any]) -> Ids:
     """In the order of their bytes. Filtering here needs no index, and no page of it times out."""
     columns = list(map(table.column, where))
-    wanted = [list(v) if isinstance(v, list | tuple | set) else [v] for v in where.values()]
+    wanted = [_alternatives(value) for value in where.values()]
+    unseen = [list(values) for values in wanted]
     rows = _PAGE_ROWS_WITH_BLOBS if "blob" in table.types.values() else _PAGE_ROWS
     ids, examples = [], set[str]()
     for key, *values in client.scan(table.select([table.key, *columns]), rows):
         if all(map(list.__contains__, wanted, values)):
             ids.append(key.bytes)
+            for left, value in zip(unseen, values, strict=True):
+                if value in left:
+                    left.remove(value)
         elif len(examples) < 10:
             examples.add(", ".join(map(repr, values)))
     if examples and not ids:
@@ -101,4 +110,16 @@ def found_ids(client: "Client", table: Table, where: Mapping[str, Any]) -> Ids:
         raise SourceError(
             f"{table}: no row fits where={where!r}; in {quoted(columns)}, rows have {has}"
         )
+    for column, left in zip(columns, unseen, strict=True):
+        if left:
+            _log.warning("%s: no row that was kept has %s in %r", table, quoted(left), column)
     return _packed(sorted(ids))
+
+
+def _alternatives(given: Any) -> list[Any]:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    return (
+        [given]
+        if isinstance(given, str | bytes) or not isinstance(given, Iterable)
+        else list(given)
+    )

@@ -8,10 +8,11 @@ from uuid import UUID
 import numpy as np
 
 from ... import _checks as checks
-from ..._errors import SampleError
+from ..._errors import SampleError, SourceError
 from ..base import Answer, Column, Indices, Sample, Source, no_such_field
 from ..collate import Collator, MisfitError
 from ..field import Field, Fields, all_fields, checked_fields
+from ..retry import TransientError, retrying
 from ..stored import label_classes
 from ..window import MOST_REQUESTS, Window
 from .ids import GivenIds, found_ids, given_ids
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 
 _PROBED_ROWS = 8  # to tell whether a blob column holds .npy files
 _connecting: dict[int, threading.Lock] = {}  # for each process
+
+
+def _open(settings: Settings) -> "Client":
+    from .client import Client  # the driver is an extra
+
+    return Client(settings)
 
 
 class Cassandra(Source):
@@ -71,8 +78,8 @@ class Cassandra(Source):
             None if ids is None and split is None else given_ids(() if ids is None else ids, split)
         )
 
-        self._opened: Client | None = None
-        client = self._client()
+        client = _open(self._settings)
+        self._opened: Client | None = client
         self._table = Table.find(client.keyspaces, *name)
         self._image = self._table.image_column(image)
         wanted = self._usual_fields() if wanted is None else wanted
@@ -82,6 +89,7 @@ class Cassandra(Source):
         else:
             self._ids = given
         self._pick({name: self._conversion(name, wanted[name], columns[name]) for name in wanted})
+        client.prepare(self._query)
 
     def _usual_fields(self) -> dict[str, Field]:
         others = self._table.others(self._image)
@@ -108,15 +116,23 @@ class Cassandra(Source):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_opened": None}
 
-    def _client(self) -> "Client":
-        process = os.getpid()
-        if self._opened is None or self._opened.process != process:
-            from .client import Client  # the driver is an extra
+    def _connected(self) -> "Client | None":
+        return self._opened if self._opened and self._opened.process == os.getpid() else None
 
-            with _connecting.setdefault(process, threading.Lock()):
-                if self._opened is None or self._opened.process != process:
-                    self._opened = Client(self._settings)
-        return self._opened
+    def _client(self) -> "Client":
+        """A pickled or forked source connects anew. Its settings have worked, so it persists."""
+
+        def connect() -> "Client":
+            with _connecting.setdefault(os.getpid(), threading.Lock()):
+                try:
+                    self._opened = self._connected() or _open(self._settings)
+                except SourceError as error:
+                    raise TransientError(str(error)) from None
+                return self._opened
+
+        return self._connected() or retrying(
+            connect, self._settings.retry_seconds, str(self._table)
+        )
 
     @property
     def classes(self) -> list[str]:
@@ -139,6 +155,9 @@ class Cassandra(Source):
     def _name(self, index: int) -> str:
         return f"{self._table}, id {self._id(index)}"
 
+    def _key(self, index: int) -> str:
+        return str(self._id(index))
+
     def _lists(self) -> list[str]:
         return [name for name, conversion in self._conversions.items() if conversion.is_list]
 
@@ -157,8 +176,12 @@ class Cassandra(Source):
                 return answer(error, 0)
             return answer(sample, sum(len(v) for v in rows[0] if type(v) is bytes))
 
-        client = self._client()
-        client.start(client.prepare(self._query), [self._id(index)], done)
+        # Connecting and preparing may take long, so they are left to a taker's second try.
+        client = self._connected()
+        if client and (statement := client.prepared.get(self._query)):
+            client.start(statement, [self._id(index)], done)
+        else:
+            answer(TransientError("not connected yet"), 0)
         return True
 
     def _to_sample(self, index: int, rows: "list[Row]") -> Sample:
