@@ -5,23 +5,6 @@ namespace {
 
 using Tile = std::array<U8, kLaneBytes>;
 
-// Transposes each lane's 16 x 16 bytes. Zipping row n with row n + 8 rotates the 8 bits of a byte's
-// (row, column) by one, so four rounds swap the two.
-[[gnu::always_inline]] inline Tile transpose_tile(Tile tile) {
-#pragma GCC unroll 4
-  for (int round = 0; round < 4; ++round) {
-    Tile next;
-#pragma GCC unroll 8
-    for (size_t n = 0; n < 8; ++n) {
-      const auto zipped = zip<1>(tile[n], tile[n + 8]);
-      next[2 * n] = zipped.low;
-      next[2 * n + 1] = zipped.high;
-    }
-    tile = next;
-  }
-  return tile;
-}
-
 }  // namespace
 
 void Planes::reshape(Size size, int channels) {
@@ -52,7 +35,7 @@ void Planes::transpose(RowSource& source, Size source_size, int channels) {
           tile[n] =
               load_lanes<U8>([&](int lane) { return band_row(c, lane * kLaneBytes + n) + x; });
         }
-        tile = transpose_tile(tile);
+        tile = transposed(tile);
         for (int n = 0; n < kLaneBytes; ++n) store(line(c, x + n) + top, tile[n]);
       }
     }

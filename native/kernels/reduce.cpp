@@ -22,22 +22,6 @@ constexpr int kToLevel2 = 2;
 
 using Tile = std::array<U16, 8>;
 
-// Transposes each lane's 8 x 8 values, as in kernels/planes.cpp.
-[[gnu::always_inline]] inline Tile transposed(Tile tile) {
-#pragma GCC unroll 3
-  for (int round = 0; round < 3; ++round) {
-    Tile next;
-#pragma GCC unroll 4
-    for (size_t n = 0; n < 4; ++n) {
-      const auto zipped = zip<2>(tile[n], tile[n + 4]);
-      next[2 * n] = zipped.low;
-      next[2 * n + 1] = zipped.high;
-    }
-    tile = next;
-  }
-  return tile;
-}
-
 U16 all(int value) { return U16{} + static_cast<uint16_t>(value); }
 
 struct Term {

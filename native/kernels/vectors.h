@@ -83,6 +83,26 @@ struct Halves {
 template <int kBytes, class V>
 inline Halves<V> zip(V a, V b);
 
+// Transposes the square of values that these vectors have in each lane. Zipping row n with the row
+// half a square below rotates the bits of a value's (row, column) by one, until the two are
+// swapped.
+template <class V, size_t kSide>
+[[gnu::always_inline]] inline std::array<V, kSide> transposed(std::array<V, kSide> tile) {
+  constexpr int kRounds = std::countr_zero(kSide);
+#pragma GCC unroll 4
+  for (int round = 0; round < kRounds; ++round) {
+    std::array<V, kSide> next;
+#pragma GCC unroll 8
+    for (size_t n = 0; n < kSide / 2; ++n) {
+      const auto zipped = zip<kLaneBytes / kSide>(tile[n], tile[n + kSide / 2]);
+      next[2 * n] = zipped.low;
+      next[2 * n + 1] = zipped.high;
+    }
+    tile = next;
+  }
+  return tile;
+}
+
 // a[0] * b[0] + a[1] * b[1], and so on.
 inline I32 dot_pairs(I16 a, I16 b);
 

@@ -15,9 +15,9 @@ from cryptography.hazmat.primitives import serialization
 
 import headrace as hr
 
-from cassandra_server import HOST, Server, wait_until
+from cassandra_server import HOST, Server
 from cassandra_tables import Database, require_java
-from support import run_python
+from support import run_python, wait_for
 
 PASSWORD = "open-sesame-4711"
 
@@ -65,7 +65,7 @@ def secure(files, tmp_path_factory):
     settings = {"authenticator": "PasswordAuthenticator", "client_encryption_options": encryption}
     with Server(tmp_path_factory.mktemp("secure"), **settings) as server:
         log = server.folder / "log"
-        assert wait_until(lambda: "Created default superuser" in log.read_text(), 120)
+        assert wait_for(lambda: "Created default superuser" in log.read_text(), 120)
         context = ssl.create_default_context(cafile=files / "ca.crt")
         context.load_cert_chain(files / "cert", files / "key")
         database = Database(

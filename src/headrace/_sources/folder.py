@@ -10,6 +10,7 @@ from .. import _checks as checks
 from .. import _native
 from .._errors import SourceError
 from .field import class_names
+from .paths import name_below
 from .stored import StoredSource
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
@@ -92,7 +93,7 @@ class Folder(StoredSource):
         return os.fsdecode(self._files.path(index))
 
     def _key(self, index: int) -> str:
-        return os.fsdecode(self._files.path(index)).removeprefix(os.path.join(self.root, ""))
+        return name_below(self.root, self._files.path(index))
 
     def _make_catalog(self) -> _native.Catalog:
         return self._files

@@ -57,6 +57,11 @@ def find_files(
     return found
 
 
+def name_below(root: Path, file: bytes) -> str:
+    """Or the whole path, if the file lies elsewhere. Ingested ids are made from this."""
+    return os.fsdecode(file).removeprefix(os.path.join(root, ""))
+
+
 def unreadable(error: OSError) -> SourceError:
     if error.filename is None:
         return SourceError(f"can't read the data: {error}")

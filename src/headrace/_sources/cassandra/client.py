@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import threading
 import weakref
 from collections import Counter
@@ -182,9 +183,28 @@ def _contact(settings: Settings) -> dict[str, Any]:
         # The driver would turn plain names into addresses, and look for those in the certificate.
         "contact_points": [connection.DefaultEndPoint(h, settings.port) for h in settings.hosts],
         "port": settings.port,
-        "ssl_context": settings.tls_context(),
+        "ssl_context": _tls_context(settings),
         "ssl_options": {"server_hostname": settings.server_name} if settings.server_name else None,
     }
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext:
+    """It checks the server's certificate and name."""
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file and str(settings.ca_file))
+    except OSError as error:
+        raise SourceError(f"can't load the ca_file {settings.ca_file}: {error}") from None
+    try:
+        if settings.cert_file:  # without any password, OpenSSL would ask at the terminal
+            context.load_cert_chain(
+                settings.cert_file, settings.key_file, settings.key_password or ""
+            )
+    except OSError as error:
+        raise SourceError(
+            f"can't load the cert_file {settings.cert_file} with its key: check key_file and "
+            f"key_password: {error}"
+        ) from None
+    return context
 
 
 def _shut_down(opened: Any, process: int) -> None:

@@ -1,13 +1,11 @@
 """How to reach a cluster."""
 
 import os
-import ssl
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 from ... import _checks as checks
-from ..._errors import SourceError
 
 File: TypeAlias = str | os.PathLike[str] | None
 
@@ -81,22 +79,6 @@ class Settings:
     @property
     def address(self) -> str:
         return str(self.cloud_bundle or ", ".join(f"{host}:{self.port}" for host in self.hosts))
-
-    def tls_context(self) -> ssl.SSLContext:
-        """It checks the server's certificate and name."""
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file and str(self.ca_file))
-        except OSError as error:
-            raise SourceError(f"can't load the ca_file {self.ca_file}: {error}") from None
-        try:
-            if self.cert_file:  # without any password, OpenSSL would ask at the terminal
-                context.load_cert_chain(self.cert_file, self.key_file, self.key_password or "")
-        except OSError as error:
-            raise SourceError(
-                f"can't load the cert_file {self.cert_file} with its key: check key_file and "
-                f"key_password: {error}"
-            ) from None
-        return context
 
 
 def _host_names(given: Any) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from ... import _checks as checks
 from ... import _native
 from ..._errors import SourceError
 from ..field import Fields, checked_fields
+from ..paths import name_below
 from ..stored import StoredSource, label_classes
 
 
@@ -74,7 +75,7 @@ class CSV(StoredSource):
         return f"{self.path}, line {self._lines[index]}: {os.fsdecode(self._files.path(index))}"
 
     def _key(self, index: int) -> str:
-        return os.fsdecode(self._files.path(index)).removeprefix(os.path.join(self.root, ""))
+        return name_below(self.root, self._files.path(index))
 
     def _make_catalog(self) -> _native.Catalog:
         return self._files
