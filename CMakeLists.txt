@@ -68,6 +68,7 @@ function(add_level name vector_bytes)
     native/jpeg/skip_tables.cpp
     native/jpeg/value_tables.cpp
     native/jpeg/walk.cpp
+    native/kernels/band.cpp
     native/kernels/blur.cpp
     native/kernels/channels.cpp
     native/kernels/erase.cpp

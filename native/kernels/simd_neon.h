@@ -42,8 +42,6 @@ inline U16 multiply_high(U16 a, U16 b) {
                             as<uint16x8_t>(vmull_high_u16(x, y))));
 }
 
-inline Halves<U16> lanes_in_turn(U16 a, U16 b) { return {a, b}; }
-
 inline I16 pack(I32 a, I32 b) {
   return as<I16>(vqmovn_high_s32(vqmovn_s32(as<int32x4_t>(a)), as<int32x4_t>(b)));
 }

@@ -42,8 +42,6 @@ inline void finish_streaming() { _mm_sfence(); }
 
 inline I64 in_order(I64 packed) { return packed; }
 
-inline Halves<U16> lanes_in_turn(U16 a, U16 b) { return {a, b}; }
-
 inline I16 multiply_fraction(I16 a, I16 b) {
   const auto high = as<U16>(_mm_mulhi_epi16(as<I64>(a), as<I64>(b)));
   const U16 low = as<U16>(a) * as<U16>(b);
@@ -95,11 +93,6 @@ inline U8 shuffle(U8 bytes, U8 places) {
 
 inline I64 in_order(I64 packed) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); }
 
-inline Halves<U16> lanes_in_turn(U16 a, U16 b) {
-  return {as<U16>(_mm256_permute2x128_si256(as<I64>(a), as<I64>(b), 0x20)),
-          as<U16>(_mm256_permute2x128_si256(as<I64>(a), as<I64>(b), 0x31))};
-}
-
 inline I16 widen_to_shorts(const uint8_t* from) {
   return as<I16>(_mm256_cvtepu8_epi16(load<__m128i>(from)));
 }
@@ -147,12 +140,6 @@ inline I64 to_float16(F32 a, F32 b) {
 
 inline I64 in_order(I64 packed) {
   return _mm512_permutexvar_epi64(I64{0, 2, 4, 6, 1, 3, 5, 7}, packed);
-}
-
-inline Halves<U16> lanes_in_turn(U16 a, U16 b) {
-  const I64 firsts{0, 1, 8, 9, 2, 3, 10, 11};
-  return {as<U16>(_mm512_permutex2var_epi64(as<I64>(a), firsts, as<I64>(b))),
-          as<U16>(_mm512_permutex2var_epi64(as<I64>(a), firsts + 4, as<I64>(b)))};
 }
 
 inline I16 widen_to_shorts(const uint8_t* from) {

@@ -113,9 +113,6 @@ inline I16 multiply_fraction(I16 a, I16 b);
 // (a * b) >> 16
 inline U16 multiply_high(U16 a, U16 b);
 
-// a's first lane, b's first lane, a's second lane, and so on: the order that a zip has lost.
-inline Halves<U16> lanes_in_turn(U16 a, U16 b);
-
 // Each lane takes a's lane, then b's, saturated to the narrower type.
 inline I16 pack(I32 a, I32 b);
 inline U8 pack(I16 a, I16 b);
