@@ -96,12 +96,14 @@ constexpr int64_t power_of_x(size_t exponent) {
   return power;
 }
 
-// Multiplying 16 bytes by a power of x moves them 256 bytes on, where they join the bytes there.
-// What is left in the end has the CRC of the whole.
+// Multiplying the halves of 16 bytes by these moves them `kDistance` bytes on.
+template <size_t kDistance>
+constexpr std::array kMovers = {power_of_x(8 * kDistance + 31), power_of_x(8 * kDistance - 33)};
+
+// Bytes that are moved on join the bytes there. What is left in the end has the CRC of the whole.
 [[gnu::target("avx512f,vpclmulqdq")]] uint32_t fold(uint32_t state, Bytes bytes) {
-  constexpr int64_t kForLow = power_of_x(8 * kFolded + 31);
-  constexpr int64_t kForHigh = power_of_x(8 * kFolded - 33);
-  const __m512i powers = _mm512_set4_epi64(kForHigh, kForLow, kForHigh, kForLow);
+  const auto [for_low, for_high] = kMovers<kFolded>;
+  const __m512i powers = _mm512_set4_epi64(for_high, for_low, for_high, for_low);
   using Block [[gnu::vector_size(64)]] = long long;
   auto sums = read_as<std::array<Block, kFolded / sizeof(Block)>>(bytes.data());
   sums[0] ^= Block{state};
@@ -115,6 +117,42 @@ constexpr int64_t power_of_x(size_t exponent) {
   }
   const auto left = std::bit_cast<std::array<uint8_t, kFolded>>(sums);
   return continue_in_hardware(continue_in_hardware(0, left), bytes);
+}
+
+// With half the width, folding may be no faster than the strands, but it uses other units. So a
+// round folds its first half while the strands take its second.
+[[gnu::target("avx2,vpclmulqdq")]] uint32_t fold_beside_strands(uint32_t state, Bytes bytes) {
+  using Block [[gnu::vector_size(32)]] = long long;
+  constexpr size_t kHalf = 3 * kStrand;
+  std::array<Block, 3> sums{};
+  const Block near = _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums>));
+  const Block past_strands =
+      _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums + kHalf>));
+  for (; bytes.size() >= 2 * kHalf; bytes = bytes.subspan(2 * kHalf)) {
+    std::array<uint64_t, 3> strands{};
+    Block powers = past_strands;
+    Block joining{state};
+#pragma GCC unroll 16
+    for (size_t at = 0; at < kStrand; at += sizeof(Block)) {
+#pragma GCC unroll 3
+      for (size_t n = 0; n < 3; ++n) {
+        sums[n] = _mm256_clmulepi64_epi128(sums[n], powers, 0x00) ^
+                  _mm256_clmulepi64_epi128(sums[n], powers, 0x11) ^
+                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&bytes[3 * at]) + n);
+#pragma GCC unroll 4
+        for (size_t word = 0; word < sizeof(Block); word += 8) {
+          strands[n] = step(strands[n], &bytes[kHalf + n * kStrand + at + word]);
+        }
+      }
+      sums[0] ^= joining;
+      joining = Block{};
+      powers = near;
+    }
+    state = kByStrand(kByStrand(strands[0]) ^ strands[1]) ^ strands[2];
+  }
+  const uint32_t folded =
+      continue_in_hardware(0, std::bit_cast<std::array<uint8_t, sizeof sums>>(sums));
+  return continue_in_hardware(kByStrand(kByStrand(kByStrand(folded))) ^ state, bytes);
 }
 
 #endif
@@ -133,9 +171,9 @@ uint32_t crc32c_by_table(Bytes bytes) { return ~continue_by_table(~0U, bytes); }
 
 uint32_t crc32c(Bytes bytes) {
 #ifdef __x86_64__
-  if (bytes.size() >= 16 * kFolded && __builtin_cpu_supports("avx512f") &&
-      __builtin_cpu_supports("vpclmulqdq")) {
-    return ~fold(~0U, bytes);
+  if (bytes.size() >= 16 * kFolded && __builtin_cpu_supports("vpclmulqdq")) {
+    if (__builtin_cpu_supports("avx512f")) return ~fold(~0U, bytes);
+    if (__builtin_cpu_supports("avx2")) return ~fold_beside_strands(~0U, bytes);
   }
 #endif
   return has_instruction() ? ~continue_in_hardware(~0U, bytes) : crc32c_by_table(bytes);

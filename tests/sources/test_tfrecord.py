@@ -228,7 +228,8 @@ def test_changed_examples_read_as_protobuf_reads_them(rng):
 
 def test_crcs_of_every_length(rng):
     data = rng.integers(0, 256, 10_000, np.uint8)
-    for length in (*range(40), *range(1530, 1550), 3072, *range(4090, 4100), 4352, 9999):
+    around_the_steps = (*range(1530, 1550), 3072, *range(4090, 4100), 4352, *range(6140, 6150))
+    for length in (*range(40), *around_the_steps, 9999):
         expected = TFRecordWriter.masked_crc(data[1 : 1 + length].tobytes())
         assert struct.pack("<I", _native.masked_crc(data[1 : 1 + length])) == expected
 
