@@ -21,6 +21,9 @@ constexpr size_t kReadBudget = size_t{64} << 20;
 constexpr Clock::duration kMostCredit = 4ms;
 constexpr Clock::duration kToll = 40us;
 
+constexpr Clock::duration kFirstPause = 100ns;
+constexpr Clock::duration kLongestPause = 20us;
+
 // How often this thread has gone to sleep, or nothing if the system doesn't say.
 std::optional<long> sleeps_so_far() {
 #ifdef RUSAGE_THREAD
@@ -45,6 +48,17 @@ Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
   if (!sleeps || sleeps_so_far() != sleeps) return excess;
   stopwatch.unbook(Stage::read, excess);
   return {};
+}
+
+// The lock is held for moments, while a thread that sleeps on it can lose its core for
+// milliseconds. The pauses double, so that many waiters don't slow the holder.
+void lock_eagerly(std::unique_lock<std::mutex>& lock) {
+  for (Clock::duration pause = kFirstPause; pause < kLongestPause; pause *= 2) {
+    if (lock.try_lock()) return;
+    const auto end = Clock::now() + pause;
+    while (Clock::now() < end) continue;
+  }
+  lock.lock();
 }
 
 void unpack(Task& task, Features& features) {
@@ -186,9 +200,9 @@ std::optional<Task> Engine::take_over(std::chrono::milliseconds timeout) {
 }
 
 void Engine::finish(const Task& task, const Stopwatch& stopwatch) {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   note_times(stopwatch);
-  note_done(*task.batch);
+  note_done(lock, *task.batch);
 }
 
 void Engine::resume(Task task) {
@@ -231,8 +245,12 @@ void Engine::note_times(const Stopwatch& stopwatch) {
   for (size_t n = 0; n < tally_.times.size(); ++n) tally_.times[n] += stopwatch.times()[n];
 }
 
-void Engine::note_done(Batch& batch) {
-  if (--batch.unfinished_ == 0) wake_consumer_.notify_all();
+void Engine::note_done(Lock& lock, Batch& batch) {
+  if (--batch.unfinished_ > 0) return;
+  // The consumer may take this thread's core, and the other workers must not wait for that.
+  lock.unlock();
+  wake_consumer_.notify_all();
+  lock_eagerly(lock);
 }
 
 std::optional<Task> Engine::take_unread() {
@@ -330,12 +348,12 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
   if (done) task.content = {};
   stopwatch.lap(done ? Stage::read : Stage::parse);  // freeing the file, or declining it
 
-  lock.lock();
+  lock_eagerly(lock);
   if (unread) note_read(bytes, waited);
   tally_.stalled += waited;
   note_times(stopwatch);
   if (done) {
-    note_done(*task.batch);
+    note_done(lock, *task.batch);
   } else {
     push(handed_over_, std::move(task));
     wake_python_.notify_one();

@@ -92,7 +92,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
   void note_read(size_t bytes, Clock::duration waited);
   void note_times(const Stopwatch& stopwatch);
-  void note_done(Batch& batch);
+  void note_done(Lock& lock, Batch& batch);
   void start_thread(void (Engine::*loop)());
   void run_thread(void (Engine::*loop)());
 
