@@ -1,5 +1,7 @@
 import dataclasses
 import os
+import threading
+import time
 
 import pytest
 
@@ -26,6 +28,24 @@ def test_it_counts_images_bytes_and_stages(photos):
         "unpack",
     }
     assert "2 progressive JPEG" in str(stats)
+
+
+def test_reads_that_wait_together_count_once(tmp_path):
+    paths = [tmp_path / f"{n}.jpg" for n in range(8)]
+    for path in paths:
+        path.touch()
+    source = hr.Folder(tmp_path)
+    for path in paths:
+        path.unlink()
+        os.mkfifo(path)  # opening it waits for a writer
+    start = time.perf_counter() + time.process_time()
+    with hr.Loader(source, batch_size=8, threads=1, io="pread") as loader:
+        threading.Timer(0.3, lambda: [path.write_bytes(b"") for path in paths]).start()
+        with pytest.raises(hr.SampleError, match="empty"):
+            list(loader)
+        stats = loader.stats()
+    waited_and_worked = time.perf_counter() + time.process_time() - start
+    assert 0 < stats.storage_seconds <= stats.stage_seconds["read"] < waited_and_worked
 
 
 def test_map_counts_as_python():

@@ -3,6 +3,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <ctime>
+#include <utility>
 
 namespace headrace {
 
@@ -29,6 +31,24 @@ class Stopwatch {
  private:
   Clock::time_point last_ = Clock::now();
   StageTimes times_{};
+};
+
+// The processor time of the thread that made it.
+class ProcessorTime {
+ public:
+  Clock::duration lap() {
+    const Clock::duration before = std::exchange(last_, so_far());
+    return last_ - before;
+  }
+
+ private:
+  static Clock::duration so_far() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  Clock::duration last_ = so_far();
 };
 
 }  // namespace headrace

@@ -245,6 +245,11 @@ void Engine::note_times(const Stopwatch& stopwatch) {
   for (size_t n = 0; n < tally_.times.size(); ++n) tally_.times[n] += stopwatch.times()[n];
 }
 
+// Readers' waits overlap, so only their work counts, and the time for which they hold workers up.
+void Engine::note_reading_time(Clock::duration time) {
+  tally_.times[static_cast<size_t>(Stage::read)] += time;
+}
+
 void Engine::note_done(Lock& lock, Batch& batch) {
   if (--batch.unfinished_ > 0) return;
   // The consumer may take this thread's core, and the other workers must not wait for that.
@@ -257,7 +262,7 @@ std::optional<Task> Engine::take_unread() {
   while (may_read_ahead()) {
     Task task = pop(unread_);
     if (task.batch->cancelled_) continue;
-    ++reading_;
+    if (reading_++ == 0) wake_workers_.notify_all();  // their waits are now for storage
     return task;
   }
   return std::nullopt;
@@ -268,10 +273,11 @@ void Engine::deliver(Task task, Clock::duration waited) {
   ++tally_.read_ahead;
   note_read(task.content.bytes.size(), waited);
   push(ready_, std::move(task));
-  wake_workers_.notify_one();
+  reading_ > 0 ? wake_workers_.notify_one() : wake_workers_.notify_all();
 }
 
 void Engine::read_ahead() {
+  ProcessorTime work;
   Lock lock(mutex_);
   while (true) {
     wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead(); });
@@ -282,14 +288,16 @@ void Engine::read_ahead() {
     lock.unlock();
     Stopwatch stopwatch;
     const auto waited = read(*task, storage_, stopwatch);
+    const auto worked = work.lap();
     lock.lock();
-    note_times(stopwatch);
+    note_reading_time(worked);
     deliver(std::move(*task), waited);
   }
 }
 
 void Engine::read_through_ring() {
   RingReader reader(std::move(ring_), counts_.queue_depth, storage_);
+  ProcessorTime work;
   Lock lock(mutex_);
   while (true) {
     wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead() || !reader.idle(); });
@@ -301,11 +309,10 @@ void Engine::read_through_ring() {
       tasks.push_back(std::move(*task));
     }
     lock.unlock();
-    Stopwatch stopwatch;
     auto finished = reader.run(std::move(tasks));
-    stopwatch.lap(Stage::read);
+    const auto worked = work.lap();
     lock.lock();
-    note_times(stopwatch);
+    note_reading_time(worked);
     for (auto& [task, waited] : finished) deliver(std::move(task), waited);
   }
 }
@@ -314,22 +321,25 @@ void Engine::work() {
   Workspace workspace(level_);
   Lock lock(mutex_);
   while (true) {
-    if (!has_work()) wait_for_work(lock, workspace);
+    while (!closed_ && !has_work()) reading_ > 0 ? wait_for_readers(lock) : rest(lock, workspace);
     if (closed_) return;
     work_on_next(lock, workspace);
   }
 }
 
-void Engine::wait_for_work(Lock& lock, Workspace& workspace) {
-  const auto called = [&] { return closed_ || has_work(); };
-  const bool starved = reading_ > 0;
+void Engine::wait_for_readers(Lock& lock) {
   const auto start = Clock::now();
-  if (!wake_workers_.wait_for(lock, 1s, called)) {
-    workspace.trim();
-    wake_workers_.wait(lock, called);
-  } else if (starved) {
-    tally_.stalled += Clock::now() - start;
-  }
+  wake_workers_.wait(lock, [&] { return closed_ || has_work() || reading_ == 0; });
+  const auto stalled = Clock::now() - start;
+  tally_.stalled += stalled;
+  note_reading_time(stalled);
+}
+
+void Engine::rest(Lock& lock, Workspace& workspace) {
+  const auto called = [&] { return closed_ || has_work() || reading_ > 0; };
+  if (wake_workers_.wait_for(lock, 1s, called)) return;
+  workspace.trim();
+  wake_workers_.wait(lock, called);
 }
 
 // Holds the lock only to take the task and to report on it.

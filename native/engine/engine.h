@@ -78,7 +78,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   enum class Outcome : uint8_t { done, for_python };
 
   void work();
-  void wait_for_work(Lock& lock, Workspace& workspace);
+  void wait_for_readers(Lock& lock);
+  void rest(Lock& lock, Workspace& workspace);
   void work_on_next(Lock& lock, Workspace& workspace);
   void read_ahead();
   void read_through_ring();
@@ -92,6 +93,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
   void note_read(size_t bytes, Clock::duration waited);
   void note_times(const Stopwatch& stopwatch);
+  void note_reading_time(Clock::duration time);
   void note_done(Lock& lock, Batch& batch);
   void start_thread(void (Engine::*loop)());
   void run_thread(void (Engine::*loop)());
