@@ -30,22 +30,25 @@ def test_it_counts_images_bytes_and_stages(photos):
     assert "2 progressive JPEG" in str(stats)
 
 
-def test_reads_that_wait_together_count_once(tmp_path):
-    paths = [tmp_path / f"{n}.jpg" for n in range(8)]
+@pytest.mark.parametrize(("files", "threads"), [(8, 1), (1, 8)])
+def test_a_wait_for_storage_counts_once(files, threads, tmp_path):
+    paths = [tmp_path / f"{n}.jpg" for n in range(files)]
     for path in paths:
         path.touch()
     source = hr.Folder(tmp_path)
     for path in paths:
         path.unlink()
         os.mkfifo(path)  # opening it waits for a writer
-    start = time.perf_counter() + time.process_time()
-    with hr.Loader(source, batch_size=8, threads=1, io="pread") as loader:
-        threading.Timer(0.3, lambda: [path.write_bytes(b"") for path in paths]).start()
+    writer = threading.Timer(0.3, lambda: [path.write_bytes(b"") for path in paths])
+    writer.daemon = True
+    wall, processor = time.perf_counter(), time.process_time()
+    with hr.Loader(source, batch_size=files, threads=threads, io="pread") as loader:
+        writer.start()
         with pytest.raises(hr.SampleError, match="empty"):
             list(loader)
         stats = loader.stats()
-    waited_and_worked = time.perf_counter() + time.process_time() - start
-    assert 0 < stats.storage_seconds <= stats.stage_seconds["read"] < waited_and_worked
+    wall, processor = time.perf_counter() - wall, time.process_time() - processor
+    assert 0 < stats.storage_seconds <= stats.stage_seconds["read"] < wall + processor
 
 
 def test_map_counts_as_python():

@@ -200,9 +200,9 @@ std::optional<Task> Engine::take_over(std::chrono::milliseconds timeout) {
 }
 
 void Engine::finish(const Task& task, const Stopwatch& stopwatch) {
-  Lock lock(mutex_);
+  const Lock lock(mutex_);
   note_times(stopwatch);
-  note_done(lock, *task.batch);
+  if (--task.batch->unfinished_ == 0) wake_consumer_.notify_all();
 }
 
 void Engine::resume(Task task) {
@@ -245,39 +245,37 @@ void Engine::note_times(const Stopwatch& stopwatch) {
   for (size_t n = 0; n < tally_.times.size(); ++n) tally_.times[n] += stopwatch.times()[n];
 }
 
-// Readers' waits overlap, so only their work counts, and the time for which they hold workers up.
-void Engine::note_reading_time(Clock::duration time) {
-  tally_.times[static_cast<size_t>(Stage::read)] += time;
-}
-
-void Engine::note_done(Lock& lock, Batch& batch) {
-  if (--batch.unfinished_ > 0) return;
-  // The consumer may take this thread's core, and the other workers must not wait for that.
-  lock.unlock();
-  wake_consumer_.notify_all();
-  lock_eagerly(lock);
+// Each read that is under way holds up one idle worker. Call this before either count changes.
+void Engine::note_stalls() {
+  const auto now = Clock::now();
+  const auto held_up = static_cast<Clock::rep>(std::min(idle_workers_, reading_));
+  const auto stalled = (now - std::exchange(stalls_noted_, now)) * held_up;
+  tally_.stalled += stalled;
+  tally_.reading_time() += stalled;
 }
 
 std::optional<Task> Engine::take_unread() {
   while (may_read_ahead()) {
     Task task = pop(unread_);
     if (task.batch->cancelled_) continue;
-    if (reading_++ == 0) wake_workers_.notify_all();  // their waits are now for storage
+    note_stalls();
+    ++reading_;
     return task;
   }
   return std::nullopt;
 }
 
 void Engine::deliver(Task task, Clock::duration waited) {
+  note_stalls();
   --reading_;
   ++tally_.read_ahead;
   note_read(task.content.bytes.size(), waited);
   push(ready_, std::move(task));
-  reading_ > 0 ? wake_workers_.notify_one() : wake_workers_.notify_all();
+  wake_workers_.notify_one();
 }
 
 void Engine::read_ahead() {
-  ProcessorTime work;
+  ProcessorTime processor_time;
   Lock lock(mutex_);
   while (true) {
     wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead(); });
@@ -288,16 +286,16 @@ void Engine::read_ahead() {
     lock.unlock();
     Stopwatch stopwatch;
     const auto waited = read(*task, storage_, stopwatch);
-    const auto worked = work.lap();
+    const auto worked = processor_time.lap();
     lock.lock();
-    note_reading_time(worked);
+    tally_.reading_time() += worked;
     deliver(std::move(*task), waited);
   }
 }
 
 void Engine::read_through_ring() {
   RingReader reader(std::move(ring_), counts_.queue_depth, storage_);
-  ProcessorTime work;
+  ProcessorTime processor_time;
   Lock lock(mutex_);
   while (true) {
     wake_readers_.wait(lock, [&] { return closed_ || may_read_ahead() || !reader.idle(); });
@@ -310,9 +308,9 @@ void Engine::read_through_ring() {
     }
     lock.unlock();
     auto finished = reader.run(std::move(tasks));
-    const auto worked = work.lap();
+    const auto worked = processor_time.lap();
     lock.lock();
-    note_reading_time(worked);
+    tally_.reading_time() += worked;
     for (auto& [task, waited] : finished) deliver(std::move(task), waited);
   }
 }
@@ -321,25 +319,22 @@ void Engine::work() {
   Workspace workspace(level_);
   Lock lock(mutex_);
   while (true) {
-    while (!closed_ && !has_work()) reading_ > 0 ? wait_for_readers(lock) : rest(lock, workspace);
+    if (!has_work()) wait_for_work(lock, workspace);
     if (closed_) return;
     work_on_next(lock, workspace);
   }
 }
 
-void Engine::wait_for_readers(Lock& lock) {
-  const auto start = Clock::now();
-  wake_workers_.wait(lock, [&] { return closed_ || has_work() || reading_ == 0; });
-  const auto stalled = Clock::now() - start;
-  tally_.stalled += stalled;
-  note_reading_time(stalled);
-}
-
-void Engine::rest(Lock& lock, Workspace& workspace) {
-  const auto called = [&] { return closed_ || has_work() || reading_ > 0; };
-  if (wake_workers_.wait_for(lock, 1s, called)) return;
-  workspace.trim();
-  wake_workers_.wait(lock, called);
+void Engine::wait_for_work(Lock& lock, Workspace& workspace) {
+  const auto called = [&] { return closed_ || has_work(); };
+  note_stalls();
+  ++idle_workers_;
+  if (!wake_workers_.wait_for(lock, 1s, called)) {
+    workspace.trim();
+    wake_workers_.wait(lock, called);
+  }
+  note_stalls();
+  --idle_workers_;
 }
 
 // Holds the lock only to take the task and to report on it.
@@ -362,11 +357,15 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
   if (unread) note_read(bytes, waited);
   tally_.stalled += waited;
   note_times(stopwatch);
-  if (done) {
-    note_done(lock, *task.batch);
-  } else {
+  if (!done) {
     push(handed_over_, std::move(task));
     wake_python_.notify_one();
+  } else if (--task.batch->unfinished_ == 0) {
+    // The consumer may take this thread's core, and the other workers must not wait for that.
+    lock.unlock();
+    task.batch.reset();
+    wake_consumer_.notify_all();
+    lock_eagerly(lock);
   }
 }
 

@@ -41,6 +41,9 @@ struct Tally {
   uint64_t bytes = 0;
   uint64_t read_ahead = 0;    // samples
   Clock::duration stalled{};  // that workers waited for storage
+
+  // Readers' waits overlap, so this has only their processor time and the stalls that they cause.
+  Clock::duration& reading_time() { return times[static_cast<size_t>(Stage::read)]; }
 };
 
 class Engine : public std::enable_shared_from_this<Engine> {
@@ -78,8 +81,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   enum class Outcome : uint8_t { done, for_python };
 
   void work();
-  void wait_for_readers(Lock& lock);
-  void rest(Lock& lock, Workspace& workspace);
+  void wait_for_work(Lock& lock, Workspace& workspace);
   void work_on_next(Lock& lock, Workspace& workspace);
   void read_ahead();
   void read_through_ring();
@@ -93,8 +95,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
   void note_read(size_t bytes, Clock::duration waited);
   void note_times(const Stopwatch& stopwatch);
-  void note_reading_time(Clock::duration time);
-  void note_done(Lock& lock, Batch& batch);
+  void note_stalls();
   void start_thread(void (Engine::*loop)());
   void run_thread(void (Engine::*loop)());
 
@@ -119,6 +120,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   size_t reading_ = 0;     // tasks that readers hold
   size_t held_files_ = 0;  // in the last two queues
   size_t held_bytes_ = 0;
+  size_t idle_workers_ = 0;
+  Clock::time_point stalls_noted_;
   Clock::duration read_credit_;
   Tally tally_;
   std::exception_ptr fault_;

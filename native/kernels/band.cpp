@@ -8,7 +8,8 @@ namespace headrace::HEADRACE_LEVEL {
 namespace {
 
 constexpr int kCacheLine = 64;
-constexpr int kRowsAtOnce = 14;  // of the source: more are slower to come from memory
+// About this many source rows are read side by side: more are slower to come from memory.
+constexpr int kStreams = 14;
 
 // A strip has its part of each row, and then of the sums that are under way.
 constexpr size_t kStripWidth = size_t{2} * kVectorBytes;
@@ -85,8 +86,9 @@ class Band::Stretches {
     put(under_way, closing);
   }
 
+  // The last stretch is a whole window, and each other has half of one: two rows or more.
   std::array<RowWeights, kMostTaps> weights_{};
-  std::array<Stretch, kRowsAtOnce / 2> stretches_{};
+  std::array<Stretch, kStreams / 2> stretches_{};
   int height_ = 0;
   int count_ = 0;
 };
@@ -109,7 +111,7 @@ void Band::open(const Taps& taps, Size source_size, int channels, RowSource& sou
 }
 
 void Band::fill(int top, int count) {
-  const int at_once = std::max(2 * kRowsAtOnce / taps_->count, 1);
+  const int at_once = std::max(2 * kStreams / taps_->count, 1);
   for (int n = 0; n < count; n += at_once) finish_rows(top + n, std::min(at_once, count - n));
 }
 
@@ -135,7 +137,7 @@ Band::Stretches Band::stretches(int first, int count) const {
     const int passed = n < 0 ? 0 : start - window_start(n);
     const auto closing = window(n);
     const auto opening = window(n + 1);
-    for (int tap = 0, taps = window_start(n + 2) - start; tap < taps; ++tap) {
+    for (int tap = 0, height = window_start(n + 2) - start; tap < height; ++tap) {
       stretches.add_row({weight(closing, passed + tap), weight(opening, tap)});
     }
     stretches.end_stretch(static_cast<int>(std::ranges::count_if(opening, std::identity{})));
