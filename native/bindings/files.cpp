@@ -72,7 +72,9 @@ Files named_files(const nb::bytes& root,
     packed.push_back(
         {{reinterpret_cast<const char*>(names.data()), names.size()}, to_span(bounds)});
   }
-  return Files(files_below(to_string(root), packed));
+  std::string folder = to_string(root);
+  const WithoutGil without_gil;
+  return Files(files_below(std::move(folder), packed));
 }
 
 nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& extensions) {

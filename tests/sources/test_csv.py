@@ -279,6 +279,16 @@ def test_encodings(encoding, manifest):
     assert manifest(text, saved_as=encoding, encoding=encoding)[1]["kind"] in ("chèvre", "goat")
 
 
+def test_a_long_text_is_decoded_as_a_whole(tmp_path):
+    kinds = ["猫" * (n % 50 + 1) for n in range(5000)]
+    data = "".join(["image,kind\r\n", *(f"a.jpg,{kind}\r\n" for kind in kinds)]).encode()
+    (tmp_path / "list.csv").write_bytes(data)
+    assert list(hr.CSV(tmp_path / "list.csv").column("kind")) == kinds
+    (tmp_path / "list.csv").write_bytes(data + b"a.jpg,ch\xe8vre\r\n")
+    with pytest.raises(hr.SourceError, match=r"encoding='utf-8-sig'.* 0xe8, on line 5002$"):
+        hr.CSV(tmp_path / "list.csv")
+
+
 def test_a_header_that_cannot_be_told(manifest):
     with pytest.raises(hr.SourceError, match="whether line 1 is a header"):
         manifest("x,cat\ny,dog\n")

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -59,9 +60,11 @@ class CSV(StoredSource):
             header=None if header is None else checks.flag("header", header),
         )
         self._lines = manifest.lines
-        self._files = manifest.files()
+        with ThreadPoolExecutor(1) as pool:
+            columns = pool.submit(manifest.columns)
+            self._files = manifest.files()
         self._read_remotely(is_url(os.fsdecode(self._files.path(0))))
-        self._columns, self._classes = manifest.columns()
+        self._columns, self._classes = columns.result()
 
     def __len__(self) -> int:
         return len(self._files)

@@ -1,14 +1,18 @@
 """A manifest's cells as text, and the line that each row starts on."""
 
+import codecs
+import io
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
-from ..._cloud.url import Location
+from ..._cloud.url import Location, Url
 from ..._errors import SourceError
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
@@ -18,6 +22,7 @@ from .layout import BLANKS, Layout
 
 _PADDING = " \t\xa0"
 _BLOCK_BYTES = 4 << 20  # which also limits a row
+_PIECE_BYTES = 1 << 16
 _NO_SEPARATOR = "\x1f"
 
 
@@ -28,16 +33,22 @@ class Table:
 
 
 def read_text(path: Location, encoding: str) -> bytes:
-    """As UTF-8."""
+    """As UTF-8. In pieces, since new memory for whole copies takes longer than parsing does."""
+    text = io.BytesIO()
     try:
-        data = path.read_bytes().decode(encoding).removeprefix("\ufeff").encode()
+        # One request, which any web server can answer.
+        with io.BytesIO(path.read_bytes()) if isinstance(path, Url) else path.open("rb") as file:
+            pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+            text.writelines(map(str.encode, codecs.iterdecode(pieces, encoding)))
     except OSError as error:
         raise unreadable(error) from None
     except UnicodeError as error:
-        problem = f"{path} is not text in encoding={encoding!r}: {error}"
+        problem = str(error)
         if isinstance(error, UnicodeDecodeError):
-            problem += f", on line {len(error.object[: error.start + 1].splitlines())}"
-        raise SourceError(problem) from None
+            line = len((text.getvalue() + error.object[: error.start + 1]).splitlines())
+            problem = f"{error.reason} at byte {error.object[error.start]:#04x}, on line {line}"
+        raise SourceError(f"{path} is not text in encoding={encoding!r}: {problem}") from None
+    data = text.getvalue().removeprefix(codecs.BOM_UTF8)
     if b"\0" in data:
         raise SourceError(f"{path} is not text in encoding={encoding!r}: it has NUL characters")
     return data
@@ -136,11 +147,15 @@ def _read_separated(data: bytes, layout: Layout, path: Location) -> Table:
 
 
 def _may_be_padded(column: pa.ChunkedArray) -> bool:
-    """Looks only at the bytes on either side of each cell's bounds."""
-    for text, bounds in map(text_and_bounds, filter(len, column.chunks)):
-        for places in (bounds, bounds - 1) if len(text) else ():
-            edges = text.take(places, mode="clip")
-            if edges.min() <= ord(" ") or edges.max() > 127:
+    """Whether a cell starts or ends in a byte that padding could have."""
+
+    def any_blank(text: NDArray[np.uint8]) -> bool:
+        return bool(text.view(np.int8).min(initial=127) <= ord(" "))  # or is beyond ASCII
+
+    for chunk in column.chunks:
+        if any_blank(np.frombuffer(chunk.buffers()[2] or b"", np.uint8)):
+            text, bounds = text_and_bounds(chunk)
+            if any(any_blank(text.take(edges, mode="clip")) for edges in (bounds, bounds - 1)):
                 return True
     return False
 
