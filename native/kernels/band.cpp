@@ -105,7 +105,8 @@ void Band::open(const Taps& taps, Size source_size, int channels, RowSource& sou
   length_ = column(source_size.width - 1, channels - 1) + 1;
   in_place_ = packed_ ? length_ / kStripWidth * kStripWidth : 0;  // an array has no slack
   // An odd number of cache lines keeps the rows in different sets of the cache.
-  copy_stride_ = round_up<ptrdiff_t>(length_ - in_place_, ptrdiff_t{2} * kCacheLine) + kCacheLine;
+  const auto copied = static_cast<ptrdiff_t>(length_ - in_place_);
+  copy_stride_ = round_up(copied, ptrdiff_t{2} * kCacheLine) + kCacheLine;
   strips_.reserve(divide_up(length_, kStripWidth) * kStripSize);
   finish_rows(-1, 1);  // there is no such row, but this opens the first window
 }
