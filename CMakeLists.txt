@@ -57,16 +57,16 @@ target_link_libraries(common PUBLIC options)
 set(objects $<TARGET_OBJECTS:common>)
 
 # See Note [Levels] in native/kernels/simd.h.
-function(add_level name vector_bytes)
+function(add_level name vector_bytes block_queue)
   add_library(${name} OBJECT
     native/jpeg/bitstream.cpp
-    native/jpeg/blocks.cpp
+    native/jpeg/${block_queue}/ac_tables.cpp
+    native/jpeg/${block_queue}/blocks.cpp
     native/jpeg/colour.cpp
     native/jpeg/decoder.cpp
     native/jpeg/idct.cpp
     native/jpeg/scan.cpp
     native/jpeg/skip_tables.cpp
-    native/jpeg/value_tables.cpp
     native/jpeg/walk.cpp
     native/kernels/band.cpp
     native/kernels/blur.cpp
@@ -92,11 +92,12 @@ endfunction()
 
 # The order matters: of an inline function that several levels share, the linker keeps the first
 # copy, which must be the one that every processor can run.
-add_level(portable 16)
+add_level(portable 16 turns)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mlzcnt -mpopcnt -mmovbe -mf16c)
-  add_level(avx2 32 ${avx2_flags})
-  add_level(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  add_level(avx2 32 turns ${avx2_flags})
+  add_level(avx512 64 lanes ${avx2_flags}
+    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2)
   # GCC 12 warns of the undefined operands in its own AVX-512 header.
   target_compile_options(avx512 PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)

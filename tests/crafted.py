@@ -58,11 +58,20 @@ def write_jpeg(side, block, dc=None, ac=None, sampling=0x11, quantizer=1):
     )
 
 
-def random_blocks(rng):
+def random_lengths(rng, symbols):
+    """Of a complete code that gives the common symbols no shorter codes than the rare."""
+    leaves, skew = [1, 1], rng.uniform(0.7, 2)
+    while len(leaves) <= len(symbols):
+        odds = np.array([skew**length * (length < 16) for length in leaves])
+        leaves += [leaves.pop(rng.choice(len(leaves), p=odds / odds.sum())) + 1] * 2
+    return dict(zip(rng.permutation(symbols).tolist(), sorted(leaves)[:-1], strict=True))
+
+
+def random_blocks(rng, density=0.3, going_on=0.93):
     def block(number):
         symbols, place = [value(0, int(rng.integers(-3, 4)))], 1
-        while place < 64 and rng.random() < 0.93:
-            run = min(int(rng.geometric(0.3)) - 1, 63 - place)
+        while place < 64 and rng.random() < going_on:
+            run = min(int(rng.geometric(density)) - 1, 63 - place)
             size = int(rng.integers(1, 9 if rng.random() < 0.1 else 5))
             level = int(rng.integers(1 << size - 1, 1 << size) * rng.choice([-1, 1]))
             symbols += [(SIXTEEN_ZEROS, "")] * (run // 16) + [value(run % 16, level)]
@@ -70,6 +79,12 @@ def random_blocks(rng):
         return symbols + [(END, "")] * (place < 64)
 
     return block
+
+
+def with_random_codes(side, rng):
+    blocks = random_blocks(rng, rng.uniform(0.1, 1), rng.choice([0.5, 0.93, 1]))
+    dc, ac = random_lengths(rng, range(12)), random_lengths(rng, AC_SYMBOLS)
+    return write_jpeg(side, blocks, dc, ac, sampling=rng.choice([0x11, 0x21, 0x22]))
 
 
 def crafted_jpegs(side):

@@ -16,7 +16,7 @@ from headrace import _native
 from headrace._machine import simd_level
 from headrace._plan import make_plan
 
-from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block
+from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block, with_random_codes
 from support import (
     cut,
     encode,
@@ -38,6 +38,13 @@ def test_streams_that_are_hard_to_walk(name, level, rng):
     assert pillow_reasons([CRAFTED[name]]) == {}
     for region in [(0, 0, 200, 200), *(random_region(rng, 200, 200) for _ in range(5))]:
         assert_array_equal(hr.decode(CRAFTED[name], region=region), cut(expected, region))
+
+
+def test_random_huffman_tables(level, rng):
+    files = [with_random_codes(int(rng.integers(8, 100)), rng) for _ in range(30)]
+    assert pillow_reasons(files) == {}
+    for data in files:
+        assert_array_equal(hr.decode(data), pillow_pixels(data))
 
 
 @pytest.mark.parametrize("subsampling", [0, 1, 2])

@@ -33,15 +33,24 @@ void JpegDecoder::open(const jpeg::Header& header, Rect region, Stopwatch& stopw
   chroma_.reserve(planes_[1].blocks.width * 2 * kBlockSide, 2);
   rgb_.reserve(region.width, 3);
   scan_.index(header, cover.mcus, stopwatch);
+  for (int c = 0; c < header.component_count; ++c) {
+    AcSlot& slot = ac_slots_[scan_.slot_number(c)];
+    if (slot.built_from == header.components[c].ac) continue;
+    slot.tables.build(scan_.slot(c).ac_book);
+    slot.built_from = header.components[c].ac;
+  }
+  stopwatch.lap(Stage::parse);
 }
 
 void JpegDecoder::decode_band(int component, int band, uint8_t* strip) {
   stopwatch_->lap(Stage::transform);
   const Plane& plane = planes_[component];
   const auto flush = [&] {
-    const int16_t* blocks = queue_.decode(scan_.tables(component), scan_.stream());
-    plane.idct.run(blocks, queue_.size(), strip, plane.line_stride);
-    strip += ptrdiff_t{queue_.size()} * kBlockSide;
+    queue_.decode(scan_.slot(component).ac_book, ac_slots_[scan_.slot_number(component)].tables,
+                  scan_.stream());
+    for (int n = 0; n * kShorts < queue_.size(); ++n, strip += ptrdiff_t{kShorts} * kBlockSide) {
+      plane.idct.run(queue_.group(n), strip, plane.line_stride);
+    }
     queue_.clear();
   };
   // An MCU has one or two blocks each way, so shifts and masks do for division.

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -38,6 +39,12 @@ class JpegDecoder final : public RowSource {
     const uint8_t* recent_line = nullptr;
   };
 
+  // Goes with the scan's slot of the same number.
+  struct AcSlot {
+    std::optional<jpeg::HuffmanSpec> built_from;
+    AcTables tables;
+  };
+
   // The samples of row `y` of a component, from the first decoded column on.
   const uint8_t* samples(int component, int y);
   void seek(int component, int row);
@@ -47,7 +54,8 @@ class JpegDecoder final : public RowSource {
   const jpeg::Header* header_ = nullptr;
   Stopwatch* stopwatch_ = nullptr;
   Rect region_;
-  Scan scan_{Scan::Use::decoding};
+  Scan scan_;
+  std::array<AcSlot, jpeg::kMaxComponents> ac_slots_;
   BlockQueue queue_;
   std::array<Plane, jpeg::kMaxComponents> planes_;
   Upsampler upsampler_;

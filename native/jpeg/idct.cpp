@@ -5,7 +5,7 @@
 #include "jpeg/idct.h"
 
 #include "core/errors.h"
-#include "jpeg/blocks.h"
+#include "jpeg/codebook.h"
 
 namespace headrace::HEADRACE_LEVEL {
 namespace {
@@ -15,47 +15,6 @@ using Sums = std::array<I32, 8>;
 
 constexpr int kMidGrey = 128;
 constexpr int kFarthest = 500;
-
-// Where each coefficient of the zigzag order stands in a row-major block.
-constexpr auto kRowMajorPlace = [] {
-  std::array<int, jpeg::kBlockValues> places{};
-  int place = 0;
-  for (int diagonal = 0; diagonal < 15; ++diagonal) {
-    for (int step = 0; step <= diagonal; ++step) {
-      const int row = diagonal % 2 == 1 ? step : diagonal - step;
-      const int column = diagonal - row;
-      if (row < 8 && column < 8) places[place++] = row * 8 + column;
-    }
-  }
-  return places;
-}();
-
-// The block that an element of a lane stands for. In this order, pixels end up in whole vectors.
-constexpr int block_of(int lane, int element) {
-  return element / 2 * 2 * kLanes + 2 * lane + element % 2;
-}
-
-// Coefficients `first` to `first + 7` of kShorts blocks, one coefficient a vector.
-[[gnu::always_inline]] inline Eight load_transposed(const int16_t* blocks, int first) {
-  const auto row = [&](int element) {
-    return load_lanes<I16>([&](int lane) {
-      return blocks + ptrdiff_t{BlockQueue::kStride} * block_of(lane, element) + first;
-    });
-  };
-  const auto a = zip<2>(row(0), row(1));
-  const auto b = zip<2>(row(2), row(3));
-  const auto c = zip<2>(row(4), row(5));
-  const auto d = zip<2>(row(6), row(7));
-  const auto upper0 = zip<4>(a.low, b.low);
-  const auto upper1 = zip<4>(a.high, b.high);
-  const auto lower0 = zip<4>(c.low, d.low);
-  const auto lower1 = zip<4>(c.high, d.high);
-  const auto [k0, k1] = zip<8>(upper0.low, lower0.low);
-  const auto [k2, k3] = zip<8>(upper0.high, lower0.high);
-  const auto [k4, k5] = zip<8>(upper1.low, lower1.low);
-  const auto [k6, k7] = zip<8>(upper1.high, lower1.high);
-  return {k0, k1, k2, k3, k4, k5, k6, k7};
-}
 
 // One dimension, on inputs zipped in pairs. The constants are libjpeg's 13-bit ones, multiplied out
 // so that each output is a few dot products.
@@ -135,35 +94,24 @@ void InverseDct::prepare(const jpeg::Quantizers& quantizers) {
   quantizers_ = quantizers;
 }
 
-void InverseDct::run(const int16_t* blocks, int count, uint8_t* lines, size_t line_stride) const {
+void InverseDct::run(Coefficients& coefficients, uint8_t* lines, size_t line_stride) const {
+  for (int k = 0; k < clamped_; ++k) {
+    coefficients[k] = larger(smaller(coefficients[k], scales_[k].limit), -scales_[k].limit);
+  }
+  std::array<Eight, 8> columns;
+  for (size_t x = 0; x < 8; ++x) {
+    const auto dequantized = [&](size_t y) {
+      return coefficients[y * 8 + x] * scales_[y * 8 + x].quantizer;
+    };
+    const auto [low, high] = transform(dequantized, 1 << 10);
+#pragma GCC unroll 8
+    for (int y = 0; y < 8; ++y) columns[x][y] = pack(low[y] >> 11, high[y] >> 11);
+  }
   LineWriter writer;
-  for (ptrdiff_t done = 0; done < count; done += kShorts) {
-    std::array<I16, jpeg::kBlockValues> coefficients;
-#pragma GCC unroll 8
-    for (int first = 0; first < jpeg::kBlockValues; first += 8) {
-      const Eight raw = load_transposed(blocks + done * BlockQueue::kStride, first);
-#pragma GCC unroll 8
-      for (int n = 0; n < 8; ++n) coefficients[kRowMajorPlace[first + n]] = raw[n];
-    }
-    for (int k = 0; k < clamped_; ++k) {
-      coefficients[k] = larger(smaller(coefficients[k], scales_[k].limit), -scales_[k].limit);
-    }
-    std::array<Eight, 8> columns;
-    for (size_t x = 0; x < 8; ++x) {
-      const auto dequantized = [&](size_t y) {
-        return coefficients[y * 8 + x] * scales_[y * 8 + x].quantizer;
-      };
-      const auto [low, high] = transform(dequantized, 1 << 10);
-#pragma GCC unroll 8
-      for (int y = 0; y < 8; ++y) columns[x][y] = pack(low[y] >> 11, high[y] >> 11);
-    }
-    for (int y = 0; y < 8; ++y) {
-      const auto [low, high] =
-          transform([&](int x) { return columns[x][y]; }, LineWriter::kRounding);
-      uint8_t* line = lines + y * line_stride + done * jpeg::kBlockSide;
-      writer.write(low, line);
-      writer.write(high, line + ptrdiff_t{2} * kVectorBytes);
-    }
+  for (int y = 0; y < 8; ++y, lines += line_stride) {
+    const auto [low, high] = transform([&](int x) { return columns[x][y]; }, LineWriter::kRounding);
+    writer.write(low, lines);
+    writer.write(high, lines + ptrdiff_t{2} * kVectorBytes);
   }
   if (writer.overflowed()) throw Declined("JPEG whose values overflow");
 }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "jpeg/coefficients.h"
 #include "jpeg/header.h"
 #include "kernels/simd.h"
 
@@ -14,10 +15,9 @@ class InverseDct {
  public:
   void prepare(const jpeg::Quantizers& quantizers);
 
-  // Takes blocks as a BlockQueue leaves them, and writes their pixels side by side in 8 lines,
-  // kShorts blocks at a time. Throws Declined if values are so large that libjpeg's C and SIMD
-  // forms could disagree.
-  void run(const int16_t* blocks, int count, uint8_t* lines, size_t line_stride) const;
+  // Writes the blocks' pixels side by side in 8 lines. Throws Declined if values are so large that
+  // libjpeg's C and SIMD forms could disagree.
+  void run(Coefficients& coefficients, uint8_t* lines, size_t line_stride) const;
 
  private:
   struct Scale {

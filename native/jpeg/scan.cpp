@@ -3,7 +3,7 @@
 namespace headrace::HEADRACE_LEVEL {
 namespace {
 
-using Tables = std::array<const ValueTables*, jpeg::kMaxComponents>;
+using Tables = std::array<const Scan::Slot*, jpeg::kMaxComponents>;
 
 // Sums the DC differences, and moves each block's start past its own.
 template <int kMcuBlocks>
@@ -17,9 +17,9 @@ void sum_interval(Tables tables, const uint8_t* stream, uint32_t* starts, int16_
     for (int block = 0; block < kMcuBlocks; ++block) {
       const int c = std::max(block + 1 - kLumaBlocks, 0);
       const uint64_t window = peek(stream, starts[block]);
-      Symbol symbol = tables[c]->dc[window];
+      Symbol symbol = tables[c]->dc_symbols[window];
       if (symbol.word == 0) [[unlikely]] {
-        symbol = Symbol::find<kDcWindow>(tables[c]->dc_book, window);
+        symbol = Symbol::find<Scan::kDcWindow>(tables[c]->dc_book, window);
       }
       dcs[block] = sums[c] = static_cast<int16_t>(sums[c] + symbol.value(window));
       starts[block] += symbol.bits();
@@ -57,9 +57,10 @@ void Scan::build_tables(const jpeg::Header& header) {
     if (number == used) ++used;
     if (Slot& slot = slots_[number]; !fits(slot)) {
       slot.built = false;
-      slot.values.build(component.dc, component.ac);
-      if (use_ == Use::decoding) slot.values.build_ac();
-      skip_tables_.build(number, slot.values.dc_book, slot.values.ac_book);
+      slot.dc_book.build(component.dc, jpeg::Codebook::Kind::dc);
+      slot.ac_book.build(component.ac, jpeg::Codebook::Kind::ac);
+      slot.dc_symbols.build(slot.dc_book);
+      skip_tables_.build(number, slot.dc_book, slot.ac_book);
       slot.dc = component.dc;
       slot.ac = component.ac;
       slot.built = true;
@@ -92,7 +93,7 @@ void Scan::walk(const jpeg::Header& header, size_t end_block) {
 
 void Scan::sum_dc(const jpeg::Header& header, size_t blocks) {
   const size_t interval_blocks = static_cast<size_t>(header.interval_mcus()) * header.mcu_blocks;
-  const Tables tables = {&this->tables(0), &this->tables(1), &this->tables(2)};
+  const Tables tables = {&slot(0), &slot(1), &slot(2)};
   const auto sum = header.mcu_blocks == 1   ? sum_interval<1>
                    : header.mcu_blocks == 3 ? sum_interval<3>
                    : header.mcu_blocks == 4 ? sum_interval<4>

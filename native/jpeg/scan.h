@@ -9,41 +9,42 @@
 #include "jpeg/bitstream.h"
 #include "jpeg/header.h"
 #include "jpeg/skip_tables.h"
-#include "jpeg/value_tables.h"
+#include "jpeg/symbol_table.h"
 #include "jpeg/walk.h"
 
 namespace headrace::HEADRACE_LEVEL {
 
 class Scan {
  public:
-  enum class Use : uint8_t { decoding, index_only };  // the latter builds no tables of AC values
-  explicit Scan(Use use) : use_(use) {}
+  static constexpr int kDcWindow = 9;
 
-  // Indexes the blocks from the first of these MCUs to the last. Throws Declined.
-  void index(const jpeg::Header& header, Rect mcus, Stopwatch& stopwatch);
-
-  const uint8_t* stream() const { return bits_.data(); }
-  const ValueTables& tables(int component) const { return slots_[slot_of_[component]].values; }
-
-  // From this block on, in the order of the scan. After the last start comes that block's end.
-  const uint32_t* ac_starts(size_t block) const { return starts_.data() + (block - first_block_); }
-  const int16_t* dcs(size_t block) const { return dcs_.data() + (block - first_block_); }
-
- private:
   // The tables of the components that share a pair of Huffman tables. Files from one encoder often
   // have the same, so they are built only when they change.
   struct Slot {
     bool built = false;
     jpeg::HuffmanSpec dc;
     jpeg::HuffmanSpec ac;
-    ValueTables values;
+    jpeg::Codebook dc_book;
+    jpeg::Codebook ac_book;
+    SymbolTable<kDcWindow> dc_symbols;
   };
 
+  // Indexes the blocks from the first of these MCUs to the last. Throws Declined.
+  void index(const jpeg::Header& header, Rect mcus, Stopwatch& stopwatch);
+
+  const uint8_t* stream() const { return bits_.data(); }
+  size_t slot_number(int component) const { return slot_of_[component]; }
+  const Slot& slot(int component) const { return slots_[slot_of_[component]]; }
+
+  // From this block on, in the order of the scan. After the last start comes that block's end.
+  const uint32_t* ac_starts(size_t block) const { return starts_.data() + (block - first_block_); }
+  const int16_t* dcs(size_t block) const { return dcs_.data() + (block - first_block_); }
+
+ private:
   void build_tables(const jpeg::Header& header);
   void walk(const jpeg::Header& header, size_t end_block);
   void sum_dc(const jpeg::Header& header, size_t blocks);
 
-  Use use_;
   Bitstream bits_;
   std::array<Slot, jpeg::kMaxComponents> slots_;
   std::array<uint8_t, jpeg::kMaxComponents> slot_of_{};

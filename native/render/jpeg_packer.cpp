@@ -108,7 +108,7 @@ cuda::BlocksTask JpegPacker::pack_mcus(const jpeg::Header& header, Rect mcus,
 const HuffmanTable& JpegPacker::table(const jpeg::Header& header, int component) {
   Table& table = tables_[component];
   if (table.spec != header.components[component].ac) {
-    build(scan_.tables(component).ac_book, table.built);
+    build(scan_.slot(component).ac_book, table.built);
     table.spec = header.components[component].ac;
   }
   return table.built;

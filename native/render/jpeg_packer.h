@@ -26,7 +26,7 @@ class JpegPacker {
   cuda::BlocksTask pack_mcus(const jpeg::Header& header, Rect mcus, cuda::Draft& draft) const;
   const cuda::HuffmanTable& table(const jpeg::Header& header, int component);
 
-  Scan scan_{Scan::Use::index_only};
+  Scan scan_;
   std::array<Table, jpeg::kMaxComponents> tables_;
 };
 

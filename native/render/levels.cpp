@@ -9,7 +9,8 @@ std::vector<Level> supported_levels() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
     levels.push_back({"avx2", avx2::make_renderer});
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+        __builtin_cpu_supports("avx512vbmi2")) {
       levels.push_back({"avx512", avx512::make_renderer});
     }
   }

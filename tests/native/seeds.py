@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crafted import crafted_jpegs
+from crafted import crafted_jpegs, with_random_codes
 from support import encode, picture, random_jpeg
 
 rng = np.random.default_rng(0)
@@ -13,6 +13,7 @@ groups = {
     "random": [random_jpeg(rng, 150) for _ in range(200)],
     "larger": [encode(picture(rng, 150, 200), subsampling=n % 3, quality=90) for n in range(6)],
     "crafted": list(crafted_jpegs(side=96).values()),
+    "codes": [with_random_codes(40, rng) for _ in range(8)],
     "others": [
         encode(picture(rng, 20, 20), progressive=True),
         encode(picture(rng, 20, 20), "PNG"),

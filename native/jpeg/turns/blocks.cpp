@@ -1,4 +1,4 @@
-#include "jpeg/blocks.h"
+#include "jpeg/turns/blocks.h"
 
 #include "core/errors.h"
 #include "jpeg/bitstream.h"
@@ -10,7 +10,8 @@ using Turns = BlockQueue::Turns;
 
 // A turn copies this many runs, then decodes one symbol of any kind.
 constexpr int kRunsPerTurn = 3;
-static_assert(kRunsPerTurn * RunTable::kWindow + kAcWindow - 1 + jpeg::kLargestAcSize <= kPeekBits);
+static_assert(kRunsPerTurn * RunTable::kWindow + AcTables::kWindow - 1 + jpeg::kLargestAcSize <=
+              kPeekBits);
 static_assert(kRunsPerTurn * RunTable::kLongestRun + 2 * jpeg::kBlockValues <= BlockQueue::kStride);
 
 // Each block's progress before its first turn.
@@ -28,8 +29,9 @@ constexpr size_t kTogether = 6;
 
 // Interleaves kCount turns.
 template <size_t kCount>
-[[gnu::always_inline]] inline void take_turns(const ValueTables& tables, const uint8_t* stream,
-                                              int16_t* coefficients, Turns& turns, size_t first) {
+[[gnu::always_inline]] inline void take_turns(const jpeg::Codebook& book, const AcTables& tables,
+                                              const uint8_t* stream, int16_t* coefficients,
+                                              Turns& turns, size_t first) {
   std::array<uint64_t, kCount> words;
   std::array<uint64_t, kCount> progress;
   // The words never change, so they need no registers.
@@ -55,12 +57,12 @@ template <size_t kCount>
 #pragma GCC unroll 8
   for (size_t n = 0; n < kCount; ++n) {
     uint64_t window = window_of(n);
-    Symbol symbol = tables.ac[window];
+    Symbol symbol = tables.symbols[window];
     if (symbol.word == 0) [[unlikely]] {
       turns.after[first + n] = progress[n];
       if (!same_block(progress[n], turns.progress[first + n])) continue;
       window = peek(stream + turns.bytes[first + n], progress[n] & 0xFF);
-      symbol = Symbol::find<kAcWindow>(tables.ac_book, window);
+      symbol = Symbol::find<AcTables::kWindow>(book, window);
     }
     const uint64_t after = progress[n] + symbol.progress();
     turns.after[first + n] = after;
@@ -82,28 +84,51 @@ size_t keep_unfinished(Turns& turns, size_t count) {
 }
 
 // Gives each block one turn, and returns how many need another.
-[[gnu::noinline]] size_t take_round(const ValueTables& tables, const uint8_t* stream,
-                                    int16_t* coefficients, Turns& turns, size_t count) {
+[[gnu::noinline]] size_t take_round(const jpeg::Codebook& book, const AcTables& tables,
+                                    const uint8_t* stream, int16_t* coefficients, Turns& turns,
+                                    size_t count) {
   // Whatever lies in the rest of the last vector becomes blocks that have ended.
   store(&turns.progress[count], U32{});
   store(&turns.after[count], U32{} + (jpeg::kBlockValues << 8));
   size_t next = 0;
   for (; next + kTogether <= count; next += kTogether)
-    take_turns<kTogether>(tables, stream, coefficients, turns, next);
-  for (; next < count; ++next) take_turns<1>(tables, stream, coefficients, turns, next);
+    take_turns<kTogether>(book, tables, stream, coefficients, turns, next);
+  for (; next < count; ++next) take_turns<1>(book, tables, stream, coefficients, turns, next);
   return keep_unfinished(turns, count);
+}
+
+// Coefficients `first` to `first + 7` of kShorts blocks, one coefficient a vector.
+[[gnu::always_inline]] inline std::array<I16, 8> load_transposed(const int16_t* blocks, int first) {
+  const auto row = [&](int element) {
+    return load_lanes<I16>([&](int lane) {
+      return blocks + ptrdiff_t{BlockQueue::kStride} * block_of(lane, element) + first;
+    });
+  };
+  const auto a = zip<2>(row(0), row(1));
+  const auto b = zip<2>(row(2), row(3));
+  const auto c = zip<2>(row(4), row(5));
+  const auto d = zip<2>(row(6), row(7));
+  const auto upper0 = zip<4>(a.low, b.low);
+  const auto upper1 = zip<4>(a.high, b.high);
+  const auto lower0 = zip<4>(c.low, d.low);
+  const auto lower1 = zip<4>(c.high, d.high);
+  const auto [k0, k1] = zip<8>(upper0.low, lower0.low);
+  const auto [k2, k3] = zip<8>(upper0.high, lower0.high);
+  const auto [k4, k5] = zip<8>(upper1.low, lower1.low);
+  const auto [k6, k7] = zip<8>(upper1.high, lower1.high);
+  return {k0, k1, k2, k3, k4, k5, k6, k7};
 }
 
 }  // namespace
 
-const int16_t* BlockQueue::decode(const ValueTables& tables, const uint8_t* stream) {
+void BlockQueue::decode(const jpeg::Codebook& book, const AcTables& tables, const uint8_t* stream) {
   for (int n = 0; n < size_; n += kInts) {
     const auto starts = load<U32>(&turns_.bytes[n]);
     store(&turns_.bytes[n], starts >> 3);
     store(&turns_.progress[n], load<U32>(&kAfterDc[n]) | (starts & 7));
   }
   for (size_t left = size_; left > 0;) {
-    left = take_round(tables, stream, coefficients_.data(), turns_, left);
+    left = take_round(book, tables, stream, coefficients_.data(), turns_, left);
   }
   // Values past a block are harmless if it ended on its last coefficient. Otherwise a run of zeros
   // jumped over that one, which is an error.
@@ -116,7 +141,17 @@ const int16_t* BlockQueue::decode(const ValueTables& tables, const uint8_t* stre
   using Words = std::array<uint64_t, 2>;
   if (as<Words>(jumped) != Words{}) throw Declined("damaged JPEG data");
   for (size_t n = size_; n % kShorts != 0; ++n) erase(&coefficients_[n * kStride]);
-  return coefficients_.data();
+}
+
+Coefficients& BlockQueue::group(int number) {
+  const int16_t* blocks = &coefficients_[static_cast<size_t>(number) * kShorts * kStride];
+#pragma GCC unroll 8
+  for (int first = 0; first < jpeg::kBlockValues; first += 8) {
+    const auto eight = load_transposed(blocks, first);
+#pragma GCC unroll 8
+    for (int n = 0; n < 8; ++n) group_[kRowMajorPlace[first + n]] = eight[n];
+  }
+  return group_;
 }
 
 }  // namespace headrace::HEADRACE_LEVEL

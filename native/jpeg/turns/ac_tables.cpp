@@ -1,4 +1,4 @@
-#include "jpeg/value_tables.h"
+#include "jpeg/turns/ac_tables.h"
 
 namespace headrace::HEADRACE_LEVEL {
 namespace {
@@ -49,17 +49,6 @@ void RunTable::build(const jpeg::Codebook& ac) {
   }
   fill_runs(entries_.data(), kWindow, ac, narrow.data());
   entries_.back() = 0;
-}
-
-void ValueTables::build(const jpeg::HuffmanSpec& dc_spec, const jpeg::HuffmanSpec& ac_spec) {
-  dc_book.build(dc_spec, jpeg::Codebook::Kind::dc);
-  ac_book.build(ac_spec, jpeg::Codebook::Kind::ac);
-  dc.build(dc_book);
-}
-
-void ValueTables::build_ac() {
-  ac.build(ac_book);
-  runs.build(ac_book);
 }
 
 }  // namespace headrace::HEADRACE_LEVEL

@@ -1,4 +1,4 @@
-// The look-up tables that turn codes into coefficients.
+// A look-up table that turns one code into its value.
 #pragma once
 
 #include <array>
@@ -55,38 +55,6 @@ class SymbolTable {
 
  private:
   std::array<Symbol, (1 << kWindow) + kInts> entries_;  // filled in whole vectors
-};
-
-// For each window, the coefficients of all the whole symbols at its start, ready to be copied,
-// zeros included. An entry passes nothing if the first symbol is long, large or the block's end.
-class RunTable {
- public:
-  static constexpr int kWindow = 11;
-  static constexpr int kLongestRun = 6;
-
-  // A signed byte for each coefficient << 16 | coefficients passed << 8 | bits passed
-  using Entry = uint64_t;
-
-  void build(const jpeg::Codebook& ac);
-  const Entry* operator[](uint64_t window) const { return &entries_[window >> (64 - kWindow)]; }
-
- private:
-  std::array<Entry, (1 << kWindow) + 1> entries_;  // the last entry's run is read as 8 bytes too
-};
-
-constexpr int kDcWindow = 9;
-constexpr int kAcWindow = 11;
-
-struct ValueTables {
-  jpeg::Codebook dc_book;
-  jpeg::Codebook ac_book;
-  SymbolTable<kDcWindow> dc;
-  SymbolTable<kAcWindow> ac;
-  RunTable runs;
-
-  // All but the last two. Throws Declined.
-  void build(const jpeg::HuffmanSpec& dc_spec, const jpeg::HuffmanSpec& ac_spec);
-  void build_ac();
 };
 
 }  // namespace headrace::HEADRACE_LEVEL
