@@ -78,6 +78,7 @@ function(add_level name vector_bytes block_queue)
     native/kernels/planes.cpp
     native/kernels/reduce.cpp
     native/kernels/resample.cpp
+    native/kernels/stretches.cpp
     native/kernels/tone.cpp
     native/kernels/warp.cpp
     native/render/jpeg_packer.cpp

@@ -11,33 +11,29 @@
 #include "kernels/band.h"
 #include "kernels/rows.h"
 #include "kernels/simd.h"
+#include "kernels/stretches.h"
 #include "plan/geometry.h"
 
 namespace headrace::HEADRACE_LEVEL {
 
 class Reducer {
  public:
-  static constexpr int kWeightBits = 16;  // sums have 8 bits of fraction
-
   // Only the scales decide, so that a later crop changes no pixel.
   static bool suits(const Pass& pass);
   void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink);
 
  private:
   template <int kChannels>
-  void filter_across(int x, int channel);
+  void filter_across(int channel);
   uint8_t* out_line(size_t row, int channel) const {
     return out_.data() + (row * channels_ + channel) * out_stride_;
   }
 
-  Taps down_;
-  Taps across_;
-  Scratch<uint32_t> across_weights_;
-  int source_width_ = 0;
+  Stretches down_;
+  Stretches across_;
   int channels_ = 0;
   size_t out_stride_ = 0;
   Band band_;
-  Scratch<uint16_t> columns_;
   Scratch<uint8_t> out_;
 };
 

@@ -52,6 +52,16 @@ inline V load(const void* from) {
   return value;
 }
 
+// For a value that is used twice, which GCC would load twice.
+template <class V>
+inline V load_once(const void* from) {
+  V value = load<V>(from);
+#if HEADRACE_VECTOR_BYTES == 32
+  asm("" : "+x"(value));
+#endif
+  return value;
+}
+
 template <class V>
 inline void store(void* to, V value) {
   std::memcpy(to, &value, sizeof value);

@@ -111,7 +111,7 @@ Packer::Canvases Packer::add_pass(const Pass& pass, uint32_t turn, const Canvase
 }
 
 cuda::Filter Packer::add_filter(const Axis& axis, const Pass& pass, Taps& taps) {
-  const int shift = Reducer::suits(pass) ? Reducer::kWeightBits : finest_shift(axis);
+  const int shift = Reducer::suits(pass) ? Stretches::kWeightBits : finest_shift(axis);
   find_taps(axis, pass.sampling, shift, taps);
   return {draft_.add<int>(taps.starts), draft_.add<int16_t>(taps.weights), taps.count, shift};
 }

@@ -67,6 +67,22 @@ def test_reductions_whose_rows_are_filtered_first(scale, level, rng):
         assert_array_equal(cropped, resized[::-1, ::-1][2:-2, 2:-2])
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_reductions_of_any_number_of_channels(channels, level, rng):
+    """Sizes follow each other that share one axis, so that weights are kept and replaced."""
+    shapes = [(90, 700), (90, 701), (131, 701), (90, 700)]
+    images = [rng.integers(0, 256, (*shape, channels), np.uint8) for shape in shapes]
+    ours, theirs = both("Resize", [37, 45])
+    numbered = [np.full((1, 1, 3), n, np.uint8) for n in range(len(images))]
+    look_up = hr.Map(lambda sample, rng: {"image": images[sample["image"][0, 0, 0]]})
+    results = transform(numbered, [look_up, ours], threads=1)
+    for pixels, resized in zip(images, results, strict=True):
+        for c in range(channels):
+            assert_resized_like(
+                resized[..., c], theirs(Image.fromarray(pixels[..., c])), "bilinear"
+            )
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
