@@ -97,8 +97,12 @@ add_level(portable 16 turns)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mlzcnt -mpopcnt -mmovbe -mf16c)
   add_level(avx2 32 turns ${avx2_flags})
-  add_level(avx512 64 lanes ${avx2_flags}
-    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2)
+  set(avx512_flags -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2)
+  if(EMULATE_AVX512 AND NOT SKBUILD)
+    set(avx512_flags -include ${PROJECT_SOURCE_DIR}/tests/native/emulated_avx512.h -Wno-psabi)
+    target_compile_definitions(options INTERFACE HEADRACE_EMULATE_AVX512)
+  endif()
+  add_level(avx512 64 lanes ${avx2_flags} ${avx512_flags})
   # GCC 12 warns of the undefined operands in its own AVX-512 header.
   target_compile_options(avx512 PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)

@@ -18,7 +18,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/pyt
 
 .PHONY: demo test bench bench-recipes bench-sources bench-large bench-cassandra bench-scale \
 	gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz fuzz-images fuzz-records \
-	threads-check arm-check dist dist-check reference clean
+	threads-check digest-here avx512-check arm-check dist dist-check reference clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -101,8 +101,10 @@ dist-check: dist
 build/s3:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge seaweedfs=4.18
 
-# The native checks. The first two need Clang and its sanitizer runtimes.
+# The native checks. The first two need Clang and its sanitizer runtimes. Where the processor lacks
+# AVX-512, all but threads-check need SIMDe.
 configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
+AVX512_SOMEHOW = -DEMULATE_AVX512=$(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
 build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet
 sanitized = -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_CXX_FLAGS_RELEASE="-O2 -g -D_GLIBCXX_ASSERTIONS" \
 	-DCMAKE_CXX_FLAGS="-fsanitize=$(1) -fno-sanitize-recover=all"
@@ -118,7 +120,7 @@ fuzz: fuzz-images fuzz-records
 fuzz-images: build/seeds
 fuzz-records: build/record-seeds
 fuzz-images fuzz-records: fuzz-%:
-	$(call build,fuzz,fuzz_$*,$(call sanitized,$(FUZZ_SANITIZERS)))
+	$(call build,fuzz,fuzz_$*,$(call sanitized,$(FUZZ_SANITIZERS)) $(AVX512_SOMEHOW))
 	mkdir -p build/corpus/$*
 	build/fuzz/tests/native/fuzz_$* -seed=1 -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
 		-verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus/$* $^
@@ -127,13 +129,20 @@ threads-check: build/seeds
 	$(call build,tsan,stress,$(call sanitized,thread))
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/native/stress build/seeds/
 
-# Needs aarch64-linux-gnu-g++ and qemu-user.
 DIGESTED = build/seeds/*/*.jpg $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/coco/*/*)
-arm-check: build/seeds
-	$(call build,plain,digest)
+digest-here: build/seeds
+	$(call build,plain,digest,$(AVX512_SOMEHOW))
+	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here
+
+avx512-check: digest-here
+	build/plain/tests/native/digest avx512 $(DIGESTED) > build/digest.avx512
+	cmp build/digest.here build/digest.avx512
+	@echo "avx512 gives the same bytes for $$(wc -l < build/digest.avx512) files"
+
+# Needs aarch64-linux-gnu-g++ and qemu-user.
+arm-check: digest-here
 	$(call build,arm,digest,-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_EXE_LINKER_FLAGS=-static)
-	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here
 	qemu-aarch64 build/arm/tests/native/digest portable $(DIGESTED) > build/digest.arm
 	cmp build/digest.here build/digest.arm
 	@echo "AArch64 gives the same bytes for $$(wc -l < build/digest.arm) files"

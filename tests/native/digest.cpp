@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
   using namespace headrace;
   using namespace headrace::testing;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const auto levels = supported_levels();
+  const auto levels = levels_to_try();
   const auto level = std::ranges::find(levels, std::string_view(arguments.at(0)), &Level::name);
   if (level == levels.end()) throw std::runtime_error("this processor lacks that level");
   Workspace workspace(*level);

@@ -49,7 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Program program = program_numbered(number % 3 == 0 ? 0 : number);
   program.max_pixels = 1 << 20;
   std::optional<Outcome> first;
-  for (const Level& level : supported_levels()) {
+  for (const Level& level : levels_to_try()) {
     // A new workspace's buffers are as small as this file allows, which shows overruns best.
     Workspace workspace(level);
     const Outcome outcome = run_trial(workspace, program, file);

@@ -13,6 +13,16 @@
 
 namespace headrace::testing {
 
+inline std::vector<Level> levels_to_try() {
+  std::vector<Level> levels = supported_levels();
+#ifdef HEADRACE_EMULATE_AVX512
+  if (levels.back().name == "avx2") {
+    levels.push_back({"avx512", avx512::make_renderer});
+  }
+#endif
+  return levels;
+}
+
 // FNV-1a
 inline uint64_t hash(Bytes bytes) {
   uint64_t sum = 0xCBF29CE484222325;

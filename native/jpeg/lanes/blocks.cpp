@@ -26,7 +26,7 @@ using EvenAndOdd = std::array<T, 2>;
 
 // For `pick`: each element's two bytes start at these bits of its word.
 U16 at_bits(uint32_t low, uint32_t high) {
-  const uint64_t first = (low | high << 8) * 0x10001U;
+  const uint64_t first = uint64_t{low | high << 8} * 0x10001;
   return as<U16>(I64{} + static_cast<int64_t>(first | (first + 0x20202020) << 32));
 }
 
