@@ -102,7 +102,7 @@ build/s3:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge seaweedfs=4.18
 
 # The native checks. The first two need Clang and its sanitizer runtimes. Where the processor lacks
-# AVX-512, all but threads-check need SIMDe.
+# the avx512 level, all but threads-check need SIMDe.
 configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
 AVX512_SOMEHOW = -DEMULATE_AVX512=$(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
 build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet

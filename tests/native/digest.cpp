@@ -29,11 +29,8 @@ int main(int argc, char** argv) try {
     };
     report(0, file);
     for (int n = 0; n < 6; ++n) report(++number, file);
-    // The file's bytes also serve as raw pixels, for the route that Pillow's images take.
-    const int channels = 1 + static_cast<int>(number % kMaxChannels);
-    const Size size{std::min(static_cast<int>(file.size()) / (37 * channels), 200), 37};
-    const Pixels raw{file.data(), {0, size, channels}, 0, ptrdiff_t{37} * channels, channels, 1};
-    if (size.area() > 0) report(++number, Decoded{raw, 1 + channels});
+    const Pixels raw = as_pixels(file, number);
+    if (raw.shape.size.area() > 0) report(++number, Decoded{raw, 1 + raw.shape.channels});
     std::cout << '\n';
   }
   return 0;

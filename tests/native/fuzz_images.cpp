@@ -1,5 +1,6 @@
 // libFuzzer's target. Beside what the sanitizers notice, all levels and the GPU's kernels must
 // agree.
+#include <cmath>
 #include <cstdlib>
 #include <optional>
 
@@ -10,6 +11,31 @@ namespace {
 
 using namespace headrace;
 using namespace headrace::testing;
+
+Outcome run_at_all_levels(const Program& program, const Input& input) {
+  std::optional<Outcome> first;
+  for (const Level& level : levels_to_try()) {
+    // A new workspace's buffers are as small as this input allows, which shows overruns best.
+    Workspace workspace(level);
+    const Outcome outcome = run_trial(workspace, program, input);
+    if (first.value_or(outcome) != outcome) std::abort();
+    first = outcome;
+  }
+  return first.value_or(Outcome{});
+}
+
+// Random programs seldom shrink an array enough for it to be read in place.
+Program reduction_of(Size size, uint64_t number) {
+  Random random{number};
+  const auto shrunk = [&](int side) { return std::ceil(side / (3 + 5 * random.uniform())); };
+  headrace::Arguments given;
+  given.fields = {{"size", headrace::Arguments::Numbers{shrunk(size.height), shrunk(size.width)}},
+                  {"interpolation", "bilinear"}};
+  Program program = program_numbered(0);
+  program.channels = random.up_to(1) * 3;
+  program.views[0].steps = {make_step("Resize", given, 0)};
+  return program;
+}
 
 // As the GPU's path would end, for a program that makes uint8.
 Outcome run_packed(Workspace& workspace, const Program& program, Bytes file, bool doubted) try {
@@ -48,19 +74,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);
   program.max_pixels = 1 << 20;
-  std::optional<Outcome> first;
-  for (const Level& level : levels_to_try()) {
-    // A new workspace's buffers are as small as this file allows, which shows overruns best.
-    Workspace workspace(level);
-    const Outcome outcome = run_trial(workspace, program, file);
-    if (first.value_or(outcome) != outcome) std::abort();
-    first = outcome;
-  }
+  const Outcome first = run_at_all_levels(program, file);
   if (program.views.size() == 1 && program.views[0].output.dtype == Dtype::uint8) {
     Workspace workspace(supported_levels().back());
     Outcome outcome = run_packed(workspace, program, file, false);
     if (outcome.refused) outcome = run_packed(workspace, program, file, true);
     if (outcome != first) std::abort();
+  }
+  if (const Pixels raw = as_pixels(file, number); number % 3 == 1 && raw.shape.size.area() > 0) {
+    if (number % 2 == 0) program = reduction_of(raw.shape.size, number);
+    run_at_all_levels(program, Decoded{raw, 1 + raw.shape.channels});
   }
   return 0;
 }
