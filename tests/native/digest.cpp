@@ -29,8 +29,8 @@ int main(int argc, char** argv) try {
     };
     report(0, file);
     for (int n = 0; n < 6; ++n) report(++number, file);
-    const Pixels raw = as_pixels(file, number);
-    if (raw.shape.size.area() > 0) report(++number, Decoded{raw, 1 + raw.shape.channels});
+    const Decoded raw = as_array(file, number);
+    if (raw.pixels.shape.size.area() > 0) report(++number, raw);
     std::cout << '\n';
   }
   return 0;

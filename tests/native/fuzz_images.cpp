@@ -81,9 +81,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (outcome.refused) outcome = run_packed(workspace, program, file, true);
     if (outcome != first) std::abort();
   }
-  if (const Pixels raw = as_pixels(file, number); number % 3 == 1 && raw.shape.size.area() > 0) {
-    if (number % 2 == 0) program = reduction_of(raw.shape.size, number);
-    run_at_all_levels(program, Decoded{raw, 1 + raw.shape.channels});
+  if (const Decoded raw = as_array(file, number);
+      number % 3 == 1 && raw.pixels.shape.size.area() > 0) {
+    if (number % 2 == 0) program = reduction_of(raw.pixels.shape.size, number);
+    run_at_all_levels(program, raw);
   }
   return 0;
 }

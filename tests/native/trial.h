@@ -94,19 +94,20 @@ inline Program program_numbered(uint64_t number) {
 }
 
 // A file's last bytes as raw pixels, for the route that clips and Pillow's images take. `number`
-// picks the shape.
-inline Pixels as_pixels(Bytes file, uint64_t number) {
+// picks the shape and the orientation.
+inline Decoded as_array(Bytes file, uint64_t number) {
   Random random{number};
   const int channels = 1 + random.up_to(kMaxChannels - 1);
   const int width = 1 + random.up_to(200);
   const size_t row_bytes = static_cast<size_t>(width) * channels;
   const size_t height = std::min<size_t>(file.size() / row_bytes, 200);
-  return {file.last(height * row_bytes).data(),
-          {0, {static_cast<int>(height), width}, channels},
-          0,
-          static_cast<ptrdiff_t>(row_bytes),
-          channels,
-          1};
+  const Pixels pixels{file.last(height * row_bytes).data(),
+                      {0, {static_cast<int>(height), width}, channels},
+                      0,
+                      static_cast<ptrdiff_t>(row_bytes),
+                      channels,
+                      1};
+  return {pixels, 1 + random.up_to(4)};
 }
 
 struct Outcome {
