@@ -68,7 +68,6 @@ function(add_level name vector_bytes block_queue)
     native/jpeg/scan.cpp
     native/jpeg/skip_tables.cpp
     native/jpeg/walk.cpp
-    native/kernels/band.cpp
     native/kernels/blur.cpp
     native/kernels/channels.cpp
     native/kernels/erase.cpp
@@ -79,6 +78,8 @@ function(add_level name vector_bytes block_queue)
     native/kernels/reduce.cpp
     native/kernels/resample.cpp
     native/kernels/stretches.cpp
+    native/kernels/sums_across.cpp
+    native/kernels/sums_down.cpp
     native/kernels/tone.cpp
     native/kernels/warp.cpp
     native/render/jpeg_packer.cpp

@@ -56,6 +56,10 @@ inline I32 widen_to_ints(const uint8_t* from) {
   return zip<2>(zip<1>(I32{load<int32_t>(from), 0, 0, 0}, I32{}).low, I32{}).low;
 }
 
+inline U16 widen_to_high_bytes(const uint8_t* from) {
+  return as<U16>(zip<1>(I64{}, I64{load<long long>(from), 0}).low);
+}
+
 inline Lane widen_to_lane(const void* from) {
   const I64 bytes{load<long long>(from), 0};
   return as<Lane>(zip<1>(bytes, bytes).low) >> 8;
@@ -87,6 +91,19 @@ inline U8 shuffle(U8 bytes, U8 places) {
   return as<U8>(HEADRACE_X86(shuffle_epi8)(as<I64>(bytes), as<I64>(places)));
 }
 
+template <int kCount>
+inline U16 drop_shorts(U16 values) {
+  if constexpr (kCount == 0) return values;
+  return as<U16>(HEADRACE_X86(bsrli_epi128)(as<I64>(values), 2 * kCount));
+}
+
+// Byte n goes to the high half of the n-th 16 bits. A place from 128 up asks for 0.
+inline constexpr auto kToHighBytes = [] {
+  std::array<uint16_t, kShorts> places{};
+  for (int n = 0; n < kShorts; ++n) places[n] = n << 8 | 128;
+  return places;
+}();
+
 #endif
 
 #if HEADRACE_VECTOR_BYTES == 32
@@ -99,6 +116,32 @@ inline I16 widen_to_shorts(const uint8_t* from) {
 
 inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
+inline U8 repeat_lane(const void* from) {
+  return as<U8>(_mm256_broadcastsi128_si256(load<__m128i>(from)));
+}
+
+inline U16 widen_to_high_bytes(const uint8_t* from) {
+  return as<U16>(shuffle(repeat_lane(from), as<U8>(kToHighBytes)));
+}
+
+template <class Address>
+inline U16 load_pieces(Address address) {
+  return load<U16>(address(0));
+}
+
+inline U16 repeat_piece(const uint16_t* from) {
+  U16 piece = load<U16>(from);
+  asm("" : "+x"(piece));  // or GCC loads it again for each use
+  return piece;
+}
+
+inline Halves<U16> unzip_lanes(U16 a, U16 b) {
+  const auto x = as<I64>(a);
+  const auto y = as<I64>(b);
+  return {as<U16>(_mm256_inserti128_si256(x, _mm256_castsi256_si128(y), 1)),
+          as<U16>(_mm256_permute2x128_si256(x, y, 0x31))};
 }
 
 template <class V, class Address>
@@ -148,6 +191,33 @@ inline I16 widen_to_shorts(const uint8_t* from) {
 
 inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+}
+
+inline U16 widen_to_high_bytes(const uint8_t* from) {
+  constexpr uint64_t kHighBytes = 0xAAAA'AAAA'AAAA'AAAA;
+  const __m512i bytes = _mm512_castsi256_si512(load<__m256i>(from));
+  return as<U16>(_mm512_maskz_permutexvar_epi8(kHighBytes, as<I64>(kToHighBytes), bytes));
+}
+
+template <class Address>
+inline U16 load_pieces(Address address) {
+  return as<U16>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(address(0))),
+                                    load<__m256i>(address(1)), 1));
+}
+
+inline U8 repeat_lane(const void* from) {
+  return as<U8>(_mm512_broadcast_i32x4(load<__m128i>(from)));
+}
+
+inline U16 repeat_piece(const uint16_t* from) {
+  return as<U16>(_mm512_broadcast_i64x4(load<__m256i>(from)));
+}
+
+inline Halves<U16> unzip_lanes(U16 a, U16 b) {
+  const auto x = as<I64>(a);
+  const auto y = as<I64>(b);
+  return {as<U16>(_mm512_shuffle_i64x2(x, y, 0b10'00'10'00)),
+          as<U16>(_mm512_shuffle_i64x2(x, y, 0b11'01'11'01))};
 }
 
 template <class V, class Address>

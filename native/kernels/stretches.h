@@ -5,7 +5,6 @@
 // closes the one before. Stretches rise through the source, whichever way the image is flipped.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 

@@ -30,6 +30,9 @@ constexpr int kLaneBytes = 16;
 constexpr int kLanes = kVectorBytes / kLaneBytes;
 constexpr int kShorts = kVectorBytes / 2;  // 16-bit values in a vector
 constexpr int kInts = kVectorBytes / 4;
+// A piece is two lanes, if the vector has them.
+constexpr int kPieceLanes = std::min(kLanes, 2);
+constexpr int kPieces = kLanes / kPieceLanes;
 
 using U8 [[gnu::vector_size(kVectorBytes)]] = uint8_t;
 using I16 [[gnu::vector_size(kVectorBytes)]] = int16_t;
@@ -49,16 +52,6 @@ template <class V>
 inline V load(const void* from) {
   V value;
   std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-// For a value that is used twice, which GCC would load twice.
-template <class V>
-inline V load_once(const void* from) {
-  V value = load<V>(from);
-#if HEADRACE_VECTOR_BYTES == 32
-  asm("" : "+x"(value));
-#endif
   return value;
 }
 
@@ -134,6 +127,7 @@ inline U8 narrow(I16 a, I16 b);
 // As many bytes as the vector has elements.
 inline I16 widen_to_shorts(const uint8_t* from);
 inline I32 widen_to_ints(const uint8_t* from);
+inline U16 widen_to_high_bytes(const uint8_t* from);
 
 // 8 signed bytes as 16-bit values.
 inline Lane widen_to_lane(const void* from);
@@ -142,12 +136,37 @@ inline Lane widen_to_lane(const void* from);
 template <class V, class Address>
 inline V load_lanes(Address address);
 
-// Lane n goes to address(n).
+// Every lane comes from this address. The portable level lacks it.
+U8 repeat_lane(const void* from);
+
+// Piece n comes from address(n).
 template <class Address>
-inline void store_lanes(U8 bytes, Address address) {
-  const auto lanes = as<std::array<std::array<uint8_t, kLaneBytes>, kLanes>>(bytes);
+inline U16 load_pieces(Address address);
+
+// Every piece comes from this address.
+inline U16 repeat_piece(const uint16_t* from);
+
+#if HEADRACE_VECTOR_BYTES == 16
+template <class Address>
+inline U16 load_pieces(Address address) {
+  return load<U16>(address(0));
+}
+
+inline U16 repeat_piece(const uint16_t* from) { return load<U16>(from); }
+#else
+// The first lanes of a's pieces and then of b's; and likewise their second lanes.
+inline Halves<U16> unzip_lanes(U16 a, U16 b);
+
+// Moves each lane's values down by kCount places, and zeros in.
+template <int kCount>
+inline U16 drop_shorts(U16 values);
+#endif
+
+// The first half of lane n goes to address(n).
+template <class Address>
+inline void store_half_lanes(U8 bytes, Address address) {
 #pragma GCC unroll 4
-  for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), lanes[lane]);
+  for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), as<I64>(bytes)[2 * lane]);
 }
 
 // Within each lane, the bytes that `places` names; a place from 128 up gives 0. SSE2 lacks it

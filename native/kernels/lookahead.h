@@ -1,0 +1,63 @@
+// Asks memory for the rows ahead while a kernel works, so that the two overlap.
+//
+// A core can wait for only so many cache lines, and a burst of requests stalls it. So every loop
+// takes small steps, whatever it is working on. Two long runs of memory come faster than one, so
+// the steps go through two neighbouring blocks of rows side by side.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace headrace {
+
+class Lookahead {
+ public:
+  // With a stride and a length of 0, it stays where it is.
+  Lookahead(const void* data, ptrdiff_t stride, size_t length)
+      : data_(reinterpret_cast<uintptr_t>(data)), stride_(stride), length_(length) {
+    go_to(0);
+  }
+
+  // The kernel has come to this row. The smaller the lead, the longer the steps, so they settle at
+  // the kernel's own speed.
+  void follow(size_t row) {
+    if (length_ == 0) return;
+    if (row_ + kBlockRows <= row) go_to((row / kBlockRows + 1) / 2 * 2 * kBlockRows);
+    const size_t asked = row_ + row_ % kBlockRows;
+    const size_t missing = std::max(row + kMostLead, asked) - asked;
+    pace_ = std::min(missing * kPaceForRow, kCacheLine);
+  }
+
+  [[gnu::always_inline]] void step() {
+    // NOLINTBEGIN(performance-no-int-to-ptr): they may lie outside the array, as no pointer may
+    __builtin_prefetch(reinterpret_cast<const void*>(at_));
+    __builtin_prefetch(reinterpret_cast<const void*>(at_ + kBlockRows * stride_));
+    // NOLINTEND(performance-no-int-to-ptr)
+    at_ += pace_;
+    if (at_ > row_end_) [[unlikely]]
+      go_to(row_ + 1 + ((row_ + 1) & kBlockRows));  // skips the second block
+  }
+
+ private:
+  static constexpr size_t kCacheLine = 64;
+  static constexpr size_t kBlockRows = 4;  // a power of two
+  static constexpr size_t kMostLead = 24;  // in rows
+  static constexpr size_t kPaceForRow = 4;
+
+  void go_to(size_t row) {
+    row_ = row;
+    at_ = data_ + row * stride_;
+    row_end_ = at_ + length_;
+  }
+
+  uintptr_t data_;
+  uintptr_t stride_;  // a negative one wraps around
+  size_t length_;
+  size_t row_ = 0;  // in the first block
+  uintptr_t at_ = 0;
+  uintptr_t row_end_ = 0;
+  size_t pace_ = 0;  // bytes in a step
+};
+
+}  // namespace headrace

@@ -1,0 +1,50 @@
+// The pass down of kernels/reduce.h.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/memory.h"
+#include "kernels/lookahead.h"
+#include "kernels/rows.h"
+#include "kernels/simd.h"
+#include "kernels/stretches.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+class SumsDown {
+ public:
+  static constexpr int kRowsKept = kLanes;
+
+  // The source must outlive the rows. Returns what fetches it ahead.
+  Lookahead open(const Axis& down, Size source_size, int channels, RowSource& source);
+  // The n-th row that is made is output order()[n].
+  Span order() const { return stretches_.order(); }
+  // Makes the next row, which has kRowSlack bytes of anything on both sides.
+  const uint16_t* next(Lookahead& lookahead);
+
+  // A row is packed pixels, or else its channels end to end.
+  int pixel_step() const { return packed_ ? static_cast<int>(packed_->pixel_stride) : 1; }
+  size_t channel_step() const { return channel_step_; }
+
+ private:
+  uint16_t* sums(int stretch) const;
+  void add_stretch(Lookahead& lookahead);
+  void copy_rows(int top, int count);
+
+  Stretches stretches_;
+  int stretch_ = 0;  // the next one
+  RowSource* source_ = nullptr;
+  std::optional<PackedRows> packed_;
+  int width_ = 0;
+  int channels_ = 0;
+  size_t channel_step_ = 0;
+  size_t length_ = 0;    // of a row
+  size_t in_place_ = 0;  // how much of it is read where it lies
+  ptrdiff_t copy_stride_ = 0;
+  Scratch<uint8_t> copies_;  // of the rest
+  size_t sums_stride_ = 0;
+  Scratch<uint16_t> sums_;  // the rows that are kept and the one under way, in a ring
+};
+
+}  // namespace headrace::HEADRACE_LEVEL
