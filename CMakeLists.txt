@@ -37,6 +37,7 @@ add_library(common OBJECT
   native/io/listing.cpp
   native/io/mappings.cpp
   native/io/open_files.cpp
+  native/io/page_map.cpp
   native/io/reading.cpp
   native/io/ring.cpp
   native/jpeg/codebook.cpp

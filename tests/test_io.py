@@ -1,8 +1,10 @@
 """Reading ahead, through io_uring and through the pool of pread threads."""
 
+import errno
 import fcntl
 import functools
 import os
+import platform
 import shutil
 import signal
 import threading
@@ -100,22 +102,58 @@ def test_reads_run_ahead_of_a_stuck_one(io, photos, tmp_path):
     assert (both_wanted, found) == ([True], [path.read_bytes() for path in paths])
 
 
-@pytest.mark.parametrize("refused", [425, 426], ids=["io_uring_setup", "io_uring_enter"])
-def test_the_pool_takes_over_where_the_kernel_refuses(refused, photos):
-    """The child process forbids itself the system call, as Docker would."""
-    code = f"""if True:
-        import ctypes, errno, struct, sys, headrace as hr
+def refusing(call, error):
+    """Code with which a child process forbids itself a system call, as Docker would."""
+    return f"""if True:
+        import ctypes, struct
         load_number, if_equal, give = 0x20, 0x15, 0x06
         rules = ctypes.create_string_buffer(struct.pack(
-            "HBBI" * 4, load_number, 0, 0, 0, if_equal, 0, 1, {refused},
-            give, 0, 0, 0x50000 | errno.EPERM, give, 0, 0, 0x7FFF0000))
+            "HBBI" * 4, load_number, 0, 0, 0, if_equal, 0, 1, {call},
+            give, 0, 0, 0x50000 | {error}, give, 0, 0, 0x7FFF0000))
         prctl, no_new_privileges, set_seccomp = ctypes.CDLL(None).prctl, 38, 22
         assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
-        assert prctl(set_seccomp, 2, struct.pack("HP", 4, ctypes.addressof(rules))) == 0
+        assert prctl(set_seccomp, 2, struct.pack("HP", 4, ctypes.addressof(rules))) == 0\n"""
+
+
+@pytest.mark.parametrize("refused", [425, 426], ids=["io_uring_setup", "io_uring_enter"])
+def test_the_pool_takes_over_where_the_kernel_refuses(refused, photos):
+    code = """if True:
+        import sys, headrace as hr
         loader = hr.Loader(hr.Folder(sys.argv[1]), batch_size=5, io="io_uring")
         print(sum(len(batch["image"]) for batch in loader), loader.stats().io)
         """
-    assert run_python("-c", code, photos) == "23 pread\n"
+    assert run_python("-c", refusing(refused, errno.EPERM) + code, photos) == "23 pread\n"
+
+
+@pytest.mark.parametrize("can_scan", [True, False], ids=["this kernel", "before Linux 6.7"])
+def test_a_mapped_clip_that_loses_a_page_is_read_again(can_scan, rng, tmp_path):
+    """The crop touches neither page, so only reading can bring them back."""
+    frames = rng.integers(0, 256, (1, 2000, 2000, 3), np.uint8)
+    code = """if True:
+        import ctypes, mmap, os, sys, headrace as hr
+        source = hr.ArrowClips(sys.argv[1], length=1)
+        loader = hr.Loader(source, [hr.CenterCrop(8)], batch_size=1, prefetch=1)
+        def epochs():
+            for _ in range(4):
+                list(loader)
+        epochs()
+        starts = [int(m.split("-")[0], 16) for m in open("/proc/self/maps") if sys.argv[1] in m]
+        entries = os.open("/proc/self/pagemap", os.O_RDONLY)
+        def present(offset):
+            places = [(start + offset) // mmap.PAGESIZE * 8 for start in starts]
+            return any(os.pread(entries, 8, place)[7] & 128 for place in places)
+        for offset in (1 << 20, 11 << 20):
+            for start in starts:
+                page = ctypes.c_void_p(start + offset)
+                assert ctypes.CDLL(None).madvise(page, mmap.PAGESIZE, mmap.MADV_DONTNEED) == 0
+            before = present(offset)
+            epochs()
+            print(before, present(offset))
+        """
+    if not can_scan:
+        code = refusing({"x86_64": 16, "aarch64": 29}[platform.machine()], errno.ENOTTY) + code
+    path = write_videos(tmp_path / "x.arrow", [frames])
+    assert run_python("-c", code, path) == "False True\n" * 2
 
 
 def test_closing_mid_epoch_leaves_no_descriptor(io, photos, tmp_path):

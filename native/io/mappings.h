@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "io/file.h"
+#include "io/page_map.h"
 #include "io/place.h"
 
 namespace headrace {
@@ -27,9 +28,8 @@ class Mappings {
 
   // All `size` bytes of the file, or nothing if there is no room for them.
   std::optional<Content> whole(const std::string& path, const File& file, uint64_t size);
-  // Whether these pages of a file from whole() are all still there. Asking costs a tenth of what
-  // populating them again does, and unlike mincore it works for other users' files.
-  bool present(Bytes pages) const;
+  // Whether these pages of a file from whole() are all still there.
+  bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
   // Lets go of the mappings, and keeps no more.
   void close();
 
@@ -37,7 +37,7 @@ class Mappings {
   std::mutex mutex_;
   bool closed_ = false;
   uint64_t charged_ = 0;
-  std::optional<File> page_map_;
+  std::optional<PageMap> page_map_;
   std::unordered_map<std::string, Content> files_;
 };
 
