@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -30,10 +31,8 @@ class Lookahead {
   }
 
   [[gnu::always_inline]] void step() {
-    // NOLINTBEGIN(performance-no-int-to-ptr): they may lie outside the array, as no pointer may
-    __builtin_prefetch(reinterpret_cast<const void*>(at_));
-    __builtin_prefetch(reinterpret_cast<const void*>(at_ + kBlockRows * stride_));
-    // NOLINTEND(performance-no-int-to-ptr)
+    fetch(at_);
+    fetch(at_ + kBlockRows * stride_);
     at_ += pace_;
     if (at_ > row_end_) [[unlikely]]
       go_to(row_ + 1 + ((row_ + 1) & kBlockRows));  // skips the second block
@@ -44,6 +43,11 @@ class Lookahead {
   static constexpr size_t kBlockRows = 4;  // a power of two
   static constexpr size_t kMostLead = 24;  // in rows
   static constexpr size_t kPaceForRow = 4;
+
+  // Into the second cache. Addresses are numbers because they may lie outside the array.
+  [[gnu::always_inline]] static void fetch(uintptr_t address) {
+    __builtin_prefetch(std::bit_cast<const void*>(address), 0, 2);
+  }
 
   void go_to(size_t row) {
     row_ = row;

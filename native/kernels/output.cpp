@@ -99,6 +99,12 @@ void interleave(const Row& row, size_t width, uint8_t* __restrict to) {
   }
 }
 
+// Lines of bytes seldom fill whole cache lines, so they can't be streamed. They are fetched ahead.
+constexpr int kLinesAhead = 2;
+void fetch_ahead(const uint8_t* line, size_t bytes) {
+  for (size_t x = 0; x < bytes; x += 64) __builtin_prefetch(line + kLinesAhead * bytes + x, 1);
+}
+
 }  // namespace
 
 void Output::prepare(const OutputFormat& format, Size size, int channels) {
@@ -141,16 +147,19 @@ void Output::put(int y, const Row& row) {
   const Row channels = from_grey_ ? Row{row[0], row[0], row[0]} : row;
   const size_t width = size_.width;
   const size_t line_bytes = width * format_->value_bytes();
+  const bool fetches = format_->dtype == Dtype::uint8 && y + kLinesAhead < size_.height;
   if (format_->channels_first) {
     for (int c = 0; c < channels_; ++c) {
-      write(channels[c], width, affines_[c],
-            frame_ + (static_cast<size_t>(c) * size_.height + y) * line_bytes);
+      uint8_t* line = frame_ + (static_cast<size_t>(c) * size_.height + y) * line_bytes;
+      if (fetches) fetch_ahead(line, line_bytes);
+      write(channels[c], width, affines_[c], line);
     }
     return;
   }
   static constexpr std::array kInterleave = {interleave<1>, interleave<2>, interleave<3>,
                                              interleave<4>};
   uint8_t* line = frame_ + y * line_bytes * channels_;
+  if (fetches) fetch_ahead(line, line_bytes * channels_);
   if (format_->dtype == Dtype::uint8) return kInterleave[channels_ - 1](channels, width, line);
   kInterleave[channels_ - 1](channels, width, interleaved_.data());
   write(interleaved_.data(), width * channels_, affines_[0], line);

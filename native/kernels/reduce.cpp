@@ -29,6 +29,10 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
   const auto line = round_up<size_t>(width, SumsAcross::kBlockWidth);
   const size_t row_stride = line * kMaxChannels;
   uint8_t* out = out_.reserve(row_stride * kLanes + kRowSlack);
+  std::array<Row, kLanes> out_rows{};
+  for (int n = 0; n < kLanes; ++n) {
+    for (int c = 0; c < channels; ++c) out_rows[n][c] = out + n * row_stride + c * line;
+  }
 
   for (int top = 0; top < height; top += kLanes) {
     const int count = std::min(kLanes, height - top);
@@ -38,11 +42,7 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
       across_.run(rows, {out + c * line, row_stride, line}, lookahead);
       for (const uint16_t*& row : rows) row += down_.channel_step();
     }
-    for (int n = 0; n < count; ++n) {
-      Row row{};
-      for (int c = 0; c < channels; ++c) row[c] = out + n * row_stride + c * line;
-      sink.put(down_.order()[top + n], row);
-    }
+    for (int n = 0; n < count; ++n) sink.put(down_.order()[top + n], out_rows[n]);
   }
 }
 

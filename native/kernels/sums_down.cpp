@@ -94,7 +94,8 @@ void SumsDown::add_stretch(Lookahead& lookahead) {
   uint16_t* closing = sums(stretch_);
   uint16_t* opening = sums(++stretch_);
   for (int y = start; y < end;) {
-    const int count = (end - y) / divide_up(end - y, kMostRows);
+    const int left = end - y;
+    const int count = left <= kMostRows ? left : left / divide_up(left, kMostRows);
     const auto add = (y == start ? kAddRows<true> : kAddRows<false>)[count - 1];
     const Stretches::Weights* weights = stretches_.weights(y);
     lookahead.follow(y);
