@@ -25,7 +25,7 @@ struct Piece {
   static constexpr bool kRepeats = kLanes > 1 && kStep > 1;
   static constexpr int kWeights = kRepeats ? kPixels : kPieceShorts;
 
-  static void put_weight(uint16_t* to, int pixel, uint16_t weight) {
+  static void put_weight(uint16_t* to, ptrdiff_t pixel, uint16_t weight) {
     if constexpr (kRepeats) {
       to[pixel] = weight;
     } else {

@@ -5,6 +5,7 @@
 
 #include "formats/crc32c.h"
 #include "io/reading.h"
+#include "reduction.h"
 #include "trial.h"
 
 int main(int argc, char** argv) try {
@@ -23,14 +24,18 @@ int main(int argc, char** argv) try {
     const Content content = reading.take();
     const Bytes file = content.bytes;
     std::cout << crc32c(file);
-    const auto report = [&](uint64_t program, const Input& input) {
-      const Outcome outcome = run_trial(workspace, program_numbered(program), input);
+    const auto report = [&](const Program& program, const Input& input) {
+      const Outcome outcome = run_trial(workspace, program, input);
       std::cout << ' ' << (outcome.refused ? "refused" : std::to_string(outcome.pixels));
     };
-    report(0, file);
-    for (int n = 0; n < 6; ++n) report(++number, file);
+    report(program_numbered(0), file);
+    for (int n = 0; n < 6; ++n) report(program_numbered(++number), file);
     const Decoded raw = as_array(file, number);
-    if (raw.pixels.shape.size.area() > 0) report(++number, raw);
+    if (raw.pixels.shape.size.area() > 0) report(program_numbered(++number), raw);
+    for (int n = 0; n < 4; ++n) {
+      const Reduction reduction(file, ++number);
+      report(reduction.program(), reduction.input());
+    }
     std::cout << '\n';
   }
   return 0;

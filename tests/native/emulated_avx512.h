@@ -59,6 +59,18 @@ inline __m512i multishift(__m512i places, __m512i words) {
   return map<__m512i, uint64_t, uint64_t>(pick, places, words);
 }
 
+inline __m512i shift_lanes_right(__m512i lanes, int bytes) {
+  return map<__m512i, __uint128_t, __uint128_t>([=](auto lane) { return lane >> 8 * bytes; },
+                                                lanes);
+}
+
+inline __m512i pick_lanes(__m512i a, __m512i b, int picks) {
+  using Lanes = std::array<std::array<uint8_t, 16>, 4>;
+  Lanes out;
+  for (int n = 0; n < 4; ++n) out[n] = std::bit_cast<Lanes>(n < 2 ? a : b)[picks >> 2 * n & 3];
+  return std::bit_cast<__m512i>(out);
+}
+
 inline __m512 to_floats_towards_zero(__m512i values) {
   const auto cut = [](uint32_t value) { return value & ~(0xFFU >> std::countl_zero(value | 1)); };
   return map<__m512, float, uint32_t>(cut, values);
@@ -84,12 +96,15 @@ inline void stream(__m512i* to, __m512i value) {
 #define _mm512_mask_compress_epi32 simde_mm512_mask_compress_epi32
 #define _mm512_permutexvar_epi64 simde_mm512_permutexvar_epi64
 
+#undef _mm512_bsrli_epi128
 #undef _mm512_cmpeq_epi16_mask
 #undef _mm512_cmplt_epi16_mask
 #undef _mm512_cvt_roundepu32_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_mask_multishift_epi64_epi8
 #undef _mm512_multishift_epi64_epi8
+#undef _mm512_shuffle_i64x2
+#define _mm512_bsrli_epi128 testing::emulated::shift_lanes_right
 #define _mm512_cmpeq_epi16_mask(a, b) testing::emulated::mask_of_shorts(std::equal_to(), a, b)
 #define _mm512_cmplt_epi16_mask(a, b) testing::emulated::mask_of_shorts(std::less(), a, b)
 #define _mm512_cvt_roundepu32_ps(a, rounding) testing::emulated::to_floats_towards_zero(a)
@@ -107,4 +122,5 @@ inline void stream(__m512i* to, __m512i value) {
 #define _mm512_multishift_epi64_epi8 testing::emulated::multishift
 #define _mm512_shldv_epi16 testing::emulated::shift_pairs_left<uint16_t>
 #define _mm512_shldv_epi32 testing::emulated::shift_pairs_left<uint32_t>
+#define _mm512_shuffle_i64x2 testing::emulated::pick_lanes
 #define _mm512_stream_si512 testing::emulated::stream

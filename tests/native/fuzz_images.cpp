@@ -1,10 +1,10 @@
 // libFuzzer's target. Beside what the sanitizers notice, all levels and the GPU's kernels must
 // agree.
-#include <cmath>
 #include <cstdlib>
 #include <optional>
 
 #include "emulator.h"
+#include "reduction.h"
 #include "trial.h"
 
 namespace {
@@ -22,19 +22,6 @@ Outcome run_at_all_levels(const Program& program, const Input& input) {
     first = outcome;
   }
   return first.value_or(Outcome{});
-}
-
-// Random programs seldom shrink an array enough for it to be read in place.
-Program reduction_of(Size size, uint64_t number) {
-  Random random{number};
-  const auto shrunk = [&](int side) { return std::ceil(side / (3 + 5 * random.uniform())); };
-  headrace::Arguments given;
-  given.fields = {{"size", headrace::Arguments::Numbers{shrunk(size.height), shrunk(size.width)}},
-                  {"interpolation", "bilinear"}};
-  Program program = program_numbered(0);
-  program.channels = random.up_to(1) * 3;
-  program.views[0].steps = {make_step("Resize", given, 0)};
-  return program;
 }
 
 // As the GPU's path would end, for a program that makes uint8.
@@ -83,8 +70,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   if (const Decoded raw = as_array(file, number);
       number % 3 == 1 && raw.pixels.shape.size.area() > 0) {
-    if (number % 2 == 0) program = reduction_of(raw.pixels.shape.size, number);
     run_at_all_levels(program, raw);
+  }
+  if (number % 7 == 0) {
+    const Reduction reduction(file, number);
+    run_at_all_levels(reduction.program(), reduction.input());
   }
   return 0;
 }

@@ -25,6 +25,13 @@ def both(name, *args, **options):
     return getattr(hr, name)(*args, **options), getattr(v2, name)(*args, **options)
 
 
+def transform_arrays(images, step):
+    """On one thread, and through a Map, which keeps any number of channels."""
+    numbered = [np.full((1, 1, 3), n, np.uint8) for n in range(len(images))]
+    look_up = hr.Map(lambda sample, rng: {"image": images[sample["image"][0, 0, 0]]})
+    return transform(numbered, [look_up, step], threads=1)
+
+
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_resizing_between_random_sizes(interpolation, level, rng):
     for _ in range(120):
@@ -73,14 +80,25 @@ def test_reductions_of_any_number_of_channels(channels, level, rng):
     shapes = [(90, 700), (90, 701), (131, 701), (90, 700)]
     images = [rng.integers(0, 256, (*shape, channels), np.uint8) for shape in shapes]
     ours, theirs = both("Resize", [37, 45])
-    numbered = [np.full((1, 1, 3), n, np.uint8) for n in range(len(images))]
-    look_up = hr.Map(lambda sample, rng: {"image": images[sample["image"][0, 0, 0]]})
-    results = transform(numbered, [look_up, ours], threads=1)
-    for pixels, resized in zip(images, results, strict=True):
+    for pixels, resized in zip(images, transform_arrays(images, ours), strict=True):
         for c in range(channels):
             assert_resized_like(
                 resized[..., c], theirs(Image.fromarray(pixels[..., c])), "bilinear"
             )
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_reductions_with_every_length_of_window(channels, level, rng):
+    """Kernels are specialised for the length. The rows also lie bottom to top in memory."""
+    scales = np.arange(6, 33) / 2
+    shapes = [(int(9 * (scale - 1)), int(21 * scale), channels) for scale in scales]
+    images = [rng.integers(0, 2, shape, np.uint8)[::-1] for shape in shapes]
+    for pixels in images:
+        pixels *= 255
+    ours, theirs = both("Resize", [9, 21])
+    for pixels, resized in zip(images, transform_arrays(images, ours), strict=True):
+        planes = [theirs(Image.fromarray(pixels[..., c])) for c in range(channels)]
+        assert_resized_like(resized, np.stack(planes, -1), "bilinear")
 
 
 @pytest.mark.parametrize(
