@@ -13,7 +13,7 @@ class PageMap {
  public:
   PageMap();
 
-  // `pages` must start on one. False too if the kernel won't say.
+  // `pages` must start at a page boundary. False too if the kernel won't say.
   bool all_present(Bytes pages) const;
 
  private:

@@ -1,5 +1,7 @@
 #include "kernels/output.h"
 
+#include <utility>
+
 #include "kernels/effects.h"
 #include "kernels/floats.h"
 
@@ -100,9 +102,8 @@ void interleave(const Row& row, size_t width, uint8_t* __restrict to) {
 }
 
 // Lines of bytes seldom fill whole cache lines, so they can't be streamed. They are fetched ahead.
-constexpr int kLinesAhead = 2;
-void fetch_ahead(const uint8_t* line, size_t bytes) {
-  for (size_t x = 0; x < bytes; x += 64) __builtin_prefetch(line + kLinesAhead * bytes + x, 1);
+void fetch_line(const uint8_t* plane, size_t y, size_t bytes) {
+  for (size_t x = 0; x < bytes; x += 64) __builtin_prefetch(plane + y * bytes + x, 1);
 }
 
 }  // namespace
@@ -147,19 +148,20 @@ void Output::put(int y, const Row& row) {
   const Row channels = from_grey_ ? Row{row[0], row[0], row[0]} : row;
   const size_t width = size_.width;
   const size_t line_bytes = width * format_->value_bytes();
-  const bool fetches = format_->dtype == Dtype::uint8 && y + kLinesAhead < size_.height;
+  const int ahead = y < std::exchange(last_y_, y) ? y - 2 : y + 2;  // flipped rows may come upwards
+  const bool fetches = format_->dtype == Dtype::uint8 && ahead >= 0 && ahead < size_.height;
   if (format_->channels_first) {
     for (int c = 0; c < channels_; ++c) {
-      uint8_t* line = frame_ + (static_cast<size_t>(c) * size_.height + y) * line_bytes;
-      if (fetches) fetch_ahead(line, line_bytes);
-      write(channels[c], width, affines_[c], line);
+      uint8_t* plane = frame_ + static_cast<size_t>(c) * size_.height * line_bytes;
+      if (fetches) fetch_line(plane, ahead, line_bytes);
+      write(channels[c], width, affines_[c], plane + y * line_bytes);
     }
     return;
   }
   static constexpr std::array kInterleave = {interleave<1>, interleave<2>, interleave<3>,
                                              interleave<4>};
   uint8_t* line = frame_ + y * line_bytes * channels_;
-  if (fetches) fetch_ahead(line, line_bytes * channels_);
+  if (fetches) fetch_line(frame_, ahead, line_bytes * channels_);
   if (format_->dtype == Dtype::uint8) return kInterleave[channels_ - 1](channels, width, line);
   kInterleave[channels_ - 1](channels, width, interleaved_.data());
   write(interleaved_.data(), width * channels_, affines_[0], line);

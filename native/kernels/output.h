@@ -37,6 +37,7 @@ class Output final : public RowSink {
   int channels_ = 0;
   uint8_t* frame_ = nullptr;
   bool from_grey_ = false;
+  int last_y_ = 0;
   std::array<Affine, kMaxChannels> affines_;  // one a channel; interleaved channels share the first
   Scratch<uint8_t> interleaved_;
   Scratch<float> erased_;

@@ -42,7 +42,6 @@ class Stretches {
   Span order() const { return order_; }
   const Stretch& operator[](int n) const { return stretches_[n]; }
   const Weights* weights(int position) const { return weights_.data() + position; }
-  int taps() const { return taps_.count; }
 
  private:
   Taps taps_;

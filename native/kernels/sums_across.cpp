@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "kernels/rows.h"
 #include "kernels/stretches.h"
 
 namespace headrace::HEADRACE_LEVEL {
@@ -24,6 +25,8 @@ struct Piece {
   // Where shuffles can repeat a weight for each channel, a smaller table stays in the cache.
   static constexpr bool kRepeats = kLanes > 1 && kStep > 1;
   static constexpr int kWeights = kRepeats ? kPixels : kPieceShorts;
+  // The edge cuts a quarter off a window, and its last piece is padded.
+  static_assert((Stretches::kMostTaps / 4 + 1) * kStep + kPieceShorts <= kRowSlack / 2);
 
   static void put_weight(uint16_t* to, ptrdiff_t pixel, uint16_t weight) {
     if constexpr (kRepeats) {
@@ -98,7 +101,7 @@ void SumsAcross::arrange() {
   const size_t width = taps_.starts.size();
   starts_.assign(round_up<size_t>(width, kBlockWidth), 0);
   const size_t size = starts_.size() * pieces * kWeights;
-  std::fill_n(weights_.reserve(size + kLaneShorts), size, 0);
+  std::fill_n(weights_.reserve(size + kLaneShorts), size, 0);  // weights() loads a whole lane
   for (size_t x = 0; x < width; ++x) {
     starts_[x] = static_cast<size_t>(taps_.starts[x]) * kStep;
     for (int tap = 0; tap < taps_.count; ++tap) {

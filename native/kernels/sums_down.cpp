@@ -3,8 +3,8 @@
 namespace headrace::HEADRACE_LEVEL {
 namespace {
 
-constexpr size_t kStripWidth = 64;
-constexpr int kMostRows = 4;  // their weights stay in registers
+constexpr size_t kStripWidth = 64;  // a cache line
+constexpr int kMostRows = 4;        // their weights stay in registers
 constexpr size_t kSlack = kRowSlack / sizeof(uint16_t);
 
 // Some of a stretch's rows, and the two rows of sums that they add to.

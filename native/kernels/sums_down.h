@@ -20,7 +20,8 @@ class SumsDown {
   Lookahead open(const Axis& down, Size source_size, int channels, RowSource& source);
   // The n-th row that is made is output order()[n].
   Span order() const { return stretches_.order(); }
-  // Makes the next row, which has kRowSlack bytes of anything on both sides.
+  // Makes the next row, which has kRowSlack bytes of anything on both sides. The last kRowsKept
+  // stay valid.
   const uint16_t* next(Lookahead& lookahead);
 
   // A row is packed pixels, or else its channels end to end.

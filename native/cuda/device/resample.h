@@ -69,7 +69,7 @@ Pixel across_then_down(const FilterTask& task, const Pixel* corner, const Window
   return pixel;
 }
 
-// The arithmetic of kernels/reduce.cpp: sums have 8 bits of fraction, and products round down.
+// The arithmetic of kernels/reduce.h: sums have 8 bits of fraction, and products round down.
 template <int kChannels>
 Pixel down_then_across(const FilterTask& task, const Pixel* corner, const Window& down,
                        const Window& across) {
