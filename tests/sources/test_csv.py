@@ -1,4 +1,5 @@
 import re
+from unicodedata import normalize
 
 import numpy as np
 import pandas
@@ -137,6 +138,25 @@ def test_roots_absolute_paths_and_backslashes(manifest, tmp_path):
     assert manifest("e.jpg", root=tmp_path / "sub")[0] == {"image": b"sub/e.jpg"}
     with pytest.raises(hr.SourceError, match="root is not a folder"):
         manifest(CLEAN, root=tmp_path / "nowhere")
+
+
+@pytest.mark.parametrize("extension", [".jpg", ""], ids=["names", "ids"])
+@pytest.mark.parametrize(("written", "stored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_in_the_other_unicode_form(written, stored, extension, manifest):
+    stems = ["café", "été/1", "한글", "猫"]
+    files = [normalize(stored, f"{stem}.jpg") for stem in stems]
+    text = "".join(f"{n},{stem}{extension}\n" for n, stem in enumerate(stems))
+    assert_batch(manifest(normalize(written, text), files), files, {"label": np.arange(4)})
+
+
+def test_a_name_as_written_wins_over_its_other_form(manifest):
+    """The rows span several of the parser's blocks."""
+    files = ["a.jpg", "\u00e9.jpg", "e\u0301.jpg", "u\u0308.jpg"]
+    rows = ["a.jpg"] * 400_000 + [*files[1:3], "\u00fc.jpg", "\u00f6.jpg"]
+    source = manifest("\n".join(rows), files)
+    assert [source[n]["image"].decode() for n in range(399_999, 400_003)] == files
+    with pytest.raises(hr.SampleError, match=r"line 400004: .*\u00f6\.jpg"):
+        source[400_003]
 
 
 def test_two_columns_of_images(manifest):

@@ -1,12 +1,15 @@
 """Turns a manifest's names and ids into files."""
 
 import contextlib
+import itertools
 import os
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ... import _native
 from ..._cloud.url import Location, Url
@@ -15,6 +18,7 @@ from ..arrow_columns import first_true, text_and_bounds
 from ..folder import EXTENSIONS, has_extension
 
 _EXTENSION = rf"(?i)\.(?:{'|'.join(extension[1:] for extension in EXTENSIONS)})$"
+_SPELLINGS_TRIED = 64
 
 
 def first_overrun(paths: pa.ChunkedArray) -> int:
@@ -39,11 +43,11 @@ class ImageRoot:
     def existing(self, cells: set[str]) -> set[str]:
         """Those that stand for a file."""
         names = list(cells)
-        found = self._look_up(pa.array(names, pa.large_string()).cast(pa.large_binary()), None)
-        return {name for name, file in zip(names, found.to_pylist(), strict=True) if file}
+        found = self._are_files(self._respelled(pa.chunked_array([names], pa.string())))
+        return set(itertools.compress(names, found))
 
     def files(self, cells: pa.ChunkedArray, place: Callable[[int], str]) -> _native.Files:
-        """Looks at the disk only for names without an image's extension."""
+        """Lists folders only for ids, and for accents that the disk spells another way."""
         if (row := first_true(pc.equal(pc.binary_length(cells), 0))) >= 0:
             raise SourceError(f"{place(row)}: the image's name is empty")
         first: str = cells[0].as_py()
@@ -51,6 +55,7 @@ class ImageRoot:
         unusual = pc.invert(pc.ends_with(cells, usual))
         if any(b"\\" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk)):
             cells = self._with_slashes(cells)
+        cells = self._respelled(cells)
         if pc.any(unusual).as_py():
             rows = np.flatnonzero(unusual.to_numpy())
             cells = cells.cast(pa.large_binary()).combine_chunks()
@@ -68,6 +73,29 @@ class ImageRoot:
         example = cells[first_true(pc.match_substring(cells, "\\"))].as_py().encode()
         literal = os.path.exists(os.path.join(self._prefix, example))
         return cells if literal else pc.replace_substring(cells, "\\", "/")
+
+    def _respelled(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """An accent is part of its letter or, as macOS writes it, a character of its own."""
+        texts = (text_and_bounds(chunk)[0] for chunk in cells.chunks if len(chunk))
+        if isinstance(self._root, Url) or all(text.max(initial=0) < 128 for text in texts):
+            return cells
+        rows = np.flatnonzero(~pc.string_is_ascii(cells).to_numpy())
+        some = cells.take(rows[:: len(rows) // _SPELLINGS_TRIED + 1]).to_pylist()
+        if all(os.path.exists(os.path.join(self._prefix, name.encode())) for name in some):
+            return cells
+        rows = rows[~self._are_files(cells.take(rows))]
+        missing = cells.take(rows).to_pylist()
+        for form in ("NFC", "NFD"):
+            names = [unicodedata.normalize(form, name) for name in missing]
+            others = pa.chunked_array([names], cells.type)
+            found, replaced = self._are_files(others), np.zeros(len(cells), bool)
+            replaced[rows[found]] = True
+            cells = pc.replace_with_mask(cells, replaced, others.filter(found).combine_chunks())
+        return cells
+
+    def _are_files(self, cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+        found = self._look_up(cells.cast(pa.large_binary()).combine_chunks(), None)
+        return np.asarray(found.is_valid())
 
     def _names_in(self, folder: bytes) -> list[bytes]:
         path = os.path.join(self._prefix, folder)
