@@ -73,6 +73,7 @@ function(add_level name vector_bytes block_queue)
     native/kernels/channels.cpp
     native/kernels/erase.cpp
     native/kernels/filter_across.cpp
+    native/kernels/interleave.cpp
     native/kernels/output.cpp
     native/kernels/pick.cpp
     native/kernels/planes.cpp

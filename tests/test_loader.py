@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import headrace as hr
 
-from support import joined, numbered, wait_for
+from support import joined, numbered, transform, wait_for
 
 TRAIN = [hr.RandomResizedCrop(32), hr.RandomHorizontalFlip(), hr.Normalize()]
 
@@ -37,6 +37,14 @@ def test_layouts_hold_the_same_pixels(photos, level):
 
     assert images("HWC").dtype == np.uint8
     assert_array_equal(images("CHW"), images("HWC").transpose(0, 3, 1, 2))
+
+
+def test_channels_go_last_at_every_width(level):
+    rng = np.random.default_rng(0)
+    images = [rng.integers(0, 256, (4, width, 3), np.uint8) for width in range(1, 131)]
+    flipped = transform(images, [hr.RandomVerticalFlip(1.0)])
+    for image, result in zip(images, flipped, strict=True):
+        assert_array_equal(result, image[::-1])
 
 
 def test_without_steps_it_is_a_plain_reader(photos):

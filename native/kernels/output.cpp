@@ -4,6 +4,7 @@
 
 #include "kernels/effects.h"
 #include "kernels/floats.h"
+#include "kernels/interleave.h"
 
 namespace headrace::HEADRACE_LEVEL {
 namespace {
@@ -92,15 +93,6 @@ void normalize(const uint8_t* levels, size_t count, const Affine& affine, uint8_
   }
 }
 
-// With the number of channels a constant, compilers vectorise this.
-template <size_t kChannels>
-void interleave(const Row& row, size_t width, uint8_t* __restrict to) {
-  const Row from = row;
-  for (size_t x = 0; x < width; ++x) {
-    for (size_t c = 0; c < kChannels; ++c) to[x * kChannels + c] = from[c][x];
-  }
-}
-
 // Lines of bytes seldom fill whole cache lines, so they can't be streamed. They are fetched ahead.
 void fetch_line(const uint8_t* plane, size_t y, size_t bytes) {
   for (size_t x = 0; x < bytes; x += 64) __builtin_prefetch(plane + y * bytes + x, 1);
@@ -158,12 +150,10 @@ void Output::put(int y, const Row& row) {
     }
     return;
   }
-  static constexpr std::array kInterleave = {interleave<1>, interleave<2>, interleave<3>,
-                                             interleave<4>};
   uint8_t* line = frame_ + y * line_bytes * channels_;
   if (fetches) fetch_line(frame_, ahead, line_bytes * channels_);
-  if (format_->dtype == Dtype::uint8) return kInterleave[channels_ - 1](channels, width, line);
-  kInterleave[channels_ - 1](channels, width, interleaved_.data());
+  if (format_->dtype == Dtype::uint8) return interleave(channels, width, channels_, line);
+  interleave(channels, width, channels_, interleaved_.data());
   write(interleaved_.data(), width * channels_, affines_[0], line);
 }
 

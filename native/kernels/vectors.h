@@ -162,6 +162,17 @@ template <int kCount>
 inline U16 drop_shorts(U16 values);
 #endif
 
+// Lane n goes to address(n).
+template <class Address>
+inline void store_lanes(U8 bytes, Address address) {
+  const auto halves = as<I64>(bytes);
+  using LaneHalves [[gnu::vector_size(kLaneBytes)]] = long long;
+#pragma GCC unroll 4
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    store(address(lane), LaneHalves{halves[2 * lane], halves[2 * lane + 1]});
+  }
+}
+
 // The first half of lane n goes to address(n).
 template <class Address>
 inline void store_half_lanes(U8 bytes, Address address) {

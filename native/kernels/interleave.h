@@ -1,0 +1,15 @@
+// Puts a planar row's channels side by side.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/rows.h"
+#include "kernels/simd.h"
+
+namespace headrace::HEADRACE_LEVEL {
+
+// Writes width * channels bytes, and no more.
+void interleave(const Row& row, size_t width, int channels, uint8_t* to);
+
+}  // namespace headrace::HEADRACE_LEVEL
