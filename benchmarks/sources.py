@@ -128,6 +128,7 @@ def open_records(photos: Path, out: Path, rounds: int) -> None:
 
 def read_clips(photos: Path, out: Path, rounds: int) -> None:
     files = stored.videos(photos, out)
+    evict(files)  # so that the page cache is as a first epoch leaves it, not as the writer did
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})  # threads that start from here on inherit it
     ours = partial(reader, hr.ArrowClips(files), [hr.Resize((224, 224))], batch_size=8, threads=1)

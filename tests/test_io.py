@@ -5,6 +5,7 @@ import fcntl
 import functools
 import os
 import platform
+import re
 import shutil
 import signal
 import threading
@@ -154,6 +155,30 @@ def test_a_mapped_clip_that_loses_a_page_is_read_again(can_scan, rng, tmp_path):
         code = refusing({"x86_64": 16, "aarch64": 29}[platform.machine()], errno.ENOTTY) + code
     path = write_videos(tmp_path / "x.arrow", [frames])
     assert run_python("-c", code, path) == "False True\n" * 2
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/mm/transparent_hugepage") or os.sysconf("SC_PAGESIZE") != 4096,
+    reason="needs huge pages of 2 MiB",
+)
+@pytest.mark.parametrize(
+    ("length", "share_of_memory", "huge"), [(2, 0.01, True), (1, 0.01, False), (2, 0.6, False)]
+)
+def test_only_large_clips_that_fit_in_memory_ask_for_huge_pages(
+    io, length, share_of_memory, huge, rng, tmp_path
+):
+    frames = rng.integers(0, 256, (8, 1000, 1000, 3), np.uint8)
+    path = write_videos(tmp_path / "x.arrow", [frames])
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    copies = 1 + int(share_of_memory * memory / path.stat().st_size)
+    source = hr.ArrowClips([path] * copies, length=length)
+    with hr.Loader(source, [hr.Decode()], batch_size=2, io=io, layout="HWC") as loader:
+        clips = next(iter(loader))["image"]
+        with open("/proc/self/smaps") as maps:
+            flags = re.findall(rf"{re.escape(str(path))}\n.*?VmFlags:(.*?)\n", maps.read(), re.S)
+    assert np.array_equal(clips.reshape(-1, 1000, 1000, 3), frames[: 2 * length])
+    assert flags
+    assert any("hg" in line.split() for line in flags) == huge
 
 
 def test_closing_mid_epoch_leaves_no_descriptor(io, photos, tmp_path):

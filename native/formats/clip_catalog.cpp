@@ -1,5 +1,7 @@
 #include "formats/clip_catalog.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "core/errors.h"
@@ -7,10 +9,26 @@
 #include "formats/crc32c.h"
 
 namespace headrace {
+namespace {
+
+bool fit_in_half_of_memory(const std::vector<Container>& files) {
+  uint64_t bytes = 0;
+  for (const Container& file : files) {
+    if (!file.file_size) return false;
+    bytes += *file.file_size;
+  }
+  return std::cmp_less_equal(bytes, sysconf(_SC_PHYS_PAGES) / 2 * getpagesize());
+}
+
+}  // namespace
 
 ClipCatalog::ClipCatalog(std::vector<Container> files, std::vector<Video> videos, int length,
                          uint64_t hop)
-    : files_(std::move(files)), videos_(std::move(videos)), length_(length), hop_(hop) {
+    : files_(std::move(files)),
+      videos_(std::move(videos)),
+      length_(length),
+      hop_(hop),
+      stays_in_memory_(fit_in_half_of_memory(files_)) {
   for (const Video& video : videos_) groups_.add(video.clips);
 }
 
@@ -19,8 +37,8 @@ Place ClipCatalog::place(size_t number) const {
   const Video& video = videos_[which];
   const size_t stride = frame_stride(video);
   const Container& file = files_[video.file];
-  return {file.path, Range{video.offset + clip * hop_ * stride, length_ * stride}, true,
-          file.cached, file.file_size};
+  const Range range{video.offset + clip * hop_ * stride, length_ * stride};
+  return {file.path, range, true, file.cached, file.file_size, stays_in_memory_};
 }
 
 Input ClipCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {

@@ -38,6 +38,7 @@ class ClipCatalog final : public Catalog {
   Groups groups_;
   int length_;
   uint64_t hop_;
+  bool stays_in_memory_;
 };
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #include "io/mappings.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <utility>
@@ -14,22 +15,30 @@ std::atomic<uint64_t> charged_in_process = 0;
 
 }  // namespace
 
-std::optional<Content> map_range(const File& file, Range range) {
+Pages pages_for(const Place& place) {
+  const bool large = place.range && place.range->size >= 2 * kPageTableSpan;
+  // Where pages are larger, a huge one is 32 or 512 MiB.
+  return large && place.stays_in_memory && getpagesize() == 4096 ? Pages::huge : Pages::small;
+}
+
+std::optional<Content> map_range(const File& file, Range range, Pages pages) {
   void* start = mmap(nullptr, range.size, PROT_READ, MAP_PRIVATE, file.descriptor(),
                      static_cast<off_t>(range.offset));
   if (start == MAP_FAILED) return std::nullopt;
+  if (pages == Pages::huge) madvise(start, range.size, MADV_HUGEPAGE);
   return Content{{static_cast<const uint8_t*>(start), range.size},
                  std::shared_ptr<void>(start, [range](void* held) { munmap(held, range.size); })};
 }
 
-std::optional<Content> Mappings::whole(const std::string& path, const File& file, uint64_t size) {
+std::optional<Content> Mappings::whole(const std::string& path, const File& file, uint64_t size,
+                                       Pages pages) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = files_.find(path); found != files_.end()) {
     return found->second.bytes.size() == size ? std::optional(found->second) : std::nullopt;
   }
   const uint64_t charge = round_up(size, kPageTableSpan);
   if (closed_ || charged_in_process + charge > kMostBytes) return std::nullopt;
-  std::optional<Content> mapped = map_range(file, {0, size});
+  std::optional<Content> mapped = map_range(file, {0, size}, pages);
   if (!mapped) return std::nullopt;
   if (!page_map_) page_map_.emplace();
   files_.emplace(path, *mapped);

@@ -12,8 +12,12 @@
 
 namespace headrace {
 
+// Huge pages cost next to nothing to map, but the kernel then reads a file 4 MiB at a time.
+enum class Pages : uint8_t { small, huge };
+Pages pages_for(const Place& place);
+
 // Maps a range of a file, which must start on a page. Returns nothing if the kernel refuses.
-std::optional<Content> map_range(const File& file, Range range);
+std::optional<Content> map_range(const File& file, Range range, Pages pages);
 
 // Keeps whole files mapped, because mapping a clip again costs half as much as resizing it. Their
 // page tables are private memory, so all instances together keep at most kMostBytes of files.
@@ -27,7 +31,8 @@ class Mappings {
   ~Mappings() { close(); }
 
   // All `size` bytes of the file, or nothing if there is no room for them.
-  std::optional<Content> whole(const std::string& path, const File& file, uint64_t size);
+  std::optional<Content> whole(const std::string& path, const File& file, uint64_t size,
+                               Pages pages);
   // Whether these pages of a file from whole() are all still there.
   bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
   // Lets go of the mappings, and keeps no more.

@@ -25,6 +25,7 @@ struct Place {
   bool cached = false;         // the file is our own copy, and may go or be replaced at any time
   // If given, a file of another size is refused: nothing in these bytes would show that they moved.
   std::optional<uint64_t> file_size = std::nullopt;
+  bool stays_in_memory = false;  // so what is read beside these bytes isn't read in vain
 };
 
 // Bytes that were read or mapped, and what keeps them alive.

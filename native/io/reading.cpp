@@ -111,13 +111,13 @@ bool Reading::map() {
   const Range pages{range_.offset - lead, range_.size + lead};
   std::optional<Content> mapped;
   if (keeps_file_open() && place_.file_size && *place_.file_size >= range_.offset + range_.size) {
-    mapped = storage_->mappings.whole(place_.path, *file_, *place_.file_size);
+    mapped = storage_->mappings.whole(place_.path, *file_, *place_.file_size, pages_for(place_));
   }
   const uint64_t skipped = mapped ? pages.offset : 0;
   if (mapped && storage_->mappings.present(mapped->bytes.subspan(skipped, pages.size))) {
     done_ = pages.size;
   }
-  if (!mapped) mapped = map_range(*file_, pages);
+  if (!mapped) mapped = map_range(*file_, pages, pages_for(place_));
   if (!mapped) return false;
   memory_ = const_cast<uint8_t*>(mapped->bytes.data()) + skipped;
   content_ = {{memory_ + lead, range_.size}, std::move(mapped->owner)};
