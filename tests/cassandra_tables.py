@@ -1,5 +1,6 @@
 """Tables as the plugin's users have them, written with the plain driver."""
 
+import gc
 import itertools
 import os
 import uuid
@@ -20,6 +21,13 @@ def require_java():
 
 def key(number):
     return uuid.UUID(int=number * 0x0101_0101_0101_0101_0101_0101_0101 + 1, version=4)
+
+
+def connections(port):
+    """How many of the driver's clusters are running, once all garbage is collected."""
+    gc.collect()
+    clusters = [found for found in gc.get_objects() if type(found) is Cluster]
+    return sum(cluster.port == port and not cluster.is_shutdown for cluster in clusters)
 
 
 class Database:

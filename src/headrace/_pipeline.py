@@ -115,7 +115,11 @@ class Pipeline:
             )
             for tally in self._tallies
         ]
-        self._stop = weakref.finalize(self, _stop, self._engine, helpers, window, self._process)
+        # So may a window's errors, through their tracebacks, and a finalizer's arguments never die.
+        weak_window = weakref.ref(window) if window else lambda: None
+        self._stop = weakref.finalize(
+            self, _stop, self._engine, helpers, weak_window, self._process
+        )
         for helper in helpers:
             helper.start()
 
@@ -342,10 +346,13 @@ def _help(engine: _native.Engine, owner: "weakref.ref[Pipeline]", tally: PythonT
 
 
 def _stop(
-    engine: _native.Engine, helpers: list[threading.Thread], window: Window | None, process: int
+    engine: _native.Engine,
+    helpers: list[threading.Thread],
+    weak_window: Callable[[], Window | None],
+    process: int,
 ) -> None:
     engine.close()
-    if window and os.getpid() == process:
+    if (window := weak_window()) and os.getpid() == process:
         window.close()
     deadline = monotonic() + _CLOSING_SECONDS
     for helper in helpers:

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import headrace as hr
 
+from cassandra_tables import connections
 from delaying_proxy import DelayingProxy
 from support import joined, wait_for
 
@@ -98,6 +99,23 @@ def test_an_outage_is_never_skipped(database, table, proxy):
     resumed = small_loader(database.open(table))
     resumed.load_state_dict(state := loader.state_dict())
     assert state["position"] + len(joined(resumed, "label")) == 600
+
+
+def test_a_loader_that_saw_an_outage_can_be_dropped(database, table, proxy):
+    def fail():
+        source = database.open(table, port=proxy.port, retry_seconds=0, read_ahead_bytes=ROW_BYTES)
+        assert connections(proxy.port) == 1
+        assert_each_sample_once(small_loader(source), lambda n: proxy.close())
+
+    with pytest.raises(hr.SourceError, match="still failing"):
+        fail()
+    assert wait_for(lambda: connections(proxy.port) == 0)
+
+
+def test_a_refused_source_leaves_no_connection(database, table, proxy):
+    with pytest.raises(hr.SourceError, match="no local_dc"):
+        database.open(table, port=proxy.port, local_dc="moon")
+    assert wait_for(lambda: connections(proxy.port) == 0)
 
 
 def test_the_loop_goes_on_when_the_server_is_back(database, table, proxy):

@@ -61,7 +61,7 @@ class Window:
         self._usual_bytes = 0.0
         self._fastest = float("inf")
         self._resized_at = 0.0
-        self._fault: tuple[SourceError, float] | None = None
+        self._fault: tuple[str, float] | None = None
 
     def add(self, source: Source, indices: Indices, *, urgent: bool = False) -> list[Read]:
         """Each read must be taken or dropped."""
@@ -105,7 +105,7 @@ class Window:
             if isinstance(answer, BaseException):
                 raise answer
         except SourceError as error:
-            self._fault = error, monotonic() + _GIVING_UP_SECONDS
+            self._fault = str(error), monotonic() + _GIVING_UP_SECONDS
             raise
         finally:
             self._ask_more()
@@ -125,7 +125,7 @@ class Window:
     def _check_fault(self, read: Read, start: float) -> None:
         if (fault := self._fault) and start < fault[1]:
             self.drop([read])
-            raise SourceError(str(fault[0]))
+            raise SourceError(fault[0])
 
     def _has_room(self) -> bool:
         held = len(self._asked) + self._answered

@@ -56,13 +56,13 @@ class Client:
         self._cluster = None
         try:
             self._cluster = _make_cluster(settings)
+            weakref.finalize(self, _shut_down, self._cluster, self.process).atexit = False
             self._session = self._cluster.connect()
         except SourceError:
             raise
         except Exception as error:  # the driver's have no common base
             cause = self._connection_problem(error)
             raise SourceError(f"can't connect to {settings.address}: {cause}") from None
-        weakref.finalize(self, _shut_down, self._cluster, self.process).atexit = False
 
     def _connection_problem(self, error: Exception) -> str:
         hosts = self._cluster.metadata.all_hosts() if self._cluster else []
