@@ -157,6 +157,11 @@ void Output::put(int y, const Row& row) {
   write(interleaved_.data(), width * channels_, affines_[0], line);
 }
 
+std::optional<PlanarRows> Output::planar() const {
+  if (format_->dtype != Dtype::uint8 || !format_->channels_first || from_grey_) return std::nullopt;
+  return PlanarRows{frame_, size_.width, static_cast<size_t>(size_.area())};
+}
+
 void Output::erase(const effect::Erase& erase) {
   const Rect rect = erase.rect;
   const auto write = format_->dtype == Dtype::float32   ? scatter<Dtype::float32>

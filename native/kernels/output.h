@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -19,6 +20,7 @@ class Output final : public RowSink {
   // With `from_grey`, every channel comes from a row's first.
   void aim(uint8_t* frame, bool from_grey);
   void put(int y, const Row& row) override;
+  std::optional<PlanarRows> planar() const override;
   // Overwrites a part of the finished frame, whose values are floats.
   void erase(const effect::Erase& erase);
 

@@ -26,23 +26,30 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
   Lookahead lookahead = down_.open(pass.down, source_size, channels, source);
   const int together = down_.pixel_step();  // channels
   across_.prepare(pass.across, together);
-  const auto line = round_up<size_t>(width, SumsAcross::kBlockWidth);
+  const size_t line = std::max(width, SumsAcross::kBlockWidth);
   const size_t row_stride = line * kMaxChannels;
-  uint8_t* out = out_.reserve(row_stride * kLanes + kRowSlack);
-  std::array<Row, kLanes> out_rows{};
-  for (int n = 0; n < kLanes; ++n) {
-    for (int c = 0; c < channels; ++c) out_rows[n][c] = out + n * row_stride + c * line;
-  }
+  const PlanarRows own = {out_.reserve(row_stride * kLanes + kRowSlack),
+                          static_cast<ptrdiff_t>(row_stride), line};
+  // Rows go straight into the sink if nothing more would be written than it has room for.
+  const bool exact = together <= channels && width >= SumsAcross::kBlockWidth;
+  const std::optional<PlanarRows> planar = exact ? sink.planar() : std::nullopt;
+  const Span order = down_.order();
 
   for (int top = 0; top < height; top += kLanes) {
     const int count = std::min(kLanes, height - top);
     SumsAcross::Rows rows;
     for (int n = 0; n < kLanes; ++n) rows[n] = n < count ? down_.next(lookahead) : rows[0];
+    const bool straight = planar && count == kLanes;
+    const PlanarRows out = straight ? planar->from(order[top], order.backwards) : own;
     for (int c = 0; c < channels; c += together) {
-      across_.run(rows, {out + c * line, row_stride, line}, lookahead);
+      across_.run(rows, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
       for (const uint16_t*& row : rows) row += down_.channel_step();
     }
-    for (int n = 0; n < count; ++n) sink.put(down_.order()[top + n], out_rows[n]);
+    for (int n = 0; !straight && n < count; ++n) {
+      Row row{};
+      for (int c = 0; c < channels; ++c) row[c] = own.line(n, c);
+      sink.put(order[top + n], row);
+    }
   }
 }
 

@@ -23,6 +23,20 @@ struct PackedRows {
   ptrdiff_t pixel_stride;
 };
 
+// Rows to be written, whose channels lie apart.
+struct PlanarRows {
+  uint8_t* data;
+  ptrdiff_t row_stride;
+  size_t channel_stride;
+
+  uint8_t* line(ptrdiff_t y, size_t channel = 0) const {
+    return data + y * row_stride + channel * channel_stride;
+  }
+  PlanarRows from(int y, bool upwards) const {
+    return {line(y), upwards ? -row_stride : row_stride, channel_stride};
+  }
+};
+
 class RowSource {
  public:
   virtual ~RowSource() = default;
@@ -36,6 +50,8 @@ class RowSink {
  public:
   virtual ~RowSink() = default;
   virtual void put(int y, const Row& row) = 0;
+  // Where the rows end up, if put() only copies them there. That memory has no slack.
+  virtual std::optional<PlanarRows> planar() const { return std::nullopt; }
 };
 
 // Room for one row, which kernels may also write past.

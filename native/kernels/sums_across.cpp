@@ -5,7 +5,6 @@
 
 #include <utility>
 
-#include "kernels/rows.h"
 #include "kernels/stretches.h"
 
 namespace headrace::HEADRACE_LEVEL {
@@ -102,19 +101,23 @@ void SumsAcross::arrange() {
   starts_.assign(round_up<size_t>(width, kBlockWidth), 0);
   const size_t size = starts_.size() * pieces * kWeights;
   std::fill_n(weights_.reserve(size + kLaneShorts), size, 0);  // weights() loads a whole lane
-  for (size_t x = 0; x < width; ++x) {
-    starts_[x] = static_cast<size_t>(taps_.starts[x]) * kStep;
+  last_block_ = std::max<size_t>(width, kBlockWidth) - kBlockWidth;
+  for (size_t slot = 0; slot < starts_.size(); ++slot) {
+    const size_t x = std::min(slot, last_block_ + slot % kBlockWidth);
+    if (x >= width) break;
+    starts_[slot] = static_cast<size_t>(taps_.starts[x]) * kStep;
     for (int tap = 0; tap < taps_.count; ++tap) {
-      Piece<kStep>::put_weight(weights_.data() + (x * pieces + tap / kPixels) * kWeights,
+      Piece<kStep>::put_weight(weights_.data() + (slot * pieces + tap / kPixels) * kWeights,
                                tap % kPixels, taps_.weights[x * taps_.count + tap]);
     }
   }
 }
 
 template <int kStep, int kCount>
-void SumsAcross::filter(const Rows& given, const Levels& levels, Lookahead& shared) const {
+void SumsAcross::filter(const Rows& given, const PlanarRows& planes, Lookahead& shared) const {
   // Copies, which the stores can't alias.
-  const Levels out = levels;
+  const PlanarRows out = planes;
+  const size_t last_block = last_block_;
   Lookahead lookahead = shared;
   Rows rows = given;
   for (const uint16_t*& row : rows) row -= Piece<kStep>::kLead;
@@ -122,25 +125,24 @@ void SumsAcross::filter(const Rows& given, const Levels& levels, Lookahead& shar
   const uint16_t* weights = weights_.data();
   const std::span starts(starts_);
 
-  for (size_t x = 0; x < starts.size(); x += kBlockWidth) {
+  for (size_t slot = 0; slot < starts.size(); slot += kBlockWidth) {
     std::array<U16, kBlockWidth> tile;
 #pragma GCC unroll 8
     for (size_t n = 0; n < tile.size(); ++n, weights += kCount * Piece<kStep>::kWeights) {
       for (size_t step = n * kCount / kPiecesForStep; step < (n + 1) * kCount / kPiecesForStep;
            ++step)
         lookahead.step();
-      tile[n] = multiply_window<kStep, kCount>(rows, starts[x + n], weights);
+      tile[n] = multiply_window<kStep, kCount>(rows, starts[slot + n], weights);
     }
     tile = transposed(tile);
+    const size_t x = std::min(slot, last_block);
 #pragma GCC unroll 4
     for (int c = 0; c < kStep; ++c) {
       U16 sum = bias;
 #pragma GCC unroll 8
       for (int n = c; n < kLaneShorts - Piece<kStep>::kSpare; n += kStep) sum += tile[n];
       const auto levels = as<I16>(sum >> 8);
-      store_half_lanes(pack(levels, levels), [&](size_t row) {
-        return out.data + row * out.row_stride + c * out.channel_stride + x;
-      });
+      store_half_lanes(pack(levels, levels), [&](ptrdiff_t y) { return out.line(y, c) + x; });
     }
   }
   shared = lookahead;

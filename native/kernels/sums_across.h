@@ -7,6 +7,7 @@
 
 #include "core/memory.h"
 #include "kernels/lookahead.h"
+#include "kernels/rows.h"
 #include "kernels/simd.h"
 #include "plan/axis.h"
 
@@ -16,18 +17,12 @@ class SumsAcross {
  public:
   static constexpr int kBlockWidth = kLaneBytes / 2;  // outputs that are written together
   using Rows = std::array<const uint16_t*, kLanes>;
-  // Row r of channel c starts at data + r * row_stride + c * channel_stride, with room for whole
-  // blocks.
-  struct Levels {
-    uint8_t* data;
-    size_t row_stride;
-    size_t channel_stride;
-  };
 
   // Keeps what it has if that is what is wanted, as it is for a clip's later frames.
   void prepare(const Axis& axis, int pixel_step);
   // Makes as many channels as a pixel has values. The rows need kRowSlack bytes on both sides.
-  void run(const Rows& rows, const Levels& out, Lookahead& lookahead) const {
+  // Only an output that is narrower than a block is written past its end.
+  void run(const Rows& rows, const PlanarRows& out, Lookahead& lookahead) const {
     (this->*filter_)(rows, out, lookahead);
   }
 
@@ -35,13 +30,15 @@ class SumsAcross {
   template <int kStep>
   void arrange();
   template <int kStep, int kCount>
-  void filter(const Rows& rows, const Levels& out, Lookahead& lookahead) const;
+  void filter(const Rows& rows, const PlanarRows& out, Lookahead& lookahead) const;
 
   Taps taps_;
   int pixel_step_ = 0;
   decltype(&SumsAcross::run) filter_ = nullptr;
-  std::vector<size_t> starts_;  // of each output's first piece, in whole blocks
+  // In whole blocks, of which the last two may overlap.
+  std::vector<size_t> starts_;  // of each output's first piece
   Scratch<uint16_t> weights_;   // in the order of use
+  size_t last_block_ = 0;       // its first output
 };
 
 }  // namespace headrace::HEADRACE_LEVEL

@@ -101,6 +101,20 @@ def test_reductions_with_every_length_of_window(channels, level, rng):
         assert_resized_like(resized, np.stack(planes, -1), "bilinear")
 
 
+@pytest.mark.parametrize("flips", [[], [hr.RandomVerticalFlip(1)], [hr.RandomHorizontalFlip(1)]])
+def test_reductions_are_the_same_in_both_layouts(flips, level, rng):
+    """Planes are written straight into the batch, where a byte too many would hit a neighbour."""
+    for width in range(1, 26):
+        height = int(rng.integers(8, 14))
+        pixels = rng.integers(0, 256, (3 * height, 5 * width, 4), np.uint8)
+        colour = pixels[..., :3]
+        images = [colour.copy(), colour, pixels[..., :1].copy(), encode(colour.copy()), colour]
+        steps = [hr.Resize((height, width)), *flips]
+        samples = [{"image": image} for image in images]
+        [batch] = hr.Loader(samples, steps, batch_size=len(samples), layout="CHW")
+        assert_array_equal(np.moveaxis(batch["image"], 1, -1), transform(images, steps))
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
