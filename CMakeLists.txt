@@ -46,6 +46,7 @@ add_library(common OBJECT
   native/jpeg/orientation.cpp
   native/plan/axis.cpp
   native/plan/planner.cpp
+  native/plan/stretches.cpp
   native/render/levels.cpp
   native/render/scene.cpp
   native/render/workspace.cpp
@@ -79,7 +80,6 @@ function(add_level name vector_bytes block_queue)
     native/kernels/planes.cpp
     native/kernels/reduce.cpp
     native/kernels/resample.cpp
-    native/kernels/stretches.cpp
     native/kernels/sums_across.cpp
     native/kernels/sums_down.cpp
     native/kernels/tone.cpp

@@ -128,6 +128,15 @@ def check_clips_and_raw_pixels(**where):
         compare(samples, steps, layout=layout, **where)
 
 
+def check_large_reductions(**where):
+    rng = np.random.default_rng(5)
+    shapes = [(height, rng.integers(36, 193), 3) for height in range(18, 145, 3)]
+    images = [rng.integers(0, 256, shape, np.uint8) for shape in shapes]
+    images += [encode(pixels, orientation=n % 8 + 1) for n, pixels in enumerate(images)]
+    flips = [hr.RandomHorizontalFlip(), hr.RandomVerticalFlip()]
+    compare(images, [*flips, hr.Resize((9, 12)), *flips, hr.RandomCrop((6, 10))], **where)
+
+
 def check_other_formats(**where):
     pixels = picture(np.random.default_rng(4), 50, 70)
     images = [

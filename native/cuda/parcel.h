@@ -18,10 +18,11 @@ enum class Kernel : uint8_t {
   convert_colour,
   unpack_pixels,
   pick_pixels,
-  filter_pixels
+  filter_pixels,
+  reduce_pixels
 };
 inline constexpr std::array kKernelNames = {"decode_blocks", "convert_colour", "unpack_pixels",
-                                            "pick_pixels", "filter_pixels"};
+                                            "pick_pixels",   "filter_pixels",  "reduce_pixels"};
 
 // Samples take turns in a scratch of this size.
 constexpr size_t kScratchBytes = size_t{512} << 20;

@@ -3,7 +3,7 @@
 namespace headrace::HEADRACE_LEVEL {
 namespace {
 
-constexpr int64_t kMostScale = Stretches::kMostTaps / 2;
+constexpr int64_t kMostScale = Stretches::kMostScale;
 // Below these scales, the other order is faster. From them on, no weight reaches a half.
 constexpr int64_t kLeastScaleDown = 2;
 constexpr int64_t kLeastScaleAcross = 3;
@@ -38,11 +38,15 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
   for (int top = 0; top < height; top += kLanes) {
     const int count = std::min(kLanes, height - top);
     SumsAcross::Rows rows;
-    for (int n = 0; n < kLanes; ++n) rows[n] = n < count ? down_.next(lookahead) : rows[0];
+    SumsAcross::Gains gains;
+    for (int n = 0; n < kLanes; ++n) {
+      rows[n] = n < count ? down_.next(lookahead) : rows[0];
+      gains[n] = Lane{} + static_cast<int16_t>(down_.gain(n < count ? top + n : top));
+    }
     const bool straight = planar && count == kLanes;
     const PlanarRows out = straight ? planar->from(order[top], order.backwards) : own;
     for (int c = 0; c < channels; c += together) {
-      across_.run(rows, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
+      across_.run(rows, gains, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
       for (const uint16_t*& row : rows) row += down_.channel_step();
     }
     for (int n = 0; !straight && n < count; ++n) {

@@ -60,10 +60,6 @@ inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from))))));
 }
 
-inline U16 widen_to_high_bytes(const uint8_t* from) {
-  return as<U16>(vshll_n_u8(vld1_u8(from), 8));
-}
-
 inline Lane widen_to_lane(const void* from) {
   return as<Lane>(vmovl_s8(vld1_s8(static_cast<const int8_t*>(from))));
 }

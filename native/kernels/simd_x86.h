@@ -56,10 +56,6 @@ inline I32 widen_to_ints(const uint8_t* from) {
   return zip<2>(zip<1>(I32{load<int32_t>(from), 0, 0, 0}, I32{}).low, I32{}).low;
 }
 
-inline U16 widen_to_high_bytes(const uint8_t* from) {
-  return as<U16>(zip<1>(I64{}, I64{load<long long>(from), 0}).low);
-}
-
 inline Lane widen_to_lane(const void* from) {
   const I64 bytes{load<long long>(from), 0};
   return as<Lane>(zip<1>(bytes, bytes).low) >> 8;
@@ -97,13 +93,6 @@ inline U16 drop_shorts(U16 values) {
   return as<U16>(HEADRACE_X86(bsrli_epi128)(as<I64>(values), 2 * kCount));
 }
 
-// Byte n goes to the high half of the n-th 16 bits. A place from 128 up asks for 0.
-inline constexpr auto kToHighBytes = [] {
-  std::array<uint16_t, kShorts> places{};
-  for (int n = 0; n < kShorts; ++n) places[n] = n << 8 | 128;
-  return places;
-}();
-
 #endif
 
 #if HEADRACE_VECTOR_BYTES == 32
@@ -116,14 +105,6 @@ inline I16 widen_to_shorts(const uint8_t* from) {
 
 inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
-}
-
-inline U8 repeat_lane(const void* from) {
-  return as<U8>(_mm256_broadcastsi128_si256(load<__m128i>(from)));
-}
-
-inline U16 widen_to_high_bytes(const uint8_t* from) {
-  return as<U16>(shuffle(repeat_lane(from), as<U8>(kToHighBytes)));
 }
 
 template <class Address>
@@ -193,20 +174,10 @@ inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
 }
 
-inline U16 widen_to_high_bytes(const uint8_t* from) {
-  constexpr uint64_t kHighBytes = 0xAAAA'AAAA'AAAA'AAAA;
-  const __m512i bytes = _mm512_castsi256_si512(load<__m256i>(from));
-  return as<U16>(_mm512_maskz_permutexvar_epi8(kHighBytes, as<I64>(kToHighBytes), bytes));
-}
-
 template <class Address>
 inline U16 load_pieces(Address address) {
   return as<U16>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(address(0))),
                                     load<__m256i>(address(1)), 1));
-}
-
-inline U8 repeat_lane(const void* from) {
-  return as<U8>(_mm512_broadcast_i32x4(load<__m128i>(from)));
 }
 
 inline U16 repeat_piece(const uint16_t* from) {

@@ -3,15 +3,17 @@
 // each row, and then, by transposing eight outputs, the values within a lane.
 #include "kernels/sums_across.h"
 
+#include <numeric>
 #include <utility>
 
-#include "kernels/stretches.h"
+#include "plan/stretches.h"
 
 namespace headrace::HEADRACE_LEVEL {
 namespace {
 
 constexpr int kLaneShorts = kLaneBytes / 2;
 constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
+constexpr int kMostTaps = 2 * Stretches::kMostScale;
 // A step of the lookahead for each 24 lanes of products.
 constexpr int kPiecesForStep = 24 / (kLanes * kPieceLanes);
 
@@ -21,35 +23,8 @@ struct Piece {
   static constexpr int kSpare = kLaneShorts % kStep;
   static constexpr int kLead = (kPieceLanes - 1) * kSpare;
   static constexpr int kPixels = kLaneShorts / kStep * kPieceLanes;
-  // Where shuffles can repeat a weight for each channel, a smaller table stays in the cache.
-  static constexpr bool kRepeats = kLanes > 1 && kStep > 1;
-  static constexpr int kWeights = kRepeats ? kPixels : kPieceShorts;
   // The edge cuts a quarter off a window, and its last piece is padded.
-  static_assert((Stretches::kMostTaps / 4 + 1) * kStep + kPieceShorts <= kRowSlack / 2);
-
-  static void put_weight(uint16_t* to, ptrdiff_t pixel, uint16_t weight) {
-    if constexpr (kRepeats) {
-      to[pixel] = weight;
-    } else {
-      std::fill_n(to + kLead + pixel * kStep, kStep, weight);
-    }
-  }
-
-  static U16 weights(const uint16_t* from) {
-    if constexpr (kRepeats) {
-      static constexpr auto kPlaces = [] {
-        std::array<uint16_t, kShorts> places{};
-        for (int n = 0; n < kShorts; ++n) {
-          const int at = n % kPieceShorts - kLead;
-          places[n] = at < 0 || at >= kPixels * kStep ? 0x8080 : at / kStep * 0x0202 + 0x0100;
-        }
-        return places;
-      }();
-      return as<U16>(shuffle(repeat_lane(from), as<U8>(kPlaces)));
-    } else {
-      return repeat_piece(from);
-    }
-  }
+  static_assert((kMostTaps / 4 + 1) * kStep + kPieceShorts <= kRowSlack / 2);
 };
 
 // Each lane has one row's products, added up to a lane's worth.
@@ -59,7 +34,7 @@ template <int kStep, int kCount>
   std::array<U16, kPieceLanes> sums{};
 #pragma GCC unroll 16
   for (size_t n = 0; n < kCount; ++n) {
-    const U16 weight = Piece<kStep>::weights(weights + n * Piece<kStep>::kWeights);
+    const U16 weight = repeat_piece(weights + n * kPieceShorts);
     const size_t at = start + n * Piece<kStep>::kPixels * kStep;
 #pragma GCC unroll 2
     for (size_t v = 0; v < sums.size(); ++v) {
@@ -80,7 +55,7 @@ template <int kStep, int kCount>
 void SumsAcross::prepare(const Axis& axis, int pixel_step) {
   if (taps_.axis == axis && pixel_step_ == pixel_step) return;
   pixel_step_ = 0;  // in case memory runs out
-  find_taps(axis, Sampling::bilinear, Stretches::kWeightBits, taps_);
+  find_taps(axis, Sampling::bilinear, kWeightBits, taps_);
   static constexpr std::array kArrange = {&SumsAcross::arrange<1>, &SumsAcross::arrange<2>,
                                           &SumsAcross::arrange<3>, &SumsAcross::arrange<4>};
   (this->*kArrange[pixel_step - 1])();
@@ -90,60 +65,80 @@ void SumsAcross::prepare(const Axis& axis, int pixel_step) {
 template <int kStep>
 void SumsAcross::arrange() {
   constexpr int kPixels = Piece<kStep>::kPixels;
-  constexpr int kWeights = Piece<kStep>::kWeights;
   static constexpr auto kFilters = []<int... kFewer>(std::integer_sequence<int, kFewer...>) {
     return std::array{&SumsAcross::filter<kStep, kFewer + 1>...};
-  }(std::make_integer_sequence<int, Stretches::kMostTaps / kPixels>());
+  }(std::make_integer_sequence<int, kMostTaps / kPixels>());
   const size_t pieces = divide_up(taps_.count, kPixels);
   filter_ = kFilters[pieces - 1];
 
   const size_t width = taps_.starts.size();
-  starts_.assign(round_up<size_t>(width, kBlockWidth), 0);
-  const size_t size = starts_.size() * pieces * kWeights;
-  std::fill_n(weights_.reserve(size + kLaneShorts), size, 0);  // weights() loads a whole lane
-  last_block_ = std::max<size_t>(width, kBlockWidth) - kBlockWidth;
-  for (size_t slot = 0; slot < starts_.size(); ++slot) {
-    const size_t x = std::min(slot, last_block_ + slot % kBlockWidth);
-    if (x >= width) break;
-    starts_[slot] = static_cast<size_t>(taps_.starts[x]) * kStep;
-    for (int tap = 0; tap < taps_.count; ++tap) {
-      Piece<kStep>::put_weight(weights_.data() + (slot * pieces + tap / kPixels) * kWeights,
-                               tap % kPixels, taps_.weights[x * taps_.count + tap]);
+  const size_t size = pieces * kPieceShorts;  // of an output's weights
+  const size_t table_size = std::max<size_t>(width, kBlockWidth) * size;
+  uint16_t* const table = weights_.reserve(table_size);
+  std::fill_n(table, table_size, 0);
+  for (size_t x = 0; x < width; ++x) {
+    uint16_t* const window = table + x * size + Piece<kStep>::kLead;
+    for (ptrdiff_t tap = 0; tap < taps_.count; ++tap) {
+      std::fill_n(window + tap / kPixels * kPieceShorts + tap % kPixels * kStep, kStep,
+                  taps_.weights[x * taps_.count + tap]);
     }
+  }
+  find_blocks(size, kStep);
+}
+
+// Between round sizes, the weights soon repeat. Reading the first round again and again leaves the
+// cache to the sums.
+void SumsAcross::find_blocks(size_t output_weights, size_t pixel_step) {
+  const size_t width = taps_.starts.size();
+  const size_t period = taps_.axis.scaled / std::gcd(taps_.axis.scaled, taps_.axis.source.length);
+  const auto weights = [&](size_t x) { return weights_.data() + x * output_weights; };
+  last_block_ = std::max<size_t>(width, kBlockWidth) - kBlockWidth;
+  blocks_.assign(divide_up<size_t>(width, kBlockWidth), {});
+  for (size_t n = 0; n < blocks_.size(); ++n) {
+    const size_t left = std::min(n * kBlockWidth, last_block_);
+    const size_t twin = left == 0 ? 0 : (left - 1) % period + 1;  // the edge cuts the first window
+    const bool same = std::equal(weights(left), weights(left + kBlockWidth), weights(twin));
+    blocks_[n].weights = weights(same ? twin : left);
+    for (size_t x = left; x < std::min(left + kBlockWidth, width); ++x)
+      blocks_[n].starts[x - left] = taps_.starts[x] * pixel_step;
   }
 }
 
 template <int kStep, int kCount>
-void SumsAcross::filter(const Rows& given, const PlanarRows& planes, Lookahead& shared) const {
+void SumsAcross::filter(const Rows& given, const Gains& gains, const PlanarRows& planes,
+                        Lookahead& shared) const {
+  constexpr int kFractionBits = Stretches::kGainBits - 16;
   // Copies, which the stores can't alias.
   const PlanarRows out = planes;
   const size_t last_block = last_block_;
   Lookahead lookahead = shared;
   Rows rows = given;
   for (const uint16_t*& row : rows) row -= Piece<kStep>::kLead;
-  const U16 bias = spread(doubled(128 + taps_.count / 2));
-  const uint16_t* weights = weights_.data();
-  const std::span starts(starts_);
+  const U16 gain = load_lanes<U16>([&](size_t lane) { return &gains[lane]; });
+  const U16 bias = multiply_high(as<U16>(shorts(lost_units(taps_.count))), gain) +
+                   as<U16>(shorts(1 << (kFractionBits - 1)));
 
-  for (size_t slot = 0; slot < starts.size(); slot += kBlockWidth) {
+  size_t left = 0;
+  for (const Block& block : blocks_) {
+    const uint16_t* weights = block.weights;
     std::array<U16, kBlockWidth> tile;
 #pragma GCC unroll 8
-    for (size_t n = 0; n < tile.size(); ++n, weights += kCount * Piece<kStep>::kWeights) {
+    for (size_t n = 0; n < tile.size(); ++n, weights += kCount * kPieceShorts) {
       for (size_t step = n * kCount / kPiecesForStep; step < (n + 1) * kCount / kPiecesForStep;
            ++step)
         lookahead.step();
-      tile[n] = multiply_window<kStep, kCount>(rows, starts[slot + n], weights);
+      tile[n] = finished(multiply_window<kStep, kCount>(rows, block.starts[n], weights));
     }
     tile = transposed(tile);
-    const size_t x = std::min(slot, last_block);
 #pragma GCC unroll 4
     for (int c = 0; c < kStep; ++c) {
-      U16 sum = bias;
+      U16 sum{};
 #pragma GCC unroll 8
       for (int n = c; n < kLaneShorts - Piece<kStep>::kSpare; n += kStep) sum += tile[n];
-      const auto levels = as<I16>(sum >> 8);
-      store_half_lanes(pack(levels, levels), [&](ptrdiff_t y) { return out.line(y, c) + x; });
+      const auto levels = as<I16>((multiply_high(sum, gain) + bias) >> kFractionBits);
+      store_half_lanes(pack(levels, levels), [&](ptrdiff_t y) { return out.line(y, c) + left; });
     }
+    left = std::min(left + kBlockWidth, last_block);
   }
   shared = lookahead;
 }

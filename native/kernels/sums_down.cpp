@@ -4,46 +4,53 @@ namespace headrace::HEADRACE_LEVEL {
 namespace {
 
 constexpr size_t kStripWidth = 64;  // a cache line
-constexpr int kMostRows = 4;        // their weights stay in registers
 constexpr size_t kSlack = kRowSlack / sizeof(uint16_t);
 
-// Some of a stretch's rows, and the two rows of sums that they add to.
-struct Sweep {
+// A sweep's rows, and the two rows of sums that they add to.
+struct Terms {
   const uint8_t* rows;
   ptrdiff_t stride;
   size_t length;
-  const Stretches::Weights* weights;
-  uint32_t bias;
   uint16_t* closing;
   uint16_t* opening;
 };
 
+// See Note [Slopes]. Negative values wrap around, and the sums that they go into wrap back.
+struct Moments {
+  U16 sum;
+  U16 tilt;  // each row times how far it lies below the middle one
+};
+
+template <int kRows>
+Moments moments(const uint8_t* top, ptrdiff_t stride) {
+  std::array<U16, Sweep::kMostRows> rows{};
+#pragma GCC unroll 4
+  for (int y = 0; y < kRows; ++y) rows[y] = as<U16>(widen_to_shorts(top + y * stride));
+  if constexpr (Sweep::middle(kRows) == 0) return {rows[0] + rows[1], rows[1]};
+  const U16 below = rows[2] + rows[3];
+  return {rows[0] + rows[1] + below, below + rows[3] - rows[0]};
+}
+
 template <int kRows, bool kOpens>
-void add_rows(const Sweep& given, Lookahead& shared) {
+void add_rows(const Sweep& sweep, int slope, const Terms& given, Lookahead& shared) {
   // Copies, which the stores can't alias.
-  const Sweep sweep = given;
+  const Terms terms = given;
   Lookahead lookahead = shared;
-  std::array<U16, kRows> closing_weights;
-  std::array<U16, kRows> opening_weights;
-  for (int y = 0; y < kRows; ++y) {
-    closing_weights[y] = spread(sweep.weights[y].closing);
-    opening_weights[y] = spread(sweep.weights[y].opening);
-  }
-  for (size_t strip = 0; strip < sweep.length; strip += kStripWidth) {
+  const U16 closing_weight = U16{} + sweep.closing;
+  const U16 opening_weight = U16{} + sweep.opening;
+  const auto slopes = as<U16>(shorts(slope));
+  for (size_t strip = 0; strip < terms.length; strip += kStripWidth) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < kStripWidth; n += kShorts) {
-      if (n == 0 || (kRows == kMostRows && n == kStripWidth / 2)) lookahead.step();
+      if (n == 0 || (kRows == Sweep::kMostRows && n == kStripWidth / 2)) lookahead.step();
       const size_t x = strip + n;
-      U16 closing = load<U16>(sweep.closing + x);
-      U16 opening = kOpens ? spread(sweep.bias) : load<U16>(sweep.opening + x);
-#pragma GCC unroll 4
-      for (int y = 0; y < kRows; ++y) {
-        const U16 levels = widen_to_high_bytes(sweep.rows + y * sweep.stride + x);
-        closing += multiply_high(levels, closing_weights[y]);
-        opening += multiply_high(levels, opening_weights[y]);
-      }
-      store(sweep.closing + x, closing);
-      store(sweep.opening + x, opening);
+      const auto [sum, tilt] = moments<kRows>(terms.rows + x, terms.stride);
+      const U16 raised = sum << (16 - Sweep::kFractionBits);
+      const U16 climb = tilt * slopes;
+      const U16 closing = load<U16>(terms.closing + x) - climb;
+      const U16 opening = kOpens ? climb : load<U16>(terms.opening + x) + climb;
+      store(terms.closing + x, closing + multiply_high(raised, closing_weight));
+      store(terms.opening + x, opening + multiply_high(raised, opening_weight));
     }
   }
   shared = lookahead;
@@ -59,7 +66,7 @@ size_t stride_for(size_t bytes) { return round_up(bytes, 2 * kStripWidth) + kStr
 }  // namespace
 
 Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSource& source) {
-  stretches_.find(down, source_size.height);
+  stretches_.find(down);
   stretch_ = 0;
   source_ = &source;
   packed_ = source.packed();
@@ -69,7 +76,7 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
   length_ = static_cast<size_t>(width_ - 1) * pixel_step() + (channels - 1) * channel_step_ + 1;
   in_place_ = packed_ ? length_ / kStripWidth * kStripWidth : 0;  // an array has no slack
   copy_stride_ = static_cast<ptrdiff_t>(stride_for(length_ - in_place_));
-  copies_.reserve(kMostRows * copy_stride_);
+  copies_.reserve(Sweep::kMostRows * copy_stride_);
   sums_stride_ = round_up(length_, kStripWidth) + kSlack;
   sums_.reserve(kSlack + (kRowsKept + 1) * sums_stride_);
   Lookahead lookahead = packed_ ? Lookahead(packed_->data, packed_->row_stride, length_)
@@ -90,26 +97,25 @@ uint16_t* SumsDown::sums(int stretch) const {
 }
 
 void SumsDown::add_stretch(Lookahead& lookahead) {
-  const auto [start, end, bias] = stretches_[stretch_];
+  const std::span sweeps = stretches_[stretch_];
+  const int slope = stretches_.slope();
   uint16_t* closing = sums(stretch_);
   uint16_t* opening = sums(++stretch_);
-  for (int y = start; y < end;) {
-    const int left = end - y;
-    const int count = left <= kMostRows ? left : left / divide_up(left, kMostRows);
-    const auto add = (y == start ? kAddRows<true> : kAddRows<false>)[count - 1];
-    const Stretches::Weights* weights = stretches_.weights(y);
-    lookahead.follow(y);
+  for (const Sweep& sweep : sweeps) {
+    const auto add = (&sweep == sweeps.data() ? kAddRows<true> : kAddRows<false>)[sweep.rows - 1];
+    lookahead.follow(sweep.top);
     if (packed_) {
       const auto [data, stride, unused] = *packed_;
-      add({data + y * stride, stride, in_place_, weights, bias, closing, opening}, lookahead);
+      add(sweep, slope, {data + sweep.top * stride, stride, in_place_, closing, opening},
+          lookahead);
     }
     if (in_place_ < length_) {
-      copy_rows(y, count);
-      add({copies_.data(), copy_stride_, length_ - in_place_, weights, bias, closing + in_place_,
+      copy_rows(sweep.top, sweep.rows);
+      add(sweep, slope,
+          {copies_.data(), copy_stride_, length_ - in_place_, closing + in_place_,
            opening + in_place_},
           lookahead);
     }
-    y += count;
   }
 }
 

@@ -8,7 +8,7 @@
 #include "kernels/lookahead.h"
 #include "kernels/rows.h"
 #include "kernels/simd.h"
-#include "kernels/stretches.h"
+#include "plan/stretches.h"
 
 namespace headrace::HEADRACE_LEVEL {
 
@@ -20,6 +20,7 @@ class SumsDown {
   Lookahead open(const Axis& down, Size source_size, int channels, RowSource& source);
   // The n-th row that is made is output order()[n].
   Span order() const { return stretches_.order(); }
+  uint16_t gain(int n) const { return stretches_.gain(n); }
   // Makes the next row, which has kRowSlack bytes of anything on both sides. The last kRowsKept
   // stay valid.
   const uint16_t* next(Lookahead& lookahead);

@@ -127,7 +127,6 @@ inline U8 narrow(I16 a, I16 b);
 // As many bytes as the vector has elements.
 inline I16 widen_to_shorts(const uint8_t* from);
 inline I32 widen_to_ints(const uint8_t* from);
-inline U16 widen_to_high_bytes(const uint8_t* from);
 
 // 8 signed bytes as 16-bit values.
 inline Lane widen_to_lane(const void* from);
@@ -135,9 +134,6 @@ inline Lane widen_to_lane(const void* from);
 // Lane n comes from address(n).
 template <class V, class Address>
 inline V load_lanes(Address address);
-
-// Every lane comes from this address. The portable level lacks it.
-U8 repeat_lane(const void* from);
 
 // Piece n comes from address(n).
 template <class Address>
@@ -178,6 +174,15 @@ template <class Address>
 inline void store_half_lanes(U8 bytes, Address address) {
 #pragma GCC unroll 4
   for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), as<I64>(bytes)[2 * lane]);
+}
+
+// Has the value worked out here. GCC would put that off until after a branch, and keep all its
+// inputs meanwhile, which 16 registers have no room for.
+inline U16 finished(U16 value) {
+#if defined(__x86_64__) && HEADRACE_VECTOR_BYTES < 64
+  asm volatile("" : "+x"(value));
+#endif
+  return value;
 }
 
 // Within each lane, the bytes that `places` names; a place from 128 up gives 0. SSE2 lacks it

@@ -93,13 +93,15 @@ Packer::Canvases Packer::add_pass(const Pass& pass, uint32_t turn, const Canvase
       draft_.add_task(turn, kernel, task, pass.size().area());
     }
   };
-  if (is_filter(pass.sampling)) {
-    add_frames(Kernel::filter_pixels, cuda::FilterTask{from.first,
-                                                       {},
-                                                       add_filter(pass.down, pass, down_),
-                                                       add_filter(pass.across, pass, across_),
-                                                       Reducer::suits(pass),
-                                                       pass.sampling == Sampling::bicubic});
+  if (Reducer::suits(pass)) {
+    add_frames(Kernel::reduce_pixels, add_reduction(pass, from.first));
+  } else if (is_filter(pass.sampling)) {
+    add_frames(Kernel::filter_pixels,
+               cuda::FilterTask{from.first,
+                                {},
+                                add_filter(pass.down, pass, finest_shift(pass.down), down_),
+                                add_filter(pass.across, pass, finest_shift(pass.across), across_),
+                                pass.sampling == Sampling::bicubic});
   } else {
     add_frames(Kernel::pick_pixels, cuda::PickTask{from.first,
                                                    {},
@@ -110,10 +112,31 @@ Packer::Canvases Packer::add_pass(const Pass& pass, uint32_t turn, const Canvase
   return to;
 }
 
-cuda::Filter Packer::add_filter(const Axis& axis, const Pass& pass, Taps& taps) {
-  const int shift = Reducer::suits(pass) ? Stretches::kWeightBits : finest_shift(axis);
+cuda::Filter Packer::add_filter(const Axis& axis, const Pass& pass, int shift, Taps& taps) {
   find_taps(axis, pass.sampling, shift, taps);
   return {draft_.add<int>(taps.starts), draft_.add<int16_t>(taps.weights), taps.count, shift};
+}
+
+cuda::ReduceTask Packer::add_reduction(const Pass& pass, const cuda::Canvas& source) {
+  stretches_.find(pass.down);
+  const Span order = stretches_.order();
+  const int slope = stretches_.slope() << Sweep::kFractionBits;
+  const auto add_ramp = [&](const Sweep& sweep, int weight, int step) {
+    ramps_.push_back({sweep.top, sweep.rows, weight - Sweep::middle(sweep.rows) * step, step});
+  };
+  ramps_.clear();
+  const Offset rows = draft_.extend<cuda::ReducedRow>(order.length);
+  for (int n = 0; n < order.length; ++n) {
+    const auto first = static_cast<int>(ramps_.size());
+    for (const Sweep& sweep : stretches_[n]) add_ramp(sweep, sweep.opening, slope);
+    for (const Sweep& sweep : stretches_[n + 1]) add_ramp(sweep, sweep.closing, -slope);
+    draft_.at<cuda::ReducedRow>(rows)[order[n]] = {first, static_cast<int>(ramps_.size()),
+                                                   stretches_.gain(n)};
+  }
+  const Offset ramps = draft_.add<cuda::Ramp>(ramps_);
+  const cuda::Filter across = add_filter(pass.across, pass, SumsAcross::kWeightBits, across_);
+  return {source, {},     rows,
+          ramps,  across, static_cast<uint32_t>(SumsAcross::lost_units(across.count))};
 }
 
 Offset Packer::add_picks(const Axis& axis, const Pass& pass) {

@@ -5,6 +5,7 @@
 
 #include "cuda/draft.h"
 #include "kernels/channels.h"
+#include "plan/stretches.h"
 #include "render/jpeg_packer.h"
 #include "render/scene.h"
 
@@ -25,7 +26,8 @@ class Packer {
 
   Canvases add_canvases(Size size, int frames);
   Canvases add_pass(const Pass& pass, uint32_t turn, const Canvases& from, int frames, bool last);
-  cuda::Filter add_filter(const Axis& axis, const Pass& pass, Taps& taps);
+  cuda::Filter add_filter(const Axis& axis, const Pass& pass, int shift, Taps& taps);
+  cuda::ReduceTask add_reduction(const Pass& pass, const cuda::Canvas& source);
   cuda::Offset add_picks(const Axis& axis, const Pass& pass);
   size_t add_unpacking(const Scene& scene, const Canvases& to);
   void copy_pixels(const Scene& scene, uint8_t* to);
@@ -36,6 +38,8 @@ class Packer {
   cuda::UnpackTask unpacking_{};
   Taps down_;
   Taps across_;
+  Stretches stretches_;
+  std::vector<cuda::Ramp> ramps_;
   std::vector<int> picks_;
 };
 

@@ -12,7 +12,14 @@ from crafted import END, value, write_jpeg
 from gpu_checks import TRAIN, compare
 from support import claim_size, encode, picture, random_jpeg
 
-KERNELS = ["decode_blocks", "convert_colour", "unpack_pixels", "pick_pixels", "filter_pixels"]
+KERNELS = [
+    "decode_blocks",
+    "convert_colour",
+    "unpack_pixels",
+    "pick_pixels",
+    "filter_pixels",
+    "reduce_pixels",
+]
 DECODER = {"output": "torch", "decoder": "cuda"}
 
 
@@ -43,7 +50,8 @@ def launches(gpu, images, steps, **options):
 
 def test_a_whole_batch_goes_to_each_launch(gpu, rng):
     images = [encode(picture(rng, 90 + n, 99)) for n in range(64)]
-    assert launches(gpu, images, [hr.Resize((20, 30))])[0] == [*KERNELS[:2], "filter_pixels"]
+    assert launches(gpu, images, [hr.Resize((20, 40))])[0] == [*KERNELS[:2], "filter_pixels"]
+    assert launches(gpu, images, [hr.Resize((20, 30))])[0] == [*KERNELS[:2], "reduce_pixels"]
 
 
 def test_large_images_take_turns_in_the_scratch(gpu, rng):

@@ -11,7 +11,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): CUDA's names
 #define __global__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 
 inline struct {
@@ -42,11 +42,9 @@ inline void emulate(std::string_view name, uint32_t tiles, uint32_t threads,
                     const Arguments& given) {
   using namespace cuda;
   static const std::map<std::string_view, decltype(&decode_blocks)> kKernels = {
-      {"decode_blocks", decode_blocks},
-      {"convert_colour", convert_colour},
-      {"unpack_pixels", unpack_pixels},
-      {"pick_pixels", pick_pixels},
-      {"filter_pixels", filter_pixels}};
+      {"decode_blocks", decode_blocks}, {"convert_colour", convert_colour},
+      {"unpack_pixels", unpack_pixels}, {"pick_pixels", pick_pixels},
+      {"filter_pixels", filter_pixels}, {"reduce_pixels", reduce_pixels}};
   const auto kernel = kKernels.at(name);
   std::minstd_rand random(tiles);
   const auto shuffled = [&](uint32_t count) {

@@ -25,13 +25,6 @@ def both(name, *args, **options):
     return getattr(hr, name)(*args, **options), getattr(v2, name)(*args, **options)
 
 
-def transform_arrays(images, step):
-    """On one thread, and through a Map, which keeps any number of channels."""
-    numbered = [np.full((1, 1, 3), n, np.uint8) for n in range(len(images))]
-    look_up = hr.Map(lambda sample, rng: {"image": images[sample["image"][0, 0, 0]]})
-    return transform(numbered, [look_up, step], threads=1)
-
-
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_resizing_between_random_sizes(interpolation, level, rng):
     for _ in range(120):
@@ -53,66 +46,6 @@ def test_extreme_reductions_of_stripes(interpolation, shape, level):
         ours, theirs = both("Resize", (side, side), interpolation)
         [resized] = transform([pixels], [ours])
         assert_resized_like(resized, theirs(Image.fromarray(pixels)), interpolation)
-
-
-@pytest.mark.parametrize("scale", [2, 2.01, 3.2, 7.9, 15.99, 16, 16.1])
-def test_reductions_whose_rows_are_filtered_first(scale, level, rng):
-    """However the pixels lie in memory, and whichever of them a later step keeps."""
-    for across in (2.9, 3, 3.01, 5.7, 16):
-        size = rng.integers(8, 80, 2).tolist()
-        pixels = picture(rng, round(size[0] * scale), round(size[1] * across), "noise") // 128 * 255
-        ours, theirs = both("Resize", size)
-        padded = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])[..., :3]
-        planar = np.moveaxis(np.moveaxis(pixels, -1, 0).copy(), 0, -1)
-        resized, *others = transform([pixels, padded, planar], [ours])
-        assert_resized_like(resized, theirs(Image.fromarray(pixels)), "bilinear")
-        flips = [hr.RandomVerticalFlip(1), hr.RandomHorizontalFlip(1)]
-        others += transform([pixels[::-1, ::-1].copy()], [*flips, ours])
-        for other in others:
-            assert_array_equal(other, resized)
-        [cropped] = transform([pixels], [ours, *flips, hr.CenterCrop([n - 4 for n in size])])
-        assert_array_equal(cropped, resized[::-1, ::-1][2:-2, 2:-2])
-
-
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_reductions_of_any_number_of_channels(channels, level, rng):
-    """Sizes follow each other that share one axis, so that weights are kept and replaced."""
-    shapes = [(90, 700), (90, 701), (131, 701), (90, 700)]
-    images = [rng.integers(0, 256, (*shape, channels), np.uint8) for shape in shapes]
-    ours, theirs = both("Resize", [37, 45])
-    for pixels, resized in zip(images, transform_arrays(images, ours), strict=True):
-        for c in range(channels):
-            assert_resized_like(
-                resized[..., c], theirs(Image.fromarray(pixels[..., c])), "bilinear"
-            )
-
-
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_reductions_with_every_length_of_window(channels, level, rng):
-    """Kernels are specialised for the length. The rows also lie bottom to top in memory."""
-    scales = np.arange(6, 33) / 2
-    shapes = [(int(9 * (scale - 1)), int(21 * scale), channels) for scale in scales]
-    images = [rng.integers(0, 2, shape, np.uint8)[::-1] for shape in shapes]
-    for pixels in images:
-        pixels *= 255
-    ours, theirs = both("Resize", [9, 21])
-    for pixels, resized in zip(images, transform_arrays(images, ours), strict=True):
-        planes = [theirs(Image.fromarray(pixels[..., c])) for c in range(channels)]
-        assert_resized_like(resized, np.stack(planes, -1), "bilinear")
-
-
-@pytest.mark.parametrize("flips", [[], [hr.RandomVerticalFlip(1)], [hr.RandomHorizontalFlip(1)]])
-def test_reductions_are_the_same_in_both_layouts(flips, level, rng):
-    """Planes are written straight into the batch, where a byte too many would hit a neighbour."""
-    for width in range(1, 26):
-        height = int(rng.integers(8, 14))
-        pixels = rng.integers(0, 256, (3 * height, 5 * width, 4), np.uint8)
-        colour = pixels[..., :3]
-        images = [colour.copy(), colour, pixels[..., :1].copy(), encode(colour.copy()), colour]
-        steps = [hr.Resize((height, width)), *flips]
-        samples = [{"image": image} for image in images]
-        [batch] = hr.Loader(samples, steps, batch_size=len(samples), layout="CHW")
-        assert_array_equal(np.moveaxis(batch["image"], 1, -1), transform(images, steps))
 
 
 @pytest.mark.parametrize(

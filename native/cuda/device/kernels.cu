@@ -35,12 +35,22 @@ extern "C" __global__ void __launch_bounds__(kTileThreads)
   if (thread.has_work()) pick_pixel(thread);
 }
 
-extern "C" __global__ void __launch_bounds__(kTileThreads)
+// Eight tiles at once leave each thread 64 registers. Left alone, the compiler spills to take
+// fewer.
+extern "C" __global__ void __launch_bounds__(kTileThreads, 8)
     filter_pixels(uint8_t* parcel, uint8_t* scratch, uint8_t* images, Offset entries,
                   uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
   if (!thread.has_work()) return;
   thread.head().channels <= 3 ? filter_pixel<3>(thread) : filter_pixel<4>(thread);
+}
+
+extern "C" __global__ void __launch_bounds__(kTileThreads)
+    reduce_pixels(uint8_t* parcel, uint8_t* scratch, uint8_t* images, Offset entries,
+                  uint32_t count) {
+  const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
+  if (!thread.has_work()) return;
+  thread.head().channels <= 3 ? reduce_pixel<3>(thread) : reduce_pixel<4>(thread);
 }
 
 }  // namespace headrace::cuda

@@ -155,8 +155,30 @@ struct FilterTask {
   Target target;
   Filter down;
   Filter across;
-  bool down_first;
   bool overshoots;
+};
+
+// One side of a Sweep, of plan/stretches.h.
+struct Ramp {
+  int top;
+  int rows;
+  int weight;  // the top row's
+  int slope;
+};
+
+struct ReducedRow {
+  int first_ramp;
+  int end_ramp;
+  uint32_t gain;
+};
+
+struct ReduceTask {
+  Canvas source;
+  Target target;
+  Offset rows;
+  Offset ramps;
+  Filter across;
+  uint32_t lost_units;
 };
 
 }  // namespace headrace::cuda

@@ -69,28 +69,6 @@ Pixel across_then_down(const FilterTask& task, const Pixel* corner, const Window
   return pixel;
 }
 
-// The arithmetic of kernels/reduce.h: sums have 8 bits of fraction, and products round down.
-template <int kChannels>
-Pixel down_then_across(const FilterTask& task, const Pixel* corner, const Window& down,
-                       const Window& across) {
-  uint32_t terms = 0;
-  for (int y = 0; y < down.count; ++y) terms += down.weights[y] != 0 ? 1 : 0;
-  Array<uint32_t, kChannels> sums = {};
-  for (int x = 0; x < across.count; ++x) {
-    Array<uint32_t, kChannels> column = {};
-    for (int y = 0; y < down.count; ++y) {
-      const Pixel pixel = corner[y * down.step + x * across.step];
-      for (int c = 0; c < kChannels; ++c) column[c] += level(pixel, c) * down.weights[y] >> 8;
-    }
-    for (int c = 0; c < kChannels; ++c)
-      sums[c] += (column[c] + terms / 2) * across.weights[x] >> 16;
-  }
-  Pixel pixel = 0;
-  for (int c = 0; c < kChannels; ++c)
-    pixel |= (sums[c] + 128 + task.across.count / 2) >> 8 << 8 * c;
-  return pixel;
-}
-
 template <int kChannels>
 void filter_pixel(const Thread& thread) {
   const auto& task = thread.task<FilterTask>();
@@ -100,9 +78,40 @@ void filter_pixel(const Thread& thread) {
   const Window across(thread, task.across, thread.number() % width, source.width,
                       source.column_step);
   const Pixel* corner = pixel_at(thread, source, down.start, across.start);
-  thread.put(task.target, task.down_first
-                              ? down_then_across<kChannels>(task, corner, down, across)
-                              : across_then_down<kChannels>(task, corner, down, across));
+  thread.put(task.target, across_then_down<kChannels>(task, corner, down, across));
+}
+
+// The arithmetic of kernels/reduce.h: down and then across, and products round down.
+template <int kChannels>
+void reduce_pixel(const Thread& thread) {
+  constexpr int kRampBits = 10;
+  constexpr int kFractionBits = 6;  // after the gain
+  const auto& task = thread.task<ReduceTask>();
+  const Canvas& source = task.source;
+  const ReducedRow row = thread.packed<ReducedRow>(task.rows)[thread.number() / task.target.width];
+  const Window across(thread, task.across, thread.number() % task.target.width, source.width,
+                      source.column_step);
+  Array<uint32_t, kChannels> sums = {};
+  for (int x = 0; x < across.count; ++x) {
+    Array<uint32_t, kChannels> column = {};
+    for (int n = row.first_ramp; n < row.end_ramp; ++n) {
+      const Ramp ramp = thread.packed<Ramp>(task.ramps)[n];
+      const Pixel* top = pixel_at(thread, source, ramp.top, across.start + x);
+      Array<int, kChannels> terms = {};
+      for (int y = 0; y < ramp.rows; ++y) {
+        const Pixel pixel = top[int64_t{y} * source.row_step];
+        const int weight = ramp.weight + y * ramp.slope;
+        for (int c = 0; c < kChannels; ++c) terms[c] += level(pixel, c) * weight;
+      }
+      for (int c = 0; c < kChannels; ++c) column[c] += terms[c] >> kRampBits;
+    }
+    for (int c = 0; c < kChannels; ++c) sums[c] += column[c] * across.weights[x] >> 16;
+  }
+  const uint32_t bias = (task.lost_units * row.gain >> 16) + (1 << (kFractionBits - 1));
+  Pixel pixel = 0;
+  for (int c = 0; c < kChannels; ++c)
+    pixel |= ((sums[c] * row.gain >> 16) + bias) >> kFractionBits << 8 * c;
+  thread.put(task.target, pixel);
 }
 
 }  // namespace headrace::cuda

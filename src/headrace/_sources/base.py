@@ -123,7 +123,7 @@ def only_row(fields: dict[str, Column]) -> Sample:
 
 def part_of(starts: Indices, indices: Indices) -> Indices:
     """`starts` has each part's first index, in rising order."""
-    return np.searchsorted(starts, indices, "right") - 1
+    return starts.searchsorted(indices, "right") - 1
 
 
 def find_part(starts: Indices, index: int) -> tuple[int, int]:

@@ -60,7 +60,9 @@ class StoredSource(Source):
         return indices
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        rows = self._rows(indices)
+        return self._fields_at(self._rows(indices))
+
+    def _fields_at(self, rows: Indices) -> dict[str, Column]:
         return {name: column[rows] for name, column in self._columns.items()}
 
     def _column(self, name: str, indices: Indices) -> Column:

@@ -99,7 +99,8 @@ class ArrowClips(StoredSource):
         return dict(zip(_OWN_FIELDS, (videos, starts), strict=True))
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        return super()._fields(indices, features) | self._own_fields(indices)
+        own = self._own_fields(indices)
+        return self._fields_at(own["video_index"]) | own
 
     def _column(self, name: str, indices: Indices) -> Column:
         own = self._own_fields(indices)

@@ -1,0 +1,66 @@
+// The bilinear filter of an axis that shrinks by 2 or more, arranged to read each position once.
+//
+// A position lies in two windows: the second half of one, and the first half of the next. A stretch
+// is the positions from one window's centre to the next's. So it opens one sum, and closes the one
+// before. Stretches rise through the source, whichever way the image is flipped.
+//
+// Note [Slopes]: along a stretch, one weight rises in a straight line and the other falls. They are
+// scaled so that the slope is a whole number. A few rows then need just two sums, a plain one and
+// one weighted by the distance from the middle row, and three products, however many rows they are.
+// A window's weights add up to between 100 and 256, so its sum fits 16 bits, and the output's gain
+// divides that total out at the very end.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "plan/axis.h"
+
+namespace headrace {
+
+// Some of a stretch's rows. What they add to a sum is rounded down once, for all of them.
+struct Sweep {
+  static constexpr int kMostRows = 4;
+  static constexpr int kFractionBits = 10;  // of the weights, which stay below 64
+
+  static constexpr int middle(int rows) { return (rows - 1) / 2; }
+
+  int top;
+  int rows;
+  uint16_t opening;  // these two are the middle row's weights
+  uint16_t closing;
+};
+
+class Stretches {
+ public:
+  // Here, all roundings of both passes still come to less than the half level that Pillow's own
+  // rounding leaves us. Most of that is a sum's last bit, lost in each of the terms across.
+  static constexpr int kMostScale = 16;
+  static constexpr int kGainBits = 22;
+
+  // Keeps what it has if that is what is wanted, as it is for a clip's later frames.
+  void find(const Axis& axis);
+
+  // The n-th stretch opens the sum for output order()[n], and one more stretch closes the last.
+  Span order() const { return order_; }
+  std::span<const Sweep> operator[](int n) const {
+    return std::span(sweeps_).subspan(firsts_[n], firsts_[n + 1] - firsts_[n]);
+  }
+  // Each row adds this to the opening weight, and takes it off the closing one.
+  int slope() const { return slope_; }
+  uint16_t gain(int n) const { return gains_[n]; }
+
+ private:
+  void add_stretch(const Axis& axis, int output);
+  void find_gains();
+
+  Axis axis_;
+  Span order_;
+  int slope_ = 0;
+  std::vector<Sweep> sweeps_;
+  std::vector<size_t> firsts_;  // each stretch's first sweep, and then their number
+  std::vector<uint16_t> gains_;
+};
+
+}  // namespace headrace
