@@ -1,8 +1,8 @@
 // Asks memory for the rows ahead while a kernel works, so that the two overlap.
 //
 // A core can wait for only so many cache lines, and a burst of requests stalls it. So every loop
-// takes small steps, whatever it is working on. Two long runs of memory come faster than one, so
-// the steps go through two neighbouring blocks of rows side by side.
+// takes small steps, whatever it is working on. Several long runs of memory come faster than one,
+// so the steps go through three neighbouring blocks of rows side by side.
 #pragma once
 
 #include <algorithm>
@@ -24,25 +24,27 @@ class Lookahead {
   // the kernel's own speed.
   void follow(size_t row) {
     if (length_ == 0) return;
-    if (row_ + kBlockRows <= row) go_to((row / kBlockRows + 1) / 2 * 2 * kBlockRows);
-    const size_t asked = row_ + row_ % kBlockRows;
+    if (row_ + kBlockRows <= row)
+      go_to((row / kBlockRows + kBlocks - 1) / kBlocks * kBlocks * kBlockRows);
+    const size_t asked = row_ + row_ % kBlockRows * (kBlocks - 1);
     const size_t missing = std::max(row + kMostLead, asked) - asked;
     pace_ = std::min(missing * kPaceForRow, kCacheLine);
   }
 
   [[gnu::always_inline]] void step() {
-    fetch(at_);
-    fetch(at_ + kBlockRows * stride_);
+#pragma GCC unroll 4
+    for (size_t block = 0; block < kBlocks; ++block) fetch(at_ + block * kBlockRows * stride_);
     at_ += pace_;
     if (at_ > row_end_) [[unlikely]]
-      go_to(row_ + 1 + ((row_ + 1) & kBlockRows));  // skips the second block
+      go_to(row_ + 1 + ((row_ + 1) % kBlockRows == 0 ? (kBlocks - 1) * kBlockRows : 0));
   }
 
  private:
   static constexpr size_t kCacheLine = 64;
-  static constexpr size_t kBlockRows = 4;  // a power of two
-  static constexpr size_t kMostLead = 24;  // in rows
-  static constexpr size_t kPaceForRow = 4;
+  static constexpr size_t kBlocks = 3;
+  static constexpr size_t kBlockRows = 4;
+  static constexpr size_t kMostLead = 30;  // in rows
+  static constexpr size_t kPaceForRow = 3;
 
   // Into the second cache. Addresses are numbers because they may lie outside the array.
   [[gnu::always_inline]] static void fetch(uintptr_t address) {

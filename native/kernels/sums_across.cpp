@@ -14,8 +14,8 @@ namespace {
 constexpr int kLaneShorts = kLaneBytes / 2;
 constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
 constexpr int kMostTaps = 2 * Stretches::kMostScale;
-// A step of the lookahead for each 24 lanes of products.
-constexpr int kPiecesForStep = 24 / (kLanes * kPieceLanes);
+// A step of the lookahead for each 32 lanes of products.
+constexpr int kPiecesForStep = 32 / (kLanes * kPieceLanes);
 
 // A lane holds whole pixels. If they don't fill it, a piece has them on both sides of its middle.
 template <int kStep>

@@ -33,6 +33,8 @@ Moments moments(const uint8_t* top, ptrdiff_t stride) {
 
 template <int kRows, bool kOpens>
 void add_rows(const Sweep& sweep, int slope, const Terms& given, Lookahead& shared) {
+  // A step fetches three rows' worth. The pass across makes up for one more in each stretch.
+  constexpr bool kStepsTwice = kRows > 3 && !kOpens;
   // Copies, which the stores can't alias.
   const Terms terms = given;
   Lookahead lookahead = shared;
@@ -42,7 +44,7 @@ void add_rows(const Sweep& sweep, int slope, const Terms& given, Lookahead& shar
   for (size_t strip = 0; strip < terms.length; strip += kStripWidth) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < kStripWidth; n += kShorts) {
-      if (n == 0 || (kRows == Sweep::kMostRows && n == kStripWidth / 2)) lookahead.step();
+      if (n == 0 || (kStepsTwice && n == kStripWidth / 2)) lookahead.step();
       const size_t x = strip + n;
       const auto [sum, tilt] = moments<kRows>(terms.rows + x, terms.stride);
       const U16 raised = sum << (16 - Sweep::kFractionBits);
