@@ -12,7 +12,7 @@ namespace headrace::HEADRACE_LEVEL {
 namespace {
 
 constexpr int kLaneShorts = kLaneBytes / 2;
-constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
+constexpr ptrdiff_t kPieceShorts = kPieceLanes * kLaneShorts;
 constexpr int kMostTaps = 2 * Stretches::kMostScale;
 // A step of the lookahead for each 32 lanes of products.
 constexpr int kPiecesForStep = 32 / (kLanes * kPieceLanes);
@@ -48,6 +48,15 @@ template <int kStep, int kCount>
   const auto [first, second] = unzip_lanes(sums[0], sums[1]);
   return drop_shorts<Piece<kStep>::kLead>(first) + second;
 #endif
+}
+
+// A batch is seldom in the cache. Eight blocks make a cache line, so the channels take turns.
+template <int kStep>
+[[gnu::always_inline]] inline void fetch_next_rows(const PlanarRows& out, size_t left) {
+  const size_t channel = left / SumsAcross::kBlockWidth % 8;
+  if (channel >= kStep) return;
+#pragma GCC unroll 4
+  for (int y = kLanes; y < 2 * kLanes; ++y) __builtin_prefetch(out.line(y, channel) + left, 1);
 }
 
 }  // namespace
@@ -129,6 +138,7 @@ void SumsAcross::filter(const Rows& given, const Gains& gains, const PlanarRows&
         lookahead.step();
       tile[n] = finished(multiply_window<kStep, kCount>(rows, block.starts[n], weights));
     }
+    fetch_next_rows<kStep>(out, left);
     tile = transposed(tile);
 #pragma GCC unroll 4
     for (int c = 0; c < kStep; ++c) {

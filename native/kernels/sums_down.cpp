@@ -41,6 +41,7 @@ void add_rows(const Sweep& sweep, int slope, const Terms& given, Lookahead& shar
   const U16 closing_weight = U16{} + sweep.closing;
   const U16 opening_weight = U16{} + sweep.opening;
   const auto slopes = as<U16>(shorts(slope));
+#pragma GCC unroll 2
   for (size_t strip = 0; strip < terms.length; strip += kStripWidth) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < kStripWidth; n += kShorts) {

@@ -93,7 +93,7 @@ class ArrowClips(StoredSource):
     def _rows(self, indices: Indices) -> Indices:
         return part_of(self._first_clips, indices)
 
-    def _own_fields(self, indices: Indices) -> dict[str, Column]:
+    def _own_fields(self, indices: Indices) -> dict[str, Indices]:
         videos = self._rows(indices)
         starts = (indices - self._first_clips[videos]) * self._hop
         return dict(zip(_OWN_FIELDS, (videos, starts), strict=True))
