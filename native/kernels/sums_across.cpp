@@ -12,7 +12,7 @@ namespace headrace::HEADRACE_LEVEL {
 namespace {
 
 constexpr int kLaneShorts = kLaneBytes / 2;
-constexpr ptrdiff_t kPieceShorts = kPieceLanes * kLaneShorts;
+constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
 constexpr int kMostTaps = 2 * Stretches::kMostScale;
 // A step of the lookahead for each 32 lanes of products.
 constexpr int kPiecesForStep = 32 / (kLanes * kPieceLanes);
@@ -132,7 +132,7 @@ void SumsAcross::filter(const Rows& given, const Gains& gains, const PlanarRows&
     const uint16_t* weights = block.weights;
     std::array<U16, kBlockWidth> tile;
 #pragma GCC unroll 8
-    for (size_t n = 0; n < tile.size(); ++n, weights += kCount * kPieceShorts) {
+    for (size_t n = 0; n < tile.size(); ++n, weights += size_t{kCount} * kPieceShorts) {
       for (size_t step = n * kCount / kPiecesForStep; step < (n + 1) * kCount / kPiecesForStep;
            ++step)
         lookahead.step();
