@@ -10,14 +10,17 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/image.h"
+
 namespace headrace {
 
 class Lookahead {
  public:
-  // With a stride and a length of 0, it stays where it is.
+  // It skips the first rows, which the kernel reads at once; in a clip, the frame before has asked
+  // for them. With a stride and a length of 0, it stays where it is.
   Lookahead(const void* data, ptrdiff_t stride, size_t length)
       : data_(reinterpret_cast<uintptr_t>(data)), stride_(stride), length_(length) {
-    go_to(0);
+    go_to(kBlocks * kBlockRows);
   }
 
   // The kernel has come to this row. The smaller the lead, the longer the steps, so they settle at
@@ -31,6 +34,21 @@ class Lookahead {
     pace_ = std::min(missing * kPaceForRow, kCacheLine);
   }
 
+  // Spreads kSteps over the kTurns of an unrolled loop.
+  template <size_t kSteps, size_t kTurns>
+  [[gnu::always_inline]] void take_share(size_t turn) {
+    const size_t count = divide_up((turn + 1) * kSteps, kTurns) - divide_up(turn * kSteps, kTurns);
+#pragma GCC unroll 8
+    for (size_t n = 0; n < count; ++n) step();
+  }
+
+ private:
+  static constexpr size_t kCacheLine = 64;
+  static constexpr size_t kBlocks = 3;
+  static constexpr size_t kBlockRows = 4;
+  static constexpr size_t kMostLead = 26;  // in rows
+  static constexpr size_t kPaceForRow = 3;
+
   [[gnu::always_inline]] void step() {
 #pragma GCC unroll 4
     for (size_t block = 0; block < kBlocks; ++block) fetch(at_ + block * kBlockRows * stride_);
@@ -38,13 +56,6 @@ class Lookahead {
     if (at_ > row_end_) [[unlikely]]
       go_to(row_ + 1 + ((row_ + 1) % kBlockRows == 0 ? (kBlocks - 1) * kBlockRows : 0));
   }
-
- private:
-  static constexpr size_t kCacheLine = 64;
-  static constexpr size_t kBlocks = 3;
-  static constexpr size_t kBlockRows = 4;
-  static constexpr size_t kMostLead = 30;  // in rows
-  static constexpr size_t kPaceForRow = 3;
 
   // Into the second cache. Addresses are numbers because they may lie outside the array.
   [[gnu::always_inline]] static void fetch(uintptr_t address) {

@@ -14,8 +14,8 @@ namespace {
 constexpr int kLaneShorts = kLaneBytes / 2;
 constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
 constexpr int kMostTaps = 2 * Stretches::kMostScale;
-// A step of the lookahead for each 32 lanes of products.
-constexpr int kPiecesForStep = 32 / (kLanes * kPieceLanes);
+// The lookahead takes a step for this many lanes of products.
+constexpr int kLanesForStep = 24;
 
 // A lane holds whole pixels. If they don't fill it, a piece has them on both sides of its middle.
 template <int kStep>
@@ -117,6 +117,7 @@ template <int kStep, int kCount>
 void SumsAcross::filter(const Rows& given, const Gains& gains, const PlanarRows& planes,
                         Lookahead& shared) const {
   constexpr int kFractionBits = Stretches::kGainBits - 16;
+  constexpr int kSteps = divide_up(kBlockWidth * kCount * kLanes * kPieceLanes, kLanesForStep);
   // Copies, which the stores can't alias.
   const PlanarRows out = planes;
   const size_t last_block = last_block_;
@@ -133,9 +134,7 @@ void SumsAcross::filter(const Rows& given, const Gains& gains, const PlanarRows&
     std::array<U16, kBlockWidth> tile;
 #pragma GCC unroll 8
     for (size_t n = 0; n < tile.size(); ++n, weights += size_t{kCount} * kPieceShorts) {
-      for (size_t step = n * kCount / kPiecesForStep; step < (n + 1) * kCount / kPiecesForStep;
-           ++step)
-        lookahead.step();
+      lookahead.take_share<kSteps, kBlockWidth>(n);
       tile[n] = finished(multiply_window<kStep, kCount>(rows, block.starts[n], weights));
     }
     fetch_next_rows<kStep>(out, left);

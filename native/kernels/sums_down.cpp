@@ -6,13 +6,12 @@ namespace {
 constexpr size_t kStripWidth = 64;  // a cache line
 constexpr size_t kSlack = kRowSlack / sizeof(uint16_t);
 
-// A sweep's rows, and the two rows of sums that they add to.
+// The rows of one or two sweeps, and the rows of sums that they add to.
 struct Terms {
   const uint8_t* rows;
   ptrdiff_t stride;
   size_t length;
-  uint16_t* closing;
-  uint16_t* opening;
+  std::array<uint16_t*, 3> sums;
 };
 
 // See Note [Slopes]. Negative values wrap around, and the sums that they go into wrap back.
@@ -31,37 +30,74 @@ Moments moments(const uint8_t* top, ptrdiff_t stride) {
   return {rows[0] + rows[1] + below, below + rows[3] - rows[0]};
 }
 
-template <int kRows, bool kOpens>
-void add_rows(const Sweep& sweep, int slope, const Terms& given, Lookahead& shared) {
+struct Sums {
+  U16 closing;
+  U16 opening;
+};
+
+struct Weights {
+  U16 closing;
+  U16 opening;
+  U16 slope;
+
+  Weights(const Sweep& sweep, uint16_t rise)
+      : closing(U16{} + sweep.closing), opening(U16{} + sweep.opening), slope(U16{} + rise) {}
+
+  [[gnu::always_inline]] Sums add(const Sums& sums, const Moments& rows) const {
+    const U16 raised = rows.sum << (16 - Sweep::kFractionBits);
+    const U16 climb = rows.tilt * slope;
+    return {sums.closing - climb + multiply_high(raised, closing),
+            sums.opening + climb + multiply_high(raised, opening)};
+  }
+};
+
+// Takes two sweeps where there are two, which saves storing the sums between them. The first
+// kOpened of them each begin a stretch.
+template <int kOpened, int kFirstRows, int kSecondRows>
+void add_rows(std::span<const Sweep> sweeps, uint16_t slope, const Terms& given,
+              Lookahead& shared) {
   // A step fetches three rows' worth. The pass across makes up for one more in each stretch.
-  constexpr bool kStepsTwice = kRows > 3 && !kOpens;
+  constexpr int kSteps = std::max(divide_up(kFirstRows + kSecondRows - kOpened, 3), 1);
+  constexpr size_t kVectors = kStripWidth / kShorts;
+  constexpr bool kTwoStretches = kOpened == 2;
   // Copies, which the stores can't alias.
-  const Terms terms = given;
+  const auto [rows, stride, length, to] = given;
   Lookahead lookahead = shared;
-  const U16 closing_weight = U16{} + sweep.closing;
-  const U16 opening_weight = U16{} + sweep.opening;
-  const auto slopes = as<U16>(shorts(slope));
-#pragma GCC unroll 2
-  for (size_t strip = 0; strip < terms.length; strip += kStripWidth) {
+  const Weights first(sweeps.front(), slope);
+  const Weights second(sweeps.back(), slope);
+  for (size_t strip = 0; strip < length; strip += kStripWidth) {
 #pragma GCC unroll 8
-    for (size_t n = 0; n < kStripWidth; n += kShorts) {
-      if (n == 0 || (kStepsTwice && n == kStripWidth / 2)) lookahead.step();
-      const size_t x = strip + n;
-      const auto [sum, tilt] = moments<kRows>(terms.rows + x, terms.stride);
-      const U16 raised = sum << (16 - Sweep::kFractionBits);
-      const U16 climb = tilt * slopes;
-      const U16 closing = load<U16>(terms.closing + x) - climb;
-      const U16 opening = kOpens ? climb : load<U16>(terms.opening + x) + climb;
-      store(terms.closing + x, closing + multiply_high(raised, closing_weight));
-      store(terms.opening + x, opening + multiply_high(raised, opening_weight));
+    for (size_t n = 0; n < kVectors; ++n) {
+      lookahead.take_share<kSteps, kVectors>(n);
+      const size_t x = strip + n * kShorts;
+      Sums sums{load<U16>(to[0] + x), kOpened > 0 ? U16{} : load<U16>(to[1] + x)};
+      sums = first.add(sums, moments<kFirstRows>(rows + x, stride));
+      const U16 closed = sums.closing;
+      if constexpr (kTwoStretches) sums = {sums.opening, U16{}};
+      if constexpr (kSecondRows > 0)
+        sums = second.add(sums, moments<kSecondRows>(rows + kFirstRows * stride + x, stride));
+      if constexpr (kTwoStretches) store(to[0] + x, closed);
+      store(to[kTwoStretches ? 1 : 0] + x, sums.closing);
+      store(to[kTwoStretches ? 2 : 1] + x, sums.opening);
     }
   }
   shared = lookahead;
 }
 
-template <bool kOpens>
-constexpr std::array kAddRows = {add_rows<1, kOpens>, add_rows<2, kOpens>, add_rows<3, kOpens>,
-                                 add_rows<4, kOpens>};
+template <int kOpened, int kSecondRows>
+constexpr std::array kByFirst = {
+    add_rows<kOpened, 1, kSecondRows>, add_rows<kOpened, 2, kSecondRows>,
+    add_rows<kOpened, 3, kSecondRows>, add_rows<kOpened, 4, kSecondRows>};
+template <int kOpened>
+constexpr std::array kBySecond = {kByFirst<kOpened, 1>, kByFirst<kOpened, 2>, kByFirst<kOpened, 3>,
+                                  kByFirst<kOpened, 4>};
+
+auto* kernel_for(std::span<const Sweep> sweeps, int opened) {
+  static constexpr std::array kForOne = {kByFirst<0, 0>, kByFirst<1, 0>};
+  static constexpr std::array kForTwo = {kBySecond<0>, kBySecond<1>, kBySecond<2>};
+  const auto& kernels = sweeps.size() == 1 ? kForOne[opened] : kForTwo[opened][sweeps[1].rows - 1];
+  return kernels[sweeps[0].rows - 1];
+}
 
 // An odd number of cache lines keeps rows in different sets of the cache.
 size_t stride_for(size_t bytes) { return round_up(bytes, 2 * kStripWidth) + kStripWidth; }
@@ -71,6 +107,7 @@ size_t stride_for(size_t bytes) { return round_up(bytes, 2 * kStripWidth) + kStr
 Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSource& source) {
   stretches_.find(down);
   stretch_ = 0;
+  rows_given_ = 0;
   source_ = &source;
   packed_ = source.packed();
   width_ = source_size.width;
@@ -79,9 +116,9 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
   length_ = static_cast<size_t>(width_ - 1) * pixel_step() + (channels - 1) * channel_step_ + 1;
   in_place_ = packed_ ? length_ / kStripWidth * kStripWidth : 0;  // an array has no slack
   copy_stride_ = static_cast<ptrdiff_t>(stride_for(length_ - in_place_));
-  copies_.reserve(Sweep::kMostRows * copy_stride_);
+  copies_.reserve(2 * Sweep::kMostRows * copy_stride_);
   sums_stride_ = round_up(length_, kStripWidth) + kSlack;
-  sums_.reserve(kSlack + (kRowsKept + 1) * sums_stride_);
+  sums_.reserve(kSlack + kRingRows * sums_stride_);
   Lookahead lookahead = packed_ ? Lookahead(packed_->data, packed_->row_stride, length_)
                                 : Lookahead(copies_.data(), 0, 0);
   add_stretch(lookahead);  // closes nothing, but opens the first window
@@ -89,36 +126,47 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
 }
 
 const uint16_t* SumsDown::next(Lookahead& lookahead) {
-  const uint16_t* closed = sums(stretch_);
-  add_stretch(lookahead);
-  return closed;
+  const int closer = ++rows_given_;
+  if (closer < stretch_) return sums(closer);
+  // Pairs start at every second row, so that none overwrites a row that is kept.
+  const bool may_pair = closer % 2 == 1 && closer < order().length;
+  if (may_pair && stretches_.sweeps(closer, 2).size() == 2) {
+    add_sweeps(stretches_.sweeps(closer, 2), 2, lookahead);
+    stretch_ += 2;
+  } else {
+    add_stretch(lookahead);
+  }
+  return sums(closer);
 }
 
 // The row that a stretch closes.
 uint16_t* SumsDown::sums(int stretch) const {
-  return sums_.data() + kSlack + stretch % (kRowsKept + 1) * sums_stride_;
+  return sums_.data() + kSlack + stretch % kRingRows * sums_stride_;
 }
 
 void SumsDown::add_stretch(Lookahead& lookahead) {
-  const std::span sweeps = stretches_[stretch_];
-  const int slope = stretches_.slope();
-  uint16_t* closing = sums(stretch_);
-  uint16_t* opening = sums(++stretch_);
-  for (const Sweep& sweep : sweeps) {
-    const auto add = (&sweep == sweeps.data() ? kAddRows<true> : kAddRows<false>)[sweep.rows - 1];
-    lookahead.follow(sweep.top);
-    if (packed_) {
-      const auto [data, stride, unused] = *packed_;
-      add(sweep, slope, {data + sweep.top * stride, stride, in_place_, closing, opening},
-          lookahead);
-    }
-    if (in_place_ < length_) {
-      copy_rows(sweep.top, sweep.rows);
-      add(sweep, slope,
-          {copies_.data(), copy_stride_, length_ - in_place_, closing + in_place_,
-           opening + in_place_},
-          lookahead);
-    }
+  const std::span sweeps = stretches_.sweeps(stretch_);
+  for (size_t n = 0; n < sweeps.size(); n += 2) {
+    const size_t count = std::min<size_t>(sweeps.size() - n, 2);
+    add_sweeps(sweeps.subspan(n, count), n == 0 ? 1 : 0, lookahead);
+  }
+  ++stretch_;
+}
+
+void SumsDown::add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& lookahead) {
+  auto* const add = kernel_for(sweeps, opened);
+  const auto slope = static_cast<uint16_t>(stretches_.slope());
+  const int top = sweeps.front().top;
+  std::array to = {sums(stretch_), sums(stretch_ + 1), sums(stretch_ + 2)};
+  lookahead.follow(top);
+  if (packed_) {
+    const auto [data, stride, unused] = *packed_;
+    add(sweeps, slope, {data + top * stride, stride, in_place_, to}, lookahead);
+  }
+  if (in_place_ < length_) {
+    copy_rows(top, sweeps.back().top + sweeps.back().rows - top);
+    for (uint16_t*& row : to) row += in_place_;
+    add(sweeps, slope, {copies_.data(), copy_stride_, length_ - in_place_, to}, lookahead);
   }
 }
 

@@ -1,8 +1,10 @@
 // The pass down of kernels/reduce.h.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "core/memory.h"
 #include "kernels/lookahead.h"
@@ -21,8 +23,8 @@ class SumsDown {
   // The n-th row that is made is output order()[n].
   Span order() const { return stretches_.order(); }
   uint16_t gain(int n) const { return stretches_.gain(n); }
-  // Makes the next row, which has kRowSlack bytes of anything on both sides. The last kRowsKept
-  // stay valid.
+  // Makes the next row, which has kRowSlack bytes of anything on both sides. Rows come in groups
+  // of kRowsKept, which stay valid until the next group begins.
   const uint16_t* next(Lookahead& lookahead);
 
   // A row is packed pixels, or else its channels end to end.
@@ -30,12 +32,17 @@ class SumsDown {
   size_t channel_step() const { return channel_step_; }
 
  private:
+  // The rows that are kept or made together, and the one under way.
+  static constexpr int kRingRows = std::max(kRowsKept, 2) + 1;
+
   uint16_t* sums(int stretch) const;
   void add_stretch(Lookahead& lookahead);
+  void add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& lookahead);
   void copy_rows(int top, int count);
 
   Stretches stretches_;
   int stretch_ = 0;  // the next one
+  int rows_given_ = 0;
   RowSource* source_ = nullptr;
   std::optional<PackedRows> packed_;
   int width_ = 0;
@@ -46,7 +53,7 @@ class SumsDown {
   ptrdiff_t copy_stride_ = 0;
   Scratch<uint8_t> copies_;  // of the rest
   size_t sums_stride_ = 0;
-  Scratch<uint16_t> sums_;  // the rows that are kept and the one under way, in a ring
+  Scratch<uint16_t> sums_;
 };
 
 }  // namespace headrace::HEADRACE_LEVEL

@@ -1,6 +1,6 @@
 #include "plan/stretches.h"
 
-#include "core/memory.h"
+#include "core/image.h"
 
 namespace headrace {
 namespace {
@@ -71,8 +71,8 @@ void Stretches::find_gains() {
   gains_.resize(order_.length);
   for (int n = 0; n < order_.length; ++n) {
     int64_t total = 0;
-    for (const Sweep& s : (*this)[n]) total += int64_t{s.rows} * s.opening + climb(s.rows);
-    for (const Sweep& s : (*this)[n + 1]) total += int64_t{s.rows} * s.closing - climb(s.rows);
+    for (const Sweep& s : sweeps(n)) total += int64_t{s.rows} * s.opening + climb(s.rows);
+    for (const Sweep& s : sweeps(n + 1)) total += int64_t{s.rows} * s.closing - climb(s.rows);
     gains_[n] = static_cast<uint16_t>(divide_to_nearest(kOne << kGainBits, total));
   }
 }

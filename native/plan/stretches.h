@@ -44,8 +44,9 @@ class Stretches {
 
   // The n-th stretch opens the sum for output order()[n], and one more stretch closes the last.
   Span order() const { return order_; }
-  std::span<const Sweep> operator[](int n) const {
-    return std::span(sweeps_).subspan(firsts_[n], firsts_[n + 1] - firsts_[n]);
+  // Of `count` stretches from the n-th. Each stretch has some, and they leave no gap.
+  std::span<const Sweep> sweeps(int n, int count = 1) const {
+    return std::span(sweeps_).subspan(firsts_[n], firsts_[n + count] - firsts_[n]);
   }
   // Each row adds this to the opening weight, and takes it off the closing one.
   int slope() const { return slope_; }

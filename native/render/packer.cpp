@@ -128,8 +128,8 @@ cuda::ReduceTask Packer::add_reduction(const Pass& pass, const cuda::Canvas& sou
   const Offset rows = draft_.extend<cuda::ReducedRow>(order.length);
   for (int n = 0; n < order.length; ++n) {
     const auto first = static_cast<int>(ramps_.size());
-    for (const Sweep& sweep : stretches_[n]) add_ramp(sweep, sweep.opening, slope);
-    for (const Sweep& sweep : stretches_[n + 1]) add_ramp(sweep, sweep.closing, -slope);
+    for (const Sweep& sweep : stretches_.sweeps(n)) add_ramp(sweep, sweep.opening, slope);
+    for (const Sweep& sweep : stretches_.sweeps(n + 1)) add_ramp(sweep, sweep.closing, -slope);
     draft_.at<cuda::ReducedRow>(rows)[order[n]] = {first, static_cast<int>(ramps_.size()),
                                                    stretches_.gain(n)};
   }
