@@ -65,6 +65,17 @@ struct Pixels {
   ptrdiff_t row_stride = 0;
   ptrdiff_t pixel_stride = 0;
   ptrdiff_t channel_stride = 0;
+
+  // From the lowest byte to the highest.
+  Bytes extent() const {
+    const uint8_t* lowest = data;
+    const uint8_t* highest = data;
+    for (const ptrdiff_t reach :
+         {(shape.frame_count() - 1) * frame_stride, (shape.size.height - 1) * row_stride,
+          (shape.size.width - 1) * pixel_stride, (shape.channels - 1) * channel_stride})
+      (reach < 0 ? lowest : highest) += reach;
+    return {lowest, highest + 1};
+  }
 };
 
 // Pixels that need no decoding, and the EXIF orientation that they still need.

@@ -18,6 +18,7 @@ void split_rgb(const uint8_t* __restrict from, int width, uint8_t* __restrict re
 
 void ArrayRows::open(const Pixels& pixels, int frame, Rect region, int channels) {
   pixels_ = pixels;
+  array_ = pixels.extent();
   pixels_.data += frame * pixels.frame_stride + region.top * pixels.row_stride +
                   region.left * pixels.pixel_stride;
   width_ = region.width;
@@ -50,7 +51,7 @@ Row ArrayRows::row(int y) {
 std::optional<PackedRows> ArrayRows::packed() const {
   const ptrdiff_t stride = pixels_.pixel_stride;
   if (pixels_.channel_stride != 1 || stride < channels_ || stride > kMaxChannels) return {};
-  return PackedRows{pixels_.data, pixels_.row_stride, stride};
+  return PackedRows{pixels_.data, pixels_.row_stride, stride, array_};
 }
 
 void GreyRows::open(RowSource& rgb, int width) {

@@ -17,6 +17,7 @@ class ArrayRows final : public RowSource {
 
  private:
   Pixels pixels_;  // its data starts at the region's corner
+  Bytes array_;
   int width_ = 0;
   int channels_ = 0;
   RowBuffer planar_;

@@ -16,11 +16,12 @@ constexpr int kRowSlack = 128;
 
 using Row = std::array<const uint8_t*, kMaxChannels>;
 
-// Rows whose channels lie side by side, in memory that has no slack.
+// Rows whose channels lie side by side.
 struct PackedRows {
   const uint8_t* data;
   ptrdiff_t row_stride;
   ptrdiff_t pixel_stride;
+  Bytes array;  // all that may be read: there is no slack around it
 };
 
 // Rows to be written, whose channels lie apart.

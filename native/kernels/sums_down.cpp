@@ -114,10 +114,10 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
   channels_ = channels;
   channel_step_ = packed_ ? 1 : round_up<size_t>(width_, kVectorBytes);
   length_ = static_cast<size_t>(width_ - 1) * pixel_step() + (channels - 1) * channel_step_ + 1;
-  in_place_ = packed_ ? length_ / kStripWidth * kStripWidth : 0;  // an array has no slack
-  copy_stride_ = static_cast<ptrdiff_t>(stride_for(length_ - in_place_));
+  skew_ = packed_ ? reinterpret_cast<uintptr_t>(packed_->data) % kStripWidth : 0;
+  copy_stride_ = static_cast<ptrdiff_t>(stride_for(skew_ + length_));
   copies_.reserve(2 * Sweep::kMostRows * copy_stride_);
-  sums_stride_ = round_up(length_, kStripWidth) + kSlack;
+  sums_stride_ = round_up(skew_ + length_, kStripWidth) + kSlack;
   sums_.reserve(kSlack + kRingRows * sums_stride_);
   Lookahead lookahead = packed_ ? Lookahead(packed_->data, packed_->row_stride, length_)
                                 : Lookahead(copies_.data(), 0, 0);
@@ -127,7 +127,7 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
 
 const uint16_t* SumsDown::next(Lookahead& lookahead) {
   const int closer = ++rows_given_;
-  if (closer < stretch_) return sums(closer);
+  if (closer < stretch_) return sums(closer) + skew_;
   // Pairs start at every second row, so that none overwrites a row that is kept.
   const bool may_pair = closer % 2 == 1 && closer < order().length;
   if (may_pair && stretches_.sweeps(closer, 2).size() == 2) {
@@ -136,7 +136,7 @@ const uint16_t* SumsDown::next(Lookahead& lookahead) {
   } else {
     add_stretch(lookahead);
   }
-  return sums(closer);
+  return sums(closer) + skew_;
 }
 
 // The row that a stretch closes.
@@ -154,27 +154,36 @@ void SumsDown::add_stretch(Lookahead& lookahead) {
 }
 
 void SumsDown::add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& lookahead) {
-  auto* const add = kernel_for(sweeps, opened);
-  const auto slope = static_cast<uint16_t>(stretches_.slope());
   const int top = sweeps.front().top;
-  std::array to = {sums(stretch_), sums(stretch_ + 1), sums(stretch_ + 2)};
+  const int bottom = sweeps.back().top + sweeps.back().rows;
+  Terms terms{copies_.data(),
+              copy_stride_,
+              skew_ + length_,
+              {sums(stretch_), sums(stretch_ + 1), sums(stretch_ + 2)}};
+  if (has_slack(top, bottom)) {
+    terms.rows = packed_->data + top * packed_->row_stride - skew_;
+    terms.stride = packed_->row_stride;
+  } else {
+    copy_rows(top, bottom);
+  }
   lookahead.follow(top);
-  if (packed_) {
-    const auto [data, stride, unused] = *packed_;
-    add(sweeps, slope, {data + top * stride, stride, in_place_, to}, lookahead);
-  }
-  if (in_place_ < length_) {
-    copy_rows(top, sweeps.back().top + sweeps.back().rows - top);
-    for (uint16_t*& row : to) row += in_place_;
-    add(sweeps, slope, {copies_.data(), copy_stride_, length_ - in_place_, to}, lookahead);
-  }
+  kernel_for(sweeps, opened)(sweeps, static_cast<uint16_t>(stretches_.slope()), terms, lookahead);
 }
 
-void SumsDown::copy_rows(int top, int count) {
-  uint8_t* to = copies_.data();
-  for (int y = top; y < top + count; ++y, to += copy_stride_) {
+// Whole strips reach past both ends of a row, which must not take them out of the array.
+bool SumsDown::has_slack(int top, int bottom) const {
+  if (!packed_) return false;
+  const auto [data, stride, unused, array] = *packed_;
+  const ptrdiff_t start = data - array.data() - static_cast<ptrdiff_t>(skew_);
+  const auto [lowest, highest] = std::minmax({start + top * stride, start + (bottom - 1) * stride});
+  return lowest >= 0 && highest + round_up(skew_ + length_, kStripWidth) <= array.size();
+}
+
+void SumsDown::copy_rows(int top, int bottom) {
+  uint8_t* to = copies_.data() + skew_;
+  for (int y = top; y < bottom; ++y, to += copy_stride_) {
     if (packed_) {
-      std::copy_n(packed_->data + y * packed_->row_stride + in_place_, length_ - in_place_, to);
+      std::copy_n(packed_->data + y * packed_->row_stride, length_, to);
       continue;
     }
     const Row row = source_->row(y);

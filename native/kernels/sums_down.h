@@ -38,7 +38,8 @@ class SumsDown {
   uint16_t* sums(int stretch) const;
   void add_stretch(Lookahead& lookahead);
   void add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& lookahead);
-  void copy_rows(int top, int count);
+  bool has_slack(int top, int bottom) const;
+  void copy_rows(int top, int bottom);
 
   Stretches stretches_;
   int stretch_ = 0;  // the next one
@@ -48,10 +49,10 @@ class SumsDown {
   int width_ = 0;
   int channels_ = 0;
   size_t channel_step_ = 0;
-  size_t length_ = 0;    // of a row
-  size_t in_place_ = 0;  // how much of it is read where it lies
+  size_t length_ = 0;  // of a row
+  size_t skew_ = 0;    // reading starts this much early, so that strips are cache lines
   ptrdiff_t copy_stride_ = 0;
-  Scratch<uint8_t> copies_;  // of the rest
+  Scratch<uint8_t> copies_;  // of rows that can't be read where they lie
   size_t sums_stride_ = 0;
   Scratch<uint16_t> sums_;
 };

@@ -1,5 +1,8 @@
 """Large bilinear reductions, which have kernels of their own."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -125,3 +128,28 @@ def test_round_sizes_whose_weights_repeat(width, reduced, flips, level, rng):
     pixels = rng.integers(0, 2, (24, width, 3), np.uint8) * 255
     [resized] = transform([pixels], [hr.Resize((8, reduced)), *flips])
     assert_within_a_level_of_pillow(resized[:, ::-1] if flips else resized, pixels)
+
+
+def fenced_bytes(pages):
+    """Reading a byte before or after them is a crash."""
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
+    for fence in (memory[:page], memory[-page:]):
+        assert ctypes.CDLL(None).mprotect(fence.ctypes, ctypes.c_size_t(page), 0) == 0
+    return memory[page:-page]
+
+
+@pytest.mark.parametrize("frames", [(), (3,)])
+@pytest.mark.parametrize("step", [1, -1])
+def test_arrays_at_any_address_are_not_read_past_their_ends(frames, step, level, rng):
+    """Rows are read in whole cache lines, beyond their ends where the array goes on."""
+    memory = fenced_bytes(8)
+    memory[:] = rng.integers(0, 256, len(memory))
+    images = []
+    for width in range(12, 65):
+        shape = (*frames, int(rng.integers(16, 40)), width, 3)
+        for flat in (memory[: np.prod(shape)], memory[-np.prod(shape) :]):
+            images.append(flat.reshape(shape)[..., ::step, :, :])
+    steps = [hr.Resize((8, 4))]
+    planar = [np.moveaxis(np.moveaxis(pixels, -1, 0).copy(), 0, -1) for pixels in images]
+    assert_array_equal(transform(images, steps), transform(planar, steps))
