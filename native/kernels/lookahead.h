@@ -1,8 +1,9 @@
 // Asks memory for the rows ahead while a kernel works, so that the two overlap.
 //
 // A core can wait for only so many cache lines, and a burst of requests stalls it. So every loop
-// takes small steps, whatever it is working on. Several long runs of memory come faster than one,
-// so the steps go through three neighbouring blocks of rows side by side.
+// takes small steps of three requests, whatever it is working on. On a Zen 3, several long runs of
+// memory come faster than one, so the steps go through three neighbouring blocks of rows side by
+// side. The avx512 level, measured on a Zen 5, is faster with one block at a time.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +12,9 @@
 #include <cstdint>
 
 #include "core/image.h"
+#include "kernels/simd.h"
 
-namespace headrace {
+namespace headrace::HEADRACE_LEVEL {
 
 class Lookahead {
  public:
@@ -44,15 +46,17 @@ class Lookahead {
 
  private:
   static constexpr size_t kCacheLine = 64;
-  static constexpr size_t kBlocks = 3;
+  static constexpr size_t kRequests = 3;  // in a step
+  static constexpr size_t kBlocks = kVectorBytes == 64 ? 1 : kRequests;
   static constexpr size_t kBlockRows = 4;
   static constexpr size_t kMostLead = 26;  // in rows
   static constexpr size_t kPaceForRow = 3;
 
   [[gnu::always_inline]] void step() {
 #pragma GCC unroll 4
-    for (size_t block = 0; block < kBlocks; ++block) fetch(at_ + block * kBlockRows * stride_);
-    at_ += pace_;
+    for (size_t n = 0; n < kRequests; ++n)
+      fetch(at_ + n * (kBlocks == 1 ? pace_ : kBlockRows * stride_));
+    at_ += kRequests / kBlocks * pace_;
     if (at_ > row_end_) [[unlikely]]
       go_to(row_ + 1 + ((row_ + 1) % kBlockRows == 0 ? (kBlocks - 1) * kBlockRows : 0));
   }
@@ -74,7 +78,7 @@ class Lookahead {
   size_t row_ = 0;  // in the first block
   uintptr_t at_ = 0;
   uintptr_t row_end_ = 0;
-  size_t pace_ = 0;  // bytes in a step
+  size_t pace_ = 0;  // bytes that a request moves on
 };
 
-}  // namespace headrace
+}  // namespace headrace::HEADRACE_LEVEL

@@ -15,7 +15,7 @@ constexpr int kLaneShorts = kLaneBytes / 2;
 constexpr int kPieceShorts = kPieceLanes * kLaneShorts;
 constexpr int kMostTaps = 2 * Stretches::kMostScale;
 // The lookahead takes a step for this many lanes of products.
-constexpr int kLanesForStep = 24;
+constexpr int kLanesForStep = kVectorBytes == 64 ? 18 : 24;
 
 // A lane holds whole pixels. If they don't fill it, a piece has them on both sides of its middle.
 template <int kStep>

@@ -176,11 +176,11 @@ inline void store_half_lanes(U8 bytes, Address address) {
   for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), as<I64>(bytes)[2 * lane]);
 }
 
-// Has the value worked out here. GCC would put that off until after a branch, and keep all its
-// inputs meanwhile, which 16 registers have no room for.
+// Has the value worked out here. Compilers would put that off until after a branch, and keep all
+// its inputs meanwhile, which the registers have no room for.
 inline U16 finished(U16 value) {
-#if defined(__x86_64__) && HEADRACE_VECTOR_BYTES < 64
-  asm volatile("" : "+x"(value));
+#if defined(__x86_64__) && (HEADRACE_VECTOR_BYTES < 64 || !defined(HEADRACE_EMULATE_AVX512))
+  asm volatile("" : "+v"(value));
 #endif
   return value;
 }
