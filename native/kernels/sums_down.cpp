@@ -116,7 +116,7 @@ Lookahead SumsDown::open(const Axis& down, Size source_size, int channels, RowSo
   length_ = static_cast<size_t>(width_ - 1) * pixel_step() + (channels - 1) * channel_step_ + 1;
   skew_ = packed_ ? reinterpret_cast<uintptr_t>(packed_->data) % kStripWidth : 0;
   copy_stride_ = static_cast<ptrdiff_t>(stride_for(skew_ + length_));
-  copies_.reserve(2 * Sweep::kMostRows * copy_stride_);
+  copies_.reserve(copy_stride_ * 2 * Sweep::kMostRows);
   sums_stride_ = round_up(skew_ + length_, kStripWidth) + kSlack;
   sums_.reserve(kSlack + kRingRows * sums_stride_);
   Lookahead lookahead = packed_ ? Lookahead(packed_->data, packed_->row_stride, length_)
@@ -160,7 +160,7 @@ void SumsDown::add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& 
               copy_stride_,
               skew_ + length_,
               {sums(stretch_), sums(stretch_ + 1), sums(stretch_ + 2)}};
-  if (has_slack(top, bottom)) {
+  if (packed_ && has_slack(*packed_, top, bottom)) {
     terms.rows = packed_->data + top * packed_->row_stride - skew_;
     terms.stride = packed_->row_stride;
   } else {
@@ -171,9 +171,8 @@ void SumsDown::add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& 
 }
 
 // Whole strips reach past both ends of a row, which must not take them out of the array.
-bool SumsDown::has_slack(int top, int bottom) const {
-  if (!packed_) return false;
-  const auto [data, stride, unused, array] = *packed_;
+bool SumsDown::has_slack(const PackedRows& rows, int top, int bottom) const {
+  const auto [data, stride, unused, array] = rows;
   const ptrdiff_t start = data - array.data() - static_cast<ptrdiff_t>(skew_);
   const auto [lowest, highest] = std::minmax({start + top * stride, start + (bottom - 1) * stride});
   return lowest >= 0 && highest + round_up(skew_ + length_, kStripWidth) <= array.size();

@@ -38,7 +38,7 @@ class SumsDown {
   uint16_t* sums(int stretch) const;
   void add_stretch(Lookahead& lookahead);
   void add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahead& lookahead);
-  bool has_slack(int top, int bottom) const;
+  bool has_slack(const PackedRows& rows, int top, int bottom) const;
   void copy_rows(int top, int bottom);
 
   Stretches stretches_;
