@@ -94,6 +94,12 @@ class Client:
                         self._sizes[url] = meta["size"]
                     yield name
 
+    def folders_in(self, folder: str) -> list[str]:
+        """The names of the folders directly in one."""
+        with self._asking(folder) as (store, key):
+            prefixes = store.list_with_delimiter(key)["common_prefixes"]
+        return [prefix[len(key) :].strip("/") for prefix in prefixes]
+
     def _note(self, url: str, meta: Mapping[str, Any]) -> None:
         tag = (meta["e_tag"] or str(meta["last_modified"])).removeprefix("W/").strip('"')
         version = _digest(f"{tag} {meta['size']}")

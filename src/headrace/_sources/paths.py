@@ -31,6 +31,7 @@ _log = logging.getLogger("headrace")
 
 _THREADS = 16
 _MOST_NAMES = 1_000_000  # from one pattern of braces
+_PARTITION = re.compile(r"[^.=][^=]*=.*")  # a folder of a Hive layout, such as "year=2024"
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
@@ -42,7 +43,10 @@ def find_files(
     is_companion: Callable[[str], object] = lambda name: False,
     warns: bool = True,
 ) -> list[Location]:
-    """A folder gives the names that are data, and a pattern all but their companions, sorted."""
+    """A folder gives the names that are data, and a pattern all but their companions, sorted.
+
+    A folder's files include those in its partition folders, which are named `key=value`.
+    """
     lone = isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable)
     given: list[Any] = [paths] if lone else list(cast(Iterable[Any], paths))
     if isinstance(paths, set) or not given:
@@ -110,17 +114,48 @@ def _expanded(pattern: str) -> list[str]:
 
 def _local_files(path: Path) -> tuple[Sequence[Location], bool]:
     """Those in a folder or that match a pattern, and which of the two it is."""
-    is_folder = path.is_dir()
-    matches = path.iterdir() if is_folder else map(Path, glob.glob(str(path), recursive=True))
-    return sorted(file for file in matches if not file.is_dir()), is_folder
+    if path.is_dir():
+        return sorted(_partitioned_files(path)), True
+    matches = map(Path, glob.glob(str(path), recursive=True))
+    return sorted(file for file in matches if not file.is_dir()), False
+
+
+def _partitioned_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link back up
+        return
+    with os.scandir(folder) as listing:
+        entries = [(entry.name, entry.is_dir()) for entry in listing]
+    for name, is_folder in entries:
+        if not is_folder:
+            yield folder / name
+        elif _PARTITION.fullmatch(name):
+            yield from _partitioned_files(folder / name, (*above, real))
+
+
+def _partitioned_objects(folder: Url) -> list[Url]:
+    def below(partition: str) -> list[str]:
+        names = folder.client.names_below(f"{folder}/{partition}", deep=True, for_shards=True)
+        return [
+            f"{partition}/{name}"
+            for name in names
+            if all(map(_PARTITION.fullmatch, name.split("/")[:-1]))
+        ]
+
+    names = list(folder.client.names_below(folder.text, deep=False, for_shards=True))
+    partitions = list(filter(_PARTITION.fullmatch, folder.client.folders_in(folder.text)))
+    names += chain.from_iterable(for_each(below, partitions))
+    return [folder / name for name in sorted(names, key=lambda name: name.split("/"))]
 
 
 def _objects(url: Url) -> tuple[Sequence[Location], bool]:
     wildcard = WILDCARD.search(url.text)
     if not wildcard and url.text.startswith("http"):
         return [], False
-    folder = Url(url.text[: wildcard.start()], url.client).parent if wildcard else url
-    pattern = url.text[len(folder.text) + 1 :] or "*"
+    if not wildcard:
+        objects = _partitioned_objects(url)
+        return objects, bool(objects)
+    folder = Url(url.text[: wildcard.start()], url.client).parent
+    pattern = url.text[len(folder.text) + 1 :]
     deep = "/" in pattern or "**" in pattern
     names = [
         name
@@ -128,7 +163,7 @@ def _objects(url: Url) -> tuple[Sequence[Location], bool]:
         if fnmatch.fnmatchcase(name, pattern.replace("**/", "*"))
         if "**" in pattern or name.count("/") == pattern.count("/")
     ]
-    return [folder / name for name in sorted(names)], bool(names) and not wildcard
+    return [folder / name for name in sorted(names)], False
 
 
 @contextlib.contextmanager
