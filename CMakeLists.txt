@@ -34,6 +34,7 @@ add_library(common OBJECT
   native/formats/value_catalog.cpp
   native/io/file.cpp
   native/io/file_list.cpp
+  native/io/identity.cpp
   native/io/listing.cpp
   native/io/mappings.cpp
   native/io/open_files.cpp

@@ -66,8 +66,8 @@ def test_a_file_that_shrinks_between_epochs(io, kind, rng, tmp_path):
     loader = hr.Loader(source, steps, batch_size=8, io=io, on_error="skip")
     assert [batch["_valid"].all() for batch in loader] == [True]
     os.truncate(path, int(5.5 * frames[0].nbytes))
-    assert [batch["_valid"].tolist() for batch in loader] == [[True] * 5 + [False] * 3]
-    assert all(str(path) in str(e) and "the file has shrunk" in str(e) for e in loader.errors)
+    with pytest.raises(hr.SourceError, match=f"{path} has changed since the source was opened"):
+        list(loader)
 
 
 def test_a_missing_file(io, photos, tmp_path):

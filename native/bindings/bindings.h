@@ -8,6 +8,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <memory>
@@ -30,6 +31,10 @@ using OutputArray = nb::ndarray<nb::numpy, uint8_t>;
 // nanobind's own shared pointers take the GIL when released, which native threads must not do.
 struct CatalogHandle {
   std::shared_ptr<const Catalog> catalog;
+};
+
+struct IdentityHandle {
+  std::shared_ptr<Identity> identity;
 };
 
 struct BatchHandle {
@@ -66,6 +71,7 @@ OutputArray share(Bytes bytes, std::shared_ptr<const void> owner);
 enum class BytesAs : uint8_t { copy, view };
 nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form);
 // Reads a sample on this thread, from `descriptor` if there is one. Call it without the GIL.
+// Whoever gives a descriptor also checks that the file has not changed.
 Content read_sample(const Catalog& catalog, size_t number, std::optional<int> descriptor);
 nb::tuple to_tuple(const Shape& shape);
 
@@ -80,10 +86,11 @@ nb::object to_bytes(const Contiguous& values) {
 }
 inline Bytes as_bytes(const InputArray& array) { return std::get<Bytes>(to_input(array, 1)); }
 
-// Paths, and sizes. A file without a size is our own copy.
-using Containers = std::vector<std::pair<nb::bytes, std::optional<uint64_t>>>;
+// Paths, whether each is our own copy, and the identity of the user's file if that is local.
+using Containers = std::vector<std::tuple<nb::bytes, bool, std::optional<IdentityHandle>>>;
 inline Container to_container(const Containers::value_type& file) {
-  return {to_string(file.first), !file.second, file.second};
+  const auto& [path, cached, handle] = file;
+  return {to_string(path), cached, handle ? handle->identity : nullptr};
 }
 
 template <class T>

@@ -15,6 +15,13 @@ using VideoTable = nb::ndarray<const int64_t, nb::shape<-1, 6>, nb::c_contig, nb
 
 using RangeTable = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::device::cpu>;
 
+using StampTuple = std::tuple<uint64_t, int64_t, int64_t, uint64_t>;
+
+Stamp to_stamp(const StampTuple& stamp) {
+  const auto [size, modified, changed, inode] = stamp;
+  return {size, modified, changed, inode};
+}
+
 // The image and the features in what `read` gives, which runs without the GIL.
 template <class Read>
 nb::tuple unpacked(const CatalogHandle& self, size_t number, Read read) {
@@ -95,12 +102,27 @@ Content read_sample(const Catalog& catalog, size_t number, std::optional<int> de
   if (descriptor) file = std::make_shared<const File>(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
   if (descriptor) catalog.prepare(number, *descriptor);
   Storage storage;
-  Reading reading(catalog.place(number), storage, std::move(file));
+  Place place = catalog.place(number);
+  if (descriptor) place.identity = nullptr;
+  Reading reading(std::move(place), storage, std::move(file));
   reading.finish();
   return reading.take();
 }
 
 void bind_catalogs(nb::module_& module) {
+  nb::class_<IdentityHandle>(module, "Identity")
+      .def("__init__",
+           [](IdentityHandle* self, const nb::bytes& path, const StampTuple& stamp) {
+             new (self)
+                 IdentityHandle{std::make_shared<Identity>(to_string(path), to_stamp(stamp))};
+           })
+      .def("matches",
+           [](const IdentityHandle& self, const StampTuple& stamp) {
+             return self.identity->matches(to_stamp(stamp));
+           })
+      .def("accept", [](const IdentityHandle& self, const StampTuple& stamp) {
+        self.identity->accept(to_stamp(stamp));
+      });
   nb::class_<CatalogHandle>(module, "Catalog")
       .def("__len__", [](const CatalogHandle& self) { return self.catalog->size(); })
       .def("fetch", fetch, nb::arg(), nb::arg().none())

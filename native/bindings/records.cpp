@@ -84,12 +84,11 @@ std::pair<FeatureRows, std::string> read_feature(int descriptor, const Indices& 
   return {std::move(read), ""};
 }
 
-CatalogHandle record_catalog(const std::vector<std::pair<nb::bytes, bool>>& files,
-                             const std::vector<Indices>& ends, const nb::bytes& image,
-                             std::vector<WantedFeature> fields) {
+CatalogHandle record_catalog(const Containers& files, const std::vector<Indices>& ends,
+                             const nb::bytes& image, std::vector<WantedFeature> fields) {
   auto catalog = std::make_shared<RecordCatalog>(RecordSchema{to_string(image), std::move(fields)});
   for (size_t n = 0; n < files.size(); ++n) {
-    catalog->add({to_string(files[n].first), files[n].second}, to_span(ends.at(n)));
+    catalog->add(to_container(files[n]), to_span(ends.at(n)));
   }
   return {catalog};
 }

@@ -371,6 +371,8 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
 
 Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const {
   Batch::Slot& slot = task.batch->slots()[task.slot];
+  // Only Python can tell a file that has changed or gone from a fault of this one sample.
+  if (!task.failure.empty() && task.identity != nullptr) return Outcome::for_python;
   if (task.failure.empty()) unpack(task, slot.features);
   if (!task.failure.empty()) {
     if (task.cached) return Outcome::for_python;
@@ -390,6 +392,11 @@ Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& sto
     return Outcome::for_python;
   } catch (const SampleFailure& failure) {
     slot.failure = failure.what();
+  }
+  if (task.mapping_is_stale()) {
+    slot.failure.clear();
+    task.failure = "the file has changed since the source was opened";
+    return Outcome::for_python;
   }
   return Outcome::done;
 }

@@ -64,7 +64,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void close();
 
   // The next task for Python, if one comes in time and the engine is open. Pass it to finish(),
-  // or to resume() once Python has read what the cache had lost.
+  // or to resume() once Python has read what the engine could not.
   std::optional<Task> take_over(std::chrono::milliseconds timeout);
   void finish(const Task& task, const Stopwatch& stopwatch);
   void resume(Task task);

@@ -20,15 +20,23 @@ struct Task {
   size_t number = 0;
 
   Content content;
-  Input image;           // within the content, once that is unpacked
-  std::string failure;   // of reading or unpacking
-  bool cached = false;   // it is read from our own copy, which Python can make again
-  std::string declined;  // why our decoder left it to Pillow
+  Input image;                         // within the content, once that is unpacked
+  std::string failure;                 // of reading or unpacking
+  bool cached = false;                 // it is read from our own copy, which Python can make again
+  const Identity* identity = nullptr;  // as in Place
+  std::string declined;                // why our decoder left it to Pillow
 
   Reading start_reading(Storage& storage) {
     Place place = catalog->place(number);
     cached = place.cached;
+    identity = place.identity;
     return {std::move(place), storage};
+  }
+
+  // Whether the content is mapped from a file that may have changed while it was used.
+  bool mapping_is_stale() const {
+    if (!content.mapped_file || cached || identity == nullptr) return false;
+    return !identity->matches(content.mapped_file->descriptor());
   }
 };
 

@@ -19,8 +19,7 @@ void SequentialCatalog::add(Container file, std::span<const int64_t> ends) {
 Place SequentialCatalog::place(size_t number) const {
   const auto [file, within] = groups_.find(number);
   const uint64_t start = within == 0 ? 0 : ends_[number - 1];
-  const auto& [path, cached, size] = files_[file];
-  return {path, Range{start, ends_[number] - start}, false, cached, size};
+  return files_[file].place({start, ends_[number] - start});
 }
 
 JoinedCatalog::JoinedCatalog(std::vector<std::shared_ptr<const Catalog>> parts)

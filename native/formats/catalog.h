@@ -35,7 +35,9 @@ class Catalog {
 struct Container {
   std::string path;
   bool cached = false;  // this and the next as in Place
-  std::optional<uint64_t> file_size = std::nullopt;
+  std::shared_ptr<const Identity> identity = nullptr;
+
+  Place place(Range range) const { return {path, range, false, cached, identity.get()}; }
 };
 
 // One image to a file.

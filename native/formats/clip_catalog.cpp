@@ -13,9 +13,11 @@ namespace {
 
 bool fit_in_half_of_memory(const std::vector<Container>& files) {
   uint64_t bytes = 0;
+  const Identity* previous = nullptr;  // a file comes once for each of its record batches
   for (const Container& file : files) {
-    if (!file.file_size) return false;
-    bytes += *file.file_size;
+    if (file.cached || !file.identity) return false;
+    if (file.identity.get() != previous) bytes += file.identity->size();
+    previous = file.identity.get();
   }
   return std::cmp_less_equal(bytes, sysconf(_SC_PHYS_PAGES) / 2 * getpagesize());
 }
@@ -38,7 +40,7 @@ Place ClipCatalog::place(size_t number) const {
   const size_t stride = frame_stride(video);
   const Container& file = files_[video.file];
   const Range range{video.offset + clip * hop_ * stride, length_ * stride};
-  return {file.path, range, true, file.cached, file.file_size, stays_in_memory_};
+  return {file.path, range, true, file.cached, file.identity.get(), stays_in_memory_};
 }
 
 Input ClipCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {

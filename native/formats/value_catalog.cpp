@@ -51,9 +51,7 @@ Place ValueCatalog::place(size_t number) const {
   // No file has that name, so the sample goes to Python, like any whose copy is missing.
   if (std::atomic_ref(known_[file]) == 0) return {"", Range{}, false, true};
   Range& range = ranges_[number];
-  const auto& [path, cached, size] = files_[file];
-  return {path, Range{std::atomic_ref(range.offset), std::atomic_ref(range.size)}, false, cached,
-          size};
+  return files_[file].place({std::atomic_ref(range.offset), std::atomic_ref(range.size)});
 }
 
 Input ValueCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {

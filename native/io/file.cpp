@@ -1,7 +1,5 @@
 #include "io/file.h"
 
-#include <sys/stat.h>
-
 #include <cerrno>
 #include <system_error>
 
@@ -13,11 +11,13 @@ void fail_to_read(int error_number) {
   throw SampleFailure("can't read the file: " + std::generic_category().message(error_number));
 }
 
-uint64_t file_size(int descriptor) {
+struct stat file_status(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) fail_to_read(errno);
-  return status.st_size;
+  return status;
 }
+
+uint64_t file_size(int descriptor) { return file_status(descriptor).st_size; }
 
 size_t read_at(int descriptor, std::span<uint8_t> bytes, uint64_t offset) {
   size_t done = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -23,6 +24,7 @@ class File {
 
 // These throw SampleFailure.
 [[noreturn]] void fail_to_read(int error_number);
+struct stat file_status(int descriptor);
 uint64_t file_size(int descriptor);
 // Fills `bytes` unless the file ends first. Returns how many it read.
 size_t read_at(int descriptor, std::span<uint8_t> bytes, uint64_t offset);

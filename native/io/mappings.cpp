@@ -30,10 +30,11 @@ std::optional<Content> map_range(const File& file, Range range, Pages pages) {
                  std::shared_ptr<void>(start, [range](void* held) { munmap(held, range.size); })};
 }
 
-std::optional<Content> Mappings::whole(const std::string& path, const File& file, uint64_t size,
-                                       Pages pages) {
+std::optional<Content> Mappings::whole(const File& file, const struct stat& status, Pages pages) {
+  const uint64_t size = status.st_size;
+  const std::pair key(status.st_dev, status.st_ino);
   const std::scoped_lock lock(mutex_);
-  if (const auto found = files_.find(path); found != files_.end()) {
+  if (const auto found = files_.find(key); found != files_.end()) {
     return found->second.bytes.size() == size ? std::optional(found->second) : std::nullopt;
   }
   const uint64_t charge = round_up(size, kPageTableSpan);
@@ -41,7 +42,7 @@ std::optional<Content> Mappings::whole(const std::string& path, const File& file
   std::optional<Content> mapped = map_range(file, {0, size}, pages);
   if (!mapped) return std::nullopt;
   if (!page_map_) page_map_.emplace();
-  files_.emplace(path, *mapped);
+  files_.emplace(key, *mapped);
   charged_ += charge;
   charged_in_process += charge;
   return mapped;

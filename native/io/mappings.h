@@ -1,10 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
-#include <unordered_map>
+#include <utility>
 
 #include "io/file.h"
 #include "io/page_map.h"
@@ -30,9 +30,8 @@ class Mappings {
   Mappings& operator=(const Mappings&) = delete;
   ~Mappings() { close(); }
 
-  // All `size` bytes of the file, or nothing if there is no room for them.
-  std::optional<Content> whole(const std::string& path, const File& file, uint64_t size,
-                               Pages pages);
+  // All bytes of the file, or nothing if there is no room for them.
+  std::optional<Content> whole(const File& file, const struct stat& status, Pages pages);
   // Whether these pages of a file from whole() are all still there.
   bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
   // Lets go of the mappings, and keeps no more.
@@ -43,7 +42,7 @@ class Mappings {
   bool closed_ = false;
   uint64_t charged_ = 0;
   std::optional<PageMap> page_map_;
-  std::unordered_map<std::string, Content> files_;
+  std::map<std::pair<dev_t, ino_t>, Content> files_;  // a path may come to mean another file
 };
 
 }  // namespace headrace

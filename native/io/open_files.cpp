@@ -33,6 +33,11 @@ void OpenFiles::offer(const std::string& path, const std::shared_ptr<const File>
   }
 }
 
+void OpenFiles::forget(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  kept_in_process -= files_.erase(path);
+}
+
 void OpenFiles::close() {
   const std::scoped_lock lock(mutex_);
   most_ = 0;

@@ -21,6 +21,8 @@ class OpenFiles {
 
   std::shared_ptr<const File> find(const std::string& path);
   void offer(const std::string& path, const std::shared_ptr<const File>& file);
+  // The next read opens the path again.
+  void forget(const std::string& path);
   // Lets go of the files, and keeps no more.
   void close();
 

@@ -6,6 +6,8 @@
 #include <string>
 
 #include "core/image.h"
+#include "io/file.h"
+#include "io/identity.h"
 
 namespace headrace {
 
@@ -23,8 +25,8 @@ struct Place {
   std::optional<Range> range;  // none for the whole file
   bool raw = false;            // pixels, which are used as they are and so worth mapping
   bool cached = false;         // the file is our own copy, and may go or be replaced at any time
-  // If given, a file of another size is refused: nothing in these bytes would show that they moved.
-  std::optional<uint64_t> file_size = std::nullopt;
+  // Of the file, or of the one that it is a copy of. The catalog owns it.
+  const Identity* identity = nullptr;
   bool stays_in_memory = false;  // so what is read beside these bytes isn't read in vain
 };
 
@@ -32,6 +34,8 @@ struct Place {
 struct Content {
   Bytes bytes;
   std::shared_ptr<const void> owner;
+  // If they are mapped. They then change with the file, for as long as they are used.
+  std::shared_ptr<const File> mapped_file = nullptr;
 };
 
 }  // namespace headrace

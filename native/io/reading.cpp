@@ -52,7 +52,10 @@ Reading::Reading(Place place, Storage& storage, std::shared_ptr<const File> file
 std::optional<Call> Reading::next_call() {
   if (!file_) return Call{Call::Kind::open, AT_FDCWD, place_.path.data(), 0, 0};
   if (step_ == Call::Kind::open) prepare();
-  if (done_ == range_.size) return std::nullopt;
+  if (done_ == range_.size) {
+    check_identity();
+    return std::nullopt;
+  }
   const size_t left = range_.size - done_;
   const size_t size =
       std::min(left, step_ == Call::Kind::read ? storage_->largest_read : kLargestCall);
@@ -66,13 +69,12 @@ void Reading::advance(int64_t result) {
     done_ = std::min<uint64_t>(done_ + kLargestCall, range_.size);
     return;
   }
-  if (result < 0) fail_to_read(result == -EFAULT ? EIO : static_cast<int>(-result));
+  if (result < 0) {
+    forget_file();
+    fail_to_read(result == -EFAULT ? EIO : static_cast<int>(-result));
+  }
   if (step_ == Call::Kind::open) {
     file_ = std::make_shared<const File>(result);
-    if (place_.file_size && file_size(file_->descriptor()) != place_.file_size) {
-      throw SampleFailure(
-          "the file has shrunk, grown or been replaced since the source was opened");
-    }
     if (keeps_file_open()) storage_->open_files.offer(place_.path, file_);
     return;
   }
@@ -106,13 +108,15 @@ void Reading::prepare() {
 }
 
 bool Reading::map() {
-  if (file_size(file_->descriptor()) < range_.offset + range_.size) fail_as_short();
+  const struct stat status = file_status(file_->descriptor());
+  if (place_.identity != nullptr && !place_.cached && !place_.identity->matches(status)) {
+    fail_as_changed();
+  }
+  if (std::cmp_less(status.st_size, range_.offset + range_.size)) fail_as_short();
   const uint64_t lead = range_.offset % getpagesize();
   const Range pages{range_.offset - lead, range_.size + lead};
   std::optional<Content> mapped;
-  if (keeps_file_open() && place_.file_size && *place_.file_size >= range_.offset + range_.size) {
-    mapped = storage_->mappings.whole(place_.path, *file_, *place_.file_size, pages_for(place_));
-  }
+  if (keeps_file_open()) mapped = storage_->mappings.whole(*file_, status, pages_for(place_));
   const uint64_t skipped = mapped ? pages.offset : 0;
   if (mapped && storage_->mappings.present(mapped->bytes.subspan(skipped, pages.size))) {
     done_ = pages.size;
@@ -120,13 +124,33 @@ bool Reading::map() {
   if (!mapped) mapped = map_range(*file_, pages, pages_for(place_));
   if (!mapped) return false;
   memory_ = const_cast<uint8_t*>(mapped->bytes.data()) + skipped;
-  content_ = {{memory_ + lead, range_.size}, std::move(mapped->owner)};
+  content_ = {{memory_ + lead, range_.size}, std::move(mapped->owner), file_};
   range_ = pages;
   step_ = Call::Kind::populate;
   return true;
 }
 
-void Reading::fail_as_short() const {
+// A write changes the stamp before the bytes, so a look after the read misses none. Mapped bytes
+// have yet to be read, and whoever does that looks afterwards.
+void Reading::check_identity() {
+  const Identity* identity = place_.identity;
+  if (identity == nullptr || (content_.mapped_file && !place_.cached)) return;
+  if (!(place_.cached ? identity->matches_path() : identity->matches(file_->descriptor()))) {
+    fail_as_changed();
+  }
+}
+
+void Reading::forget_file() {
+  if (keeps_file_open()) storage_->open_files.forget(place_.path);
+}
+
+void Reading::fail_as_changed() {
+  forget_file();
+  throw SampleFailure("the file has changed since the source was opened");
+}
+
+void Reading::fail_as_short() {
+  forget_file();
   throw SampleFailure("the file has shrunk: it now ends before byte " +
                       std::to_string(range_.offset + range_.size));
 }

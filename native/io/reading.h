@@ -60,7 +60,11 @@ class Reading {
   bool keeps_file_open() const { return place_.range && !place_.cached; }
   void prepare();
   bool map();
-  [[noreturn]] void fail_as_short() const;
+  void check_identity();
+  // A descriptor that is kept open may be of a file that has been replaced since.
+  void forget_file();
+  [[noreturn]] void fail_as_changed();
+  [[noreturn]] void fail_as_short();
 
   Place place_;
   Storage* storage_;

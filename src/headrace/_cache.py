@@ -72,16 +72,13 @@ def heavy_work() -> threading.Semaphore:
 _slots: Callable[[int], threading.Semaphore] = functools.cache(lambda _: threading.Semaphore(4))
 
 
-class Stamped(Protocol):
-    def stamp(self) -> tuple[object, ...]: ...
+class Original(Protocol):
+    """A user's file, as it was when its source was opened."""
 
+    stamp: tuple[object, ...]  # differs for any other file or content
 
-def stamp(path: Path | Stamped) -> tuple[object, ...]:
-    """Changes whenever the file does, even if its size and modification time are kept."""
-    if not isinstance(path, Path):
-        return path.stamp()
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    def check(self) -> None:
+        """Raises a `SourceError` if it has changed since."""
 
 
 def name_for(*identity: object) -> str:
@@ -112,18 +109,15 @@ class Copy:
     """An unpacked copy of `original`, made when it is needed. Its content carries checksums."""
 
     def __init__(
-        self, cache: Path, original: Path | Stamped, part: object, unpack: Callable[[Write], None]
+        self, cache: Path, original: Original, part: object, unpack: Callable[[Write], None]
     ) -> None:
         self._original, self._unpack = original, unpack
-        try:
-            self._stamp = stamp(original)
-        except OSError as error:
-            raise SourceError(f"can't read {original}: {error.strerror}") from None
-        self.path = cache / name_for(self._stamp, part)
+        self.path = cache / name_for(original.stamp, part)
         self._trailer = self.path.name[-TRAILER_BYTES:].encode()
 
     def read(self, use: Callable[[int], T]) -> T:
         """Calls `use` with a descriptor. If it finds fault with an older copy, one is made anew."""
+        self._original.check()
         with self._open(None) as file:
             try:
                 return use(file.fileno())
@@ -156,11 +150,11 @@ class Copy:
         return None
 
     def _make(self) -> IO[bytes]:
-        if stamp(self._original)[:3] != self._stamp[:3]:
-            raise SourceError(f"{self._original} has changed since the source was opened")
-
         def fill(write: Write) -> None:
-            self._unpack(write)
+            try:
+                self._unpack(write)
+            finally:  # a change explains any failure, and must not be kept under the old name
+                self._original.check()
             write(self._trailer)
 
         return _create(self.path, str(self._original), fill)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Indices: TypeAlias = NDArray[np.int64]
-_Containers: TypeAlias = Sequence[tuple[bytes, int | None]]  # paths, and sizes unless cached
+_Containers: TypeAlias = Sequence[tuple[bytes, bool, Identity | None]]  # the bool: is it a copy?
+_Stamp: TypeAlias = tuple[int, int, int, int]
 _Shape: TypeAlias = tuple[int, ...]  # (H, W, C) or (T, H, W, C)
 _Stacks: TypeAlias = list[tuple[int, tuple[int, ...]]]  # each view's offset and shape
 
@@ -93,6 +94,11 @@ class Features:
     def floats(self, field: int, /) -> tuple[NDArray[np.float32], _Indices]: ...
     def strings(self, field: int, as_text: bool, /) -> tuple[list[bytes | str], _Indices]: ...
     def take(self, rows: _Indices, /) -> Features: ...
+
+class Identity:
+    def __init__(self, path: bytes, stamp: _Stamp, /) -> None: ...
+    def matches(self, stamp: _Stamp, /) -> bool: ...
+    def accept(self, stamp: _Stamp, /) -> None: ...
 
 class Catalog:
     def __len__(self) -> int: ...
@@ -202,7 +208,7 @@ def named_files(root: bytes, chunks: Sequence[tuple[_Bytes, _Indices]], /) -> Fi
 def join_catalogs(parts: Sequence[Catalog], /) -> Catalog: ...
 def clip_catalog(files: _Containers, videos: _Indices, length: int, hop: int, /) -> Catalog: ...
 def record_catalog(
-    files: Sequence[tuple[bytes, bool]],
+    files: _Containers,
     ends: Sequence[_Indices],
     image: bytes,
     fields: Sequence[WantedFeature],

@@ -292,9 +292,9 @@ class Pipeline:
             slot = task.slot
             index, position = int(job.indices[slot]), int(job.positions[slot])
             try:
-                if task.lost and (copy := job.source._copy(index)):
+                if task.lost and (container := job.source._container(index)):
                     start = monotonic()
-                    copy.read(task.restore)  # the engine goes on with it
+                    container.read(task.restore)  # the engine goes on with it
                     tally.unpack_seconds += monotonic() - start
                 else:
                     sample = self._route.run(

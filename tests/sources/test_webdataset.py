@@ -224,5 +224,5 @@ def test_what_is_no_shard(shard, tmp_path):
 def test_a_shard_that_shrinks_under_an_open_source(shard):
     source = hr.WebDataset(path := shard(members(20)))
     os.truncate(path, 2048)
-    with pytest.raises(hr.SampleError, match=r"x\.tar, key"):
+    with pytest.raises(hr.SourceError, match=r"x\.tar has changed"):
         whole(source)

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._cache import Copy
 from .._cloud.client import Client
 from .._cloud.url import Location, Url, is_url
 from .._errors import SourceError
+from .data_file import Container
 
 Indices = NDArray[np.int64]
 Sample = dict[str, Any]
@@ -103,8 +103,8 @@ class Source(ABC):
     def _field_names(self) -> list[str]:
         return list(self._no_fields())
 
-    def _copy(self, index: int) -> Copy | None:
-        """The unpacked copy that a sample is read from, if it lies compressed."""
+    def _container(self, index: int) -> Container | None:
+        """The local file of many samples, or the unpacked copy, that a sample is read from."""
         return None
 
     def _unpacked_bytes(self) -> Indices:

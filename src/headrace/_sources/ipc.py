@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _native
-from .._cloud.url import Location, Url, read_range, size_of
+from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
 from .base import Indices
+from .data_file import DataFile
 from .paths import for_each, temporary_file
 
 _log = logging.getLogger("headrace")
@@ -35,13 +36,14 @@ class _Message(NamedTuple):
 
 class IpcFile:
     def __init__(self, path: Location) -> None:
-        self.path, self.size = path, size_of(path)  # a file of another size has other offsets
+        self.data_file = DataFile(path)
+        self.path, self.size = path, self.data_file.size
         self._messages: list[_Message] = []
 
     @contextlib.contextmanager
     def survey(self, skipped: Sequence[str] | None) -> Iterator[pa.Buffer]:
         """The whole file. An object's lacks the values of `skipped`, or of all binary columns."""
-        with self._explained():
+        with self.data_file.checked(), self._explained():
             data = self._mirror(self.path, skipped) if isinstance(self.path, Url) else self._map()
             yield data
             if not _is_file_form(data) and data[data.size - 8 :].to_pybytes() != _STREAM_END:
@@ -49,8 +51,6 @@ class IpcFile:
 
     def read_column(self, batch: int, column: int) -> pa.Array:
         """Unpacks one column of one record batch."""
-        if size_of(self.path) != self.size:
-            raise SourceError(f"{self.path} has changed since the source was opened")
         try:
             if not isinstance(self.path, Url):
                 data = self._map()

@@ -10,19 +10,24 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .. import _cache
+from .. import _cache, _native
 from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
 from .base import Indices, find_part, part_of
+from .data_file import Container, DataFile
 from .paths import described
 from .stored import StoredSource
 
 
 @dataclass(frozen=True)
 class Shard:
-    path: Location
+    file: DataFile
     compressed: bool
     ends: Indices  # the offset after each sample, once unpacked
+
+    @property
+    def path(self) -> Location:
+        return self.file.path
 
     def start(self, sample: int) -> int:
         return int(self.ends[sample - 1]) if sample else 0
@@ -50,7 +55,7 @@ class ShardedSource(StoredSource, Generic[S]):
 
     @staticmethod
     @abstractmethod
-    def _unpacked_copy(cache: Path, path: Location) -> _cache.Copy: ...
+    def _unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy: ...
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -66,17 +71,21 @@ class ShardedSource(StoredSource, Generic[S]):
         """Calls `use` with a sample as it is stored."""
         shard, own = self._find(index)
         start, size = shard.start(own), shard.start(own + 1) - shard.start(own)
-        if copy := self._copy(index):
-            return copy.read(lambda descriptor: use(os.pread(descriptor, size, start)))
+        if container := self._container(index):
+            return container.read(lambda descriptor: use(os.pread(descriptor, size, start)))
         return use(read_range(shard.path, start, size))
 
     @cached_property
     def _copies(self) -> list[_cache.Copy | None]:
         cache = _cache.folder()
-        return [self._unpacked_copy(cache, s.path) if s.compressed else None for s in self._shards]
+        return [self._unpacked_copy(cache, s.file) if s.compressed else None for s in self._shards]
 
-    def _copy(self, index: int) -> _cache.Copy | None:
-        return self._copies[find_part(self._starts, index)[0]]
+    def _container(self, index: int) -> Container | None:
+        number = find_part(self._starts, index)[0]
+        return self._shards[number].file.container(self._copies[number])
+
+    def _catalog_files(self) -> list[tuple[bytes, bool, _native.Identity | None]]:
+        return [s.file.for_catalog(c) for s, c in zip(self._shards, self._copies, strict=True)]
 
     def _blocks(self, indices: Indices) -> Indices:
         return part_of(self._starts, indices)

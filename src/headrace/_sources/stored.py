@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 
 from .. import _native
-from .._cache import Copy
 from .._cloud.client import Client, changed
 from .._cloud.url import Location, Url, is_url
 from .._cloud.waiters import in_background
 from .._errors import SampleError
 from .base import Answer, Column, Indices, Reads, Sample, Source, no_such_field, only_row
 from .collate import MisfitError
+from .data_file import Container
 
 _READ_AHEAD_BYTES = 256 << 20  # from an object store
 
@@ -88,7 +88,7 @@ class StoredSource(Source):
 
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
-            image, features = fetch(self._catalog, index, self._copy(index), self._client)
+            image, features = fetch(self._catalog, index, self._container(index), self._client)
             return {"image": image} | only_row(self._fields(indices, features))
 
     def _ask(self, index: int, answer: Answer) -> bool:
@@ -106,11 +106,11 @@ class StoredSource(Source):
 
 
 def fetch(
-    catalog: _native.Catalog, number: int, copy: Copy | None, client: Client
+    catalog: _native.Catalog, number: int, container: Container | None, client: Client
 ) -> tuple[Any, _native.Features]:
     """One sample's image and features, from the cache, an object store or a file."""
-    if copy:
-        return copy.read(lambda descriptor: catalog.fetch(number, descriptor))
+    if container:
+        return container.read(lambda descriptor: catalog.fetch(number, descriptor))
     path, span = catalog.place(number)
     if not is_url(url := os.fsdecode(path)):
         return catalog.fetch(number, None)

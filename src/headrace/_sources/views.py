@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._cache import Copy
 from .._cloud.url import Location
 from .._errors import SourceError
 from .base import (
@@ -24,6 +23,7 @@ from .base import (
     find_part,
     in_given_order,
 )
+from .data_file import Container
 from .samples import to_source
 
 
@@ -70,8 +70,8 @@ class Subset(Source):
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         return self._source._fields(self._indices[indices], features)
 
-    def _copy(self, index: int) -> Copy | None:
-        return self._source._copy(int(self._indices[index]))
+    def _container(self, index: int) -> Container | None:
+        return self._source._container(int(self._indices[index]))
 
     def _unpacked_bytes(self) -> Indices:
         return self._source._unpacked_bytes()
@@ -166,9 +166,9 @@ class Concat(Source):
         source, own = self._find(index)
         return source._name(own) if source._in_place else f"{source._name(own)} of {source!r}"
 
-    def _copy(self, index: int) -> Copy | None:
+    def _container(self, index: int) -> Container | None:
         source, own = self._find(index)
-        return source._copy(own)
+        return source._container(own)
 
     def _unpacked_bytes(self) -> Indices:
         return np.concatenate([source._unpacked_bytes() for source in self._sources])

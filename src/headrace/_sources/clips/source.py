@@ -1,4 +1,3 @@
-import os
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,6 +7,7 @@ from ... import _checks as checks
 from ..._cloud.url import Url
 from ..._errors import SourceError
 from ..base import Column, Indices, find_part, part_of
+from ..data_file import Container
 from ..field import Field, Fields, all_fields, checked_fields, quoted
 from ..paths import Paths, described, find_files, for_each
 from ..stored import Rows, StoredSource
@@ -103,6 +103,8 @@ class ArrowClips(StoredSource):
         return self._fields_at(own["video_index"]) | own
 
     def _column(self, name: str, indices: Indices) -> Column:
+        for file in self._files:
+            file.data_file.check()
         own = self._own_fields(indices)
         return own[name] if name in own else super()._column(name, indices)
 
@@ -119,14 +121,15 @@ class ArrowClips(StoredSource):
     def _copies(self) -> list[_cache.Copy | None]:
         cache = _cache.folder() if any(b.offsets is None for _, b in self._batches) else None
         return [
-            _cache.Copy(cache, file.path, batch.number, partial(file.unpack, batch))
+            _cache.Copy(cache, file.data_file, batch.number, partial(file.unpack, batch))
             if cache and batch.offsets is None
             else None
             for file, batch in self._batches
         ]
 
-    def _copy(self, index: int) -> _cache.Copy | None:
-        return self._copies[int(self._blocks(np.array([index]))[0])]
+    def _container(self, index: int) -> Container | None:
+        number = int(self._blocks(np.array([index]))[0])
+        return self._batches[number][0].data_file.container(self._copies[number])
 
     def _blocks(self, indices: Indices) -> Indices:
         return part_of(self._first_videos, self._rows(indices))
@@ -140,7 +143,7 @@ class ArrowClips(StoredSource):
         for number, ((file, batch), copy) in enumerate(
             zip(self._batches, self._copies, strict=True)
         ):
-            containers.append((os.fsencode((copy or file).path), None if copy else file.size))
+            containers.append(file.data_file.for_catalog(copy))
             videos = slice(self._first_videos[number], self._first_videos[number + 1])
             offsets = batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets
             table[videos, 0], table[videos, 1], table[videos, 2] = (

@@ -45,7 +45,7 @@ class VideoFile:
 
     def __init__(self, path: Location, frames: str | None, keys: Collection[object] | None) -> None:
         self._file = IpcFile(path)
-        self.path, self.size = path, self._file.size
+        self.path, self.data_file = path, self._file.data_file
         self.batches: list[RecordBatch] = []
         with self._file.survey([frames or "frames"]) as data:
             schema = open_ipc(data).schema

@@ -1,6 +1,5 @@
 """A binary column of several files, whose values are read one by one."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,11 @@ import pyarrow.compute as pc
 
 from ... import _cache, _native
 from ..._cloud.client import Client
-from ..._cloud.url import Location, Url
+from ..._cloud.url import Url
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, find_part
 from ..collate import MisfitError
+from ..data_file import Container, DataFile
 from ..stored import fetch
 
 CHECK_BYTES = 4
@@ -23,8 +23,7 @@ CHECK_BYTES = 4
 
 @dataclass(frozen=True)
 class InPlace:
-    path: Location
-    file_size: int
+    file: DataFile
     ranges: Indices  # each row's offset and size
 
     unpacked_bytes = 0
@@ -38,7 +37,7 @@ class InPlace:
 class Packed:
     """A row group or a record batch that is unpacked into the cache."""
 
-    path: Location
+    file: DataFile
     number: int
     rows: int
     unpacked_bytes: int  # about
@@ -87,16 +86,19 @@ class Blobs:
 
     @property
     def is_remote(self) -> bool:
-        return any(isinstance(part, InPlace) and isinstance(part.path, Url) for part in self.parts)
+        return any(
+            isinstance(part, InPlace) and isinstance(part.file.path, Url) for part in self.parts
+        )
 
-    def copy(self, row: int) -> _cache.Copy | None:
-        return self._copies[find_part(self.starts, row)[0]]
+    def container(self, row: int) -> Container | None:
+        number = find_part(self.starts, row)[0]
+        return self.parts[number].file.container(self._copies[number])
 
     @cached_property
     def _copies(self) -> list[_cache.Copy | None]:
         cache = _cache.folder() if any(isinstance(part, Packed) for part in self.parts) else None
         return [
-            _cache.Copy(cache, part.path, (self._key, part.number), part.unpack)
+            _cache.Copy(cache, part.file, (self._key, part.number), part.unpack)
             if cache and isinstance(part, Packed)
             else None
             for part in self.parts
@@ -104,19 +106,20 @@ class Blobs:
 
     @cached_property
     def catalog(self) -> _native.Catalog:
-        files: list[tuple[bytes, int | None]] = []
-        tables = []
-        for part, copy in zip(self.parts, self._copies, strict=True):
-            plain = part if isinstance(part, InPlace) else None
-            files.append((os.fsencode((copy or part).path), plain.file_size if plain else None))
-            tables.append(plain.ranges if plain else np.zeros((part.rows, 2), np.int64))
+        files = [p.file.for_catalog(copy) for p, copy in zip(self.parts, self._copies, strict=True)]
+        tables = [
+            part.ranges if isinstance(part, InPlace) else np.zeros((part.rows, 2), np.int64)
+            for part in self.parts
+        ]
         return _native.value_catalog(files, tables, not self._is_image)
 
     def __getitem__(self, rows: Indices) -> list[Any]:
         values = []
         for slot, row in enumerate(rows.tolist()):
             try:
-                values.append(fetch(self.catalog, row, self.copy(row), self._client)[0] or None)
+                values.append(
+                    fetch(self.catalog, row, self.container(row), self._client)[0] or None
+                )
             except _native.SampleFailure as failure:
                 raise MisfitError(slot, f"its {self._key!r}: {failure}") from None
         return values

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from ... import _native
 from ..._cloud.url import Location
 from ..._errors import SourceError
+from ..data_file import DataFile
 from ..ipc import IpcFile, batches, copied, extents, holds_bytes, open_ipc
 from .blobs import InPlace, Packed, Part, bytes_of
 
@@ -23,11 +24,15 @@ _READ_AT_ONCE = 8 << 20
 
 @dataclass(frozen=True)
 class Table:
-    path: Location
+    file: DataFile
     schema: pa.Schema
     rows: int
     columns: dict[str, pa.Array]
     blobs: dict[str, list[Part]]
+
+    @property
+    def path(self) -> Location:
+        return self.file.path
 
 
 def _split(path: Location, schema: pa.Schema, is_wanted: IsWanted) -> tuple[list[str], list[str]]:
@@ -59,13 +64,15 @@ def read_arrow(path: Location, is_wanted: IsWanted) -> Table:
 
     def part(name: str, number: int) -> Part:
         if (own := ranges[number][name]) is not None:
-            return InPlace(path, file.size, own)
+            return InPlace(file.data_file, own)
         read = partial(_read_batch, file, number, schema.get_field_index(name))
-        return Packed(path, number, counts[number], file.size * counts[number] // rows, read)
+        return Packed(
+            file.data_file, number, counts[number], file.size * counts[number] // rows, read
+        )
 
     rows, filled = sum(counts), np.flatnonzero(counts).tolist()
     blobs = {name: [part(name, number) for number in filled] for name in binary}
-    return Table(path, schema, rows, columns, blobs)
+    return Table(file.data_file, schema, rows, columns, blobs)
 
 
 def _ranges(column: pa.Array, data: pa.Buffer) -> np.ndarray | None:
@@ -85,8 +92,9 @@ def _read_batch(file: IpcFile, number: int, column: int) -> list[pa.Array]:
 
 
 def read_parquet(path: Location, is_wanted: IsWanted) -> Table:
+    data_file = DataFile(path)
     try:
-        with _opened(path, None) as file:
+        with data_file.checked(), _opened(path, None) as file:
             schema, metadata = file.schema_arrow, file.metadata
             small, binary = _split(path, schema, is_wanted)
             table = file.read(small, use_threads=False)
@@ -101,12 +109,16 @@ def read_parquet(path: Location, is_wanted: IsWanted) -> Table:
         group = metadata.row_group(number)
         size = group.column(leaves.index(leaf)).total_uncompressed_size
         return Packed(
-            path, number, group.num_rows, size, partial(_read_group, path, metadata, number, leaf)
+            data_file,
+            number,
+            group.num_rows,
+            size,
+            partial(_read_group, path, metadata, number, leaf),
         )
 
     blobs = {name: [part(name, n) for n in range(metadata.num_row_groups)] for name in binary}
     columns = {name: copied(table[name].chunks) for name in small if table[name].chunks}
-    return Table(path, schema, metadata.num_rows, columns, blobs)
+    return Table(data_file, schema, metadata.num_rows, columns, blobs)
 
 
 @contextlib.contextmanager

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ... import _cache, _native
+from ... import _native
 from ..._cloud.url import Location
 from ..._errors import SourceError
-from ..base import Indices, find_part, part_of
+from ..base import Column, Indices, find_part, part_of
+from ..data_file import Container
 from ..field import Fields, checked_fields, quoted
 from ..paths import WILDCARD, Paths, described, find_files, for_each
 from ..stored import StoredSource
@@ -39,7 +40,8 @@ class _TableSource(StoredSource):
         read = [t for t in for_each(lambda path: self._read(path, is_wanted), files) if t.rows]
         if not read:
             raise SourceError(f"{described(files)}: no rows")
-        self._paths = [table.path for table in read]
+        self._place = described([table.path for table in read])
+        self._files = [table.file for table in read]
         self._starts = np.cumsum([0, *(table.rows for table in read)])
         tables = Tables(read, self._client)
         key, self._images = tables.images(image, keys)
@@ -58,14 +60,19 @@ class _TableSource(StoredSource):
         return int(self._starts[-1])
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {described(self._paths)}: {len(self)} rows>"
+        return f"<{type(self).__name__} {self._place}: {len(self)} rows>"
 
     def _name(self, index: int) -> str:
         file, row = find_part(self._starts, index)
-        return f"{self._paths[file]}, row {row}"
+        return f"{self._files[file]}, row {row}"
 
-    def _copy(self, index: int) -> _cache.Copy | None:
-        return self._images.copy(index)
+    def _column(self, name: str, indices: Indices) -> Column:
+        for file in self._files:
+            file.check()
+        return super()._column(name, indices)
+
+    def _container(self, index: int) -> Container | None:
+        return self._images.container(index)
 
     def _unpacked_bytes(self) -> Indices:
         return np.array([part.unpacked_bytes for part in self._images.parts], np.int64)

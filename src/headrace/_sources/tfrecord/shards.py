@@ -15,6 +15,7 @@ from ..._cloud.client import Client
 from ..._cloud.url import Location, read_range, size_of
 from ..._errors import SourceError
 from ..base import Indices
+from ..data_file import DataFile
 from ..inflate import GZIP, inflate
 from ..paths import Paths, find_files, for_each, on_disk
 from ..sharded import Shard
@@ -35,20 +36,21 @@ def is_data(name: str) -> bool:
     return bool(_DATA_NAME.search(name))
 
 
-def unpacked_copy(cache: Path, path: Location) -> _cache.Copy:
-    return _cache.Copy(cache, path, 0, partial(_inflate, path))
+def unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy:
+    return _cache.Copy(cache, file, 0, partial(_inflate, file.path))
 
 
-def with_descriptor(path: Location, copy: _cache.Copy | None, use: Callable[[int], T]) -> T:
-    if copy:
-        return copy.read(use)
-    with on_disk(path) as descriptor:
+def with_descriptor(file: DataFile, copy: _cache.Copy | None, use: Callable[[int], T]) -> T:
+    if container := file.container(copy):
+        return container.read(use)
+    with on_disk(file.path) as descriptor:
         return use(descriptor)
 
 
 def open_shards(paths: Paths, client: Client) -> list[Shard]:
-    files = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
-    entry = _cache.name_for("record offsets", for_each(_cache.stamp, files))
+    found = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
+    files = for_each(DataFile, found)
+    entry = _cache.name_for("record offsets", [file.stamp for file in files])
     if stored := _cache.load(entry):
         # Each file's count, then whether each is compressed, then all the ends.
         counts, compressed, ends = np.split(
@@ -61,17 +63,18 @@ def open_shards(paths: Paths, client: Client) -> list[Shard]:
     return shards
 
 
-def _open_shard(cache: Path, path: Location) -> Shard:
+def _open_shard(cache: Path, file: DataFile) -> Shard:
+    path = file.path
     head = read_range(path, 0, HEADER_BYTES)
     # A record's length may well look like the start of a compressed stream.
     compressed = not _starts_record(head) and _is_compressed(head)
     try:
         if compressed:
             scan = partial(_scan, trailer_bytes=_cache.TRAILER_BYTES)
-            return Shard(path, True, unpacked_copy(cache, path).read(scan))
+            return Shard(file, True, unpacked_copy(cache, file).read(scan))
         indexed = _from_index(path)
         return Shard(
-            path, False, with_descriptor(path, None, _scan) if indexed is None else indexed
+            file, False, with_descriptor(file, None, _scan) if indexed is None else indexed
         )
     except _native.SampleFailure as failure:
         raise SourceError(f"{path}{', once unpacked' * compressed}: {failure}") from None

@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 
 from ... import _native
@@ -45,13 +43,9 @@ class TFRecord(ShardedSource[Shard]):
         return f"{shard.path}, record {record} at offset {shard.start(record)}{unpacked}"
 
     def _make_catalog(self) -> _native.Catalog:
-        files = [
-            (os.fsencode((copy or shard).path), shard.compressed)
-            for shard, copy in zip(self._shards, self._copies, strict=True)
-        ]
         wanted = [feature.wanted() for feature in self._features.values()]
         ends = [shard.ends for shard in self._shards]
-        return _native.record_catalog(files, ends, stored_key(self._image), wanted)
+        return _native.record_catalog(self._catalog_files(), ends, stored_key(self._image), wanted)
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         return {
@@ -109,7 +103,7 @@ class TFRecord(ShardedSource[Shard]):
                 return feature.column(rows, 0)
 
             try:
-                return with_descriptor(shard.path, copies[number], read)
+                return with_descriptor(shard.file, copies[number], read)
             except _native.SampleFailure as failure:
                 raise SampleError(f"{self._name(last[0])}: {failure}", last[0]) from None
 

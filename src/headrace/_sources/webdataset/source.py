@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import _cache, _native
-from ..._cloud.url import Location
 from ..._errors import SourceError
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
+from ..data_file import DataFile
 from ..field import Fields, checked_fields
 from ..inflate import inflate
 from ..paths import Paths, find_files, for_each
@@ -64,8 +64,8 @@ class WebDataset(ShardedSource["TarShard"]):
         return name.endswith((".tar", ".tar.gz", ".tgz"))
 
     @staticmethod
-    def _unpacked_copy(cache: Path, path: Location) -> _cache.Copy:
-        return _cache.Copy(cache, path, "tar", partial(inflate, path))
+    def _unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy:
+        return _cache.Copy(cache, file, "tar", partial(inflate, file.path))
 
     def _first_endings(self) -> list[str]:
         shard = self._shards[0]
@@ -97,12 +97,8 @@ class WebDataset(ShardedSource["TarShard"]):
         return f"{self._find(index)[0].path}, key {self._key(index)!r}"
 
     def _make_catalog(self) -> _native.Catalog:
-        files = [
-            (os.fsencode((copy or shard).path), None if copy else shard.size)
-            for shard, copy in zip(self._shards, self._copies, strict=True)
-        ]
         return _native.tar_catalog(
-            files,
+            self._catalog_files(),
             [shard.ends for shard in self._shards],
             np.concatenate([shard.crcs for shard in self._shards]),
             list(map(os.fsencode, self._image)),
