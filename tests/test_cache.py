@@ -1,15 +1,21 @@
 """Whatever happens to the cache costs time, and never a sample."""
 
+import errno
 import gzip
 import os
 import shutil
+import signal
+import tempfile
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace as hr
-from headrace import _cache
+from headrace import _cache, _cache_space
 
+from support import run_python, wait_for
 from writers import tar_bytes, write_samples, write_table, write_videos
 
 SAMPLE_BYTES = 3000
@@ -139,3 +145,140 @@ def test_a_file_over_the_limit_is_refused(kind, tmp_path, cache, monkeypatch):
     open_, _ = write_data(kind, tmp_path)
     with pytest.raises(hr.SourceError, match=r"more than the cache's limit.*HEADRACE_CACHE_GB"):
         epoch(reader(open_()))
+
+
+class SmallDisks:
+    """Writes below a folder fail as they do on a disk of the size in `sizes`."""
+
+    def __init__(self, monkeypatch):
+        self.sizes, self.written, self.error = {}, 0, errno.ENOSPC
+        self._write = os.write
+        monkeypatch.setattr(os, "write", self.write)
+
+    def write(self, descriptor, data):
+        path = Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+        for disk, size in self.sizes.items():
+            if path.is_relative_to(disk):
+                room = size - self._used(disk) - (0 if path.exists() else os.fstat(descriptor)[6])
+                if room <= 0:
+                    raise OSError(self.error, os.strerror(self.error))
+                data = bytes(data)[:room]
+        self.written += len(data)
+        return self._write(descriptor, data)
+
+    def _used(self, disk):
+        try:
+            return sum(path.stat().st_size for path in disk.rglob("headrace-*") if path.is_file())
+        except FileNotFoundError:  # another thread has evicted one
+            return self._used(disk)
+
+
+@pytest.fixture
+def disks(monkeypatch):
+    return SmallDisks(monkeypatch)
+
+
+@pytest.fixture
+def temporary(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(folder := tmp_path_factory.mktemp("temporary")))
+    monkeypatch.setattr(_cache, "_temporary", _cache_space.TemporaryCache())
+    return folder
+
+
+@pytest.mark.parametrize("error", [errno.ENOSPC, errno.EDQUOT])
+def test_a_full_disk_is_evicted(error, kind, tmp_path, cache, temporary, disks):
+    open_, images = write_data(kind, tmp_path)
+    disks.sizes, disks.error = {cache: 300_000, temporary: 0}, error
+    for n in range(30):
+        _cache.store(_cache.name_for(n), bytes(9968))
+        os.utime(cache / _cache.name_for(n), (n, n))
+    assert sum(path.stat().st_size for path in entries(cache)) == 300_000
+    assert epoch(reader(open_())) == images
+    assert _cache.load(_cache.name_for(0)) is None
+    assert _cache.load(_cache.name_for(29)) == bytes(9968)
+
+
+def test_a_disk_without_room_for_one_block(kind, tmp_path, cache, temporary, disks):
+    open_, images = write_data(kind, tmp_path)
+    disks.sizes = {cache: SAMPLE_BYTES}
+    loader = reader(open_())
+    assert epoch(loader) == images
+    disks.written = 0
+    assert epoch(loader) == images
+    assert disks.written == 0
+
+    shutil.rmtree(_cache._temporary.path)
+    disks.sizes[temporary] = SAMPLE_BYTES
+    with pytest.raises(hr.SourceError, match=r"No space left.*set HEADRACE_CACHE"):
+        epoch(hr.Loader(open_(), batch_size=5, on_error="skip"))
+    assert wait_for(lambda: not any(path.suffix for path in entries(cache)))
+
+
+def test_evicting_waits_for_whoever_else_is_evicting(cache, monkeypatch):
+    _cache.store(old := _cache.name_for("old"), bytes(600))
+    monkeypatch.setenv("HEADRACE_CACHE_GB", "1e-6")
+    _cache_space._room.clear()
+    writer = threading.Thread(target=_cache.store, args=(_cache.name_for("new"), bytes(600)))
+    with _cache_space.locked(cache, "eviction"):
+        writer.start()
+        writer.join(0.2)
+        assert writer.is_alive()
+        assert _cache.load(old)
+    writer.join()
+    assert not _cache.load(old)
+
+
+KILLED_WRITER = """
+import os
+from headrace import _cache
+fill = lambda write: (write(bytes(100_000)), os.kill(os.getpid(), 9))
+_cache._create(_cache.folder() / _cache.name_for(), "", fill)
+"""
+
+
+def test_drafts_go_when_their_writer_is_dead_and_only_then(cache, monkeypatch):
+    run_python("-c", KILLED_WRITER, status=-signal.SIGKILL)
+    assert len(entries(cache)) == 1
+    recent, old = (cache / f"{_cache.name_for(n)}.elsewhere_x" for n in range(2))
+    recent.write_bytes(bytes(5000))
+    old.touch()
+    os.utime(old, (0, 0))
+    monkeypatch.setenv("HEADRACE_CACHE_GB", "1e-6")
+    with _cache_space.new_draft(cache, _cache.name_for("slow")) as (file, living), file:
+        os.utime(living, (0, 0))
+        _cache.store(name := _cache.name_for("new"), b"x")
+        assert entries(cache) == sorted([recent, living, cache / name])
+
+
+def test_the_temporary_folder_of_a_killed_process_goes(temporary):
+    living = _cache._temporary.open()
+    homeless = os.environ | {"HEADRACE_CACHE": "/proc/self", "TMPDIR": str(temporary)}
+    run_python("-c", KILLED_WRITER, status=-signal.SIGKILL, env=homeless)
+    assert len(list(temporary.iterdir())) == 2
+    run_python("-c", "from headrace import _cache; _cache.folder()", env=homeless)
+    assert list(temporary.iterdir()) == [living]
+
+
+def test_unpacking_to_index_a_file_stops_at_the_limit(tmp_path, disks, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CACHE_GB", "0.003")
+    (tmp_path / "x.tgz").write_bytes(gzip.compress(tar_bytes({"0.jpg": bytes(20 << 20)})))
+    with pytest.raises(hr.SourceError, match=r"x\.tgz unpacks to more than the cache's limit"):
+        hr.WebDataset(tmp_path)
+    assert 0 < disks.written <= 3e6
+
+
+def test_a_block_over_the_limit_is_not_unpacked_for_each_sample(tmp_path, disks, monkeypatch):
+    write_table(tmp_path / "x.parquet", {"image": [bytes([n]) * 50_000 for n in range(20)]}, 20)
+    monkeypatch.setenv("HEADRACE_CACHE_GB", "0.0005")
+    with pytest.raises(hr.SourceError, match="more than the cache's limit"):
+        hr.Loader(hr.Parquet(tmp_path, image="image"), batch_size=20).peek()
+    assert 0 < disks.written <= 500_000
+
+
+@pytest.mark.parametrize("zeros", [1, 200_000])
+def test_zeros_after_a_gzip_stream_are_padding(zeros, tmp_path):
+    tar = tar_bytes({"0.jpg": b"first", "1.jpg": b"second"})
+    streams = (gzip.compress(part) + bytes(zeros) for part in (tar[:700], tar[700:]))
+    (tmp_path / "x.tgz").write_bytes(packed := b"".join(streams))
+    assert gzip.decompress(packed) == tar
+    assert [bytes(sample["image"]) for sample in hr.WebDataset(tmp_path)] == [b"first", b"second"]

@@ -1,18 +1,17 @@
 """The user's cache folder. Anything in it may be gone, damaged or replaced at any moment."""
 
 import contextlib
-import fcntl
 import functools
 import hashlib
 import math
 import os
-import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
+from . import _cache_space as space
 from . import _native
 from ._errors import Error, SourceError
 
@@ -23,11 +22,10 @@ TRAILER_BYTES = 32  # end a copy, to show that it is complete and under its own 
 
 _VERSION = 1  # part of every name, so entries of another version are never read, and age out
 _DEFAULT_GB = 50
-_ENTRY = re.compile(r"headrace-[0-9a-f]{32}(\.\w+)?")  # nothing else is ever deleted
 _DIGEST_BYTES = 32
 
-_room: dict[Path, float] = {}  # that this process may fill before it looks at the folder again
-_written: dict[Path, tuple[int, ...]] = {}  # by this process
+_temporary = space.TemporaryCache()  # for when the cache can't be written, or its disk is too small
+_written: dict[str, tuple[int, ...]] = {}  # the copies that this process has made
 
 
 def limit() -> int:
@@ -47,14 +45,10 @@ def folder() -> Path:
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
-    except OSError:
-        return Path(_temporary_folder().name)
+    except OSError as error:
+        if error.errno not in space.DISK_FULL or not path.is_dir():  # else evicting makes room
+            return _temporary.open()
     return path
-
-
-@functools.cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="headrace-", ignore_cleanup_errors=True)
 
 
 def keeps_downloads() -> bool:
@@ -98,7 +92,7 @@ def load(name: str) -> bytes | None:
 def store(name: str, data: bytes) -> None:
     """Keeps a small result if it can."""
     with contextlib.suppress(OSError, SourceError):
-        _create(folder() / name, name, lambda write: write(_digest(name, data) + data)).close()
+        _write_entry(folder() / name, name, lambda write: write(_digest(name, data) + data)).close()
 
 
 def _digest(name: str, data: bytes) -> bytes:
@@ -107,6 +101,9 @@ def _digest(name: str, data: bytes) -> bytes:
 
 class Copy:
     """An unpacked copy of `original`, made when it is needed. Its content carries checksums."""
+
+    # The limit that it exceeded, and the message. Otherwise each sample would unpack it that far.
+    _refusal: tuple[int, str] | None = None
 
     def __init__(
         self, cache: Path, original: Original, part: object, unpack: Callable[[Write], None]
@@ -123,7 +120,7 @@ class Copy:
                 return use(file.fileno())
             except _native.SampleFailure:
                 faulty = _identity(file)
-                if faulty == _written.get(self.path):
+                if faulty == _written.get(self.path.name):
                     raise
         with self._open(faulty) as file:
             return use(file.fileno())
@@ -131,22 +128,28 @@ class Copy:
     def _open(self, faulty: tuple[int, ...] | None) -> IO[bytes]:
         if file := self._existing(faulty):
             return file
-        try:
-            with _alone_with(self.path):
-                return self._existing(faulty) or self._make()
-        except OSError as error:
-            raise SourceError(
-                f"can't unpack {self._original} into the cache {self.path.parent}: {error}"
-            ) from None
+        with space.locked(self.path.parent, self.path.name[-2:]):
+            if file := self._existing(faulty):
+                return file
+            if self._refusal and self._refusal[0] == limit():
+                raise SourceError(self._refusal[1])
+            try:
+                file = self._make()
+            except _OverLimitError as error:
+                self._refusal = limit(), str(error)
+                raise SourceError(str(error)) from None
+            _written[self.path.name] = _identity(file)
+            return file
 
     def _existing(self, faulty: tuple[int, ...] | None) -> IO[bytes] | None:
-        with contextlib.suppress(OSError):
-            file = self.path.open("rb")
-            identity = _identity(file)
-            end = os.pread(file.fileno(), TRAILER_BYTES, max(identity[1] - TRAILER_BYTES, 0))
-            if identity != faulty and end == self._trailer:
-                return file
-            file.close()
+        for cache in filter(None, (self.path.parent, _temporary.path)):
+            with contextlib.suppress(OSError):
+                file = (cache / self.path.name).open("rb")
+                identity = _identity(file)
+                end = os.pread(file.fileno(), TRAILER_BYTES, max(identity[1] - TRAILER_BYTES, 0))
+                if identity != faulty and end == self._trailer:
+                    return file
+                file.close()
         return None
 
     def _make(self) -> IO[bytes]:
@@ -165,67 +168,62 @@ def _identity(file: IO[bytes]) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@contextlib.contextmanager
-def _alone_with(path: Path) -> Iterator[None]:
-    """Keeps threads and ranks from doing the same work. Nothing breaks if locks don't work."""
-    lock_path = path.parent / "headrace-locks" / path.name[-2:]
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            lock_path.parent.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context(lock_path.open("ab"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child may hold it open
-        yield
+def temporary_file(subject: str, fill: Callable[[Write], object], *, limited: bool) -> IO[bytes]:
+    """What `fill` writes, in a file that is gone once it is closed."""
+
+    def write_in(cache: Path) -> IO[bytes]:
+        with space.new_draft(cache, name_for()) as (file, path):
+            path.unlink(missing_ok=True)
+            fill(_within_limit(file, subject) if limited else file.write)
+            space.flush(file)
+        return file
+
+    return _wherever_it_fits(folder(), subject, write_in)
 
 
 def _create(path: Path, subject: str, fill: Callable[[Write], object]) -> IO[bytes]:
+    return _wherever_it_fits(
+        path.parent, subject, lambda cache: _write_entry(cache / path.name, subject, fill)
+    )
+
+
+def _wherever_it_fits(cache: Path, subject: str, write_in: Callable[[Path], T]) -> T:
+    try:
+        return write_in(cache)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            return write_in(_temporary.open())
+        advice = ": free some room, or set HEADRACE_CACHE to a folder on another disk"
+        raise SourceError(
+            f"can't copy {subject} into the cache {cache}, or a temporary folder: {error}"
+            + advice * (error.errno in space.DISK_FULL)
+        ) from None
+
+
+def _write_entry(path: Path, subject: str, fill: Callable[[Write], object]) -> IO[bytes]:
     """Returns the entry open, so that it can be read even if it is evicted at once."""
+    with space.new_draft(path.parent, path.name) as (file, draft):
+        fill(_within_limit(file, subject))
+        space.flush(file)
+        with contextlib.suppress(OSError):
+            draft.replace(path)
+        space.keep_within(limit(), path, file.tell())
+    return file
+
+
+class _OverLimitError(SourceError):
+    pass
+
+
+def _within_limit(file: IO[bytes], subject: str) -> Write:
     most = limit()
-    descriptor, draft = tempfile.mkstemp(prefix=path.name + ".", dir=path.parent)
-    file = os.fdopen(descriptor, "w+b")
 
     def write(data: bytes | memoryview) -> None:
         if file.tell() + len(data) > most:
-            raise SourceError(
+            raise _OverLimitError(
                 f"{subject} unpacks to more than the cache's limit of {most / 1e9:g} GB: raise "
                 "HEADRACE_CACHE_GB, or store the data uncompressed"
             )
         file.write(data)
 
-    try:
-        fill(write)
-        file.flush()
-        _written[path] = _identity(file)
-        with contextlib.suppress(OSError):
-            os.replace(draft, path)
-            _keep_within_limit(path, file.tell(), most)
-    except BaseException:
-        file.close()
-        raise
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    return file
-
-
-def _keep_within_limit(newest: Path, added: int, most: int) -> None:
-    cache = newest.parent
-    _room[cache] = _room.get(cache, 0) - added
-    if _room[cache] >= 0:
-        return
-    entries = []
-    for entry in os.scandir(cache):
-        with contextlib.suppress(OSError):
-            if _ENTRY.fullmatch(entry.name):
-                status = entry.stat()
-                last_use = max(status.st_atime_ns, status.st_mtime_ns)
-                entries.append((entry.name == newest.name, last_use, status.st_size, entry.path))
-    total = sum(size for _, _, size, _ in entries)
-    # Some slack, so that a full cache isn't listed again for every entry.
-    goal = most if total <= most else 0.9 * most
-    for is_newest, _, size, path in sorted(entries):
-        if total <= goal or is_newest:
-            break
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-        total -= size
-    _room[cache] = min(most - total, most / 64)  # other processes write too
+    return write

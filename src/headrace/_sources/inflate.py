@@ -8,19 +8,20 @@ from .._errors import SourceError
 
 GZIP = b"\x1f\x8b"
 
-_CHUNK = 1 << 20
+_PACKED_BYTES = 64 << 10  # small, since zlib copies what is left of them after each stream
+_UNPACKED_BYTES = 1 << 20
 
 
 def inflate(path: Location, write: Write) -> None:
     """Reads GZIP and ZLIB, and several streams end to end, as `cat` leaves them."""
     with path.open("rb") as file:
-        packed = file.read(_CHUNK)
+        packed = file.read(_PACKED_BYTES)
         while packed:
             stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
             while not stream.eof:
-                packed = packed or file.read(_CHUNK)
+                packed = packed or file.read(_PACKED_BYTES)
                 try:
-                    data = stream.decompress(packed, _CHUNK)
+                    data = stream.decompress(packed, _UNPACKED_BYTES)
                 except zlib.error as error:
                     offset = file.tell() - len(packed)
                     raise SourceError(f"{path}: damaged from offset {offset} on: {error}") from None
@@ -28,4 +29,7 @@ def inflate(path: Location, write: Write) -> None:
                     raise SourceError(f"{path}: at offset {file.tell()}: the file is cut off")
                 write(data)
                 packed = stream.unconsumed_tail
-            packed = stream.unused_data or file.read(_CHUNK)
+            # Tools that write whole blocks, such as bsdtar to a pipe, pad the stream with zeros.
+            packed = stream.unused_data.lstrip(b"\0")
+            while not packed and (more := file.read(_PACKED_BYTES)):
+                packed = more.lstrip(b"\0")

@@ -6,7 +6,6 @@ import glob
 import logging
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -173,13 +172,16 @@ def on_disk(file: Location, unpack: Callable[[_cache.Write], None] | None = None
         with file.open("rb") as opened:
             yield opened.fileno()
         return
-    with _cache.heavy_work(), temporary_file() as copy:
-        if unpack:
-            unpack(copy.write)
-        else:
-            with file.open("rb") as opened:
-                shutil.copyfileobj(opened, copy)
-        copy.flush()
+
+    def download(write: _cache.Write) -> None:
+        with file.open("rb") as opened:
+            while piece := opened.read(1 << 20):
+                write(piece)
+
+    with (
+        _cache.heavy_work(),
+        _cache.temporary_file(str(file), unpack or download, limited=bool(unpack)) as copy,
+    ):
         yield copy.fileno()
 
 
