@@ -46,3 +46,19 @@ class Bucket:
 @pytest.fixture
 def bucket(s3, monkeypatch):
     return Bucket(s3.port, monkeypatch)
+
+
+@pytest.fixture(params=["disk", "store"])
+def place(request, tmp_path):
+    """Makes files on a disk or in the store, and returns their folder."""
+
+    def make(*names, **contents):
+        files = dict.fromkeys(names, b"data") | contents
+        if request.param == "store":
+            return request.getfixturevalue("bucket").put(files)
+        for name, data in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(data)
+        return str(tmp_path)
+
+    return make

@@ -64,6 +64,17 @@ Files take(const Files& files, const Indices& numbers) {
   return Files(std::move(taken));
 }
 
+// The numbers of the files that have none of these.
+nb::object without_extensions(const Files& files, const std::vector<nb::bytes>& extensions) {
+  std::vector<std::string> endings(extensions.size());
+  std::ranges::transform(extensions, endings.begin(), to_string);
+  std::vector<int64_t> numbers;
+  for (size_t n = 0; n < files.list().size(); ++n) {
+    if (!has_extension(files.list().name(n), endings)) numbers.push_back(static_cast<int64_t>(n));
+  }
+  return to_array(numbers);
+}
+
 Files named_files(const nb::bytes& root,
                   const std::vector<std::pair<InputArray, Indices>>& chunks) {
   std::vector<PackedNames> packed;
@@ -109,6 +120,7 @@ void bind_files(nb::module_& module) {
       .def("folders", folders)
       .def("counts", counts)
       .def("take", take)
+      .def("without_extensions", without_extensions)
       .def("__getstate__", get_state)
       .def("__setstate__", set_state);
   module.def("named_files", named_files);

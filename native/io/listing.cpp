@@ -34,17 +34,6 @@ bool is_data(std::string_view name) {
   return !name.starts_with('.') && name != "__MACOSX" && name != "lost+found";
 }
 
-bool has_extension(std::string_view name, const std::vector<std::string>& extensions) {
-  const auto same_letter = [](char a, char lower) {
-    return (a >= 'A' && a <= 'Z' ? a + 32 : a) == lower;
-  };
-  return std::ranges::any_of(extensions, [&](std::string_view ending) {
-    if (ending.empty()) return name.find('.') == std::string_view::npos;
-    return name.size() > ending.size() &&
-           std::ranges::equal(name.substr(name.size() - ending.size()), ending, same_letter);
-  });
-}
-
 // A link, or an entry of no stated kind, that is named like an image is taken to be one: reading it
 // will tell. Only the others cost a round trip.
 int kind_of(int folder, const dirent& entry, bool named_like_image) {
@@ -172,6 +161,17 @@ class TreeReader {
 };
 
 }  // namespace
+
+bool has_extension(std::string_view name, const std::vector<std::string>& extensions) {
+  const auto same_letter = [](char a, char lower) {
+    return (a >= 'A' && a <= 'Z' ? a + 32 : a) == lower;
+  };
+  return std::ranges::any_of(extensions, [&](std::string_view ending) {
+    if (ending.empty()) return name.find('.') == std::string_view::npos;
+    return name.size() > ending.size() &&
+           std::ranges::equal(name.substr(name.size() - ending.size()), ending, same_letter);
+  });
+}
 
 Listing list_tree(const std::string& root, const std::vector<std::string>& extensions,
                   const std::function<void()>& poll) {

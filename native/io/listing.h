@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -22,8 +23,11 @@ struct Listing {
   std::string other_file;  // one that has none of the extensions, to help explain an empty list
 };
 
-// `root` ends with a slash. `extensions` are lower-case endings; "" stands for names without a dot.
-// `poll` is called now and then on the calling thread, and may throw. Throws ListingFailure.
+// `extensions` are lower-case endings; "" stands for names without a dot.
+bool has_extension(std::string_view name, const std::vector<std::string>& extensions);
+
+// `root` ends with a slash. `poll` is called now and then on the calling thread, and may throw.
+// Throws ListingFailure.
 Listing list_tree(const std::string& root, const std::vector<std::string>& extensions,
                   const std::function<void()>& poll);
 

@@ -1,13 +1,11 @@
 import os
 import pickle
-import shutil
 
 import pytest
+from PIL import Image, ImageFile
 from torchvision.datasets import ImageFolder
 
 import headrace as hr
-
-from writers import example, write_records
 
 
 def make(root, *names):
@@ -127,10 +125,10 @@ def test_a_missing_or_imageless_folder(tmp_path):
         hr.Folder(tmp_path / "nowhere")
     with pytest.raises(hr.SourceError, match=f"no images in {tmp_path}"):
         hr.Folder(tmp_path)
-    with pytest.raises(hr.SourceError, match=r"a/scan\.dcm, pass extensions="):
-        hr.Folder(make(tmp_path, "a/scan.dcm"))
+    with pytest.raises(hr.SourceError, match=r"a/scan\.img, pass extensions="):
+        hr.Folder(make(tmp_path, "a/scan.img"))
     with pytest.raises(hr.SourceError, match="Not a directory"):
-        hr.Folder(tmp_path / "a/scan.dcm")
+        hr.Folder(tmp_path / "a/scan.img")
 
 
 def test_it_is_a_sequence_that_pickles_and_survives_a_change_of_folder(tmp_path, monkeypatch):
@@ -142,12 +140,114 @@ def test_it_is_a_sequence_that_pickles_and_survives_a_change_of_folder(tmp_path,
         source[2]
 
 
-def test_splits_that_are_read_together_get_a_warning(photos, tmp_path, caplog):
-    (tmp_path / "records").mkdir()
-    for split in ("train", "validation"):
-        shutil.copytree(photos, tmp_path / "images" / split)
-        write_records(tmp_path / f"records/{split}-00000-of-00001", [example(image=b"")])
-    hr.Folder(tmp_path / "images/train"), hr.TFRecord(tmp_path / "records/*")
-    assert not caplog.messages
-    hr.Folder(tmp_path / "images"), hr.TFRecord(tmp_path / "records")
-    assert ["'train', 'validation'" in message for message in caplog.messages] == [True, True]
+def labels(source):
+    return source.column("label").tolist()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "validation"),
+        ("Test", "Train", "unlabeled"),
+        ("seg_test", "seg_train"),
+        ("train2017", "val2017"),
+    ],
+)
+def test_splits_are_not_taken_for_classes(names, place):
+    root = place(*(f"{name}/cat/1.jpg" for name in names))
+    with pytest.raises(hr.SourceError, match=f"splits '{names[0]}', '{names[1]}'.*classes=True"):
+        hr.Folder(root)
+    assert hr.Folder(root, classes=True).classes == list(names)
+    assert len(hr.Folder(root, classes=False)) == len(names)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("car", "train"),
+        ("invalid", "valid"),
+        ("test_tube", "train"),
+        ("bullet_train", "test_tube"),
+        ("book", "drink", "test", "train"),
+    ],
+)
+def test_classes_that_only_sound_like_splits(names, tmp_path):
+    assert hr.Folder(make(tmp_path, *(f"{name}/1.jpg" for name in names))).classes == list(names)
+
+
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [("train", "val"), ("Train", "Test"), ("training", "holdout"), ("seg_train", "seg_test")],
+)
+def test_a_split_whose_labels_would_shift(train, val, place):
+    root = place(*(f"{train}/{name}/1.jpg" for name in "abc"), f"{val}/a/1.jpg", f"{val}/c/1.jpg")
+    message = rf"lacks 'b' of the classes in .*{train}, so 'c' .* 1 here and 2 there: pass classes="
+    with pytest.raises(hr.SourceError, match=message):
+        hr.Folder(f"{root}/{val}")
+    classes = hr.Folder(f"{root}/{train}").classes
+    assert labels(hr.Folder(f"{root}/{val}", classes=classes)) == [0, 2]
+    assert labels(hr.Folder(f"{root}/{val}", classes=True)) == [0, 1]
+
+
+@pytest.mark.parametrize("own", ["abc", "ab", "xy", "abcd"])
+def test_a_split_whose_labels_stay(own, place):
+    root = place(*(f"train/{name}/1.jpg" for name in "abc"), *(f"val/{n}/1.jpg" for n in own))
+    assert labels(hr.Folder(f"{root}/val")) == list(range(len(own)))
+    assert labels(hr.Folder(f"{root}/train")) == [0, 1, 2]
+
+
+def test_only_the_labels_of_images_can_shift(tmp_path):
+    make(tmp_path, "train/.git/", "train/__MACOSX/", "train/0.txt", "val/a/1.jpg", "val/c/")
+    make(tmp_path, *(f"train/{name}/1.jpg" for name in "abc"))
+    assert labels(hr.Folder(tmp_path / "val")) == [0]
+
+
+def test_a_folder_without_images_is_no_class_in_a_store(bucket):
+    url = bucket.put(dict.fromkeys(["train/a/1.txt", "train/b/1.jpg", "val/b/1.jpg"], b"x"))
+    assert labels(hr.Folder(f"{url}/val")) == labels(hr.Folder(f"{url}/train")) == [0]
+
+
+@pytest.mark.parametrize("name", ["2.HEIC", "2.heif", "2.jxl", "2.CR2", "2.dcm", "2.exr"])
+def test_images_that_pillow_lacks_are_not_left_out_unasked(name, place):
+    root = place("a/1.jpg", "b/1.png", f"b/{name}")
+    message = rf"leave them out, pass extensions=\['.jpg', '.png'\].*b/{name}, pass extensions="
+    with pytest.raises(hr.SourceError, match=message):
+        hr.Folder(root)
+    assert len(hr.Folder(root, extensions=[".jpg", ".png"])) == 2
+    assert len(hr.Folder(root, classes=["a"])) == 1
+
+
+def test_a_folder_of_nothing_but_such_images(tmp_path):
+    with pytest.raises(hr.SourceError, match=r"register_heif_opener\(\) does\. To get the bytes"):
+        hr.Folder(make(tmp_path, "1.heic"))
+
+
+def test_sidecars_and_second_copies_are_no_samples(place):
+    copies = ["a/1.CR2", "a/1.heic", "b/2.nef"]
+    root = place("a/1.JPG", "b/2.nef.jpg", "a/1.json", "a/3.txt", "b/3.xml", "b/2.xmp", *copies)
+    source = hr.Folder(root)
+    assert ([source._key(n) for n in range(len(source))], labels(source)) == (
+        ["a/1.JPG", "b/2.nef.jpg"],
+        [0, 1],
+    )
+
+
+class OnePixel(ImageFile.ImageFile):
+    """A Pillow plugin for a format of four bytes and a grey level."""
+
+    format = "HEIF"
+
+    def _open(self):
+        self._size, self._mode = (1, 1), "L"
+        self.tile = [ImageFile._Tile("raw", (0, 0, 1, 1), 4, ("L", 0, 1))]
+
+
+def test_a_registered_plugin_makes_them_samples(tmp_path, monkeypatch):
+    Image.init()
+    monkeypatch.setitem(Image.OPEN, "HEIF", (OnePixel, lambda start: start.startswith(b"heif")))
+    monkeypatch.setitem(Image.EXTENSION, ".heic", "HEIF")
+    make(tmp_path, "a/1.dng", "b/").joinpath("a/1.HEIC").write_bytes(b"heif\7")
+    Image.new("L", (1, 1), 9).save(tmp_path / "b/2.png")
+    (tmp_path / "b/2.heic").write_bytes(b"heif\7")
+    batch = hr.Loader(hr.Folder(tmp_path), [hr.Decode()], batch_size=4).peek()
+    assert (batch["image"][:, 0, 0, 0].tolist(), batch["label"].tolist()) == ([7, 9], [0, 1])

@@ -34,7 +34,7 @@ def kind_of(path: str) -> KindName:
     if path.lower().endswith((".csv", ".tsv", ".txt", ".lst", ".list")):
         return "csv"
     try:
-        files = find_files(path, Client(), "", lambda name: True, warns=False)
+        files = find_files(path, Client(), "", lambda name: True, checks=False)
     except SourceError:
         files = []
     has_images = any(has_extension(name) for _, _, names in os.walk(path) for name in names)

@@ -1,9 +1,10 @@
 """Image files in a folder, flat or with one subfolder for each class."""
 
-import logging
+import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from .._cloud.url import Location, Url, locate
 from .._errors import SourceError
 from .base import Indices
 from .field import class_names, quoted
-from .listing import list_images
-from .paths import SPLIT_NAME, name_below
+from .listing import Listing, list_images, top_folders
+from .paths import name_below
+from .rare_images import RARE_EXTENSIONS, check_readable, rare_files
+from .splits import named_alike, training_split
 from .stored import StoredSource
-
-_log = logging.getLogger("headrace")
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
 EXTENSIONS = (
@@ -47,22 +48,29 @@ class Folder(StoredSource):
         wanted = classes if classes is None or isinstance(classes, bool) else class_names(classes)
         self.root = locate("root", root, self._client)
         self._read_remotely(isinstance(self.root, Url))
-        self._files, tops, counts = list_images(self.root, _endings(extensions))
-        self._classes = {"label": self._choose_classes(wanted, tops, counts)}
-        self._columns = {}
-        if self.classes:
-            label_of = {name: label for label, name in enumerate(self.classes)}
-            labels = np.repeat(np.array([label_of.get(top, -1) for top in tops], np.int64), counts)
-            self._columns = {"label": labels[labels >= 0]}
-            if labels.min() < 0:
-                self._files = self._files.take(np.flatnonzero(labels >= 0))
+        endings = _endings(extensions)
+        listed = list_images(self.root, endings, RARE_EXTENSIONS if extensions is None else ())
+        self._files = listed.files
+        self._classes = {"label": self._choose_classes(wanted, listed, endings)}
+        label_of = {name: label for label, name in enumerate(self.classes)}
+        top_labels = np.array([label_of.get(top, -1) for top in listed.tops], np.int64)
+        labels = np.repeat(top_labels, listed.counts)
+        used = labels >= 0 if self.classes else np.ones(len(labels), bool)
+        if extensions is None:
+            rare, copies = rare_files(self._files, endings)
+            used[copies] = False
+            check_readable(self.root, self._files, used, rare[used[rare]])
+        if not used.all():
+            self._files = self._files.take(np.flatnonzero(used))
+        self._columns = {"label": labels[used]} if self.classes else {}
         if masks is not None:
             found = _find_masks(self.root, self._files, locate("masks", masks, self._client))
             self._columns = {**self._columns, "mask": _Names(found)}
 
     def _choose_classes(
-        self, wanted: list[str] | bool | None, tops: list[str], counts: list[int]
+        self, wanted: list[str] | bool | None, listed: Listing, endings: list[str]
     ) -> list[str]:
+        _, tops, counts = listed
         found = list(dict.fromkeys(tops[1:]))  # the root comes first
         filled = {top for top, count in zip(tops[1:], counts[1:], strict=True) if count}
         if wanted is False or (wanted is None and not filled):
@@ -83,12 +91,9 @@ class Folder(StoredSource):
             )
         if not filled.intersection(names):
             raise SourceError(f"{self.root} has no images in class folders")
-        if wanted is None and len(names) > 1 and all(map(SPLIT_NAME.fullmatch, names)):
-            _log.warning(
-                "the classes of %s are %s, which look like splits: name one of those folders",
-                self.root,
-                quoted(names),
-            )
+        if wanted is None:
+            _check_no_splits(self.root, filled)
+            _check_labels_agree(self.root, names, filled, endings)
         return names
 
     def __len__(self) -> int:
@@ -106,6 +111,55 @@ class Folder(StoredSource):
 
     def _make_catalog(self) -> _native.Catalog:
         return self._files
+
+
+def _check_no_splits(root: Location, folders: set[str]) -> None:
+    # Among many classes, "train" and "test" are just two more.
+    if 2 * len(splits := sorted(named_alike(folders))) > len(folders):
+        raise SourceError(
+            f"{root} has the splits {quoted(splits)}: pick one, as in {root / splits[0]}, or pass "
+            "classes=True if they are the classes, or classes=False for all images without labels"
+        )
+
+
+def _check_labels_agree(
+    root: Location, names: list[str], filled: set[str], endings: list[str]
+) -> None:
+    """A split that lacks some of the training split's classes would number the rest otherwise."""
+
+    def shifted(theirs: list[str]) -> list[str]:
+        if not set(names) < set(theirs):
+            return []
+        pairs = zip(names, theirs, strict=False)
+        return [own for own, other in pairs if own != other and own in filled]
+
+    # Whoever may read one split need not be allowed to list what is beside it.
+    train, theirs = None, []
+    with contextlib.suppress(OSError, SourceError):
+        if train := _training_folder(root):
+            theirs = top_folders(train)
+    if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
+        theirs = list_images(train, endings, RARE_EXTENSIONS).tops[1:]
+    if moved := shifted(theirs):
+        raise SourceError(
+            f"{root} lacks {quoted(sorted(set(theirs) - set(names)))} of the classes in {train}, "
+            f"so {moved[0]!r} would have the label {names.index(moved[0])} here and "
+            f"{theirs.index(moved[0])} there: pass classes=Folder({str(train)!r}).classes for the "
+            "same labels, or classes=True to number this folder's own"
+        )
+
+
+def _training_folder(root: Location) -> Location | None:
+    if isinstance(root, Url) and root.text.count("/") < 3:  # a whole bucket
+        return None
+    if isinstance(root, Path) and root.name == "..":
+        root = root.resolve()
+    try:
+        beside = top_folders(root.parent)
+    except (OSError, SourceError):
+        beside = ["train"]
+    name = training_split(root.name, beside)
+    return root.parent / name if name else None
 
 
 @dataclass(frozen=True)

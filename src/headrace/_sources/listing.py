@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from .. import _native
 from .._cloud.url import Location, Url
 from .._errors import SourceError
+from .paths import folder_names
 
 _NOT_DATA = ("__MACOSX", "lost+found")
 
@@ -20,12 +22,19 @@ class Listing(NamedTuple):
     counts: list[int]
 
 
-def list_images(root: Location, endings: list[str]) -> Listing:
-    listing, other = _objects(root, endings) if isinstance(root, Url) else _files(root, endings)
+def list_images(root: Location, endings: list[str], rare: Sequence[str] = ()) -> Listing:
+    """The `rare` endings are listed too, but no message names them."""
+    wanted = [*endings, *rare]
+    listing, other = _objects(root, wanted) if isinstance(root, Url) else _files(root, wanted)
     if not len(listing.files):
         hint = f"; to read files such as {other}, pass extensions=" if other else ""
         raise SourceError(f"no images in {root}: no name ends in {' '.join(endings)}{hint}")
     return listing
+
+
+def top_folders(root: Location) -> list[str]:
+    """In the order of their labels. It lists nothing below them."""
+    return [name for name in folder_names(root) if name not in _NOT_DATA]
 
 
 def _files(root: Path, endings: list[str]) -> tuple[Listing, str]:
@@ -43,13 +52,11 @@ def _files(root: Path, endings: list[str]) -> tuple[Listing, str]:
 
 
 def _objects(root: Url, endings: list[str]) -> tuple[Listing, str]:
-    found, other = [], ""
+    found, other, suffixes = [], "", tuple(filter(None, endings))
     for name in root.client.names_below(root.text, deep=True):
         *folders, base = parts = name.split("/")
         if not any(part.startswith(".") or part in _NOT_DATA for part in parts):
-            if base.lower().endswith(tuple(filter(None, endings))) or (
-                "." not in base and "" in endings
-            ):
+            if base.lower().endswith(suffixes) or ("." not in base and "" in endings):
                 found.append(("".join(folders[:1]), "/".join(folders), name))
             else:
                 other = name

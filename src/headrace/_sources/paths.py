@@ -3,7 +3,6 @@
 import contextlib
 import fnmatch
 import glob
-import logging
 import os
 import re
 import tempfile
@@ -18,15 +17,13 @@ from .._cloud.client import Client
 from .._cloud.url import Location, Url, locate
 from .._errors import SourceError
 from .field import quoted
+from .shard_names import check_one_split, one_save
 
 T = TypeVar("T")
 R = TypeVar("R")
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 WILDCARD = re.compile(r"[*?\[]")
-SPLIT_NAME = re.compile(r"(?<![a-z])(?:train(?:ing)?|val(?:id(?:ation)?)?|test)(?![a-z])", re.I)
-
-_log = logging.getLogger("headrace")
 
 _THREADS = 16
 _MOST_NAMES = 1_000_000  # from one pattern of braces
@@ -40,11 +37,12 @@ def find_files(
     kind: str,
     is_data: Callable[[str], object],
     is_companion: Callable[[str], object] = lambda name: False,
-    warns: bool = True,
+    checks: bool = True,
 ) -> list[Location]:
     """A folder gives the names that are data, and a pattern all but their companions, sorted.
 
-    A folder's files include those in its partition folders, which are named `key=value`.
+    A folder's files include those in its partition folders, which are named `key=value`. With
+    `checks`, a folder or a pattern must give one whole save. A file that is named is always taken.
     """
     lone = isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable)
     given: list[Any] = [paths] if lone else list(cast(Iterable[Any], paths))
@@ -66,26 +64,36 @@ def find_files(
             if (is_data(name) or not is_folder) and not name.startswith(".")
             if not is_companion(name)
         ]
-        splits = {word for file in found for word in SPLIT_NAME.findall(file.name)[-1:]}
-        if warns and is_folder and len(splits) > 1:
-            _log.warning(
-                "%s has the splits %s, and all are read: pick one with a pattern, such as %s",
-                path,
-                quoted(sorted(splits)),
-                f"{path}/*{min(splits)}*",
-            )
+        if checks:
+            if is_folder:
+                check_one_split(path, found)
+            found = one_save(found, "*" if is_folder else path.name, _names_in)
         if found:
             return found
         if is_folder:
-            inner = sorted(path.glob("[!.]*/")) if isinstance(path, Path) else []
-            choice = f", or pick one of its folders: {quoted(f.name for f in inner)}" * bool(inner)
-            raise SourceError(
-                f"no {kind} files in {path}: name them with a pattern, such as {path}/*{choice}"
-            )
+            raise _no_data(path, kind, files)
         raise SourceError(f"no such file, and none matches it as a pattern: {path}")
 
     entries = [name for entry in given for name in _expanded(os.fsdecode(entry))]
     return list(chain.from_iterable(for_each(find, entries)))
+
+
+def _no_data(folder: Location, kind: str, files: Sequence[Location]) -> SourceError:
+    inner = folder_names(folder)
+    remedies = [f"pick one of its folders: {quoted(inner)}"] * bool(inner)
+    if shown := [file.name for file in files if not file.name.startswith(".")]:
+        remedies.append(f"name files such as {shown[0]} with a pattern, if they are the data")
+    return SourceError(f"no {kind} files in {folder}: {'; or '.join(remedies) or 'it is empty'}")
+
+
+def folder_names(folder: Location) -> list[str]:
+    """Those of the folders directly in one, sorted, and without the hidden ones."""
+    if isinstance(folder, Url):
+        names = folder.client.folders_in(folder.text)
+    else:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if entry.is_dir()]
+    return sorted((name for name in names if not name.startswith(".")), key=os.fsencode)
 
 
 def _expanded(pattern: str) -> list[str]:
@@ -111,6 +119,12 @@ def _expanded(pattern: str) -> list[str]:
     return names
 
 
+def _names_in(folder: Location) -> Iterable[str]:
+    if isinstance(folder, Url):
+        return folder.client.names_below(folder.text, deep=False)
+    return os.listdir(folder)
+
+
 def _local_files(path: Path) -> tuple[Sequence[Location], bool]:
     """Those in a folder or that match a pattern, and which of the two it is."""
     if path.is_dir():
@@ -131,7 +145,9 @@ def _partitioned_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[P
             yield from _partitioned_files(folder / name, (*above, real))
 
 
-def _partitioned_objects(folder: Url) -> list[Url]:
+def _partitioned_objects(folder: Url) -> tuple[list[Url], bool]:
+    """Also tells whether there is such a folder."""
+
     def below(partition: str) -> list[str]:
         names = folder.client.names_below(f"{folder}/{partition}", deep=True, for_shards=True)
         return [
@@ -141,9 +157,10 @@ def _partitioned_objects(folder: Url) -> list[Url]:
         ]
 
     names = list(folder.client.names_below(folder.text, deep=False, for_shards=True))
-    partitions = list(filter(_PARTITION.fullmatch, folder.client.folders_in(folder.text)))
-    names += chain.from_iterable(for_each(below, partitions))
-    return [folder / name for name in sorted(names, key=lambda name: name.split("/"))]
+    inner = folder_names(folder)
+    names += chain.from_iterable(for_each(below, list(filter(_PARTITION.fullmatch, inner))))
+    names.sort(key=lambda name: name.split("/"))
+    return [folder / name for name in names], bool(names or inner)
 
 
 def _objects(url: Url) -> tuple[Sequence[Location], bool]:
@@ -151,8 +168,7 @@ def _objects(url: Url) -> tuple[Sequence[Location], bool]:
     if not wildcard and url.text.startswith("http"):
         return [], False
     if not wildcard:
-        objects = _partitioned_objects(url)
-        return objects, bool(objects)
+        return _partitioned_objects(url)
     folder = Url(url.text[: wildcard.start()], url.client).parent
     pattern = url.text[len(folder.text) + 1 :]
     deep = "/" in pattern or "**" in pattern

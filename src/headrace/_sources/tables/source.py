@@ -1,5 +1,3 @@
-import os
-import re
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -11,14 +9,12 @@ from ..._cloud.url import Location
 from ..._errors import SourceError
 from ..base import Column, Indices, find_part, part_of
 from ..data_file import Container
-from ..field import Fields, checked_fields, quoted
-from ..paths import WILDCARD, Paths, described, find_files, for_each
+from ..field import Fields, checked_fields
+from ..paths import Paths, described, find_files, for_each
 from ..stored import StoredSource
 
 if TYPE_CHECKING:  # PyArrow is slow to import
     from .files import Table
-
-_SPLIT = re.compile(r"(.+)-\d{5}-of-\d{5}")
 
 
 class _TableSource(StoredSource):
@@ -32,7 +28,6 @@ class _TableSource(StoredSource):
         if not all(isinstance(key, str) for key in keys):
             raise ValueError(f"fields takes columns by name, not {keys}")
         files = find_files(paths, self._client, type(self).__name__, self._is_data)
-        _check_one_split(paths, files)
 
         def is_wanted(name: str) -> bool:
             return wanted is None or any(f"{key}.".startswith(f"{name}.") for key in keys)
@@ -82,16 +77,6 @@ class _TableSource(StoredSource):
 
     def _make_catalog(self) -> _native.Catalog:
         return self._images.catalog
-
-
-def _check_one_split(paths: Paths, files: list[Location]) -> None:
-    splits = sorted({found[1] for file in files if (found := _SPLIT.match(file.name))})
-    is_folder = isinstance(paths, str | os.PathLike) and not WILDCARD.search(os.fspath(paths))
-    if len(splits) > 1 and is_folder and "{" not in str(paths):
-        raise SourceError(
-            f"{paths} has the splits {quoted(splits)}: pick one, as in "
-            f"{os.path.join(str(paths), splits[0])}-*"
-        )
 
 
 class Arrow(_TableSource):
