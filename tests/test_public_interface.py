@@ -39,7 +39,7 @@ def test_importing_loads_no_heavy_library():
         ("torch", lambda: hr.Loader(numbered(1), batch_size=1, output="torch"), "torch"),
         ("jax", lambda: hr.Loader(numbered(1), batch_size=1, output="jax"), "jax"),
         ("ray", lambda: hr.RayWorkers(1), '"headrace[ray]"'),
-        ("obstore", lambda: hr.CSV("http://127.0.0.1:1/a.csv"), '"headrace[cloud]"'),
+        ("obstore", lambda: hr.CSV("s3://b/a.csv"), '"headrace[cloud]"'),
     ],
 )
 def test_a_missing_extra_gives_its_command(module, use, package, monkeypatch):

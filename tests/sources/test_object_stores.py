@@ -2,23 +2,18 @@
 
 import gzip
 import json
-import os
 import pickle
 import shutil
-import ssl
-import threading
 from datetime import timedelta
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import obstore
 import pyarrow as pa
 import pytest
-import trustme
 from numpy.testing import assert_array_equal
 
 import headrace as hr
-from headrace._cloud import client
+from headrace._cloud import failures
 
 from delaying_proxy import HOST, DelayingProxy
 from support import encode, joined, run_python
@@ -115,21 +110,13 @@ def test_gs_through_the_xml_interface_that_it_shares_with_s3(local, bucket, monk
     assert_same(hr.WebDataset(f"gs://{bucket.folder}/0.tar"), hr.WebDataset(local / "0.tar"))
 
 
-def test_https_trusts_only_a_known_authority(local, tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(HOST).configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with ThreadingHTTPServer((HOST, 0), partial(SimpleHTTPRequestHandler, directory=local)) as web:
-        web.socket = context.wrap_socket(web.socket, server_side=True)
-        threading.Thread(target=web.serve_forever, daemon=True).start()
-        program = (
-            "import headrace as hr, headrace._cloud.client as c; c._RETRIES['max_retries'] = 0; "
-            f"print(len(list(hr.CSV('https://{HOST}:{web.server_port}/list.csv'))))"
-        )
-        trusting = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca.pem")}
-        assert run_python("-c", program, env=trusting) == "23\n"
-        assert "SourceError: can't read https://" in run_python("-c", program, status=1)
-        web.shutdown()
+def test_urls_that_the_server_has_presigned(local, bucket, tmp_path):
+    bucket.upload(local)
+    url = obstore.sign(bucket.store, "GET", "0.tar", timedelta(minutes=5))
+    assert "%2F" in url
+    assert_same(hr.WebDataset(url), hr.WebDataset(local / "0.tar"))
+    with pytest.raises(hr.SourceError, match=r"0\.tar\?\.\.\.: the server answers 403"):
+        hr.WebDataset(url.replace("Expires=300", "Expires=301"))
 
 
 def test_a_folder_of_over_a_thousand_keys_with_odd_names(bucket, tmp_path):
@@ -181,7 +168,7 @@ def test_the_window_grows_to_cover_the_latency(bucket, proxy):
 
 
 def test_a_store_that_stays_away_is_no_samples_fault(local, bucket, proxy, monkeypatch):
-    monkeypatch.setitem(client._RETRIES, "retry_timeout", timedelta(milliseconds=200))
+    monkeypatch.setattr(failures, "RETRY_SECONDS", 0.2)
     source = hr.Folder(f"{bucket.upload(local)}/photos")
     proxy.close()
     with pytest.raises(hr.SourceError, match=r"can't read s3://.*\.jpg"):

@@ -1,140 +1,176 @@
-"""One source's connection to object stores, which also notices when an object changes."""
+"""One source's connection to buckets and web servers, which also notices when an object changes."""
 
-import contextlib
 import errno
 import hashlib
+import math
 import os
-from collections.abc import Iterator, Mapping
-from datetime import timedelta
+import zlib
+from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from .. import _cache
-from .._errors import Error, SourceError
-from .._extras import import_extra
+from .._errors import SourceError
+from .._retry import TransientError
+from .address import SCHEMES as SCHEMES
+from .address import is_web, redacted
+from .buckets import Buckets, Listing, Page, check_process
+from .failures import Failures
+from .reply import RefusedError, Reply, Span
+from .web import Web
 
-SCHEMES = ("s3://", "gs://", "http://", "https://")
-
-_RETRIES = {
-    "max_retries": 20,
-    "retry_timeout": timedelta(seconds=60),
-    "backoff": {
-        "init_backoff": timedelta(milliseconds=50),
-        "max_backoff": timedelta(seconds=4),
-        "base": 2,
-    },
-}
-_LISTED_AT_ONCE = 1000
-
-_started_in: set[int] = set()  # the process that has obstore's threads; a fork's child inherits it
+_MOST_IMAGE_BYTES = 4 << 30
+_SURVEYED_SAMPLES = 64
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+    encoded = text.encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(encoded, digest_size=7).digest())
 
 
 class Client:
-    """A missing object is a `FileNotFoundError`, and any other failure a `SourceError`."""
+    """An object that is missing, forbidden or otherwise not to be had is an `OSError`, as a file
+    would be. A failure of the server, of a listing or of a range is a `SourceError`."""
 
     def __init__(self) -> None:
-        self._stores: dict[str, Any] = {}
         self._versions: dict[int, int] = {}  # as digests, since a folder may have millions
         self._sizes: dict[str, int] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self._failures, self._buckets = Failures(), Buckets()
+        self._webs: dict[int, Web] = {}  # a forked process must not use its parent's connections
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_stores": {}, "_versions": self._versions.copy(), "_sizes": self._sizes.copy()}
+        return {"_versions": self._versions.copy(), "_sizes": self._sizes.copy()}
 
-    def read(self, url: str, span: tuple[int, int] | None = None) -> bytes:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._start()
+
+    def survey(self, count: int, name: Callable[[int], str]) -> None:
+        """Learns, once, how the source's samples are spread over servers."""
+        if not self._failures.shares:
+            # Steps of the golden ratio don't fall in with rows that take servers in turn.
+            spread = (int(n * 0.6180339887 % 1 * count) for n in range(_SURVEYED_SAMPLES))
+            self._failures.survey(map(name, range(count) if count <= _SURVEYED_SAMPLES else spread))
+
+    def read(self, url: str, span: Span | None = None, *, is_image: bool = False) -> bytes:
         """The whole object, or at most (offset, size) of it."""
         if span and not span[1]:
             return b""
-        with self._asking(url) as (store, key):
-            result = store.get(key, options={"range": (span[0], sum(span))} if span else None)
-            self._note(url, result.meta)
-            return bytes(result.bytes())
+        server = self._server(url)
+        minor = not span and self._failures.is_minor(url, is_image=is_image)
 
-    def read_sample(self, url: str, span: tuple[int, int] | None = None) -> bytes:
+        def attempt() -> bytes:
+            data, size, tag = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
+            expected = min(span[1], size - span[0]) if span else size
+            if _goes_by_content(url, span):
+                tag = str(zlib.crc32(data))
+            if (span or len(data) == expected) and not self._is_same(url, span, size, tag):
+                raise (
+                    RefusedError("it has changed since it was first read")
+                    if minor
+                    else changed(url)
+                )
+            if len(data) != expected:
+                raise TransientError(f"the reply has {len(data):,} bytes, not {expected:,}")
+            return data
+
+        try:
+            return self._failures.retrying(url, attempt, minor=minor)
+        except RefusedError as error:
+            if span:
+                raise changed(url) if error.status in (404, 416) else _failure(url, error) from None
+            if error.status != 404:  # which says nothing about credentials
+                self._failures.note_refusal(url, error)
+            raise _os_error(url, error) from None
+
+    def read_sample(self, url: str, span: Span | None = None) -> bytes:
         """As `read`, but through the cache if downloads are kept."""
         if not _cache.keeps_downloads():
-            return self.read(url, span)
+            return self.read(url, span, is_image=True)
 
         def name() -> str:
-            return _cache.name_for("download", url, self._versions.get(_digest(url)), span)
+            return _cache.name_for("download", url, self._versions.get(_key(url, span)), span)
 
         if (data := _cache.load(name())) is None:
-            data = self.read(url, span)
+            data = self.read(url, span, is_image=True)
             _cache.store(name(), data)  # under the version that has now been seen
         return data
 
     def describe(self, url: str) -> tuple[int, int]:
         """The object's size and version."""
         if url not in self._sizes:
-            with self._asking(url) as (store, key):
-                meta = store.head(key)
-                self._note(url, meta)
-                self._sizes[url] = meta["size"]
+            server = self._server(url)
+            try:
+                described = self._failures.retrying(url, lambda: server.describe(url))
+            except RefusedError as error:
+                raise _os_error(url, error) from None
+            self._note(url, described)
+            self._sizes[url] = described.size
         return self._sizes[url], self._versions[_digest(url)]
 
     def names_below(self, folder: str, *, deep: bool, for_shards: bool = False) -> Iterator[str]:
         """The sizes of shards are kept, which saves asking for each."""
-        if folder.startswith("http"):
-            raise SourceError(
-                f"{folder} can't be listed: name its files, in a list or with {{0..9}}"
-            )
-        with self._asking(folder) as (store, key):
-            if deep:
-                pages = store.list(key, chunk_size=_LISTED_AT_ONCE)
-            else:
-                pages = [store.list_with_delimiter(key)["objects"]]
-            for page in pages:
-                for meta in page:
-                    name = meta["path"][len(key) :].lstrip("/")
-                    self._note(url := f"{folder}/{name}", meta)
+        for page in self._pages(folder, Listing(self._buckets, folder, deep=deep)):
+            for name, described in page:
+                if described:
+                    self._note(url := f"{folder}/{name}", described)
                     if for_shards:
-                        self._sizes[url] = meta["size"]
-                    yield name
+                        self._sizes[url] = described.size
+                yield name
 
     def folders_in(self, folder: str) -> list[str]:
         """The names of the folders directly in one."""
-        with self._asking(folder) as (store, key):
-            prefixes = store.list_with_delimiter(key)["common_prefixes"]
-        return [prefix[len(key) :].strip("/") for prefix in prefixes]
+        list(self._pages(folder, listing := Listing(self._buckets, folder, deep=False)))
+        return listing.folders
 
-    def _note(self, url: str, meta: Mapping[str, Any]) -> None:
-        tag = (meta["e_tag"] or str(meta["last_modified"])).removeprefix("W/").strip('"')
-        version = _digest(f"{tag} {meta['size']}")
-        if self._versions.setdefault(_digest(url), version) != version:
+    def _pages(self, folder: str, listing: Listing) -> Iterator[Page]:
+        if is_web(folder):
+            raise SourceError(
+                f"{redacted(folder)} can't be listed: name its files, in a manifest, in a list or "
+                "with {0..9}"
+            )
+        check_process()
+        try:
+            while not listing.done:
+                yield self._failures.retrying(folder, listing.next_page)
+        except RefusedError as error:
+            raise _failure(folder, error) from None
+
+    def _server(self, url: str) -> Web | Buckets:
+        if is_web(url):
+            return self._webs.get(os.getpid()) or self._webs.setdefault(os.getpid(), Web())
+        check_process()
+        return self._buckets
+
+    def _note(self, url: str, described: Reply) -> None:
+        if not self._is_same(url, (0, 0), described.size, described.tag):
             raise changed(url)
 
-    @contextlib.contextmanager
-    def _asking(self, url: str) -> Iterator[tuple[Any, str]]:
-        """Gives the store, and the key within it."""
-        if _started_in - {os.getpid()}:
-            raise Error(
-                "object stores can't be used in a process that was forked after using one: start "
-                'processes with the "spawn" method'
-            )
-        obstore = import_extra("obstore", f"reading {url}", '"headrace[cloud]"')
-        _started_in.add(os.getpid())
-        scheme, _, host, key = [*url.split("/", 3), ""][:4]
-        try:
-            if (root := f"{scheme}//{host}") not in self._stores:
-                self._stores[root] = _open_store(obstore, root)
-            yield self._stores[root], unquote(key) if scheme.startswith("http") else key
-        except FileNotFoundError:
-            raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
-        except (obstore.exceptions.BaseError, ValueError) as error:
-            cause = str(error).partition("\n\nDebug source")[0]
-            if "416 Range Not Satisfiable" in cause:
-                raise changed(url) from None
-            raise SourceError(f"can't read {url}: {cause}") from None
+    def _is_same(self, url: str, span: Span | None, size: int, tag: str) -> bool:
+        version = _digest(tag.removeprefix("W/").strip('"') + f" {size}")
+        return self._versions.setdefault(_key(url, span), version) == version
+
+
+def _goes_by_content(url: str, span: Span | None) -> bool:
+    """Many web servers give one image another tag or date each time."""
+    return span is None and is_web(url)
+
+
+def _key(url: str, span: Span | None) -> int:
+    return _digest(f"whole {url}" if _goes_by_content(url, span) else url)
 
 
 def changed(url: str) -> SourceError:
-    return SourceError(f"{url} has changed since the source was opened")
+    return SourceError(f"{redacted(url)} has changed since the source was opened")
 
 
-def _open_store(obstore: Any, root: str) -> Any:
-    # A plain http:// comes only from the user, as a URL or as an endpoint in the environment.
-    make = obstore.store.HTTPStore.from_url if root.startswith("http") else obstore.store.from_url
-    return make(root, client_options={"allow_http": True}, retry_config=_RETRIES)
+def _failure(url: str, error: RefusedError) -> SourceError:
+    return SourceError(f"can't read {redacted(url)}: {error}")
+
+
+def _os_error(url: str, error: RefusedError) -> OSError:
+    if error.status == 404:
+        return FileNotFoundError(errno.ENOENT, "No such object", redacted(url))
+    return PermissionError(errno.EACCES, str(error), redacted(url))

@@ -9,28 +9,39 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from .. import _checks as checks
-from .client import SCHEMES, Client
+from .address import SCHEMES, is_web, redacted, split_query, unsigned
+from .address import is_url as is_url
+from .client import Client
 
 _READ_AT_ONCE = 8 << 20
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, repr=False)
 class Url:
+    """`os.fspath` gives all its text. `str` is for messages, and leaves out any secrets."""
+
     text: str
     client: Client = field(compare=False)
 
     def __fspath__(self) -> str:
         return self.text
 
-    __str__ = __fspath__
+    def __str__(self) -> str:
+        return redacted(self.text)
+
+    __repr__ = __str__
 
     def __truediv__(self, name: str) -> "Url":
-        joined = name if is_url(name) else f"{self.text}/{posixpath.normpath(name)}"
-        return replace(self, text=joined)
+        """A name without a query gets this URL's, which may be a token for the whole folder."""
+        if is_url(name):
+            return replace(self, text=name)
+        path, query = split_query(self.text)
+        name = name.replace("#", "%23") if is_web(path) else name
+        return replace(self, text=f"{path}/{name}{query * ('?' not in name)}")
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.text)
+        return posixpath.basename(split_query(self.text)[0])
 
     @property
     def stem(self) -> str:
@@ -38,21 +49,31 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        return replace(self, text=posixpath.dirname(self.text))
+        return replace(self, text=posixpath.dirname(split_query(self.text)[0]))
 
     def with_name(self, name: str) -> "Url":
-        return self.parent / name
+        return replace(self, text=self.parent.text + split_query(self.text)[1]) / name
 
     def is_file(self) -> bool:
-        with contextlib.suppress(FileNotFoundError):
-            return self.text.count("/") > 2 and self.size() > 0
+        """False also if it is forbidden, which is how S3 may answer for a missing key."""
+        with contextlib.suppress(OSError):
+            return self._names_object() and self.size() > 0
         return False
+
+    def check_access(self) -> None:
+        """Raises an `OSError` that says why it is no file, unless it is simply missing."""
+        with contextlib.suppress(FileNotFoundError):
+            if self._names_object():
+                self.size()
+
+    def _names_object(self) -> bool:
+        return is_web(self.text) or self.text.count("/") > 2
 
     def size(self) -> int:
         return self.client.describe(self.text)[0]
 
     def stamp(self) -> tuple[str, int, int]:
-        return self.text, *self.client.describe(self.text)
+        return unsigned(self.text), *self.client.describe(self.text)
 
     def read_bytes(self) -> bytes:
         return self.client.read(self.text)
@@ -84,16 +105,14 @@ class _Reader(io.RawIOBase):
 Location: TypeAlias = Path | Url
 
 
-def is_url(text: object) -> bool:
-    return isinstance(text, str) and text.startswith(SCHEMES)
-
-
 def locate(name: str, given: object, client: Client) -> Location:
     """Checks a user's argument."""
-    if is_url(given):
-        return Url(str(given).rstrip("/"), client)
+    if isinstance(given, str) and is_url(given):
+        return Url(given if split_query(given)[1] else given.rstrip("/"), client)
     if isinstance(given, str) and "://" in given and not os.path.exists(given):
-        raise ValueError(f"{name} may start with {' or '.join(SCHEMES)}, but is {given!r}")
+        raise ValueError(
+            f"{name} may start with {' or '.join(SCHEMES)}, but starts with {given.partition('://')[0]}://"
+        )
     return checks.path(name, given)
 
 

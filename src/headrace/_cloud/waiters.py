@@ -1,10 +1,17 @@
 """Threads that wait for requests, as many as a window has under way."""
 
+import contextvars
 import functools
 import os
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from .._retry import POLL_SECONDS, check_cancelled
+
+T = TypeVar("T")
 
 _MOST_THREADS = 512
 _IDLE_SECONDS = 10
@@ -45,5 +52,24 @@ _waiters_of: Callable[[int], _Waiters] = functools.cache(lambda process: _Waiter
 
 
 def in_background(job: Callable[[], None]) -> None:
-    """`job` must raise nothing."""
-    _waiters_of(os.getpid()).start(job)
+    """`job` must raise nothing. What cancels the caller's requests also cancels its own."""
+    _waiters_of(os.getpid()).start(functools.partial(contextvars.copy_context().run, job))
+
+
+def interruptibly(request: Callable[[], T]) -> T:
+    """Keeps a silent server from holding up Ctrl-C or the program's exit."""
+    if threading.current_thread().daemon:  # nobody waits for such a thread
+        return request()
+    check_cancelled()
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(request())
+        except BaseException as error:  # the caller raises it
+            future.set_exception(error)
+
+    in_background(run)
+    while not wait([future], POLL_SECONDS).done:
+        check_cancelled()
+    return future.result()

@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from types import MappingProxyType
@@ -77,9 +78,13 @@ class Source(ABC):
         """What a sample is called within its data set, wherever that lies."""
         return str(index)
 
+    @cached_property
+    def _client(self) -> Client:
+        return Client()
+
     def _file(self, index: int, name: str) -> Location:
         """The file that one of a sample's fields names."""
-        return Url(name, Client()) if is_url(name) else Path(name)
+        return Url(name, self._client) if is_url(name) else Path(name)
 
     def _ask(self, index: int, answer: Answer) -> bool:
         """Sends one request for a sample and returns True, unless it needs no server."""

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias, TypeVar, cast
 
 from .. import _cache
+from .._cloud.address import is_web, redacted, split_query
 from .._cloud.client import Client
 from .._cloud.url import Location, Url, locate
 from .._errors import SourceError
+from .._retry import pool_initializer
 from .field import quoted
 from .shard_names import check_one_split, one_save
 
@@ -114,7 +116,8 @@ def _expanded(pattern: str) -> list[str]:
     names = list(islice(expand(pattern), _MOST_NAMES + 1))
     if not 0 < len(names) <= _MOST_NAMES or re.search(r"\{[^}]*\{", pattern):
         raise ValueError(
-            f"the braces in {pattern!r} must give from 1 to {_MOST_NAMES:,} names, and not nest"
+            f"the braces in {redacted(pattern)!r} must give from 1 to {_MOST_NAMES:,} names, and "
+            "not nest"
         )
     return names
 
@@ -165,10 +168,13 @@ def _partitioned_objects(folder: Url) -> tuple[list[Url], bool]:
 
 def _objects(url: Url) -> tuple[Sequence[Location], bool]:
     wildcard = WILDCARD.search(url.text)
-    if not wildcard and url.text.startswith("http"):
-        return [], False
+    if is_web(url.text):  # where "?" starts the query, and brackets may hold an address
+        wildcard = re.search(r"\*", split_query(url.text)[0])
     if not wildcard:
-        return _partitioned_objects(url)
+        objects, is_folder = ([], False) if is_web(url.text) else _partitioned_objects(url)
+        if not is_folder:
+            url.check_access()
+        return objects, is_folder
     folder = Url(url.text[: wildcard.start()], url.client).parent
     pattern = url.text[len(folder.text) + 1 :]
     deep = "/" in pattern or "**" in pattern
@@ -218,14 +224,15 @@ def unreadable(error: OSError) -> SourceError:
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """On several threads, because storage is slow to answer. The first item's error wins."""
-    pool = ThreadPoolExecutor(_THREADS, "headrace")
-    try:
-        results = list(pool.map(function, items))
-    except BaseException as error:
-        pool.shutdown(wait=False, cancel_futures=True)
-        if isinstance(error, OSError):
-            raise unreadable(error) from None
-        raise
+    with pool_initializer() as initializer:
+        pool = ThreadPoolExecutor(_THREADS, "headrace", initializer)
+        try:
+            results = list(pool.map(function, items))
+        except BaseException as error:
+            pool.shutdown(wait=False, cancel_futures=True)
+            if isinstance(error, OSError):
+                raise unreadable(error) from None
+            raise
     pool.shutdown()
     return results
 

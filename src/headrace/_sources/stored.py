@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from .. import _native
-from .._cloud.client import Client, changed
-from .._cloud.url import Location, Url, is_url
+from .._cloud.client import Client
+from .._cloud.url import is_url
 from .._cloud.waiters import in_background
 from .._errors import SampleError
 from .base import Answer, Column, Indices, Reads, Sample, Source, no_such_field, only_row
@@ -39,10 +39,6 @@ class StoredSource(Source):
     @cached_property
     def _catalog(self) -> _native.Catalog:
         return self._make_catalog()
-
-    @cached_property
-    def _client(self) -> Client:
-        return Client()
 
     def _read_remotely(self, is_remote: bool) -> None:
         """The engine can't read objects, so Python asks for them, through a window."""
@@ -83,9 +79,6 @@ class StoredSource(Source):
     def _lists(self) -> list[str]:
         return [name for name, column in self._no_fields().items() if isinstance(column, list)]
 
-    def _file(self, index: int, name: str) -> Location:
-        return Url(name, self._client) if is_url(name) else super()._file(index, name)
-
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
             image, features = fetch(self._catalog, index, self._container(index), self._client)
@@ -114,10 +107,11 @@ def fetch(
     path, span = catalog.place(number)
     if not is_url(url := os.fsdecode(path)):
         return catalog.fetch(number, None)
+    client.survey(len(catalog), lambda other: os.fsdecode(catalog.place(other)[0]))
     try:
-        data = client.read_sample(url.replace("/./", "/"), span)
-    except FileNotFoundError as error:
-        raise changed(url) if span else _native.SampleFailure(error.strerror) from None
+        data = client.read_sample(url, span)
+    except OSError as error:
+        raise _native.SampleFailure(error.strerror) from None
     return catalog.unpack(number, np.frombuffer(data, np.uint8))
 
 

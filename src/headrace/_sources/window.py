@@ -14,8 +14,8 @@ from functools import partial
 from time import monotonic
 
 from .._errors import Error, SourceError
+from .._retry import TransientError, cancelled_by
 from .base import Indices, Sample, Source
-from .retry import TransientError
 
 MOST_REQUESTS = 4096
 _LEAST_REQUESTS = 4
@@ -62,6 +62,7 @@ class Window:
         self._fastest = float("inf")
         self._resized_at = 0.0
         self._fault: tuple[str, float] | None = None
+        self._closed = threading.Event()
 
     def add(self, source: Source, indices: Indices, *, urgent: bool = False) -> list[Read]:
         """Each read must be taken or dropped."""
@@ -119,6 +120,8 @@ class Window:
                 self._waiting.popleft()
 
     def close(self) -> None:
+        """Also ends the retries of all reads."""
+        self._closed.set()
         with self._lock:
             self.drop([*self._waiting, *self._asked])
 
@@ -151,7 +154,9 @@ class Window:
 
     def _ask(self, read: Read) -> None:
         try:
-            if not read.source._ask(read.index, partial(self._receive, read)):
+            with cancelled_by(self._closed):
+                asked = read.source._ask(read.index, partial(self._receive, read))
+            if not asked:
                 self._receive(read, None, 0)
         except Exception as error:
             self._receive(read, error, 0)
@@ -197,7 +202,8 @@ class Window:
 
     def _outlast(self, read: Read) -> Sample:
         """Retries one read until the server is back, and only then the others that failed."""
-        sample = read.source._sample(read.index)
+        with cancelled_by(self._closed):
+            sample = read.source._sample(read.index)
         with self._lock:
             # One whose lock is taken is with its taker already.
             again = [other for other in self._failed if other.pending.acquire(blocking=False)]

@@ -13,8 +13,8 @@ from typing import Any
 
 from ..._errors import SourceError
 from ..._extras import import_extra
+from ..._retry import TransientError, retrying
 from ..field import quoted
-from ..retry import TransientError, retrying
 from .settings import Settings
 
 import_extra("cassandra", "Cassandra", '"headrace[cassandra]"')

@@ -9,11 +9,11 @@ import numpy as np
 
 from ... import _checks as checks
 from ..._errors import SampleError, SourceError
+from ..._retry import TransientError, retrying
 from ..base import Answer, Column, Indices, Sample, Source, no_such_field
 from ..collate import Collator, MisfitError
 from ..field import Field, Fields, all_fields, checked_fields
 from ..npy import BadValueError, is_npy
-from ..retry import TransientError, retrying
 from ..window import MOST_REQUESTS, Window
 from .ids import GivenIds, found_ids, given_ids
 from .settings import Settings
@@ -98,7 +98,7 @@ class Cassandra(Source):
     def _conversion(self, name: str, field: Field, column: str) -> Conversion:
         """It looks at the whole table, so that all its splits get the same kinds and classes."""
         kind, select = self._table.types[column], self._table.select([column])
-        client, holds_npy = self._client(), False
+        client, holds_npy = self._connection(), False
         if kind == "blob":
             blobs = (blob for (blob,) in client.scan(select, _PROBED_ROWS) if blob)
             holds_npy = is_npy(next(blobs, None))
@@ -120,7 +120,7 @@ class Cassandra(Source):
     def _connected(self) -> "Client | None":
         return self._opened if self._opened and self._opened.process == os.getpid() else None
 
-    def _client(self) -> "Client":
+    def _connection(self) -> "Client":
         """A pickled or forked source connects anew. Its settings have worked, so it persists."""
 
         def connect() -> "Client":
@@ -162,7 +162,7 @@ class Cassandra(Source):
         return [name for name, conversion in self._conversions.items() if conversion.is_list]
 
     def _sample(self, index: int) -> Sample:
-        client = self._client()
+        client = self._connection()
         rows = client.execute(client.prepare(self._query), [self._id(index)])
         return self._to_sample(index, rows)
 
@@ -199,7 +199,7 @@ class Cassandra(Source):
         return sample
 
     def _only(self, name: str) -> Self:
-        self._client()
+        self._connection()
         narrow = copy.copy(self)
         narrow._opened = self._opened
         narrow._pick({name: self._conversions[name]}, with_image=False)
