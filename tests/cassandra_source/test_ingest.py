@@ -26,6 +26,11 @@ def test_a_folder_into_a_new_keyspace(database, photos):
     assert "23/23" in output
     assert "Copied 23 samples to fresh.data" in output
     rows = database.rows("fresh.data")
+    options = database.session.execute(
+        "SELECT compression FROM system_schema.tables WHERE keyspace_name = 'fresh' "
+        "AND table_name = 'data'"
+    )
+    assert options.one().compression == {"enabled": "false"}
     assert rows[0]._fields == ("id", "data", "label")
     assert sorted((row.data, row.label) for row in rows) == contents(hr.Folder(photos))
     listed = [(row.id, row.label, f"class{row.label}", "train") for row in rows]
@@ -33,6 +38,16 @@ def test_a_folder_into_a_new_keyspace(database, photos):
     where = {"or_split": "train"}
     source = database.open("fresh.data", metadata="fresh.data_metadata", where=where)
     assert contents(source) == contents(hr.Folder(photos))
+
+
+def test_signed_urls_leave_no_signature_and_no_duplicates(database, web, tmp_path):
+    web.files, table = {"a.jpg": b"image", "a.png": b"mask"}, database.new_name()
+    for signature in ("first", "second"):
+        row = ",".join(f"{web.url}/{name}?Signature={signature}" for name in web.files)
+        (tmp_path / "list.csv").write_text(f"image,mask\n{row}\n")
+        hr.ingest(hr.CSV(tmp_path / "list.csv"), table, port=database.port)
+    assert [(row.data, row.label) for row in database.rows(table)] == [(b"image", b"mask")]
+    assert database.rows(f"{table}_metadata")[0].filename == f"{web.url}/a.jpg?..."
 
 
 def test_the_ids_of_format_1(database, tmp_path):

@@ -36,7 +36,7 @@ def test_the_plugins_layout_gives_a_folders_batches(database, photos):
     )
     for name in ("image", "label", "_index"):
         assert_array_equal(joined(ours, name), joined(theirs, name))
-    assert ours[0]["label"].dtype == np.int32
+    assert ours[0]["label"].dtype == np.int64
 
 
 def test_columns_are_found_whatever_their_names(database):
@@ -68,6 +68,32 @@ def test_fields_of_every_kind(database):
         whole_batch(database.open(table))
     with pytest.raises(hr.SampleError, match=r"'score' has 0\.5, which does not fit int8"):
         database.open(table, fields={"score": hr.Field(dtype="int8")})[0]
+
+
+@pytest.mark.parametrize("kind", ["tinyint", "int", "varint", "blob"])
+def test_an_integer_label_is_int64_unless_a_field_says_otherwise(kind, database):
+    stored = npy(np.uint8(3)) if kind == "blob" else 3
+    table = database.table({"data": "blob", "label": kind, "n": "smallint"}, [(b"x", stored, 1)])
+    batch = whole_batch(source := database.open(table))
+    assert_array_equal(batch["label"], np.int64([3]), strict=True)
+    assert (source.column("label").dtype, batch["n"].dtype) == (np.int64, np.int16)
+    narrow = database.open(table, fields={"label": hr.Field(dtype="int16")})
+    assert whole_batch(narrow)["label"].dtype == np.int16
+
+
+def test_a_null_or_a_bad_value_is_one_samples_fault(database):
+    columns = {"data": "blob", "label": "varint", "taken": "timestamp", "extra": "blob"}
+    rows = [[b"x", n, 1_700_000_000_000, npy(np.float32([n]))] for n in range(12)]
+    rows[0][3], rows[2][0], rows[4][1], rows[6][1] = b"no .npy file", None, None, 2**70
+    rows[8][2] *= 1000  # microseconds, which as milliseconds are beyond Python's years
+    source = database.open(database.table(columns, rows))
+    loader = hr.Loader(source, batch_size=4, on_error="skip")
+    batches = list(loader)
+    assert joined(batches, "label")[joined(batches, "_valid")].tolist() == [1, 3, 5, 7, 9, 10, 11]
+    causes = ["no usable .npy", "null or empty", "is null", "does not fit int64", '"taken"']
+    assert all(cause in str(error) for cause, error in zip(causes, loader.errors, strict=True))
+    with pytest.raises(hr.SampleError, match=f"id {key(8)}"):
+        source[8]
 
 
 def test_blob_labels(database, photos):

@@ -3,6 +3,7 @@
 import http.server
 import json
 import logging
+import socket
 import ssl
 import threading
 import traceback
@@ -14,9 +15,13 @@ from cassandra.auth import PlainTextAuthProvider
 from cryptography.hazmat.primitives import serialization
 
 import headrace as hr
+from headrace._cli.opening import open_source
+from headrace._sources.cassandra.settings import Settings
+from headrace._sources.cassandra.tls import name_chooser
 
 from cassandra_server import HOST, Server
 from cassandra_tables import Database, require_java
+from delaying_proxy import DelayingProxy
 from support import run_python, wait_for
 
 PASSWORD = "open-sesame-4711"
@@ -49,8 +54,7 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def secure(files, tmp_path_factory):
-    """The arguments that open its table."""
+def secure_database(files, tmp_path_factory):
     require_java()
     encryption = {
         "enabled": True,
@@ -75,13 +79,33 @@ def secure(files, tmp_path_factory):
             ssl_options={"server_hostname": "localhost"},
         )
         database.session.execute(f"CREATE ROLE ann WITH PASSWORD = '{PASSWORD}' AND LOGIN = true")
-        table = database.table({"data": "blob"}, [(bytes([n]) * 300_000,) for n in range(20)])
+        yield database
         database.cluster.shutdown()
-        yield {
-            **{"table": table, "hosts": ["localhost"], "port": server.port},
-            **{"username": "ann", "password": PASSWORD, "ca_file": files / "ca.crt"},
-            **{"cert_file": files / "cert", "key_file": files / "locked", "key_password": PASSWORD},
-        }
+
+
+@pytest.fixture(scope="module")
+def secure(secure_database, files):
+    """The arguments that open a table."""
+    table = secure_database.table({"data": "blob"}, [(bytes([n]) * 300_000,) for n in range(20)])
+    return {
+        **{"table": table, "hosts": ["localhost"], "port": secure_database.port},
+        **{"username": "ann", "password": PASSWORD, "ca_file": files / "ca.crt"},
+        **{"cert_file": files / "cert", "key_file": files / "locked", "key_password": PASSWORD},
+    }
+
+
+@pytest.fixture
+def announce(secure_database):
+    """Has the server tell of a second node at a port, which owns half of the rows."""
+    execute, peer = secure_database.session.execute, "peer = '127.0.0.2' AND peer_port = 1"
+    own = execute("SELECT tokens, schema_version FROM system.local").one()
+    opposite = int(next(iter(own.tokens))) % 2**64 - 2**63
+    yield lambda port: execute(
+        f"UPDATE system.peers_v2 SET native_address = '{HOST}', native_port = {port}, "
+        f"data_center = 'datacenter1', rack = 'rack1', host_id = uuid(), "
+        f"tokens = {{'{opposite}'}}, schema_version = {own.schema_version} WHERE {peer}"
+    )
+    execute(f"DELETE FROM system.peers_v2 WHERE {peer}")
 
 
 def assert_reads(source):
@@ -107,6 +131,61 @@ def test_the_name_in_the_certificate_can_be_given(secure):
     assert_reads(hr.Cassandra(**secure | {"hosts": [HOST], "server_name": "localhost"}))
 
 
+def test_a_node_that_is_announced_by_its_address_is_used(secure, announce):
+    with DelayingProxy(secure["port"]) as node:
+        announce(node.port)
+        assert_reads(hr.Cassandra(**secure))
+        assert node.bytes_from_target > 300_000
+
+
+def node_with(certificate, web_servers):
+    certificate.configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    return web_servers(tls=context)
+
+
+def test_a_node_with_a_strangers_certificate_is_not(secure, announce, web_servers, caplog):
+    announce(node_with(trustme.CA().issue_cert("localhost"), web_servers).server_port)
+    assert_reads(hr.Cassandra(**secure))
+    assert wait_for(lambda: f"the node {HOST} is not used" in caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("name", "private", "checked"),
+    [
+        (HOST, True, HOST),
+        ("one.db.test", False, "one.db.test"),
+        ("*.db.test", False, "one.db.test"),
+        ("two.db.test", False, "two.db.test"),
+        ("two.other.test", True, "two.other.test"),
+        ("two.other.test", False, HOST),
+        ("three.db.test", True, HOST),
+    ],
+)
+def test_the_name_that_a_node_must_have(name, private, checked, web_servers, tmp_path, monkeypatch):
+    def resolve(host, port, *arguments):
+        address = "127.0.0.3" if host.startswith("three") else HOST
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (address, port))]
+
+    (authority := trustme.CA()).cert_pem.write_to_path(ca_file := tmp_path / "ca.crt")
+    node = node_with(authority.issue_cert(name), web_servers)
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
+    settings = Settings(hosts=["one.db.test"], tls=True, ca_file=ca_file if private else None)
+    assert name_chooser(settings)(HOST, node.server_port) == checked
+
+
+def test_unverified_tls_checks_only_a_ca_that_is_given(secure, files):
+    unverified = secure | {"hosts": [HOST], "tls": "unverified"}
+    assert_reads(hr.Cassandra(**unverified | {"ca_file": None}))
+    assert_reads(hr.Cassandra(**unverified))
+    with pytest.raises(hr.SourceError, match="certificate verify failed"):
+        hr.Cassandra(**unverified | {"ca_file": files / "stranger.crt"})
+    with pytest.raises(ValueError, match="takes no server_name"):
+        hr.Cassandra(**unverified, server_name="localhost")
+    with pytest.raises(TypeError, match='True, False or "unverified"'):
+        hr.Cassandra(**secure, tls="no")
+
+
 NO_CERTIFICATE = dict.fromkeys(["cert_file", "key_file", "key_password"])
 
 
@@ -115,9 +194,10 @@ NO_CERTIFICATE = dict.fromkeys(["cert_file", "key_file", "key_password"])
     [
         ({"password": PASSWORD + "x"}, "password are incorrect"),
         ({"username": None, "password": None}, "wants a username and a password"),
-        ({"hosts": [HOST]}, "IP address mismatch"),
+        ({"hosts": [HOST]}, 'IP address mismatch.*server_name=, or tls="unverified"'),
         ({"server_name": "other"}, "Hostname mismatch"),
         ({"ca_file": "stranger.crt"}, "certificate verify failed"),
+        ({"ca_file": None}, 'certificate verify failed.*ca_file=, or tls="unverified"'),
         ({"ca_file": "nowhere"}, "can't load the ca_file"),
         ({"key_password": None}, "check key_file and key_password"),
         (NO_CERTIFICATE, "(?i)certificate.required|bad.certificate|wants a cert_file"),
@@ -163,3 +243,16 @@ def test_the_command_line(secure, files, photos, monkeypatch):
     options += "--ca-file", "ca.crt", "--cert-file", "cert", "--key-file", "key"
     run_python("-m", "headrace", "ingest", photos, "--to", "test.copy", *options, cwd=files)
     assert len(hr.Cassandra(**secure | {"table": "test.copy"})) == 23
+
+
+def test_unverified_tls_on_the_command_line(secure, files, photos, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CASSANDRA_PASSWORD", PASSWORD)
+    monkeypatch.chdir(files)
+    options = "--port", secure["port"], "--username", "ann", "--cert-file", "cert"
+    command = "-m", "headrace", "ingest", photos, "--to", "test.open", *options, "--key-file", "key"
+    assert "--ca-file, or --unverified-tls" in run_python(*command, status=1)
+    run_python(*command, "--unverified-tls")
+    address = f"cassandra://ann@{HOST}:{secure['port']}/test.open"
+    assert (
+        len(open_source(address, None, ["tls=unverified", "cert_file=cert", "key_file=key"])) == 23
+    )

@@ -13,6 +13,7 @@ import trustme
 from numpy.testing import assert_array_equal
 
 import headrace as hr
+from headrace._cli.opening import open_source
 from headrace._cloud import connections, failures
 from headrace._cloud.client import Client
 
@@ -51,6 +52,7 @@ def test_a_presigned_shard(kind, web, tmp_path):
     web.files[f"a/b.{kind}"] = data if isinstance(data, bytes) else data.read_bytes()
     web.fault = only_signed_gets(target := f"/a%2Fb.{kind}{QUERY}")
     opened = source(web.url + target)
+    assert type(open_source(web.url + target, None, None)) is source
     assert images(opened) == IMAGES
     assert "SECRET" not in repr(opened) + opened._name(0)
 
@@ -73,7 +75,7 @@ def test_a_presigned_manifest_with_its_images_and_masks(web):
     mask = encode(np.full((9, 9), 5, np.uint8), "PNG")
     rows = f'image,mask\n"{web.url}/i.jpg{QUERY}","{web.url}/m.png{QUERY}"\n'
     web.files = {"l.csv": rows.encode(), "i.jpg": encode(np.zeros((9, 9, 3), "u1")), "m.png": mask}
-    source = hr.CSV(f"{web.url}/l.csv{QUERY}")
+    source = open_source(f"{web.url}/l.csv{QUERY}", None, None)
     batch = hr.Loader(source, [hr.Decode(masks=["mask"])], batch_size=1).peek()
     assert_array_equal(batch["mask"], np.full((1, 9, 9), 5))
     assert set(web.targets) == {f"/{name}{QUERY}" for name in web.files}

@@ -1,13 +1,17 @@
+import contextlib
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from .. import _ingest
-from .._errors import Error
+from .._errors import Error, SourceError
 from .._ranks import find_shard
 from .._sources.base import Source
+from .._sources.cassandra.settings import UNVERIFIED
 from .._sources.csv.source import CSV
 from .._sources.field import Field
 from .opening import KEY_PASSWORD, PASSWORD, Data, Kind, Options, ask_password, open_source
@@ -34,7 +38,10 @@ def ingest(
     host: Annotated[list[str] | None, _server("By default 127.0.0.1; may be repeated.")] = None,
     port: Annotated[int, _server("The port.")] = 9042,
     username: Annotated[str | None, _server(f"The password is asked, or {PASSWORD}.")] = None,
-    tls: Annotated[bool, _server("Implied by the next four.")] = False,
+    tls: Annotated[bool, _server("Implied by the next five.")] = False,
+    unverified_tls: Annotated[
+        bool, _server("Check no name in the certificate, and without --ca-file nothing.")
+    ] = False,
     ca_file: Annotated[Path | None, _server("The CA's certificate.")] = None,
     cert_file: Annotated[Path | None, _server("The client's certificate.")] = None,
     key_file: Annotated[Path | None, _server(f"Its password is {KEY_PASSWORD}.")] = None,
@@ -48,13 +55,14 @@ def ingest(
     password = None if username is None else ask_password()
     connection: dict[str, Any] = {
         **{"hosts": ",".join(host or ["127.0.0.1"]), "port": port, "cloud_bundle": cloud_bundle},
-        **{"username": username, "password": password, "tls": tls, "server_name": server_name},
+        **{"username": username, "password": password, "server_name": server_name},
+        **{"tls": UNVERIFIED if unverified_tls else tls},
         **{"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file},
         **{"key_password": os.environ.get(KEY_PASSWORD) if cert_file else None},
         **{"consistency": consistency, "local_dc": local_dc, "timeout": timeout},
     }
     samples = _open(path, kind, option, label)
-    with progress_bar() as progress:
+    with _advice_as_options(), progress_bar() as progress:
         bar = progress.add_task("Copying", total=None)
         errors = _ingest.ingest(
             samples,
@@ -72,6 +80,17 @@ def ingest(
     print(f"Copied {int(progress.tasks[0].completed) - len(errors):,} samples to {to}{share}.")
     if errors:
         raise Error(f"{len(errors):,} could not be copied, and are named above")
+
+
+@contextlib.contextmanager
+def _advice_as_options() -> Iterator[None]:
+    """The connection's errors name the arguments of `hr.ingest`."""
+    try:
+        yield
+    except SourceError as error:
+        text = str(error).replace(f'tls="{UNVERIFIED}"', "--unverified-tls")
+        names = r"\b(tls|ca_file|server_name)="
+        raise SourceError(re.sub(names, lambda m: f"--{m[1].replace('_', '-')}", text)) from None
 
 
 def _open(path: str, kind: Kind, options: Options, labels: list[str] | None) -> Source:

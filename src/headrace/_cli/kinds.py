@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from .._cloud.address import split_query
 from .._cloud.client import Client
 from .._cloud.url import Location
 from .._errors import Error, SourceError
@@ -31,7 +32,8 @@ def kind_of(path: str) -> KindName:
     """For a path that is wrong, the kind that will say best what is wrong."""
     if path.startswith("cassandra://"):
         return "cassandra"
-    if path.lower().endswith((".csv", ".tsv", ".txt", ".lst", ".list")):
+    name = split_query(path)[0]
+    if name.lower().endswith((".csv", ".tsv", ".txt", ".lst", ".list")):
         return "csv"
     try:
         files = find_files(path, Client(), "", lambda name: True, checks=False)
@@ -39,7 +41,7 @@ def kind_of(path: str) -> KindName:
         files = []
     has_images = any(has_extension(name) for _, _, names in os.walk(path) for name in names)
     if not (found := _first_shard(files)) and not has_images:
-        found = _first_shard([*sorted(Path(path).glob("*/*")), Path(path)])
+        found = _first_shard([*sorted(Path(path).glob("*/*")), Path(name)])
     if found is None:
         if files and not os.path.isdir(path) and "://" not in path:
             raise Error(f"can't tell what kind of data {path} is: name a folder, or pass --kind")

@@ -1,5 +1,6 @@
 """Copies a source into Cassandra."""
 
+import contextlib
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from .. import _checks as checks
 from .._errors import SampleError
 from .._ranks import checked_shard, find_shard
+from .._retry import pool_initializer
 from .._sources.cassandra.settings import Settings
 from .._sources.cassandra.table import split_name
 from .._sources.samples import to_source
@@ -62,8 +64,12 @@ def ingest(
     own, errors = range(rank, len(source), world), []
     progress = progress or (lambda done, total: None)
     progress(0, len(own))
-    pool = ThreadPoolExecutor(_WRITES_AT_ONCE, "headrace")
-    try:
+    with contextlib.ExitStack() as stack:
+        # These end in the reverse order: reads and writes stop waiting, and then the pool ends.
+        stack.callback(lambda: pool.shutdown(cancel_futures=True))
+        stack.callback(writer.stop)
+        initializer = stack.enter_context(pool_initializer())
+        pool = ThreadPoolExecutor(_WRITES_AT_ONCE, "headrace", initializer)
         writes = (pool.submit(lambda n: writer.write(maker.row(n)), index) for index in own)
         for done, write in enumerate(_begun_ahead(writes), 1):
             try:
@@ -74,9 +80,6 @@ def ingest(
                 errors.append(SampleError(str(error), error.index))  # without the image's frames
                 _log.warning("skipped %s", str(error))
             progress(done, len(own))
-    finally:
-        writer.stop()
-        pool.shutdown(cancel_futures=True)
     return errors
 
 

@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 from PIL import Image
 
+from .._cloud.address import redacted, split_query
 from .._decode import as_encoded
 from .._errors import SampleError, SourceError
 from .._sources.base import Sample, Source
@@ -44,13 +45,13 @@ class RowMaker:
         seen = Counter[str]()
         self._repeats = {}
         for index in range(len(source)):
-            key = source._key(index)
+            key = _key(source, index)
             if seen[key]:
                 self._repeats[index] = seen[key]
             seen[key] += 1
 
     def row(self, index: int) -> Row:
-        place, key = self._source._name(index), self._source._key(index)
+        place, key = self._source._name(index), _key(self._source, index)
         try:
             sample = self._source._sample(index)
             image, label = _encoded(sample["image"]), self._label(sample, index)
@@ -80,7 +81,7 @@ class RowMaker:
             return None
         if len(values) == 1 and isinstance(values[0], bytes | Image.Image):
             return _encoded(values[0])
-        if len(values) == 1 and isinstance(name := values[0], str) and has_extension(name):
+        if len(values) == 1 and isinstance(name := values[0], str) and _names_image(name):
             return self._source._file(index, name).read_bytes()  # a mask
         array = np.asarray(values[0] if len(values) == 1 else values)
         if array.dtype.kind not in "biuf":
@@ -102,6 +103,15 @@ def derive_id(split: str, key: str, repeat: int, image: bytes) -> UUID:
     digest = hashlib.sha256(f"{split}\0{key}\0{repeat}\0".encode(errors="surrogateescape"))
     digest.update(image)
     return UUID(bytes=digest.digest()[:16], version=4)
+
+
+def _key(source: Source, index: int) -> str:
+    """A URL's query may be a signature, which is secret, and another one in the next run."""
+    return redacted(source._key(index))
+
+
+def _names_image(text: str) -> bool:
+    return has_extension(split_query(text)[0])
 
 
 def _first_fields(source: Source) -> tuple[int, Sample]:

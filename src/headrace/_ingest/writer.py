@@ -40,7 +40,9 @@ class Writer:
         labels = ["label"] if "label" in others else others
         if [table.types[name] for name in labels] != list(label.values()):
             has = ", ".join(f"{name} {table.types[name]}" for name in labels) or "no label"
-            raise SourceError(f"{table} has {has}, but the source needs {label_type or 'none'}")
+            raise SourceError(
+                f"{table} has {has}, but the source needs {label_type or 'none'}: use another table"
+            )
         self._insert = self._prepare(table.insert([image, *labels]))
 
         names = ["label", "or_label"] if label_type == "int" else ["filename"]
@@ -142,8 +144,9 @@ class Writer:
                 f"{{'class': 'NetworkTopologyStrategy', 'replication_factor': {copies}}}"
             )
         described = "".join(f", {column} {kind}" for column, kind in columns.items())
-        # Images don't compress, and unpacking them would only slow every read.
-        plain = " AND compression = {'enabled': false}" * ("data" in columns)
+        # Images don't compress, and unpacking them would only slow every read. An empty map is the
+        # one way to say so that both Cassandra and ScyllaDB take.
+        plain = " AND compression = {}" * ("data" in columns)
         self._client.execute(
             f"CREATE TABLE IF NOT EXISTS {cql_name(keyspace, name[1])} "
             f"(id uuid PRIMARY KEY{described}) WITH comment = '{_COMMENT}{_VERSION}'{plain}"

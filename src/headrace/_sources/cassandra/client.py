@@ -1,8 +1,8 @@
 """A connection to a cluster, through cassandra-driver."""
 
+import logging
 import os
 import socket
-import ssl
 import threading
 import weakref
 from collections import Counter
@@ -15,6 +15,8 @@ from ..._errors import SourceError
 from ..._extras import import_extra
 from ..._retry import TransientError, retrying
 from ..field import quoted
+from ..npy import BadValueError
+from . import tls
 from .settings import Settings
 
 import_extra("cassandra", "Cassandra", '"headrace[cassandra]"')
@@ -24,6 +26,8 @@ from cassandra import auth, cluster, connection, policies, protocol, query  # no
 
 Row = tuple[Any, ...]
 Done = Callable[[list[Row] | Exception], None]
+
+_log = logging.getLogger("headrace")
 
 _PIECE_BYTES = 256 << 10
 _FINAL_ERRORS = (cassandra.RequestValidationException, protocol.RequestValidationException)
@@ -45,6 +49,29 @@ class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
     _socket_impl = SimpleNamespace(socket=_Socket)
     # The driver would fail requests while the socket is full. We limit their bytes ourselves.
     _socket_writable = property(lambda self: True, lambda self, writable: None)
+
+
+def _connection_class(settings: Settings) -> type[_Connection]:
+    choose_name, refused = tls.name_chooser(settings), set[str]()
+    if not settings.tls:
+        return _Connection
+
+    class SecureConnection(_Connection):
+        def _connect_socket(self) -> None:
+            address, port = self.endpoint.resolve()
+            try:
+                if choose_name:
+                    self.ssl_options = {"server_hostname": choose_name(address, port)}
+                super()._connect_socket()
+            except OSError as error:
+                # The other nodes can serve its rows, but the driver would not say why they must.
+                problem = tls.explained(str(error), settings)
+                if problem != str(error) and address not in (*settings.hosts, *refused):
+                    refused.add(address)
+                    _log.warning("the node %s is not used: %s", address, problem)
+                raise
+
+    return SecureConnection
 
 
 class Client:
@@ -74,7 +101,7 @@ class Client:
             return "it wants a username and a password"
         if any(sign in text for sign in ("was closed", "reset by peer", "Broken pipe", "EOF")):
             return f"{text}; check tls=, and whether the server wants a cert_file"
-        return text
+        return tls.explained(text, self.settings)
 
     @property
     def keyspaces(self) -> dict[str, Any]:
@@ -120,7 +147,10 @@ class Client:
         statement, place = self.prepare(text).bind(()), None
         statement.fetch_size = page_rows
         while True:
-            page = self._retrying(partial(self._session.execute, statement, paging_state=place))
+            try:
+                page = self._retrying(partial(self._session.execute, statement, paging_state=place))
+            except BadValueError as error:
+                raise SourceError(f"can't go through the rows of {text}: {error}") from None
             yield from page.current_rows
             if not (place := page.paging_state):
                 return
@@ -139,6 +169,8 @@ class Client:
             return SourceError(f"the connection to {self.settings.address} is closed")
         if isinstance(error, _FINAL_ERRORS):
             return SourceError(f"{self.settings.address} refuses the request: {error}")
+        if str(error).startswith("Failed decoding") and type(error) is cassandra.DriverException:
+            return BadValueError(str(error))  # such as a timestamp beyond the year 9999
         return TransientError(_described(error))
 
 
@@ -160,7 +192,7 @@ def _make_cluster(settings: Settings) -> Any:
         **_contact(settings),
         auth_provider=login or None,
         execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
-        connection_class=_Connection,
+        connection_class=_connection_class(settings),
         # Version 5 and compression both cost more passes over bytes that don't compress.
         protocol_version=4,
         compression=False,
@@ -181,28 +213,9 @@ def _contact(settings: Settings) -> dict[str, Any]:
         # The driver would turn plain names into addresses, and look for those in the certificate.
         "contact_points": [connection.DefaultEndPoint(h, settings.port) for h in settings.hosts],
         "port": settings.port,
-        "ssl_context": _tls_context(settings),
+        "ssl_context": tls.make_context(settings),
         "ssl_options": {"server_hostname": settings.server_name} if settings.server_name else None,
     }
-
-
-def _tls_context(settings: Settings) -> ssl.SSLContext:
-    """It checks the server's certificate and name."""
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file and str(settings.ca_file))
-    except OSError as error:
-        raise SourceError(f"can't load the ca_file {settings.ca_file}: {error}") from None
-    try:
-        if settings.cert_file:  # without any password, OpenSSL would ask at the terminal
-            context.load_cert_chain(
-                settings.cert_file, settings.key_file, settings.key_password or ""
-            )
-    except OSError as error:
-        raise SourceError(
-            f"can't load the cert_file {settings.cert_file} with its key: check key_file and "
-            f"key_password: {error}"
-        ) from None
-    return context
 
 
 def _shut_down(opened: Any, process: int) -> None:

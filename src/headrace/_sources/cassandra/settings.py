@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from ... import _checks as checks
 
 File: TypeAlias = str | os.PathLike[str] | None
+
+UNVERIFIED = "unverified"
 
 _CONSISTENCIES = (
     "LOCAL_ONE",
@@ -28,7 +30,7 @@ class Settings:
     port: int = 9042
     username: str | None = None
     password: str | None = field(default=None, repr=False)
-    tls: bool = False
+    tls: bool | Literal["unverified"] = False
     ca_file: File = None
     cert_file: File = None
     key_file: File = None
@@ -55,11 +57,13 @@ class Settings:
             raise ValueError("username and password must be given together")
         if (self.key_file or self.key_password) and not self.cert_file:
             raise ValueError("key_file and key_password need a cert_file")
+        if self.tls == UNVERIFIED and self.server_name:
+            raise ValueError(f'tls="{UNVERIFIED}" checks no name, so it takes no server_name')
         implied = bool(self.ca_file or self.cert_file or self.server_name)
         checked: dict[str, Any] = {
             "hosts": _host_names(self.hosts),
             "port": checks.integer("port", self.port, 1, 65535),
-            "tls": checks.flag("tls", self.tls) or implied,
+            "tls": _checked_tls(self.tls) or implied,
             "consistency": checks.choice(
                 "consistency", str(self.consistency).upper(), _CONSISTENCIES
             ),
@@ -79,6 +83,15 @@ class Settings:
     @property
     def address(self) -> str:
         return str(self.cloud_bundle or ", ".join(f"{host}:{self.port}" for host in self.hosts))
+
+
+def _checked_tls(given: Any) -> bool | str:
+    if isinstance(given, str) and given == UNVERIFIED:
+        return given
+    try:
+        return checks.flag("tls", given)
+    except TypeError:
+        raise TypeError(f'tls must be True, False or "{UNVERIFIED}", not {given!r}') from None
 
 
 def _host_names(given: Any) -> tuple[str, ...]:

@@ -2,6 +2,7 @@ import copy
 import os
 import threading
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
@@ -101,7 +102,7 @@ class Cassandra(Source):
         client, holds_npy = self._connection(), False
         if kind == "blob":
             blobs = (blob for (blob,) in client.scan(select, _PROBED_ROWS) if blob)
-            holds_npy = is_npy(next(blobs, None))
+            holds_npy = any(map(is_npy, islice(blobs, _PROBED_ROWS)))  # the first may be damaged
         classes = [] if isinstance(field.classes, bool) else list(field.classes)
         if field.classes is True:
             names = {str(value) for (value,) in client.scan(select, 500) if value is not None}
@@ -163,11 +164,16 @@ class Cassandra(Source):
 
     def _sample(self, index: int) -> Sample:
         client = self._connection()
-        rows = client.execute(client.prepare(self._query), [self._id(index)])
+        try:
+            rows = client.execute(client.prepare(self._query), [self._id(index)])
+        except BadValueError as error:
+            raise self._bad_row(index, error) from None
         return self._to_sample(index, rows)
 
     def _ask(self, index: int, answer: Answer) -> bool:
         def done(rows: "list[Row] | Exception") -> None:
+            if isinstance(rows, BadValueError):
+                return answer(self._bad_row(index, rows), 0)
             if isinstance(rows, Exception):
                 return answer(rows, 0)
             try:
@@ -195,8 +201,11 @@ class Cassandra(Source):
             for name, conversion in self._conversions.items():
                 sample[name] = conversion.convert(next(values))
         except BadValueError as error:
-            raise SampleError(f"{self._name(index)}: {error}", index) from None
+            raise self._bad_row(index, error) from None
         return sample
+
+    def _bad_row(self, index: int, error: Exception) -> SampleError:
+        return SampleError(f"{self._name(index)}: {error}", index)
 
     def _only(self, name: str) -> Self:
         self._connection()
@@ -215,7 +224,6 @@ class Cassandra(Source):
                 values += filter(None, map(window.take, window.add(narrow, piece)))
             return Collator().collate(values, self._lists())[name] if values else []
         except MisfitError as misfit:
-            index = int(indices[misfit.slot])
-            raise SampleError(f"{self._name(index)}: {misfit}", index) from None
+            raise self._bad_row(int(indices[misfit.slot]), misfit) from None
         finally:
             window.close()

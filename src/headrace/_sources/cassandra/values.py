@@ -17,6 +17,7 @@ _NUMBERS = {
     "smallint": np.dtype(np.int16),
     "int": np.dtype(np.int32),
     "bigint": np.dtype(np.int64),
+    "varint": np.dtype(np.int64),
     "counter": np.dtype(np.int64),
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
@@ -29,6 +30,7 @@ class Conversion:
     column: str
     stored: np.dtype[Any] | None  # of a column of numbers, or of their lists
     from_npy: bool
+    is_label: bool
     is_list: bool  # its arrays may vary in length
     field: Field
     labels: dict[str, int]  # of its classes
@@ -49,12 +51,22 @@ class Conversion:
         if self.field.dtype is bytes and type(value) is not bytes:
             return str(value).encode()
         if self.from_npy:
-            return self._fitted(read_npy(value))
-        return value if self.stored is None else self._fitted(np.array(value, self.stored))
+            array = read_npy(value)
+            is_class = self.is_label and array.ndim == 0 and array.dtype.kind in "iu"
+            return self._fitted(array, np.dtype(np.int64) if is_class else None)
+        if self.stored is None:
+            return value
+        if isinstance(value, list) and None in value:
+            raise BadValueError("has an empty value among its numbers")
+        try:
+            return self._fitted(np.array(value, self.stored))
+        except OverflowError:
+            raise BadValueError("does not fit int64: read it with Field(dtype=str)") from None
 
-    def _fitted(self, array: NDArray[Any]) -> Any:
-        if self.field._is_number:
-            cast, misfit = cast_exactly(array, self.field.dtype.base)
+    def _fitted(self, array: NDArray[Any], usual: np.dtype[Any] | None = None) -> Any:
+        dtype = self.field.dtype.base if self.field._is_number else usual
+        if dtype is not None:
+            cast, misfit = cast_exactly(array, dtype)
             if misfit is not None:
                 raise BadValueError(f"has {array.flat[misfit]}, which does not fit {cast.dtype}")
             array = cast
@@ -81,14 +93,19 @@ def choose_conversion(
     """`kind` is the column's type in CQL."""
     several = _OF_NUMBERS.match(kind)
     stored = _NUMBERS.get(several[2] if several else kind)
+    if name == "label" and stored is not None and stored.kind == "i":
+        stored = np.dtype(np.int64)  # which losses want
     from_npy = kind == "blob" and (field._is_number or (holds_npy and field.dtype in (None, list)))
     if field.dtype is str or field.dtype is bytes:
         stored = None
     if field._is_number and not (stored or from_npy or field.classes):
-        raise SourceError(f"{column!r} holds {kind}, not numbers; for names, use classes=True")
+        raise SourceError(
+            f"{column!r} holds {kind}, not numbers: leave out its dtype, or for names pass "
+            "Field(classes=True)"
+        )
     if field.default is not None and stored and not field.classes:
         dtype = field.dtype.base if field._is_number else stored
         checked_default(name, field.default, np.dtype((dtype, np.shape(field.default))))
     is_list = field.dtype is list or bool(several and several[1] == "list")
     labels = {text: label for label, text in enumerate(classes)}
-    return Conversion(column, stored, from_npy, is_list, field, labels)
+    return Conversion(column, stored, from_npy, name == "label", is_list, field, labels)
