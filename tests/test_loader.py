@@ -92,7 +92,7 @@ def test_an_iterator_takes_its_place_at_its_first_next():
     late, early = iter(loader), iter(loader)
     assert next(early)["_index"].tolist() == epochs[0][:5]
     assert joined(late, "_index").tolist() == epochs[1]
-    assert list(early) == []
+    assert joined(early, "_index").tolist() == epochs[0][5:]
 
 
 @pytest.mark.parametrize("output", ["numpy", "torch"])

@@ -79,7 +79,7 @@ def test_the_stored_state_of_version_1_opens():
     stored = json.loads((Path(__file__).parent / "fixtures/state_v1.json").read_text())
     loader = make(12)
     loader.load_state_dict(stored)
-    assert loader.state_dict() == stored
+    assert loader.state_dict().items() >= (stored | {"version": 2}).items()
     assert indices(loader) == [4, 11, 3, 9, 6, 5, 1]
 
 
@@ -88,7 +88,7 @@ def test_the_stored_state_of_version_1_opens():
     [
         ({"seed": 8}, "seed is 8, but this one's is 7"),
         ({"source_length": 21}, "source length is 21, but this one's is 20"),
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"position": -1}, "position must be an integer from 0"),
     ],
 )

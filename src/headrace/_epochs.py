@@ -1,16 +1,17 @@
 """What each step of an epoch asks for, and what stands in for a sample that can't be read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._errors import Error
 from ._order import EpochOrder
 from ._ranks import Shard
 from ._sources.base import Indices, Source
-from ._sources.stream import ChunkReader
+from ._sources.stream import Chunk, ChunkReader, Stream
 from ._sources.window import Read
 
 
@@ -70,6 +71,9 @@ class Epoch(Protocol):
 
     def advance(self) -> None: ...
 
+    def put_back(self, requests: list[Request]) -> None:
+        """Makes the last steps that were passed the next ones again."""
+
     def close(self) -> None: ...
 
 
@@ -77,42 +81,63 @@ class IndexedEpoch:
     def __init__(self, source: Source, order: EpochOrder, schedule: Schedule, start: int) -> None:
         schedule.check_fits(order.length)
         self._source, self._order, self._schedule = source, order, schedule
-        self._starts = schedule.step_starts(order.length, start)
+        self._starts, self._taken = schedule.step_starts(order.length, start), 0
 
     def upcoming(self, block: bool) -> Request | None:
-        if not self._starts:
+        if self._taken >= len(self._starts):
             return None
-        start, length = self._starts[0], self._order.length
+        start, length = self._starts[self._taken], self._order.length
         end = min(start + self._schedule.stride, length)
         share = self._schedule.share(start, end - start)
         return Request(self._source, self._order, *share, end, range(length))
 
     def advance(self) -> None:
-        self._starts = self._starts[1:]
+        self._taken += 1
+
+    def put_back(self, requests: list[Request]) -> None:
+        self._taken -= len(requests)
 
     def close(self) -> None:
-        self._starts = range(0)
+        self._starts, self._taken = range(0), 0
 
 
 class StreamedEpoch:
-    def __init__(self, reader: ChunkReader, schedule: Schedule) -> None:
-        self._reader, self._schedule = reader, schedule
+    def __init__(self, stream: Stream, schedule: Schedule, prefetch: int) -> None:
+        self._closed = True
+        self.shard = rank, world = schedule.shard
+        if world > 1 and stream.sharded is None:
+            raise Error(
+                f"this is one of {world} ranks, and the Stream may yield all samples or only this "
+                "rank's: pass sharded=False to have the loader split them, or sharded=True if "
+                "make_iterator has split them already"
+            )
+        # A rank's own samples take the positions that they would have if the loader split them,
+        # so that each rank gets other random values.
+        self._first, self._spacing = (rank, world) if stream.sharded else (0, 1)
+        self._schedule = replace(schedule, shard=Shard(0, 1)) if stream.sharded else schedule
+        self._reader = ChunkReader(stream, self._schedule.stride, prefetch)
         self._closed = False
 
     def upcoming(self, block: bool) -> Request | None:
         chunk = None if self._closed else self._reader.first(block)
         if chunk is None or not self._schedule.step_starts(len(chunk)):
             return None
-        end = chunk.start + len(chunk)
-        share = self._schedule.share(chunk.start, len(chunk))
-        order = EpochOrder(end, np.copy)
-        return Request(chunk, order, *share, end, range(chunk.start, end))
+        first, spacing = self._first, self._spacing
+        start, end = chunk.start * spacing, (chunk.start + len(chunk)) * spacing
+        indices, valid = self._schedule.share(chunk.start, len(chunk))
+        order = EpochOrder(end, lambda positions: positions // spacing)
+        reach = range(start + first, end, spacing)
+        return Request(chunk, order, indices * spacing + first, valid, end, reach)
 
     def advance(self) -> None:
         self._reader.drop_first()
 
+    def put_back(self, requests: list[Request]) -> None:
+        self._reader.put_back([cast(Chunk, request.source) for request in requests])
+
     def close(self) -> None:
-        self._closed = True
-        self._reader.close()
+        if not self._closed:
+            self._closed = True
+            self._reader.close()
 
     __del__ = close

@@ -1,7 +1,6 @@
 """The loader: its arguments, its epochs and its life."""
 
 import logging
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from time import perf_counter
@@ -13,19 +12,20 @@ from . import _checks as checks
 from ._cuda.target import find_target
 from ._epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
 from ._errors import Error, SampleError, SourceError
-from ._loop import Loop
+from ._loop import Loop, OpenLoops
 from ._machine import simd_level, usable_cores
 from ._order import OrderFunction, Ordering, Repeated, warn_if_cache_thrashes
 from ._output import Output
+from ._peers import PeerCheck
 from ._pipeline import ReadOptions, Recipe
 from ._plan import make_plan
 from ._progress import Place, Progress
 from ._ranks import Shard, checked_shard, find_shard, local_ranks
 from ._ray.options import RayWorkers
-from ._reading_ahead import ReadingAhead
 from ._sources.base import Source
 from ._sources.samples import to_source
-from ._sources.stream import ChunkReader, Stream
+from ._sources.stream import Stream
+from ._state import Origin, make_state, read_state
 from ._stats import Stats
 from ._steps import Step
 from ._workshop import Workshop
@@ -110,17 +110,21 @@ class Loader:
         self._logged: set[int | None] = set()
         self._progress = Progress()
         self._closed = False
-        self._loop: weakref.ref[Loop] | None = None
-        self._peeked: Epoch | None = None  # a stream's next epoch, which peek() has begun to read
+        self._loops = OpenLoops()
+        self._peeked: StreamedEpoch | None = (
+            None  # a stream's next epoch, which peek() has begun to read
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_loop": None, "_peeked": None, "_workshop": copy(self._workshop)}
+        return self.__dict__ | {"_peeked": None, "_workshop": copy(self._workshop)}
 
     def _set_order(self, shuffle: bool, order: OrderFunction | Repeated | None) -> None:
         source = self._source
         if isinstance(source, Stream):
-            if shuffle or order is not None or (self._shard and self._shard.world > 1):
-                raise ValueError("a Stream is read in order: it takes no shuffle, order or shard")
+            if shuffle or order is not None:
+                raise ValueError("a Stream is read in order: it takes no shuffle or order")
+            if self._shard and self._shard.world > 1 and source.sharded is None:
+                raise ValueError("with shard=, a Stream needs sharded=True or sharded=False")
             return
         if len(source) == 0:
             raise SourceError(f"the source has no samples: {source!r}")
@@ -149,9 +153,9 @@ class Loader:
     def __len__(self) -> int:
         """The number of batches in a whole epoch, the same on every rank."""
         self._indexed_source("length", TypeError)
-        loop = self._running_loop()
-        length = self._ordering[loop.number if loop else self._next_start().epoch].length
-        return len(self._schedule().step_starts(length))
+        loop, schedule = next(iter(self._loops), None), self._schedule(any_rank=True)
+        number = loop.number if loop else self._next_start(schedule).epoch
+        return len(schedule.step_starts(self._ordering[number].length))
 
     def __bool__(self) -> bool:
         return True
@@ -178,17 +182,20 @@ class Loader:
     def _peek(self) -> dict[str, Any]:
         self._check_open()
         skip = (lambda error: None) if self._skips else None
-        running = self._running_loop()
-        continues = running and running.number == self._progress.reached.epoch
-        batch = running.peek(skip) if running and continues else None
-        place = self._next_start()
+        latest, batch = next(iter(self._loops), None), None
+        if latest and latest.number == self._progress.reached.epoch:
+            self._resume(latest)
+            batch = latest.peek(skip)
         if batch is None:
-            epoch = self._epoch_from(place)
-            if isinstance(self._source, Stream):
+            schedule = self._schedule()
+            epoch = self._epoch_from(place := self._next_start(schedule), schedule)
+            if isinstance(epoch, StreamedEpoch):
                 self._peeked = epoch
             elif epoch.upcoming(block=True) is None:  # set_epoch kept a place at the epoch's end
-                epoch = self._epoch_from(place := Place(place.epoch + 1))
-            batch = self._new_loop(epoch, place.epoch).peek(skip)
+                epoch = self._epoch_from(place := Place(place.epoch + 1), schedule)
+            loop = Loop(epoch, place.epoch)
+            self._workshop.run(loop, self._thread_count(), self._skips, reads_ahead=False)
+            batch = loop.peek(skip)
         if batch is None:
             raise SourceError("the stream has too few samples for a batch")
         return batch
@@ -206,12 +213,12 @@ class Loader:
 
     def state_dict(self) -> dict[str, int]:
         """The place after the last batch handed over: JSON-ready, and equal on all ranks."""
-        return self._progress.state(self._seed, len(self._indexed_source("state", Error)))
+        return make_state(self._progress.reached, self._origin())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next loop goes on from `state`, with any number of ranks and any batch size."""
-        self._progress.restore(state, self._seed, len(self._indexed_source("state", Error)))
-        self._end_loop()
+        self._progress.restore(read_state(state, self._origin()))
+        self._end_loops()
 
     def explain(self) -> str:
         """Prints the plan, and returns it."""
@@ -236,7 +243,7 @@ class Loader:
     def close(self) -> None:
         """Stops the threads and frees the spare memory. Batches handed over stay good."""
         self._closed, self._peeked = True, None
-        self._end_loop()
+        self._end_loops()
         self._workshop.close()
 
     def __enter__(self) -> Self:
@@ -254,56 +261,52 @@ class Loader:
             raise error(f"a loader of a Stream has no {needed}")
         return self._source
 
-    def _schedule(self) -> Schedule:
-        shard = Shard(0, 1) if isinstance(self._source, Stream) else self._shard
+    def _origin(self) -> Origin:
+        source = self._indexed_source("state", Error)
+        return Origin(self._seed, source, self._ordering)
+
+    def _schedule(self, *, any_rank: bool = False) -> Schedule:
         uses_jax = self._output.framework == "jax"
-        return Schedule(self._batch_size, self._last, shard or find_shard(uses_jax))
+        shard = self._shard or find_shard(uses_jax, any_rank=any_rank)
+        return Schedule(self._batch_size, self._last, shard)
 
     def _thread_count(self) -> int:
         return self._threads or usable_cores(local_ranks(self._schedule().shard.world))
 
-    def _new_loop(self, epoch: Epoch, number: int) -> Loop:
-        return self._workshop.new_loop(epoch, number, self._thread_count(), self._skips)
-
     def _convert(self, batch: dict[str, Any]) -> Any:
         return self._output.convert(batch, self._workshop.lane)
 
-    def _running_loop(self) -> Loop | None:
-        loop = self._loop() if self._loop else None
-        return loop if loop and not loop.inherited else None
-
-    def _end_loop(self) -> None:
-        if loop := self._running_loop():
+    def _end_loops(self) -> None:
+        for loop in self._loops:
             loop.end()
-        self._loop = None
 
-    def _next_start(self) -> Place:
+    def _next_start(self, schedule: Schedule) -> Place:
         def has_steps(place: Place) -> bool:
-            length = self._ordering[place.epoch].length
-            return bool(self._schedule().step_starts(length, place.position))
+            return bool(schedule.step_starts(self._ordering[place.epoch].length, place.position))
 
         return self._progress.next_start(has_steps)
 
-    def _epoch_from(self, place: Place) -> Epoch:
-        source, schedule = self._source, self._schedule()
+    def _epoch_from(self, place: Place, schedule: Schedule) -> Epoch:
+        source = self._source
         if not isinstance(source, Stream):
             return IndexedEpoch(source, self._ordering[place.epoch], schedule, place.position)
         peeked, self._peeked = self._peeked, None
-        return peeked or StreamedEpoch(
-            ChunkReader(source, self._batch_size, self._prefetch), schedule
-        )
+        if peeked and peeked.shard == schedule.shard:  # a process group may have started since
+            return peeked
+        return StreamedEpoch(source, schedule, self._prefetch)
 
-    def _start_loop(self) -> Loop:
-        self._end_loop()
-        self._workshop.close_if_outdated(threads := self._thread_count())
-        place = self._next_start()
-        pipeline, epoch = self._workshop.open(threads), self._epoch_from(place)
-        if pipeline.window:
-            epoch = ReadingAhead(epoch, pipeline.window)
-        loop = self._new_loop(epoch, place.epoch)
+    def _start_loop(self) -> tuple[Loop, PeerCheck]:
+        for older in self._loops:
+            older.pause()
+        self._workshop.close_if_outdated(self._thread_count())
+        place = self._next_start(schedule := self._schedule())
+        self._resume(loop := Loop(self._epoch_from(place, schedule), place.epoch))
         self._progress.start(place)
-        self._loop, self.errors = weakref.ref(loop), []
-        return loop
+        return loop, PeerCheck(self._source, schedule.shard, is_given=self._shard is not None)
+
+    def _resume(self, loop: Loop) -> None:
+        if loop.paused and not loop.ended:
+            self._workshop.run(loop, self._thread_count(), self._skips)
 
     def _skip(self, error: SampleError) -> None:
         # A new error, because the traceback's frames hold the image.
@@ -319,15 +322,26 @@ class _Batches(Iterator[Any]):
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._loop: Loop | None = None
+        self._errors: list[SampleError] = []
 
     def __next__(self) -> Any:
         loader = self._loader
         loader._check_open()
         asked = perf_counter()
         if self._loop is None:
-            self._loop, self._last_handed = loader._start_loop(), asked
+            self._loop, self._peers = loader._start_loop()
+            loader._workshop.handed.until = asked
+        elif self._loop.inherited:
+            raise Error("this loop began before the process forked: start a new one")
+        if self._loop.ended:
+            raise StopIteration
+        loader._resume(self._loop)
+        loader._loops.note_turn(self._loop)
+        loader.errors = self._errors
         taken = self._loop.take(loader._skip if loader._skips else None)
         if taken is None:
+            self._loop.end()
+            self._peers.end()
             raise StopIteration
         batch, end = taken
         converted = loader._convert(batch)
@@ -337,6 +351,6 @@ class _Batches(Iterator[Any]):
         now, handed = perf_counter(), loader._workshop.handed
         handed.images += len(batch["_index"])
         handed.waited_seconds += now - asked
-        handed.seconds += now - self._last_handed
-        self._last_handed = now
+        handed.seconds += now - (handed.until or asked)
+        handed.until = now
         return converted

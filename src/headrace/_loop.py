@@ -1,15 +1,20 @@
 """One pass over an epoch: keeps batches in the making, and finishes them in order."""
 
 import contextlib
+import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from ._epochs import Epoch, Request
-from ._errors import Error, SampleError, SourceError
+from ._errors import SampleError, SourceError
 from ._pipeline import Job, Pipeline
+from ._reading_ahead import ReadingAhead
 from ._sources.stream import Chunk
+from ._sources.window import Window
 from ._stand_ins import StandIns
+
+_IDLE_TURNS = 4  # so that loops that take turns, as in zip(loader, loader), all keep working ahead
 
 Batch = dict[str, Any]
 # Hears of each bad sample that is skipped. Without one, a bad sample raises.
@@ -38,11 +43,27 @@ class Maker(Protocol):
 
 
 class Loop:
-    def __init__(self, maker: Maker, epoch: Epoch, number: int, prefetch: int) -> None:
+    """It makes batches from a `run_on` to the next `pause`."""
+
+    _maker: Maker
+    _epoch: Epoch
+
+    def __init__(self, epoch: Epoch, number: int) -> None:
         self._ahead: deque[tuple[Any, Request]] = deque()
-        self._maker, self._epoch, self.number = maker, epoch, number
-        self._prefetch = prefetch
-        self._delivered = False
+        self._steps, self.number = epoch, number
+        self._prefetch, self._delivered = 0, False
+        self.paused, self.ended = True, False
+
+    def run_on(self, maker: Maker, prefetch: int, window: Window | None = None) -> None:
+        self._maker, self._prefetch, self.paused = maker, prefetch, False
+        self._epoch = ReadingAhead(self._steps, window) if window else self._steps
+
+    def pause(self) -> None:
+        """Frees the batches and reads that are under way, and keeps the loop's place."""
+        if not (self.paused or self.ended):
+            self._epoch.put_back([request for _, request in self._ahead])
+            self.release()
+            self.paused = True
 
     @property
     def inherited(self) -> bool:
@@ -51,8 +72,6 @@ class Loop:
     def take(self, skip: Skipper) -> tuple[Batch, int] | None:
         """The next batch, and the position after its step. After an error, it goes on."""
         maker = self._maker
-        if self.inherited:
-            raise Error("this loop began before the process forked: start a new one")
         while self._submit_ahead():
             job, request = self._ahead[0]
             maker.settle(job)  # Ctrl-C here loses nothing
@@ -87,6 +106,7 @@ class Loop:
             self._maker.release(self._ahead.pop()[0])
 
     def end(self) -> None:
+        self.ended = True
         self._epoch.close()
         self.release()
 
@@ -100,6 +120,34 @@ class Loop:
             self._ahead.append((self._maker.submit(request), request))
             self._epoch.advance()
         return bool(self._ahead)
+
+
+class OpenLoops:
+    """A loader's loops that may yet be taken up again, held weakly.
+
+    One that is set aside is paused, or it would hold on to its batches' memory, and its reads
+    would fill the window of requests that all loops share.
+    """
+
+    def __init__(self) -> None:
+        self._last_turns: weakref.WeakKeyDictionary[Loop, int] = weakref.WeakKeyDictionary()
+        self._turn = 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy of a loader has no loops."""
+        return OpenLoops, ()
+
+    def __iter__(self) -> Iterator[Loop]:
+        """The one that was used last comes first."""
+        turns = dict(self._last_turns)
+        loops = sorted(turns, key=turns.__getitem__, reverse=True)
+        return (loop for loop in loops if not (loop.ended or loop.inherited))
+
+    def note_turn(self, loop: Loop) -> None:
+        self._last_turns[loop] = self._turn = self._turn + 1
+        for other in self if len(self._last_turns) > 1 else ():
+            if self._turn - self._last_turns[other] > _IDLE_TURNS:
+                other.pause()
 
 
 class LocalMaker:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _cache, _native
 from . import _checks as checks
+from ._fingerprint import fingerprint
 from ._sources.base import Indices, Source, checked_indices
 from ._sources.samples import to_source
 
@@ -139,6 +140,7 @@ class Ordering:
         self._size, self._seed = size, seed
         self._order = Repeated(1) if shuffle and order is None else order
         self._recent: tuple[int, EpochOrder] | None = None
+        self._listed: dict[int, tuple[int, int]] = {}  # each epoch's length and fingerprint
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recent": None}
@@ -147,6 +149,32 @@ class Ordering:
         if self._recent is None or self._recent[0] != epoch:
             self._recent = epoch, self._make(epoch)
         return self._recent[1]
+
+    def fingerprint(self, epoch: int, position: int) -> int:
+        """Of all that the rest of an epoch depends on, beside the seed and the source.
+
+        A function is known only by its indices. Those matter only within an epoch, so between
+        epochs it may change, as one that follows the model's losses does.
+        """
+        if not callable(self._order) or not position:
+            return self._kind
+        if epoch not in self._listed:
+            self[epoch]
+        length, indices = self._listed[epoch]
+        return fingerprint(self._kind, indices) if position < length else self._kind
+
+    @cached_property
+    def _kind(self) -> int:
+        order = self._order
+        if isinstance(order, Repeated):
+            return fingerprint("shuffle", order.times, order.num_samples or self._size)
+        if isinstance(order, Weighted):
+            # Rounded, since weights that are computed on another machine may differ in a last bit.
+            weights = order._weights.astype("<f4")
+            return fingerprint("weighted", weights, order._count, int(order._replacement))
+        if isinstance(order, BlockShuffle):
+            return fingerprint("blocks", int(order._bytes))
+        return fingerprint("unshuffled" if order is None else "function")
 
     def _make(self, epoch: int) -> EpochOrder:
         order, size, seed = self._order, self._size, self._seed
@@ -159,6 +187,7 @@ class Ordering:
         indices = checked_indices(f"the order's indices for epoch {epoch}", chosen, size)
         if not len(indices):
             raise ValueError(f"the order gave no indices for epoch {epoch}")
+        self._listed[epoch] = len(indices), fingerprint(indices)
         return EpochOrder(len(indices), indices.__getitem__)
 
 

@@ -45,9 +45,8 @@ class Output:
     def convert_all(self, batch: dict[str, Any], gpu: Lane | None) -> dict[str, Any]:
         converted = {name: self._convert(name, value) for name, value in batch.items()}
         if gpu:
-            converted |= gpu.hand_over(
-                {k: v for k, v in converted.items() if not str(k).startswith("_")}
-            )
+            # "_index" is for looking samples up, which happens on the CPU.
+            converted |= gpu.hand_over({k: v for k, v in converted.items() if k != "_index"})
         return converted
 
     def _convert(self, name: str, value: Any) -> Any:
@@ -79,15 +78,20 @@ def _are_names(given: object) -> bool:
 
 
 def _to_jax(jax: ModuleType, name: str, array: NDArray[Any]) -> Any:
-    narrowed = jax.dtypes.canonicalize_dtype(array.dtype)
-    if (
-        narrowed != array.dtype
-        and narrowed.kind in "iu"
-        and np.any(array.astype(narrowed) != array)
-    ):
-        raise Error(f"{name!r} has values that JAX's {narrowed} can't hold: set jax_enable_x64")
+    if (narrowed := jax.dtypes.canonicalize_dtype(array.dtype)) != array.dtype:
+        # Rounding an ordinary float is expected. From 2^24 on, it would change ids and times.
+        large = array if narrowed.kind in "iu" else array[np.abs(array) >= 2**24]
+        with np.errstate(over="ignore"):
+            if np.any(large.astype(narrowed) != large):
+                raise Error(
+                    f"{name!r} has values that JAX's {narrowed} can't hold: set jax_enable_x64, or "
+                    "leave it out of the source's fields="
+                )
     try:
         cpu = jax.local_devices(backend="cpu")[0]
     except RuntimeError as error:
         raise Error(f'batches start on the CPU: add ",cpu" to JAX_PLATFORMS ({error})') from None
-    return jax.device_put(array, cpu, may_alias=True)
+    # Naming the device to device_put would commit the array, and a computation follows its
+    # committed arguments. An uncommitted one goes to wherever it is needed.
+    with jax.default_device(cpu):
+        return jax.device_put(array, may_alias=True)

@@ -1,11 +1,14 @@
 """Finds this process's place among the ranks of a training job."""
 
 import os
-import re
 import sys
+from collections.abc import Iterator
+from itertools import chain
+from types import ModuleType
 from typing import NamedTuple
 
 from . import _checks as checks
+from . import _slurm
 from ._errors import Error
 
 
@@ -20,7 +23,9 @@ _LAUNCHERS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
 )
-_LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+# For the ranks on this machine: torchrun, DeepSpeed, Open MPI, other MPIs.
+_LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+_LIGHTNING = {"lightning", "pytorch_lightning", "lightning_fabric"}
 _REMEDY = "start the process group before using the loader, or pass shard=(rank, world)"
 
 
@@ -30,21 +35,33 @@ def checked_shard(shard: object) -> Shard:
     return Shard(checks.integer("shard's rank", rank, 0, world - 1), world)
 
 
-def find_shard(uses_jax: bool = False) -> Shard:
-    """Never kept, since a process group may start at any time. It imports no framework."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+def torch_distributed() -> ModuleType | None:
+    """The module, if a process group has started."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
+def find_shard(uses_jax: bool = False, *, any_rank: bool = False) -> Shard:
+    """Never kept, since a process group may start at any time. It imports no framework.
+
+    With `any_rank`, it is enough that the world size is known.
+    """
+    if distributed := torch_distributed():
         return Shard(distributed.get_rank(), distributed.get_world_size())
     jax = sys.modules.get("jax")
     # Asking JAX starts its back end, so a program that merely imported it is left alone.
     if jax and (uses_jax or jax.distributed.is_initialized()) and jax.process_count() > 1:
         return Shard(jax.process_index(), jax.process_count())
-    for rank_name, world_name in (*_LAUNCHERS, *_slurm_variables()):
+    if _is_before_lightnings_fit():
+        return Shard(0, 1)
+    for rank_name, world_name in chain(_LAUNCHERS, _slurm_variables()):
         rank, world = _number(rank_name), _number(world_name)
         if world == 1:
             return Shard(0, 1)
         if world is not None and rank is not None and rank < world:
             return Shard(rank, world)
+        if world and any_rank:
+            return Shard(0, world)
         if world is not None or rank:
             found = (
                 f"{name} is {os.environ.get(name, 'unset')}" for name in (world_name, rank_name)
@@ -60,26 +77,39 @@ def local_ranks(world: int) -> int:
     for name in _LOCAL_SIZES:
         if count := _number(name):
             return count
-    if _slurm_variables():
-        # A count for each node, written like "4(x2),3".
-        runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
-        counts = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
-        node = _number("SLURM_NODEID") or 0
-        if node < len(counts) and counts[node] > 1:
-            return counts[node]
+    is_step = _number("SLURM_PROCID") or _slurm.kind_of_task_0() == "rank"
+    if is_step and (count := _slurm.tasks_on_node(_number("SLURM_NODEID") or 0)) > 1:
+        return count
     # Lightning and torch.multiprocessing state no local size, but ranks that meet on loopback
     # are all here.
     return world if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1") else 1
 
 
-def _slurm_variables() -> list[tuple[str, str]]:
+def _is_before_lightnings_fit() -> bool:
+    """Lightning starts the other ranks in `fit`, and they run the script again from its top.
+
+    Up to there, the first process was alone. The others must get the same lengths and batches as
+    it did, or they would set up other schedules and weights.
+    """
+    is_launched = "NODE_RANK" in os.environ and "WORLD_SIZE" in os.environ
+    states_rank = any(_number(name) is not None for name, _ in _LAUNCHERS)
+    return is_launched and not states_rank and not _LIGHTNING.isdisjoint(sys.modules)
+
+
+def _slurm_variables() -> Iterator[tuple[str, str]]:
     # A batch script and an interactive shell see their allocation's task count too, but are one
     # process. Only the tasks that srun starts are ranks.
-    if "SLURM_PTY_PORT" in os.environ:
-        return []
-    if "SLURM_STEP_NUM_TASKS" in os.environ:
-        return [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")]
-    return [("SLURM_PROCID", "SLURM_NTASKS")] if _number("SLURM_PROCID") else []
+    tasks = _number("SLURM_STEP_NUM_TASKS")
+    if _number("SLURM_PROCID"):
+        yield "SLURM_PROCID", "SLURM_STEP_NUM_TASKS" if tasks else "SLURM_NTASKS"
+    elif tasks and tasks > 1 and (kind := _slurm.kind_of_task_0()) != "shell":
+        if kind == "unknown":
+            raise Error(
+                f"can't tell whether this process is task 0 of {tasks} that srun started, or runs "
+                f"alone in an interactive shell: pass shard=(0, 1) if it runs alone, and otherwise "
+                "shard=(rank, world)"
+            )
+        yield "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
 
 
 def _number(name: str) -> int | None:

@@ -27,9 +27,16 @@ class ReadingAhead:
     def advance(self) -> None:
         self._planned.popleft()
 
+    def put_back(self, requests: list[Request]) -> None:
+        self._epoch.put_back([*requests, *self._planned])
+        self._drop_reads()
+
     def close(self) -> None:
         self._epoch.close()
+        self._drop_reads()
+
+    def _drop_reads(self) -> None:
         while self._planned and os.getpid() == self._process:
             self._window.drop(self._planned.popleft().reads or ())
 
-    __del__ = close
+    __del__ = _drop_reads

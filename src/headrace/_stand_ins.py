@@ -37,9 +37,8 @@ class StandIns:
 
         slots = np.array(list(errors))
         for distance in range(1, _NEIGHBOURS + 1):
-            slots = refill(
-                slots, np.minimum(request.positions[slots] + distance, request.reach[-1])
-            )
+            later = request.positions[slots] + distance * request.reach.step
+            slots = refill(slots, np.minimum(later, request.reach[-1]))
             if not len(slots):
                 return True
         if self._reach != request.reach:
@@ -53,9 +52,12 @@ class StandIns:
         return False
 
     def _find_last_readable(self, job: Job, request: Request, before: int) -> int | None:
-        size, first = max(len(job.indices), 16), request.reach.start
-        for end in range(before, first, -size):
-            positions = np.arange(max(end - size, first), end)
+        size, earlier = (
+            max(len(job.indices), 16),
+            range(request.reach.start, before, request.reach.step),
+        )
+        for end in range(len(earlier), 0, -size):
+            positions = np.array(earlier[max(end - size, 0) : end])
             probe = self._pipeline.submit(
                 job.source, job.epoch, positions, request.order.at(positions)
             )

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from ._cuda.feeder import Feeder
 from ._cuda.lane import Lane
 from ._cuda.target import Target
-from ._epochs import Epoch
 from ._loop import LocalMaker, Loop
 from ._machine import simd_level
 from ._pipeline import Pipeline, Recipe
@@ -26,6 +25,7 @@ class Handed:
     images: int = 0
     seconds: float = 0.0
     waited_seconds: float = 0.0
+    until: float = 0.0  # the moment up to which `seconds` has been counted
 
 
 class Workshop:
@@ -82,11 +82,13 @@ class Workshop:
         if self._pipeline:
             self._pipeline.close()
 
-    def new_loop(self, epoch: Epoch, number: int, threads: int, skips: bool) -> Loop:
+    def run(self, loop: Loop, threads: int, skips: bool, *, reads_ahead: bool = True) -> None:
         pipeline = self.open(threads)
         if isinstance(pipeline, Pipeline):
-            return Loop(LocalMaker(pipeline, number), epoch, number, self._prefetch)
-        return Loop(pipeline.maker(number, skips), epoch, number, self._prefetch * pipeline.size)
+            window = pipeline.window if reads_ahead else None
+            loop.run_on(LocalMaker(pipeline, loop.number), self._prefetch, window)
+        else:
+            loop.run_on(pipeline.maker(loop.number, skips), self._prefetch * pipeline.size)
 
     def stats(self, threads: int) -> Stats:
         pipeline = self.running

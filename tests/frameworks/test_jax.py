@@ -13,4 +13,5 @@ def test_the_shard_is_found_from_jax(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(run_rank, range(2)))
     for rank, report in enumerate(reports(tmp_path)):
+        assert rank or "shard=(0, 1)" in report.pop("alone")
         assert report == {"jax": expected_steps(rank), "numpy": expected_steps(rank)}

@@ -53,3 +53,8 @@ def test_a_resumed_fit_replays_and_misses_nothing(job, checkpoint, ranks):
         assert resumed["epochs"] == EPOCH_OF_STEP[done:]
         assert resumed["weights"] == report[job]["unbroken"]["weights"]
         assert all(metric == MEAN_LABEL for metric in resumed["metrics"])
+
+
+def test_before_fit_each_process_gets_what_the_first_did(ranks):
+    whole = [list(range(SAMPLES))[start : start + 2] for start in range(0, SAMPLES, 2)]
+    assert [report["before fit"] for report in ranks] == [[len(whole), whole]] * 2

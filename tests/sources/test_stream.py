@@ -17,9 +17,7 @@ def loader_of(make_iterator, batch_size=4, **options):
 
 @pytest.mark.parametrize("prefetch", [0, 2])
 @pytest.mark.parametrize(("last", "length"), [("partial", 10), ("pad", 12), ("drop", 8)])
-def test_each_epoch_reads_it_in_order_and_unsharded(last, length, prefetch, monkeypatch):
-    monkeypatch.setenv("RANK", "1")
-    monkeypatch.setenv("WORLD_SIZE", "2")
+def test_each_epoch_reads_it_in_order(last, length, prefetch):
     loader = loader_of(lambda: iter(numbered(10)), last=last, prefetch=prefetch)
     for _ in range(2):
         batches = list(loader)
@@ -105,3 +103,43 @@ def test_what_needs_a_length_is_refused():
         loader_of(list, shuffle=True)
     with pytest.raises(TypeError, match="must be a function"):
         hr.Stream(iter([]))
+
+
+def test_several_ranks_must_say_whether_it_is_sharded(monkeypatch):
+    with pytest.raises(ValueError, match="sharded=True or sharded=False"):
+        loader_of(list, shard=(0, 2))
+    loader = loader_of(lambda: numbered(4))
+    loader.peek()
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(hr.Error, match=r"one of 2 ranks.*sharded=False.*sharded=True"):
+        list(loader)
+    assert joined(loader_of(lambda: numbered(4), shard=(0, 1)), "label").tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_ranks_get_the_samples_and_crops_that_one_rank_would(sharded, rng):
+    samples = [(picture(rng, 30, 30, "noise"), n) for n in range(14)]
+    samples[7] = b"junk", 7
+
+    def crops(stream, **options):
+        batches = list(hr.Loader(stream, [hr.RandomCrop(4)], on_error="skip", **options))
+        valid = joined(batches, "_valid")
+        assert 7 not in joined(batches, "label")
+        pairs = zip(joined(batches, "label")[valid], joined(batches, "image")[valid], strict=True)
+        return len(batches), {label: image.tobytes() for label, image in pairs}
+
+    _, alone = crops(hr.Stream(lambda: samples), batch_size=6)
+    for rank in range(3):
+        own = samples[rank::3] if sharded else samples
+        stream = hr.Stream(own.copy, sharded=sharded)
+        expected = {n: alone[n] for n in range(rank, 14, 3) if n != 7}
+        steps = 2 if sharded and rank == 2 else 3
+        assert crops(stream, batch_size=2, shard=(rank, 3)) == (steps, expected)
+
+
+def test_a_stand_in_is_found_far_away_in_a_ranks_own_samples():
+    samples = numbered(1) + [(b"junk", n) for n in range(1, 30)]
+    stream = hr.Stream(lambda: samples, sharded=True)
+    [batch] = hr.Loader(stream, [hr.Decode()], batch_size=30, shard=(2, 3), on_error="skip")
+    assert batch["label"].tolist() == batch["_index"].tolist() == [0] * 30

@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,7 @@ from .. import _native
 from .._cloud.client import Client
 from .._cloud.url import Location, Url, is_url
 from .._errors import SourceError
+from .._fingerprint import Part, fingerprint
 from .data_file import Container
 
 Indices = NDArray[np.int64]
@@ -81,6 +82,15 @@ class Source(ABC):
     @cached_property
     def _client(self) -> Client:
         return Client()
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        """Tells this list of samples from another, wherever the data lies. States store it."""
+        return fingerprint(len(self), *self._identity())
+
+    def _identity(self) -> Iterable[Part]:
+        """What is known of the samples and their order without reading them, such as names."""
+        return ()
 
     def _file(self, index: int, name: str) -> Location:
         """The file that one of a sample's fields names."""

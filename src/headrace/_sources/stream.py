@@ -4,10 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from typing import Any
 
+from .. import _checks as checks
 from .._errors import Error, SourceError
 from .base import Sample, Source
 from .samples import private_copy, to_sample
@@ -17,11 +18,19 @@ _EMPTY = "the stream has no samples: make_iterator must return a new iterator fo
 
 @dataclass(frozen=True)
 class Stream:
-    """Each epoch calls `make_iterator()` and reads its samples in order, unsharded."""
+    """Each epoch calls `make_iterator()` and reads its samples in order.
+
+    With several ranks, `sharded` is True if it yields only this rank's samples. It is False if it
+    yields the same samples on every rank, and the loader then splits them.
+    """
 
     make_iterator: Callable[[], Iterable[Any]]
+    _: KW_ONLY
+    sharded: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.sharded is not None:
+            checks.flag("sharded", self.sharded)
         if not callable(self.make_iterator):
             raise TypeError(
                 "make_iterator must be a function that returns the samples, such as "
@@ -88,6 +97,10 @@ class ChunkReader:
         with self._changed:
             self._chunks.popleft()
             self._changed.notify_all()
+
+    def put_back(self, chunks: list[Chunk]) -> None:
+        with self._changed:
+            self._chunks.extendleft(reversed(chunks))
 
     def close(self) -> None:
         if os.getpid() == self._process:

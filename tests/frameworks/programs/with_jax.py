@@ -4,6 +4,8 @@ import sys
 
 import jax
 
+from headrace import _peers
+
 from frameworks.jobs import EPOCHS
 from frameworks.programs import parts
 
@@ -22,5 +24,8 @@ report = {
     output: [parts.valid_indices(batch) for _ in range(EPOCHS) for batch in loader]
     for output, loader in loaders.items()
 }
+if rank == 0:
+    _peers.PATIENCE_SECONDS = 0.2
+    report["alone"] = parts.refusal(list, loaders["jax"])
 parts.write_report(rank, report)
 jax.distributed.shutdown()

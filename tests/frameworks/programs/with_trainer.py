@@ -58,7 +58,8 @@ def saver(folder, kind, **when):
     )
 
 
-report = {}
+early = parts.make_loader()
+report = {"before fit": [len(early), [parts.valid_indices(batch) for batch in early]]}
 for folder, validates in (("plain", False), ("validated", True)):
     savers = [
         saver(folder, "batch", every_n_train_steps=1),
