@@ -129,7 +129,7 @@ threads-check: build/seeds
 	$(call build,tsan,stress,$(call sanitized,thread))
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/native/stress build/seeds/
 
-DIGESTED = build/seeds/*/*.jpg $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/coco/*/*)
+DIGESTED = build/seeds/*/*.jpg $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/coco/*/*.jpg)
 digest-here: build/seeds
 	$(call build,plain,digest,$(AVX512_SOMEHOW))
 	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here

@@ -96,6 +96,27 @@ def test_check_reads_masks(rng, tmp_path):
     assert ["bad.png" in sample["error"] for sample in found["damaged"]] == [True]
 
 
+def test_check_reports_what_needs_an_argument_of_decode_and_takes_it(rng, tmp_path):
+    drawing = np.zeros((8, 8, 4), np.uint8)
+    drawing[:4, :, 3] = 255
+    pixels = picture(rng, 8, 8)
+    images = [encode(np.ones((8, 8), "f4"), "TIFF"), encode(drawing, "PNG"), encode(pixels)]
+    images += [encode(pixels, orientation=3), encode(pixels)]
+    boxes = [[[0.0, 0, 4, 4]]] * 4 + [[[0.1, 0.1, 0.5, 0.5]]]
+    write_table(path := tmp_path / "a.arrow", {"image": images, "bbox": boxes})
+    text = headrace("check", path, status=1)
+    for advice in ("Decode(range=", "Decode(background=", "boxes in 'bbox'", "-d range=0,4095"):
+        assert advice in text
+    settled = ["-d", "range=0,1", "-d", "background=255"]
+    assert not report("check", path, *settled, status=1)["damaged"]
+    rotated, relative = report("check", path, *settled, "--boxes", "bbox", status=1)["damaged"]
+    assert ("annotations=" in rotated["error"], "box_format=" in relative["error"]) == (True, True)
+    settled += ["--boxes", "bbox", "-d", "annotations=upright", "-d", "box_format=xyxy"]
+    assert "Damaged: 0 of 5" in headrace("check", path, *settled)
+    assert "Saved 5" in headrace("preview", path, *settled, "--picture", tmp_path / "a.png")
+    assert "low below high" in headrace("check", path, "-d", "range=1,0", status=2)
+
+
 def test_images_beside_a_shard_are_not_passed_over(photos, stored, tmp_path):
     root = shutil.copytree(photos / "class0", tmp_path / "photos")
     shutil.copy(root / "00.jpg", root / "train-00001-of-00002.jpg")

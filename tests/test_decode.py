@@ -35,11 +35,14 @@ def assert_decodes_like_pillow(data, rng, regions=3, name=""):
 
 @pytest.mark.parametrize("folder", ["imagenet", "coco", "jpeg", "png", "other"])
 def test_public_images(public_data, folder, level, rng):
-    paths = sorted(path for path in (public_data / folder).rglob("*") if path.is_file())
+    paths = sorted(path for path in (public_data / folder).rglob("*.*") if path.suffix != ".json")
     assert len(paths) >= 18
     for path in paths:
         if "_dnl" in path.name or "x12_ycbcr" in path.name:
             with pytest.raises(hr.SampleError, match="of a kind that Pillow lacks"):
+                hr.decode(path.read_bytes())
+        elif path.name == "tm3n3p02.png":  # all blue, with a pattern in its alpha
+            with pytest.raises(hr.SampleError, match="background="):
                 hr.decode(path.read_bytes())
         else:
             assert_decodes_like_pillow(path.read_bytes(), rng, name=path.name)

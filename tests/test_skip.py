@@ -1,6 +1,7 @@
 """on_error="skip"."""
 
 import gc
+import io
 import shutil
 import weakref
 
@@ -12,6 +13,7 @@ from PIL import ImageFile
 import headrace as hr
 
 from support import claim_size, encode, joined, numbered, picture
+from writers import tar_bytes
 
 
 def spoilt(size, bad):
@@ -127,3 +129,57 @@ def test_a_lack_of_memory_is_no_bad_sample(monkeypatch, rng):
     monkeypatch.setattr(ImageFile.ImageFile, "load", fail)
     with pytest.raises(MemoryError):
         list(skipping([(data, 0)], batch_size=1))
+
+
+def tar_with_bad_members(path, ending, good, bad_ones):
+    members = [
+        member
+        for n in range(24)
+        for member in [
+            (f"{n}.png", encode(np.full((2, 2), n, np.uint8), "PNG")),
+            (f"{n}.cls", b"%d" % n),
+            (f"{n}.{ending}", good(n)[:-3] if n in bad_ones else good(n)),
+        ]
+    ]
+    path.write_bytes(tar_bytes(members))
+    return hr.WebDataset(path)
+
+
+def npy(n):
+    np.save(file := io.BytesIO(), np.array([n]))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("more", [[], [hr.Map(lambda sample, rng: sample)]], ids=["native", "Map"])
+@pytest.mark.parametrize(("ending", "good"), [("json", lambda n: b"[%d]  " % n), ("npy", npy)])
+def test_a_bad_field_is_skipped_like_a_bad_image(ending, good, more, tmp_path):
+    bad = {1, *range(5, 16), 23}
+    shard = tar_with_bad_members(tmp_path / "a.tar", ending, good, bad)
+    source = hr.Concat([hr.Subset(shard, range(3)), hr.Subset(shard, range(3, 24))])
+    loader = skipping(source, more, batch_size=8)
+    batches = list(loader)
+    assert [error.index for error in loader.errors] == sorted(bad)
+    labels = joined(batches, "label")
+    assert labels[joined(batches, "_valid")].tolist() == sorted(set(range(24)) - bad)
+    assert_array_equal(joined(batches, "image")[:, 0, 0, 0], labels)
+    assert_array_equal(joined(batches, ending)[:, 0], labels)
+    with pytest.raises(hr.SampleError, match=f"key '5': its '{ending}'"):
+        list(hr.Loader(hr.Subset(source, range(2, 24)), [hr.Decode(), *more], batch_size=8))
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_a_batch_that_cannot_fit_is_refused(format, ragged, monkeypatch, rng):
+    monkeypatch.setattr("headrace._pipeline.usable_memory", lambda: 10**9)
+    samples = [(encode(picture(rng, 8, 8), format), 0)] * 256
+    steps = [hr.Resize((4000, 4000)), hr.Normalize()]
+    with pytest.raises(MemoryError, match=r"batch of 256 samples takes 49.1 GB.*lower batch_size"):
+        skipping(samples, steps, batch_size=256, ragged=ragged).peek()
+
+
+def test_batches_that_are_made_ahead_must_fit_together(monkeypatch, rng):
+    monkeypatch.setattr("headrace._pipeline.usable_memory", lambda: 2 * 4 * 3 * 32 * 32)
+    samples = [(encode(picture(rng, 32, 32)), 0)] * 16
+    assert len(list(skipping(samples, batch_size=4, prefetch=1))) == 4
+    with pytest.raises(MemoryError, match="prefetch"):
+        list(skipping(samples, batch_size=4, prefetch=2))

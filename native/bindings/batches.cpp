@@ -88,6 +88,12 @@ FeatureRows take_features(const BatchHandle& self) {
   return taken;
 }
 
+void put_features(const BatchHandle& self, FeatureRows& taken) {
+  auto& slots = self.batch->slots();
+  if (taken.rows.size() != slots.size()) throw std::invalid_argument("each slot needs a row");
+  for (size_t n = 0; n < slots.size(); ++n) slots[n].features = std::move(taken.rows[n]);
+}
+
 using LentArray = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Values = nb::ndarray<const uint32_t, nb::shape<kMaxChannels, 256>, nb::c_contig>;
 
@@ -185,7 +191,10 @@ void bind_batches(nb::module_& module) {
       .def("ragged_images", ragged_images)
       .def("images", images)
       .def("take_stored", take_stored)
-      .def("take_features", take_features);
+      .def("take_features", take_features)
+      .def("put_features", put_features)
+      .def("limit_memory",
+           [](const BatchHandle& self, size_t bytes) { self.batch->limit_memory(bytes); });
 
   nb::class_<Loan>(module, "Loan")
       .def(nb::init<const BatchHandle&, const LentArray&>(), nb::arg(), nb::arg().noconvert())

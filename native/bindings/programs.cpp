@@ -57,6 +57,22 @@ nb::tuple move_boxes(const Program& program, const Corners& given, const Origin&
   return nb::make_tuple(to_array(corners), to_array(numbers));
 }
 
+// Returns the (2, 3) matrix that moves a point (x, y, 1), row by row, and the new height and width.
+nb::tuple movement(const Program& program, const Origin& origin, const Key& key) {
+  Planner planner(program, origin, {key[0], key[1], key[2]});
+  planner.run(program.views.at(0).steps);
+  const auto [across, down, shift] = planner.moved();
+  const std::vector<double> matrix{across.x, down.x, shift.x, across.y, down.y, shift.y};
+  return nb::make_tuple(to_array(matrix),
+                        nb::make_tuple(planner.size().height, planner.size().width));
+}
+
+Origin upright(Origin origin) {
+  Size& size = origin.shape.size;
+  if (origin.orientation >= 5) size = {size.width, size.height};
+  return {origin.shape, 1};
+}
+
 }  // namespace
 
 void bind_programs(nb::module_& module) {
@@ -78,14 +94,16 @@ void bind_programs(nb::module_& module) {
 
   nb::class_<Origin>(module, "Origin")
       .def_prop_ro("shape", [](const Origin& self) { return to_tuple(self.shape); })
-      .def_ro("orientation", &Origin::orientation);
+      .def_ro("orientation", &Origin::orientation)
+      .def("upright", upright);
 
   nb::class_<Buffers>(module, "Buffers").def(nb::init<size_t>());
 
   nb::class_<Program>(module, "Program")
-      .def(nb::init<int, bool, int64_t, bool, std::vector<View>>())
+      .def(nb::init<int, bool, int64_t, bool, std::vector<View>, bool>())
       .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("buffers") = nb::none())
-      .def("move_boxes", move_boxes);
+      .def("move_boxes", move_boxes)
+      .def("movement", movement);
 
   module.def("check_pixel_limit", [](int height, int width, int64_t max_pixels) {
     check_pixel_limit("the image is", {height, width}, max_pixels);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <new>
 #include <stdexcept>
+#include <string>
 
 namespace headrace {
 
@@ -13,6 +15,16 @@ struct SampleFailure : std::runtime_error {
 // which `stats()` counts.
 struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+// Python sees a MemoryError with this message.
+class BatchTooLarge : public std::bad_alloc {
+ public:
+  explicit BatchTooLarge(const std::string& message) : message_(message) {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // unlike a string, it is copied without throwing
 };
 
 }  // namespace headrace

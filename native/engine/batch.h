@@ -46,9 +46,12 @@ class Batch {
   Batch(std::shared_ptr<const Recipe> recipe, std::shared_ptr<BufferPool> pool,
         std::shared_ptr<const SizedPools> sized_pools, uint64_t epoch, size_t size);
 
-  // Runs the recipe's program. Throws Declined or SampleFailure.
+  // Runs the recipe's program. Throws Declined, SampleFailure or std::bad_alloc.
   Origin render(size_t number, uint64_t position, const Input& input, Workspace& workspace,
                 Stopwatch& stopwatch);
+
+  // Call this before any slot is rendered.
+  void limit_memory(size_t bytes) { most_bytes_ = bytes; }
 
   std::vector<Slot>& slots() { return slots_; }
   // The first image to arrive decides the shape. One of another shape is left out, and its slot
@@ -73,7 +76,9 @@ class Batch {
   friend class Engine;
 
   // Whether an image of this shape goes with the others.
-  bool admit(const Stacks& stacks);
+  bool admit(const Stacks& stacks, const Scene& scene);
+  void check_ragged_size(size_t own_bytes);
+  [[noreturn]] void refuse(size_t bytes) const;
   void find_memory(size_t size);
 
   std::shared_ptr<const Recipe> recipe_;
@@ -87,6 +92,12 @@ class Batch {
   std::mutex placing_;
   std::optional<Stacks> stacks_;
   bool shapes_confirmed_ = false;
+  size_t most_bytes_ = SIZE_MAX;
+  std::optional<Stacks> too_large_;  // as the last image asked, for which there was no memory
+  // In a ragged batch, the samples so far. None of them fits if all the others are like it.
+  size_t large_samples_ = 0;
+  size_t large_bytes_ = 0;
+  bool has_small_sample_ = false;
   uint8_t* images_ = nullptr;
   std::shared_ptr<Memory> buffer_;
   cuda::Parcel parcel_;

@@ -158,6 +158,7 @@ void Planner::rescale(Size scaled, Sampling sampling) {
 // Each box becomes the one around its moved corners, clipped to the new image.
 void Planner::move(const Transform& transform, Size size) {
   size_ = size;
+  moved_ = moved_.then(transform);
   const auto bounds = [](std::initializer_list<double> values, double length) {
     const auto [low, high] = std::minmax(values);
     return std::pair(std::clamp(low, 0.0, length), std::clamp(high, 0.0, length));

@@ -44,6 +44,8 @@ class Planner {
   int channels() const { return channels_; }
   bool is_mask() const { return program_.for_masks; }
   std::vector<Box>& boxes() { return boxes_; }
+  // From the stored image to the present one.
+  const Transform& moved() const { return moved_; }
 
   void crop(Rect rect);
   void flip(bool vertical);
@@ -70,6 +72,7 @@ class Planner {
   bool normalized_ = false;
   Geometry geometry_;
   std::vector<Box> boxes_;
+  Transform moved_;
 };
 
 // These three throw SampleFailure. `subject` starts the message.

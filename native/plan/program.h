@@ -55,12 +55,14 @@ struct View {
 };
 
 struct Program {
-  int channels = 3;  // 3 for RGB, 1 for grey, 0 to keep what an array has
+  int channels = 3;  // 3 for RGB, 1 for grey, 0 to keep what the image has
   bool exif = true;
   int64_t max_pixels = INT64_MAX;
   // The input is a mask, whose "channels" are the bytes of its values, the lowest first.
   bool for_masks = false;
   std::vector<View> views;
+  // Only Python knows what becomes of an array's second or fourth channel, which may be alpha.
+  bool declines_alpha = false;
 };
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/errors.h"
 #include "jpeg/orientation.h"
 
 namespace headrace {
@@ -10,6 +11,7 @@ namespace headrace {
 Scene plan_scene(const Program& program, const Input& input, const SampleKey& key) {
   Scene scene;
   if (const auto* decoded = std::get_if<Decoded>(&input)) {
+    if (program.declines_alpha && decoded->pixels.shape.channels % 2 == 0) throw Declined("alpha");
     scene.image = decoded->pixels;
     scene.origin = {decoded->pixels.shape, decoded->orientation};
   } else {

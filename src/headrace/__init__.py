@@ -19,6 +19,7 @@ _NAMES = {
     "_sources.csv.source": "CSV",
     "_sources.field": "Field",
     "_sources.folder": "Folder",
+    "_sources.samples": "Samples",
     "_sources.stream": "Stream",
     "_sources.tables.source": "Arrow Parquet",
     "_sources.tfrecord.source": "TFRecord",

@@ -1,5 +1,6 @@
 """Brings one image, in any of its forms, to a native program."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -15,6 +16,7 @@ from ._errors import SampleError
 from ._machine import simd_level
 from ._pass import Pass
 from ._pillow import read_pixels
+from ._pixels import scaled, with_channels
 from ._steps.cropping import Region
 from ._steps.stages import MAX_PIXELS, Decode
 
@@ -31,11 +33,14 @@ def decode(
     data: bytes | bytearray | memoryview | NDArray[np.uint8],
     *,
     region: Sequence[int] | None = None,
+    background: int | Sequence[int] | None = None,
+    range: Sequence[float] | None = None,
     max_pixels: int = MAX_PIXELS,
 ) -> NDArray[np.uint8]:
     """Decodes one image to upright RGB pixels of shape (H, W, 3).
 
-    `region` is (top, left, height, width) in the upright image. Raises `SampleError`.
+    `region` is (top, left, height, width) in the upright image. The other arguments are `Decode`'s.
+    Raises `SampleError`.
     """
     encoded = as_encoded(data)
     if encoded is None:
@@ -43,7 +48,8 @@ def decode(
     steps = []
     if region is not None:
         steps.append(Region(*checks.values("region (top, left, height, width)", region, (4,))))
-    fused = Pass(Decode(max_pixels=max_pixels), decodes=True, steps=tuple(steps))
+    decoding = Decode(background=background, range=range, max_pixels=max_pixels)
+    fused = Pass(decoding, decodes=True, steps=tuple(steps))
     program = fused.compile()
     try:
         return run_pass(fused, program, encoded, (0, 0, 0), simd_level(), lambda *_: None)[0]
@@ -53,14 +59,14 @@ def decode(
         raise SampleError(str(failure)) from None
 
 
-def whole_image(image: object, log: PillowLog = lambda *_: None) -> Array:
-    """As `Decode()` leaves it."""
-    return run_pass(*_plain_decoding(), image, (0, 0, 0), simd_level(), log)[0]
+def whole_image(image: object, decode: Decode, log: PillowLog = lambda *_: None) -> Array:
+    """As `decode` leaves it."""
+    return run_pass(*_plain_decoding(decode), image, (0, 0, 0), simd_level(), log)[0]
 
 
 @functools.cache
-def _plain_decoding() -> tuple[Pass, _native.Program]:
-    fused = Pass(Decode(), decodes=True)
+def _plain_decoding(decode: Decode) -> tuple[Pass, _native.Program]:
+    fused = Pass(decode, decodes=True)
     return fused, fused.compile()
 
 
@@ -76,7 +82,7 @@ def run_pass(
     data, shape, origin = feed(
         lambda array, orientation: program.run(array, orientation, key, level),
         image,
-        fused.decode,
+        fused,
         log,
     )
     return data.view(fused.views[0].dtype).reshape(shape), origin
@@ -85,7 +91,7 @@ def run_pass(
 def feed(
     run: Callable[[Array, int], T],
     image: object,
-    decode: Decode,
+    fused: Pass,
     log: PillowLog,
     declined: str = "",
 ) -> T:
@@ -93,7 +99,9 @@ def feed(
 
     `declined` says why our decoder left these bytes, if it has already seen them.
     """
-    encoded = as_encoded(image)
+    # What a Map returns has been through the first pass, and must not be scaled a second time.
+    decode = fused.decode if fused.decodes else _unscaled(fused.decode)
+    encoded, declined = as_encoded(image), declined or decode._needs_pillow
     if encoded is not None and not declined:
         try:
             return run(encoded, 1)
@@ -102,11 +110,16 @@ def feed(
     if encoded is not None:
         image = image if isinstance(image, bytes) else encoded.tobytes()
     if not isinstance(image, bytes | Image.Image):
-        return run(_as_pixels(image), 1)
+        return run(_array_pixels(image, decode if fused.decodes else None), 1)
     start = perf_counter()
     pixels, orientation, kind = read_pixels(image, decode)
     log(kind if declined == _NOT_A_JPEG else declined or "Pillow image", perf_counter() - start)
     return run(pixels, orientation)
+
+
+@functools.cache
+def _unscaled(decode: Decode) -> Decode:
+    return dataclasses.replace(decode, range=None)
 
 
 def as_encoded(image: object) -> NDArray[np.uint8] | None:
@@ -118,15 +131,28 @@ def as_encoded(image: object) -> NDArray[np.uint8] | None:
     return np.ascontiguousarray(array) if array.ndim == 1 and array.dtype == np.uint8 else None
 
 
-def _as_pixels(image: object) -> Array:
+def _array_pixels(image: object, decode: Decode | None) -> Array:
+    """Without `decode`, the array is a Map's, and keeps its channels."""
     array = np.asarray(image)
     if array.ndim == 2:
         array = array[..., None]
-    if array.dtype == np.uint8 and array.ndim in (3, 4) and array.shape[-1] <= 4 and array.size:
+    has_shape = array.ndim in (3, 4) and array.shape[-1] <= 4 and array.size
+    is_scaled = decode and decode.range and array.dtype.kind in "iuf"
+    if not (has_shape and (array.dtype == np.uint8 or is_scaled)):
+        found = f"{array.dtype} of shape {array.shape}" if array.ndim else repr(image)[:80]
+        advice = "; convert to floats last, with Normalize" * (array.dtype.kind == "f")
+        if has_shape and decode and array.dtype.kind in "iuf":
+            advice = "; Decode(range=(low, high)) says which values become 0 and 255"
+        raise _native.SampleFailure(
+            "the image must be a file's bytes, a Pillow image, or uint8 pixels of shape (H, W, C) "
+            f"or (T, H, W, C) with up to 4 channels, not {found}{advice}"
+        )
+    if not decode:
         return array
-    found = f"{array.dtype} of shape {array.shape}" if array.ndim else repr(image)[:80]
-    raise _native.SampleFailure(
-        "the image must be a file's bytes, a Pillow image, or uint8 pixels of shape (H, W, C) or "
-        f"(T, H, W, C) with up to 4 channels, not {found}"
-        + ("; convert to floats last, with Normalize" if array.dtype.kind == "f" else "")
-    )
+    if array.shape[-1] % 2 == 0 and decode.mode is None and decode.background is None:
+        raise _native.SampleFailure(
+            f"the image has {array.shape[-1]} channels, and its last would be lost: pass "
+            'Decode(mode="unchanged") to keep all, mode="RGB" to drop it, or background= if it '
+            "is alpha"
+        )
+    return with_channels(scaled(array, decode), decode)

@@ -1,6 +1,8 @@
 """Short digests for a loader's state. They are stored, so later releases must give the same."""
 
 import hashlib
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,3 +22,11 @@ def fingerprint(*parts: Part) -> int:
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return int.from_bytes(digest.digest()[:4], "little") >> 1
+
+
+def without_common_folder(paths: Sequence[bytes]) -> bytes:
+    """The paths end to end, as they would be wherever their files are moved together."""
+    # What the first and the last in sorted order have in common, all have.
+    folders = zip(*(end(paths, default=b"").split(b"/")[:-1] for end in (min, max)), strict=False)
+    start = sum(len(one) + 1 for one, _ in takewhile(lambda pair: pair[0] == pair[1], folders))
+    return b"\0".join([path[start:] for path in paths])

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple, Self
 from PIL import Image
 
 from . import _checks as checks
+from ._annotations.nested import walk
+from ._annotations.untold import untold
 from ._cuda.target import find_target
 from ._epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
 from ._errors import Error, SampleError, SourceError
@@ -139,6 +141,9 @@ class Loader:
             fields = source._field_names()
             if missing := [name for name in self._plan.annotations if name not in fields]:
                 raise ValueError(f"Decode names {missing[0]!r}, but the source has only {fields}")
+            if (final := self._plan.final) and final.moves:
+                for message in untold(walk(dict.fromkeys(fields)), final.decode):
+                    raise ValueError(message)
             self._output.check_names([*self._plan.image_names(), *fields, "_index", "_valid"])
 
     def _checked_workers(self, workers: RayWorkers | None, decoder: str) -> RayWorkers | None:

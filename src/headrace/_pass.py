@@ -75,10 +75,10 @@ class Pass:
                 ]
         return [View("image", False, self.steps)]
 
-    @property
+    @cached_property
     def moves(self) -> bool:
-        """Whether it may change masks or boxes."""
-        return self.decodes or any(step._moves for step in all_steps(self.steps))
+        """Whether its steps may change masks or boxes. Decoding may also rotate them."""
+        return any(step._moves for step in all_steps(self.steps))
 
     def by_name(self, images: Iterable[Any]) -> dict[str, Any]:
         """Arranges something for each view as a batch does."""
@@ -92,7 +92,7 @@ class Pass:
         outputs = [
             view.output(channels_first, as_levels and not view.erases_floats) for view in self.views
         ]
-        return self._program(len(self.decode.mode) if self.decodes else 0, outputs, for_masks=False)
+        return self._program(self.decode._channels if self.decodes else 0, outputs, for_masks=False)
 
     def compile_for_masks(self) -> _native.Program:
         unchanged = _native.OutputFormat(_native.Dtype.uint8, False, [], [])
@@ -107,7 +107,11 @@ class Pass:
             _native.View(shared + _to_native(view.own, random_steps), output)
             for view, output in zip(self.views, outputs, strict=True)
         ]
-        return _native.Program(channels, self.decode.exif, self.decode.max_pixels, for_masks, views)
+        decode = self.decode
+        declines_alpha = bool(channels) and (decode.mode is None or decode.background is not None)
+        return _native.Program(
+            channels, decode.exif, decode.max_pixels, for_masks, views, declines_alpha
+        )
 
 
 def all_steps(steps: Iterable[Step]) -> Iterator[Step]:

@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
+from ._annotations.nested import walk
+from ._annotations.untold import untold
 from ._cuda.feeder import Feeder, Shipment
 from ._errors import SampleError, SourceError
-from ._machine import simd_level
+from ._machine import simd_level, usable_memory
 from ._plan import Plan
 from ._python_route import PythonRoute, PythonTally
-from ._sources.base import Indices, Sample, Source
+from ._sources.base import Column, Indices, Sample, Source
 from ._sources.collate import Collator, MisfitError
 from ._sources.stream import Stream
 from ._sources.window import Read, Window
@@ -47,9 +49,12 @@ class Job:
     samples: dict[int, Sample] = field(default_factory=dict)
     reads: dict[int, Read] = field(default_factory=dict)  # from a server
     errors: dict[int, BaseException] = field(default_factory=dict)
+    fields: dict[str, Column] = field(default_factory=dict)  # if the samples need no Python
 
     def error(self, slot: int, cause: BaseException) -> SampleError:
-        if isinstance(cause, SourceError | MemoryError) or not isinstance(cause, Exception):
+        if isinstance(cause, MemoryError):
+            raise _no_memory(cause) from cause
+        if isinstance(cause, SourceError) or not isinstance(cause, Exception):
             raise cause  # no sample's fault
         index = int(self.indices[slot])
         name = self.source._name(index)
@@ -61,6 +66,8 @@ class Job:
 
 
 class Pipeline:
+    size = 1  # how many processes make the batches
+
     def __init__(
         self,
         plan: Plan,
@@ -83,6 +90,7 @@ class Pipeline:
         self._route = PythonRoute(plan, seed, self.level, window)
         self._collator = Collator()
         self._jobs: dict[int, Job] = {}
+        self._memory = usable_memory()
         final, packs = plan.final, bool(gpu and gpu.packs)
         self._ships = bool(gpu and final and not plan.ragged)  # through a staging slot
         program = (
@@ -138,6 +146,7 @@ class Pipeline:
     ) -> Job:
         """The job takes over `indices`, and any reads of them."""
         native = self._engine.new_batch(epoch, len(indices))
+        native.limit_memory(self._memory // (len(self._jobs) + 1))  # all of them are held at once
         shipment = self.gpu.open(native) if self.gpu and self._ships else None
         job = self._jobs[native.id] = Job(native, source, epoch, positions, indices, shipment)
         self._send(job, _all_slots(len(indices)), positions, indices, reads)
@@ -170,11 +179,9 @@ class Pipeline:
         try:
             while not job.settled:
                 job.settled = self._engine.wait(job.native)
-        except MemoryError:
+        except MemoryError as error:
             self.broken = True
-            raise MemoryError(
-                "no memory for a batch: lower batch_size or the images' size"
-            ) from None
+            raise _no_memory(error) from None
 
     def wait(self, job: Job) -> dict[int, SampleError]:
         """Returns the errors of the slots that failed, in their order."""
@@ -186,6 +193,7 @@ class Pipeline:
             self.settle(job)
         for slot, text in job.native.take_failures().items():
             job.errors[slot] = _native.SampleFailure(text)
+        self._read_fields(job)
         if job.errors:
             causes, job.errors = job.errors, {}
             return {slot: job.error(slot, causes[slot]) for slot in sorted(causes)}
@@ -193,6 +201,33 @@ class Pipeline:
             self._send(job, _all_slots(len(job.indices)), job.positions, job.indices)
             return self.wait(job)
         return {}
+
+    def _is_native(self, job: Job) -> bool:
+        return job.source._in_place and not self.plan.in_python
+
+    def _read_fields(self, job: Job) -> None:
+        """Done before the job counts as good, so that a bad field is skipped like a bad image."""
+        source = job.source
+        good = list(range(len(job.indices)))
+        good = [slot for slot in good if slot not in job.errors] if job.errors else good
+        if not self._is_native(job):
+            if "label" not in source._lists() and "label" not in self.plan.annotations:
+                for slot in self._collator.unlabelled({slot: job.samples[slot] for slot in good}):
+                    job.errors[slot] = _native.SampleFailure('it has no "label", as others do')
+            return
+        features = job.native.take_features() if source._reads_fields else _NO_FEATURES
+        while good:
+            slots = np.array(good) if job.errors else slice(None)
+            own = features.take(np.array(good)) if job.errors and len(features) else features
+            try:
+                job.fields = source._fields(job.indices[slots], own)
+                break
+            except MisfitError as misfit:
+                job.errors[good.pop(misfit.slot)] = _native.SampleFailure(str(misfit))
+        if len(features):
+            job.native.put_features(
+                features
+            )  # the good slots keep theirs while others are refilled
 
     def send_ahead(self, job: Job) -> None:
         """Starts the GPU's work on a job if the CPU happens to have finished it without errors."""
@@ -204,15 +239,25 @@ class Pipeline:
     def collect(self, job: Job) -> dict[str, Any]:
         """The images and fields of a job whose slots have all succeeded."""
         try:
-            if job.source._in_place and not self.plan.in_python:
-                features = job.native.take_features() if job.source._reads_fields else _NO_FEATURES
-                return _joined(self._images(job, {}), job.source._fields(job.indices, features))
+            if self._is_native(job):
+                self._check_untold(job.fields)
+                return _joined(self._images(job, {}), job.fields)
             samples = [job.samples[slot] for slot in range(len(job.indices))]
             kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
-            lists = {*job.source._lists()}.difference(self.plan.annotations) | self._route.lists()
-            return _joined(self._images(job, kept), self._collator.collate(samples, lists))
+            own = {*job.source._lists()}.difference(self.plan.annotations)
+            # A Map may turn a list of names into numbers, for example.
+            lists = () if self.plan.early else own
+            fields = self._collator.collate(samples, own | self._route.varying(), lists)
+            return _joined(self._images(job, kept), fields)
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None
+
+    def _check_untold(self, fields: dict[str, Column]) -> None:
+        """The loader has checked the fields' names, but boxes may lie within a struct or JSON."""
+        if (final := self.plan.final) and final.moves:
+            first = {name: column[0] for name, column in fields.items() if isinstance(column, list)}
+            for message in untold(walk(first), final.decode):
+                raise SourceError(message)
 
     def _images(self, job: Job, kept: dict[int, Any]) -> dict[str, Any]:
         final, channels_first = self.plan.final, self._layout == "CHW"
@@ -281,6 +326,7 @@ class Pipeline:
         counts = self._engine.tally()
         counts["pillow"] = sum(tally.pillow_seconds for tally in self._tallies)
         counts["python"] = sum(tally.python_seconds for tally in self._tallies)
+        counts["serial"] = sum(tally.serial_seconds for tally in self._tallies)
         counts["unpack"] = sum(tally.unpack_seconds for tally in self._tallies)
         counts["stalled"] += sum(tally.server_seconds for tally in self._tallies)
         counts["read_ahead"] += self.window.answers if self.window else 0
@@ -330,6 +376,11 @@ def _joined(images: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     if taken := images.keys() & fields.keys():
         raise SourceError(f"{taken.pop()!r} is both a field and a view: give the view another name")
     return images | fields
+
+
+def _no_memory(error: MemoryError) -> MemoryError:
+    cause = str(error) if "batch" in str(error) else "no memory for a batch"
+    return MemoryError(f"{cause}: lower batch_size, prefetch or the images' size")
 
 
 def _is_whole(job: Job) -> bool:

@@ -26,7 +26,8 @@ class Plan:
     @property
     def in_python(self) -> bool:
         """Whether every sample goes through Python's threads."""
-        return bool(self.early or self.annotations)
+        final = self.final
+        return bool(self.early or self.annotations or (final and final.decode._needs_pillow))
 
     def image_names(self) -> list[str]:
         return list(dict.fromkeys(view.name for view in self.views)) or ["image"]
@@ -126,13 +127,13 @@ def _check_order(view: View) -> None:
 
 
 def _check_counts(step: Step, decode: Decode) -> None:
-    channels = len(decode.mode)
+    channels = decode._channels
     for name in ("mean", "std", "fill", "value"):
         given = getattr(step, name, ())
         given = given.image if isinstance(given, Fill) else given
-        if isinstance(given, tuple) and len(given) not in (0, 1, channels):
-            counts = "1 or 3 values" if channels == 3 else "1 value"
+        if channels and isinstance(given, tuple) and len(given) not in (0, 1, channels):
+            counts = f"1 or {channels} values" if channels > 1 else "1 value"
             raise ValueError(
                 f"{type(step).__name__}'s {name} must have {counts} for mode "
-                f"{decode.mode!r}, not {given}"
+                f"{decode.mode or 'RGB'!r}, not {given}"
             )

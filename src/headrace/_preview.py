@@ -54,7 +54,7 @@ def _decoded(batch: Mapping[str, Any], count: int, source: Source) -> list[NDArr
     images = []
     for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
         try:
-            images.append(whole_image(image))
+            images.append(whole_image(image, Decode()))
         except _native.SampleFailure as failure:
             raise SampleError(f"{source._name(index)}: {failure}", index) from None
     return images

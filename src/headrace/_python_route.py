@@ -20,6 +20,7 @@ from ._pillow import read_orientation
 from ._plan import Plan
 from ._sources.base import Sample, Source, only_row
 from ._sources.samples import private_copy
+from ._sources.thread_safety import times as fetch_times
 from ._sources.window import Read, Window
 from ._steps import Map
 
@@ -34,6 +35,7 @@ class PythonTally:
     pillow_seconds: float = 0.0
     unpack_seconds: float = 0.0
     server_seconds: float = 0.0
+    serial_seconds: float = 0.0  # of those in Python, fetching while other threads could not
     pillow: Counter[str] = field(default_factory=Counter)
     bytes: int = 0
 
@@ -47,20 +49,20 @@ class PythonRoute:
         self._plan, self._seed, self._level, self._window = plan, seed, level, window
         self._programs = [s.compile() if isinstance(s, Pass) else None for s in plan.early]
         self._followers = {
-            id(stage): Follower(stage, level)
+            id(stage): Follower(stage, level, is_last=stage is plan.final, ragged=plan.ragged)
             for stage in (*plan.early, plan.final)
-            if isinstance(stage, Pass) and plan.annotations and stage.moves
+            if isinstance(stage, Pass) and (stage.decodes or stage.moves)
         }
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
 
-    def lists(self) -> set[str]:
+    def varying(self) -> set[str]:
         """The fields whose arrays vary in length because of the steps."""
         final = self._plan.final
-        if not final or not self._followers:
+        if not final:
             return set()
-        varying = (*final.decode.boxes, *(final.decode.masks if self._plan.ragged else ()))
-        labels = [follower.labels for follower in self._followers.values()]
-        return {*varying, *["labels"] * bool(final.decode.boxes)}.union(*labels)
+        named = (*final.decode.boxes, *(final.decode.masks if self._plan.ragged else ()))
+        others = [follower.lists.copy() for follower in self._followers.values()]
+        return {*named, *["labels"] * bool(final.decode.boxes)}.union(*others)
 
     def run(
         self,
@@ -93,7 +95,7 @@ class PythonRoute:
         final = self._plan.final
         if final and (final.decodes or final.steps or not _is_finished(sample["image"])):
             image = sample.pop("image")
-            origin = feed(task.render, image, final.decode, tally.log_pillow, task.declined)
+            origin = feed(task.render, image, final, tally.log_pillow, task.declined)
             follow(final, sample, origin)
         return sample
 
@@ -109,7 +111,9 @@ class PythonRoute:
             tally.server_seconds += perf_counter() - start
             tally.bytes += len(answered["image"])
             return answered
+        waited = fetch_times.waiting
         sample = source._sample(index)
+        start, tally.serial_seconds = start + fetch_times.waiting - waited, fetch_times.fetching
         image = sample["image"]
         for name in self._plan.final.decode.masks if self._plan.final else ():
             if isinstance(sample.get(name), Image.Image):

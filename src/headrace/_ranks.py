@@ -78,8 +78,8 @@ def local_ranks(world: int) -> int:
         if count := _number(name):
             return count
     is_step = _number("SLURM_PROCID") or _slurm.kind_of_task_0() == "rank"
-    if is_step and (count := _slurm.tasks_on_node(_number("SLURM_NODEID") or 0)) > 1:
-        return count
+    if is_step and (tasks := _slurm.tasks_on_node(_number("SLURM_NODEID") or 0)) > 1:
+        return tasks
     # Lightning and torch.multiprocessing state no local size, but ranks that meet on loopback
     # are all here.
     return world if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1") else 1

@@ -7,6 +7,7 @@ STAGES = ("read", "unpack", "parse", "walk", "decode", "transform", "pack", "pil
 
 # Below this share of waiting, a faster loader would gain next to nothing.
 _KEEPING_UP = 0.05
+_MOSTLY = 0.7
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Stats:
     waited_seconds: float  # of those, spent waiting for a batch
     stage_seconds: Mapping[str, float]  # summed over all threads
     storage_seconds: float  # that decoding threads spent waiting for files or a server
+    serial_seconds: float  # spent fetching from a sequence that takes one thread at a time
     pillow: Mapping[str, int]  # how many images went through Pillow, for each reason
     threads: int
     simd: str
@@ -38,13 +40,18 @@ class Stats:
 
     @property
     def bottleneck(self) -> str:
-        """One of "consumer", "storage", "unpack", "pillow", "python", "gpu" and "cores", or ""."""
+        """One of "consumer", "storage", "unpack", "pillow", "python", "sequence", "gpu", "cores".
+
+        It is "" before the first batch.
+        """
         if not self.images:
             return ""
         if self.waited_seconds < _KEEPING_UP * self.seconds:
             return "consumer"
         if 2 * self.gpu_seconds > self.waited_seconds:
             return "gpu"
+        if self.threads > 1 and self.serial_seconds > _MOSTLY * self.seconds:
+            return "sequence"
         stages = self.stage_seconds
         # Reads overlap, so storage is judged by how long it held up the decoding threads.
         shares = {
@@ -97,6 +104,9 @@ _ADVICE = {
     "puts them on the fast path; otherwise give the loader more cores.",
     "python": "Python code in Map or in the source, which holds the GIL. Use built-in steps and "
     "sources, or libraries that release it.",
+    "sequence": "fetching from your data set, which is done on one thread at a time. If several "
+    "may fetch at once, pass Samples(dataset, thread_safe=True). Otherwise have it return files' "
+    "bytes, and leave decoding and transforms to the steps.",
     "gpu": "the GPU, or the bus to it. If the training step keeps it busy, there is nothing to "
     "change here; otherwise raise prefetch=.",
     "cores": "decoding. Give the process more cores and raise threads=, or store smaller images.",

@@ -101,6 +101,7 @@ class Workshop:
             waited_seconds=self.handed.waited_seconds,
             stage_seconds={stage: counts.get(stage, 0.0) for stage in STAGES},
             storage_seconds=counts.get("stalled", 0.0),
+            serial_seconds=counts.get("serial", 0.0) / (pipeline.size if pipeline else 1),
             pillow=dict(pillow.most_common()),
             threads=threads,
             simd=pipeline.level if pipeline else simd_level(),

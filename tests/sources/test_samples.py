@@ -29,7 +29,6 @@ def test_every_form_of_image(rng):
         Image.open(io.BytesIO(data)),
         pixels,
         np.asfortranarray(pixels),
-        np.dstack([pixels, pixels[..., 0]]),
         torch.tensor(pixels),
     ]
     for ours in transform(forms, [hr.Decode()]):
@@ -52,7 +51,15 @@ def test_samples_may_share_a_pillow_image_that_is_not_yet_loaded(rng):
         ([True, False], np.array([True, False])),
         ([np.uint8(1), np.uint8(2)], np.array([1, 2], np.uint8)),
         ([np.int32(1), 2], np.array([1, 2], np.int32)),
-        ([np.float32(1), 0.1], np.array([1, 0.1], np.float32)),
+        ([np.float32(1), 0.5, 3], np.array([1, 0.5, 3], np.float32)),
+        ([np.float32(1), 0.1], np.array([1, 0.1], np.float64)),
+        ([np.float32(1), 2**24 + 1], np.array([1, 2**24 + 1], np.float64)),
+        ([np.uint8(1), 300], np.array([1, 300], np.int64)),
+        ([np.uint8(1), np.int8(-1)], np.array([1, -1], np.int16)),
+        ([np.uint64(2**60 + 1), np.int64(-1)], np.array([2**60 + 1, -1], np.int64)),
+        ([1, 2**63], np.array([1, 2**63], np.uint64)),
+        ([True, 2], np.array([1, 2], np.int64)),
+        ([np.nan, 1], np.array([np.nan, 1])),
         ([torch.ones(2), torch.zeros(2)], np.array([[1, 1], [0, 0]], np.float32)),
     ],
 )
@@ -70,17 +77,49 @@ def test_all_batches_have_the_same_types():
 
 
 @pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        ([1, 2, 2.5], "its 'x' is 2.5, but that field holds int64"),
-        ([1, 2, 2**63], "its 'x' is 9223372036854775808"),
-        ([1, 2, None], "its 'x' is None"),
-        ([1, 2, "3"], "its 'x' is '3'"),
-    ],
+    "values", [[2**53 + 1, 0.5], [-1, 2**63], [1, 2**64], [1, None], [1, "3"], [0.5, 10**400]]
 )
-def test_a_value_that_does_not_fit_is_never_bent(values, message):
-    with pytest.raises(hr.SampleError, match=f"sample 2: {message}"):
-        column(values, batch_size=2)
+def test_values_that_no_number_type_holds_come_as_a_list(values):
+    assert column(values) == [values]
+
+
+def test_no_number_is_changed_by_its_neighbours_or_an_earlier_batch(rng):
+    pool = [0, 1, -1, 300, 0.1, 0.5, True, 2**24 + 1, 2**53 + 1, 2**63, 1e300, np.float16(0.1)]
+    pool += [np.float32(0.1), np.uint8(200), np.int8(-5), np.int64(2**62 + 1), np.uint64(2**64 - 1)]
+    for _ in range(150):
+        values = [pool[n] for n in rng.integers(len(pool), size=6)]
+        ours = [x for batch in column(values, batch_size=2) for x in batch]
+        assert [np.asarray(x).item() for x in ours] == [np.asarray(x).item() for x in values]
+
+
+def test_arrays_of_two_types_keep_their_values():
+    [ours] = column([np.int64([2**53 + 1, 0]), np.float32([0.5, 1])])
+    assert [row.tolist() for row in ours] == [[2**53 + 1, 0], [0.5, 1]]
+    [ours] = column([np.int64([2**24 + 1, 0]), np.float32([0.5, 1])])
+    assert_array_equal(ours, np.array([[2**24 + 1, 0], [0.5, 1]]), strict=True)
+
+
+@pytest.mark.parametrize("wrap", [list, lambda samples: hr.Stream(lambda: samples)])
+@pytest.mark.parametrize(
+    "label", [np.uint8(3), np.int32(3), torch.tensor(3, dtype=torch.int16), np.uint8([3])]
+)
+def test_an_integer_label_is_int64(wrap, label):
+    [batch] = hr.Loader(wrap([(DOT, label)] * 2), batch_size=2)
+    assert (batch["label"].dtype, batch["label"].ravel().tolist()) == (np.int64, [3, 3])
+
+
+def test_a_field_that_some_samples_lack_is_a_list_with_none():
+    samples = [{"image": DOT} | ({"text": f"t{n}"} if n in (2, 3, 4) else {}) for n in range(8)]
+    texts = [batch["text"] for batch in hr.Loader(samples, batch_size=3)]
+    assert texts == [[None, None, "t2"], ["t3", "t4", None], [None, None]]
+    assert hr.Samples(samples).column("text") == [text for batch in texts for text in batch]
+
+
+@pytest.mark.parametrize("odd", [{"image": DOT}, (DOT, None)])
+def test_a_missing_label_is_one_bad_sample(odd):
+    loader = hr.Loader([odd, (DOT, 1), (DOT, 2), odd], batch_size=3, on_error="skip")
+    assert [batch["label"].tolist() for batch in loader] == [[1, 1, 2], [2]]
+    assert [error.index for error in loader.errors] == [0, 3]
 
 
 def test_a_misfit_spoils_only_its_own_batch():
@@ -99,7 +138,7 @@ def test_arrays_of_varying_length_say_what_to_do():
 @pytest.mark.parametrize(
     ("sample", "message"),
     [
-        ({"image": DOT}, r"has the fields \[\], others \['label'\]"),
+        ({"image": DOT}, 'it has no "label"'),
         ({"img": DOT}, r"not a dict of \['img'\]"),
         (DOT, "not ndarray"),
         (("cat.jpg", 0), "must be a file's bytes.*not 'cat.jpg'"),

@@ -57,7 +57,8 @@ def test_a_box_stays_around_its_object(format, orientation):
         hr.RandomCrop(60, 9),
         hr.RandomRotation(180, expand=True),
     ]
-    batch = repeated(sample, [BOXES, *steps], 20, ragged=True)
+    decode = hr.Decode(boxes="boxes", annotations="stored")
+    batch = repeated(sample, [decode, *steps], 20, ragged=True)
     for made, [box] in zip(batch["image"], batch["boxes"], strict=True):
         rows, columns = np.nonzero(made[..., 0] > 127)
         assert_allclose(box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=2)
@@ -118,7 +119,10 @@ def test_which_labels_are_dropped(getter, dropped):
         ({"boxes": [[0, 0, 1, np.nan]]}, "the box .*nan"),
         ({"boxes": np.zeros((4, 5))}, r"not of shape \(4, 5\)"),
         ({"boxes": "1 2 3"}, "not '1 2 3'"),
-        ({"boxes": tv_tensors.BoundingBoxes([1] * 4, format="XYWH", canvas_size=(9, 9))}, "XYWH"),
+        (
+            {"boxes": tv_tensors.BoundingBoxes([1.0] * 5, format="XYWHR", canvas_size=(9, 9))},
+            "XYWHR",
+        ),
         ({"boxes": None}, "not None"),
         ({"boxes": [0, 0, 1, 1, 0, 0, 1, 1]}, "its 'labels': it has 1 labels for 2 boxes"),
         ({}, r"it has no field 'boxes', only \['labels'\]"),

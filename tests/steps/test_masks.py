@@ -39,7 +39,9 @@ def test_a_mask_goes_as_its_image_would_with_nearest_sampling(format, orientatio
     mask = rng.integers(0, 21, (40, 56), np.uint8)
     sample = {"image": encode(picture(rng, 40, 56), format, orientation), "mask": mask}
     fill = {tv_tensors.Image: (1, 2, 3), tv_tensors.Mask: 255}
-    ours = repeated(sample, [MASKS, *geometry("bilinear", fill)], 12)
+    ours = repeated(
+        sample, [hr.Decode(masks="mask", annotations="stored"), *geometry("bilinear", fill)], 12
+    )
     upright = pillow_pixels(encode(mask, "PNG", orientation))
     expected = repeated(upright, geometry("nearest", 255), 12)["image"][..., 0]
     assert_array_equal(ours["mask"], expected, strict=True)
@@ -122,10 +124,12 @@ def test_what_a_last_map_makes_of_masks_and_boxes_is_kept(rng):
 
 
 @pytest.mark.parametrize("depths", [("u1", "u2"), ("u2", "u1")])
-def test_masks_of_two_depths_are_an_error_in_either_order(depths, rng):
-    samples = [{"image": picture(rng, 2, 2), "mask": np.eye(2, dtype=depth)} for depth in depths]
-    with pytest.raises(hr.SourceError, match="'mask' has masks of both uint"):
-        list(hr.Loader(samples, [MASKS], batch_size=1))
+def test_masks_of_two_depths_keep_their_values(depths, rng):
+    masks = [np.full((2, 2), np.iinfo(depth).max, depth) for depth in depths]
+    samples = [{"image": picture(rng, 2, 2), "mask": mask} for mask in masks]
+    for size in (1, 2):
+        batches = hr.Loader(samples, [MASKS], batch_size=size)
+        assert_array_equal([mask for batch in batches for mask in batch["mask"]], masks)
 
 
 @pytest.fixture
@@ -199,7 +203,6 @@ def test_a_missing_mask_file_is_named_and_can_be_skipped(pairs, tmp_path):
     ("mask", "message"),
     [
         (np.zeros((4, 7), "u1"), r"its shape is \(4, 7\), but the image's is \(4, 6\)$"),
-        (np.zeros((6, 4), "u1"), "as the image is before EXIF rotation"),
         (np.zeros((2, 4, 6), "u1"), r"its shape is \(2, 4, 6\)"),
         (encode(picture(np.random.default_rng(0), 4, 6), "PNG"), "colours, not class numbers"),
         (encode(np.eye(99, dtype="u1"), "PNG")[:60], "damaged or cut off"),

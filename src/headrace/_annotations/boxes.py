@@ -12,25 +12,58 @@ from .._sources.base import Indices, Sample
 
 Labels = NDArray[Any] | list[Any]
 
-_CORNERS = "(left, top, right, bottom) in pixels"
+_FORMS = {
+    "xyxy": "(left, top, right, bottom)",
+    "xywh": "(left, top, width, height)",
+    "cxcywh": "(centre's x, centre's y, width, height)",
+}
+_MOST_RELATIVE = 1.5  # a box from 0 to 1 may overhang its image
 
 
-def read_boxes(stored: Any) -> NDArray[np.float64]:
-    """Returns (K, 4). The numbers may lie end to end, or be JSON, as in a CSV file's cell."""
-    if (form := getattr(getattr(stored, "format", None), "name", "XYXY")) != "XYXY":
-        raise _native.SampleFailure(f"its format is {form}: convert it to XYXY")
+def read_boxes(stored: Any, box_format: str | None, size: tuple[int, ...]) -> NDArray[np.float64]:
+    """Returns (K, 4) corners in pixels, for an image of `size`.
+
+    The numbers may lie end to end, or be JSON, as in a CSV file's cell. torchvision's boxes know
+    their own format.
+    """
+    box_format = getattr(getattr(stored, "format", None), "name", "").lower() or box_format
+    form = (box_format or "xyxy").removeprefix("relative_")
+    if form not in _FORMS:
+        raise _native.SampleFailure(f"its format is {form.upper()}: rotated boxes can't be moved")
+    numbers = _read_numbers(stored, _FORMS[form])
+    given = numbers.astype(np.float64)
+    if box_format is None and numbers.dtype.kind not in "iu" and _look_relative(given, size):
+        raise _native.SampleFailure(
+            f"the box {given[0].tolist()} looks like fractions of the image: say which it is with "
+            'Decode(box_format=...), such as "relative_xyxy", or "xyxy" for pixels'
+        )
+    first, second = given[:, :2], given[:, 2:]
+    low = first - second / 2 if form == "cxcywh" else first
+    boxes = np.hstack([low, second if form == "xyxy" else low + second])
+    sound = np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:]).all(1)
+    if not sound.all():
+        advice = ': for another format, pass Decode(box_format=...), such as "xywh" for COCO\'s'
+        raise _native.SampleFailure(
+            f"the box {given[~sound][0].tolist()} is not {_FORMS[form]}{advice * (not box_format)}"
+        )
+    return boxes * np.tile(size[::-1], 2) if (box_format or "").startswith("relative_") else boxes
+
+
+def _read_numbers(stored: Any, form: str) -> NDArray[Any]:
     try:
-        boxes = np.array(from_text(stored), np.float64)
+        boxes = np.asarray(from_text(stored))
+        boxes = boxes if boxes.dtype.kind in "iu" else boxes.astype(np.float64)
     except (TypeError, ValueError):
         boxes = np.array(np.nan)
     if boxes.size % 4 or (boxes.size and boxes.shape[1:] not in ((), (4,))):
         found = f"of shape {boxes.shape}" if boxes.ndim else repr(stored)[:80]
-        raise _native.SampleFailure(f"it must be boxes of {_CORNERS}, not {found}")
-    boxes = boxes.reshape(-1, 4)
-    sound = np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:]).all(1)
-    if not sound.all():
-        raise _native.SampleFailure(f"the box {boxes[~sound][0].tolist()} is not {_CORNERS}")
-    return boxes
+        raise _native.SampleFailure(f"it must be boxes of {form}, not {found}")
+    return boxes.reshape(-1, 4)
+
+
+def _look_relative(boxes: NDArray[np.float64], size: tuple[int, ...]) -> bool:
+    is_padding = (boxes == boxes[:, :1].round()).all(1)  # such as a row of zeros, or of -1
+    return max(size) > 1 and bool(0 < boxes[~is_padding].max(initial=0) <= _MOST_RELATIVE)
 
 
 def from_text(stored: Any) -> Any:

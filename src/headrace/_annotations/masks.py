@@ -30,10 +30,10 @@ def read_mask(stored: object, locate: Callable[[str], Location], max_pixels: int
     if (encoded := as_encoded(stored)) is not None:
         stored = stored if isinstance(stored, bytes) else encoded.tobytes()
     is_image = isinstance(stored, bytes | Image.Image)
-    return _one_channel(_native_type(read_values(stored, max_pixels) if is_image else stored))
+    return _one_channel(native_type(read_values(stored, max_pixels) if is_image else stored))
 
 
-def _native_type(given: object) -> Array:
+def native_type(given: object) -> Array:
     values = np.asarray(given)
     if values.dtype.kind not in "biu" or values.ndim not in (2, 3) or not values.size:
         found = f"{values.dtype} of shape {values.shape}" if values.ndim else repr(given)[:80]
@@ -61,21 +61,22 @@ def _one_channel(values: Array) -> Array:
     return values[..., 0]
 
 
-def move_mask(
+def check_shape(mask: Array, origin: _native.Origin) -> None:
+    image = origin.shape[:-1]
+    if mask.shape not in (image, image[-2:]):
+        raise _native.SampleFailure(
+            f"its shape is {mask.shape}, but the image's is {image}"
+            + (": give instances one mask of their numbers" if mask.ndim > len(image) else "")
+        )
+
+
+def move_planes(
     mask: Array,
     program: _native.Program,
     origin: _native.Origin,
     key: tuple[int, int, int],
     level: str,
 ) -> Array:
-    image = origin.shape[:-1]
-    if mask.shape not in (image, image[-2:]):
-        turned = origin.orientation >= 5 and mask.shape == image[::-1]
-        raise _native.SampleFailure(
-            f"its shape is {mask.shape}, but the image's is {image}"
-            + (": give instances one mask of their numbers" if mask.ndim > len(image) else "")
-            + (" as stored: a mask must be as the image is before EXIF rotation" if turned else "")
-        )
     # The bytes of a value move as the channels of a pixel.
     data, shape, _ = program.run(mask[..., None].view(np.uint8), origin.orientation, key, level)
     return data.view(mask.dtype).reshape(shape[:-1])

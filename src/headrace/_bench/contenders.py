@@ -44,6 +44,7 @@ class Workload:
     batch_size: int = 256
     device: str = "cpu"
     decoder: Any = "cpu"
+    first_steps: tuple[Step, ...] = ()  # for Headrace alone
 
     def paths(self) -> list[str]:
         return [self.source._name(index) for index in range(len(self.source))]
@@ -51,7 +52,7 @@ class Workload:
     def loader(self) -> Loader:
         return Loader(
             self.source,
-            RECIPES[self.recipe],
+            [*self.first_steps, *RECIPES[self.recipe]],
             batch_size=self.batch_size,
             shuffle=True,
             shard=(0, 1),

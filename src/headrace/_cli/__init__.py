@@ -6,6 +6,7 @@ from rich.console import Console
 from .._errors import Error
 from .bench import bench
 from .check import check
+from .decoding import with_hint
 from .demo import demo
 from .info import info
 from .ingest import ingest
@@ -27,5 +28,7 @@ def main() -> None:
         app()
     except (Error, ValueError, OSError, ImportError, MemoryError) as error:
         console = Console(stderr=True, soft_wrap=True)
-        console.print(printable(f"error: {error}"), style="red", markup=False, highlight=False)
+        console.print(
+            printable(with_hint(f"error: {error}")), style="red", markup=False, highlight=False
+        )
         raise SystemExit(1) from None

@@ -13,6 +13,7 @@ from .._bench.contenders import Epoch, Workload, headrace, installed_peers
 from .._bench.rounds import Rates, of_length, race, ratio
 from .._machine import usable_cores
 from .._sources.folder import Folder
+from .decoding import DecodeOptions, decoding
 from .opening import AsJson, Data, Kind, Options, open_source
 
 
@@ -34,13 +35,15 @@ def bench(
     ] = True,
     kind: Kind = None,
     option: Options = None,
+    decode: DecodeOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Time Headrace on your own data, and name the bottleneck."""
     threads, source = threads or usable_cores(), open_source(path, kind, option)
     peers = peers and isinstance(source, Folder) and source._in_place
     size = (batches or 4 * threads) * batch_size
-    work = Workload(of_length(source, size), recipe, threads, batch_size)
+    first_steps = (decoding(source, None, None, decode),) if decode else ()
+    work = Workload(of_length(source, size), recipe, threads, batch_size, first_steps=first_steps)
     with work.loader() as loader:
         headrace(loader)()
         first = loader.stats()

@@ -4,7 +4,8 @@ from typing import Any
 
 import typer
 
-from .opening import AsJson, Boxes, Data, Kind, Masks, Options, decoding, open_source
+from .decoding import Boxes, DecodeOptions, Masks, decoding, with_hint
+from .opening import AsJson, Data, Kind, Options, open_source
 from .survey import survey
 from .terminal import progress_bar, show
 
@@ -18,15 +19,17 @@ def check(
     option: Options = None,
     masks: Masks = None,
     boxes: Boxes = None,
+    decode: DecodeOptions = None,
     as_json: AsJson = False,
 ) -> None:
-    """Decode every sample, and report on the data. Exits with 1 if any is damaged."""
+    """Decode every sample, and report on the data. Exits with 1 if anything needs mending."""
     source = open_source(path, kind, option)
+    step = decoding(source, masks, boxes, decode)
     with progress_bar() as progress:
         bar = progress.add_task("Decoding", total=len(source))
-        report = survey(source, decoding(source, masks, boxes), lambda n: progress.advance(bar, n))
-    show(json.dumps(report, indent=2) if as_json else "\n".join(_lines(report)))
-    raise typer.Exit(bool(report["damaged"]))
+        report = survey(source, step, lambda n: progress.advance(bar, n))
+    show(json.dumps(report, indent=2) if as_json else with_hint("\n".join(_lines(report))))
+    raise typer.Exit(bool(report["damaged"] or report["unnamed"]))
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
@@ -47,6 +50,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield from _some(names, _SHOWN, "    ")
     yield f"Damaged: {len(report['damaged']):,} of {report['samples']:,}"
     yield from _some([sample["error"] for sample in report["damaged"]], _DAMAGED_SHOWN, "  ")
+    if report["unnamed"]:
+        yield "Boxes or masks that would not follow their image:"
+        yield from _some(report["unnamed"], _SHOWN, "  ")
 
 
 def _counted(counts: Sequence[tuple[str, int]]) -> str:

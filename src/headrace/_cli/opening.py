@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, get_args
 from urllib.parse import unquote, urlsplit
@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from .._errors import Error, SourceError
-from .._sources.base import Source, no_such_field
+from .._sources.base import Source
 from .._sources.cassandra.source import Cassandra
 from .._sources.clips.source import ArrowClips
 from .._sources.csv.source import CSV
@@ -19,7 +19,6 @@ from .._sources.folder import Folder
 from .._sources.tables.source import Arrow, Parquet
 from .._sources.tfrecord.source import TFRecord
 from .._sources.webdataset.source import WebDataset
-from .._steps import Decode
 from .kinds import KindName, kind_of
 
 PASSWORD, KEY_PASSWORD = "HEADRACE_CASSANDRA_PASSWORD", "HEADRACE_CASSANDRA_KEY_PASSWORD"
@@ -45,8 +44,6 @@ Options = Annotated[
     list[str] | None,
     typer.Option("--option", "-o", help="An argument of the source, as in -o root=images."),
 ]
-Masks = Annotated[list[str] | None, typer.Option(help="A field that holds masks.")]
-Boxes = Annotated[list[str] | None, typer.Option(help="A field that holds boxes.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 
 
@@ -94,12 +91,3 @@ def _cassandra(address: str, **arguments: Any) -> Source:
 
 def ask_password() -> str:
     return os.environ.get(PASSWORD) or str(typer.prompt("Password", hide_input=True, err=True))
-
-
-def decoding(source: Source, masks: Sequence[str] | None, boxes: Sequence[str] | None) -> Decode:
-    """A `Folder` has masks only if the user has asked for them."""
-    fields = source._field_names()
-    own = ["mask"] if isinstance(source, Folder) and "mask" in fields else []
-    if missing := {*(masks or ()), *(boxes or ())}.difference(fields):
-        raise Error(f"{no_such_field(min(missing), fields)}. To pick others, pass -o fields=a,b")
-    return Decode(masks=masks or own, boxes=boxes or ())

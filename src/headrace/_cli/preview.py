@@ -6,7 +6,8 @@ import typer
 from .._bench.contenders import RECIPES
 from .._loader import Loader
 from .._steps import SanitizeBoundingBoxes
-from .opening import Boxes, Data, Kind, Masks, Options, decoding, open_source
+from .decoding import Boxes, DecodeOptions, Masks, decoding
+from .opening import Data, Kind, Options, open_source
 from .terminal import show
 
 
@@ -34,11 +35,13 @@ def preview(
     option: Options = None,
     masks: Masks = None,
     boxes: Boxes = None,
+    decode: DecodeOptions = None,
 ) -> None:
     """Save a labelled picture of a shuffled, augmented batch."""
     source = open_source(path, kind, option)
-    steps = [decoding(source, masks, boxes), *RECIPES.get(recipe, ())]
-    if boxes and len(boxes) == 1:
+    first = decoding(source, masks, boxes, decode)
+    steps = [first, *RECIPES.get(recipe, ())]
+    if len(first.boxes) == 1:
         steps.append(SanitizeBoundingBoxes(labels_getter=None))
     with Loader(
         source,

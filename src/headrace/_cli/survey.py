@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .._annotations.nested import walk
+from .._annotations.untold import untold
 from .._decode import as_encoded, whole_image
 from .._loader import Loader
+from .._metadata import with_less_metadata
 from .._pillow import open_image
 from .._sources.base import Sample, Source
 from .._steps import CenterCrop, Decode, Map
@@ -17,31 +20,34 @@ from .._steps import CenterCrop, Decode, Map
 _BATCH_SIZE = 64
 
 
-def _inspect(label_field: str, kept: tuple[str, ...], sample: Sample, rng: object) -> Sample:
+def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
     """Replaces a sample by what it is, and keeps only what the steps after this need."""
     reasons: list[str] = []
-    image, label = sample["image"], sample.get(label_field, "")
-    if is_encoded := as_encoded(image) is not None:
-        image = whole_image(image, lambda reason, seconds: reasons.append(reason))
-    kind = "JPEG" if is_encoded else "raw frames"
+    annotations, label = (*decode.masks, *decode.boxes), sample.get(label_field, "")
+    image = whole_image(sample["image"], decode, lambda reason, seconds: reasons.append(reason))
+    kind = "raw frames" if as_encoded(sample["image"]) is None else "JPEG"
     is_class = isinstance(label, str | int | np.integer | np.bool_ | None)
     return {
         "image": b"",
-        "found format": open_image(bytes(sample["image"])).format if reasons else kind,
+        "found format": _format(bytes(sample["image"])) if reasons else kind,
         "found size": np.array([image.shape[-2], image.shape[-3]]),
         "found slow": "".join(reasons),
         "found class": str(label) if is_class else "",
-    } | {name: sample[name] for name in kept}
+        "found unnamed": list(untold(walk(sample), decode)),
+    } | {name: sample[name] for name in ("image", *annotations) if annotations}
+
+
+def _format(data: bytes) -> str | None:
+    """Pillow may not open a file with all its metadata."""
+    return open_image([data, *with_less_metadata(data)][-1]).format
 
 
 def survey(source: Source, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:
     """The report of `headrace check`, ready for JSON."""
-    annotations = (*decode.masks, *decode.boxes)
-    kept = ("image", *annotations) if annotations else ()
-    inspect = Map(partial(_inspect, source._label, kept), decode=False)
-    steps = [inspect, decode, CenterCrop(1)] if annotations else [inspect]
+    inspect = Map(partial(_inspect, source._label, decode), decode=False)
+    steps = [inspect, decode, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
-    slow = defaultdict(list)
+    slow, unnamed = defaultdict(list), set[str]()
     logging.getLogger("headrace").addFilter(_is_no_skip)
     with Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1)) as loader:
         for batch in loader:
@@ -49,6 +55,7 @@ def survey(source: Source, decode: Decode, advance: Callable[[int], None]) -> di
                 formats[batch["found format"][slot]] += 1
                 labels[batch["found class"][slot]] += 1
                 sizes[tuple(batch["found size"][slot].tolist())] += 1
+                unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
                     slow[reason].append(source._name(int(batch["_index"][slot])))
             advance(len(batch["_index"]))
@@ -56,6 +63,7 @@ def survey(source: Source, decode: Decode, advance: Callable[[int], None]) -> di
         "source": repr(source),
         "samples": len(source),
         "damaged": [{"index": error.index, "error": str(error)} for error in loader.errors],
+        "unnamed": sorted(unnamed),
         "formats": dict(formats.most_common()),
         "sizes": _spread(sizes),
         "classes": _by_class(labels, source.classes),

@@ -1,16 +1,22 @@
 """Gathers the fields of samples that Python made into a batch's columns."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .base import Column, Sample
 
+_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}  # a type holds no values of a higher rank
+_PYTHONS = {bool: "b", int: "i", float: "f", complex: "c"}
+_WIDEST = tuple(map(np.dtype, (bool, np.int64, np.uint64, np.float64, np.complex128)))
+
 
 class MisfitError(Exception):
-    """The sample in `slot` doesn't go with the others."""
+    """The sample in `slot` has a bad field, or doesn't go with the others."""
 
     def __init__(self, slot: int, message: str) -> None:
         super().__init__(message)
@@ -18,26 +24,37 @@ class MisfitError(Exception):
 
 
 class Collator:
-    """The first batch fixes each field's kind, so that all batches have the same types."""
+    """A field keeps the first batch's type for as long as that holds its values exactly."""
 
     def __init__(self) -> None:
-        self._dtypes: dict[str, np.dtype[Any] | None] = {}  # None for a field that comes as a list
+        self._first: dict[str, np.dtype[Any] | None] = {}  # None for a field that comes as a list
+        self._has_begun = self._has_labels = False
 
-    def collate(self, samples: Sequence[Sample], lists: Collection[str] = ()) -> dict[str, Column]:
-        """The arrays in the fields that `lists` names may vary in length."""
-        names = self._dtypes.keys() or samples[0].keys()
-        for slot, sample in enumerate(samples):
-            if sample.keys() != names:
-                raise MisfitError(slot, f"it has the fields {list(sample)}, others {list(names)}")
-        if reserved := names & {"_index", "_valid"}:
-            raise MisfitError(0, f"the field name {reserved.pop()!r} is reserved")
-        fields = {name: [sample[name] for sample in samples] for name in names}
-        dtypes = self._dtypes or {
-            name: None if name in lists and _is_array(values[0]) else _dtype_of(values)
-            for name, values in fields.items()
-        }
-        columns = {name: _stack(name, fields[name], dtype) for name, dtype in dtypes.items()}
-        self._dtypes = dtypes
+    def unlabelled(self, samples: dict[int, Sample]) -> list[int]:
+        """The slots that lack the label that other samples have."""
+        slots = [slot for slot, sample in samples.items() if sample.get("label") is None]
+        self._has_labels |= len(slots) < len(samples)
+        return slots if self._has_labels else []
+
+    def collate(
+        self, samples: Sequence[Sample], varying: Collection[str] = (), lists: Collection[str] = ()
+    ) -> dict[str, Column]:
+        """The fields in `lists` come as lists, and those in `varying` do if they hold arrays.
+
+        A sample that lacks a field has None there.
+        """
+        names = self._first | {name: None for sample in samples for name in sample}
+        for name in names.keys() & {"_index", "_valid"}:
+            slot = next(n for n, sample in enumerate(samples) if name in sample)
+            raise MisfitError(slot, f"the field name {name!r} is reserved")
+        columns: dict[str, Column] = {}
+        for name in names:
+            values, first = [sample.get(name) for sample in samples], self._first.get(name)
+            is_list = name in lists or (name in varying and any(map(_is_array, values)))
+            is_list |= self._has_begun and first is None
+            columns[name] = values if is_list else stacked(name, values, first)
+        firsts = {name: getattr(column, "dtype", None) for name, column in columns.items()}
+        self._first, self._has_begun = firsts | self._first, True
         return columns
 
 
@@ -45,43 +62,59 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") and np.ndim(value) > 0
 
 
-def _dtype_of(values: list[Any]) -> np.dtype[Any] | None:
-    first = values[0]
-    if isinstance(first, int | float) and not isinstance(first, np.generic):
-        kinds = {type(value) for value in values}
-        return np.dtype(np.float64 if float in kinds else bool if kinds == {bool} else np.int64)
+def stacked(name: str, values: list[Any], preferred: np.dtype[Any] | None = None) -> Column:
+    """An array of a type that holds all the values exactly, or else the list."""
+    may_be_int64 = preferred is None or preferred == np.int64
+    if may_be_int64 and all(type(v) is int and abs(v) < 2**63 for v in values):
+        return np.array(values, np.int64)  # labels are common enough for a short cut
+    numbers = list(map(_as_number, values))
+    if any(number is None for number in numbers):
+        return values
+    shapes = [getattr(number, "shape", ()) for number in numbers]
+    for slot, shape in enumerate(shapes):
+        if shape != shapes[0]:
+            raise MisfitError(
+                slot,
+                f"its {name!r} has the shape {shape}, others {shapes[0]}: give a field of varying "
+                "length as a list, with .tolist()",
+            )
+    for dtype in _candidates(numbers, preferred):
+        if all(holds(dtype, number) for number in numbers):
+            return np.array(numbers, dtype)
+    return values
+
+
+def _as_number(value: Any) -> Any:
+    """One of Python's own numbers or an array, or None for anything else."""
+    if not hasattr(value, "__array__"):
+        return next((kind(value) for kind in _PYTHONS if isinstance(value, kind)), None)
     with contextlib.suppress(TypeError):  # NumPy lacks some of torch's types
-        if hasattr(first, "__array__") and (dtype := np.asarray(first).dtype).kind in "biufc":
-            return dtype
+        if (array := np.asarray(value)).dtype.kind in _RANKS:
+            return array
     return None
 
 
-def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
-    if type(value) is int and dtype.kind in "iu":
-        return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
-    if type(value) in (int, float) and dtype.kind == "f":
+def _candidates(numbers: list[Any], preferred: np.dtype[Any] | None) -> Iterator[np.dtype[Any]]:
+    own = {number.dtype for number in numbers if isinstance(number, np.ndarray)}
+    kinds = {dtype.kind for dtype in own} | {_PYTHONS.get(type(n), "b") for n in numbers}
+    rank = max(map(_RANKS.__getitem__, kinds))
+    for dtype in [] if preferred is None else [preferred]:
+        if _RANKS[dtype.kind] >= rank and all(np.can_cast(other, dtype) for other in own):
+            yield dtype
+    for dtype in (*([np.result_type(*own)] if own else ()), *_WIDEST):
+        # Integers that no integer type holds stay integers, in a list.
+        if _RANKS[dtype.kind] == rank:
+            yield dtype
+
+
+def holds(dtype: np.dtype[Any], number: NDArray[Any] | complex) -> bool:
+    if not isinstance(number, np.ndarray):
+        with contextlib.suppress(OverflowError), np.errstate(over="ignore"):
+            return bool(dtype.type(number).item() == number or number != number)
+        return False
+    if number.dtype == dtype:
         return True
-    return np.can_cast(np.asarray(value).dtype, dtype)
-
-
-def _stack(name: str, values: list[Any], dtype: np.dtype[Any] | None) -> Column:
-    if dtype is None:
-        return values
-    if dtype == np.int64 and all(type(value) is int and abs(value) < 2**63 for value in values):
-        return np.array(values, dtype)  # labels are common enough for a short cut
-    arrays = [np.asarray(value) for value in values]
-    for slot, array in enumerate(arrays):
-        if not _fits(values[slot], dtype):
-            found = f"{array.dtype}" if array.ndim else repr(values[slot])
-            raise MisfitError(
-                slot,
-                f"its {name!r} is {found}, but that field holds {dtype}: give it one type in all "
-                "samples, with float() for example",
-            )
-        if array.shape != arrays[0].shape:
-            raise MisfitError(
-                slot,
-                f"its {name!r} has the shape {array.shape}, others {arrays[0].shape}: give a "
-                "field of varying length as a list, with .tolist()",
-            )
-    return np.array(arrays, dtype)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        cast = number.astype(dtype)
+        same_signs = dtype.kind == "c" or np.array_equal(cast < 0, number < 0)
+        return same_signs and np.array_equal(cast.astype(number.dtype), number, equal_nan=True)

@@ -1,18 +1,42 @@
 """Any Python sequence of samples as a source."""
 
+import contextlib
 import copy
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from .. import _checks as checks
 from .._errors import SampleError
+from .._fingerprint import Part
 from .base import Column, Indices, Sample, Source, no_such_field
-from .collate import Collator, MisfitError
+from .collate import MisfitError, holds, stacked
+from .sequence_identity import sequence_identity
+from .thread_safety import detached, is_known_safe, lock_names, taking_turns
 
 
 class Samples(Source):
-    def __init__(self, sequence: Any) -> None:
+    """Anything with `len()` and indexing, as a source. The loader wraps a sequence in this itself.
+
+    Items are fetched on one thread at a time, and decoded on all. `thread_safe=True` lets several
+    threads fetch at once, as they do by default from a list, a plain `ImageFolder` or a Hugging
+    Face `Dataset`.
+    """
+
+    def __init__(self, sequence: Any, *, thread_safe: bool | None = None) -> None:
+        if isinstance(sequence, str | bytes | os.PathLike):
+            raise TypeError(f"source must not be a path: pass Folder({os.fspath(sequence)!r})")
+        if not (hasattr(sequence, "__len__") and hasattr(sequence, "__getitem__")):
+            raise TypeError(
+                f"source must be a Folder or a sequence of samples, not {type(sequence).__name__}; "
+                "for samples without a length, give the loader a Stream"
+            )
         self._sequence = sequence
+        if thread_safe is None:
+            thread_safe = is_known_safe(sequence)
+        self._locks = [] if checks.flag("thread_safe", thread_safe) else lock_names(sequence)
         names = getattr(sequence, "classes", None)
         self._classes = {"label": list(names)} if isinstance(names, Iterable) else {}
 
@@ -24,30 +48,50 @@ class Samples(Source):
 
     def _column(self, name: str, indices: Indices) -> Column:
         """A sequence gives only whole samples, so this costs as much as reading them."""
-        values = []
+        values, names = [], dict[str, None]()
         for index in indices.tolist():
             fields = self._sample(index)
             del fields["image"]
-            if name not in fields:
-                raise no_such_field(name, list(fields))
-            values.append({name: fields[name]})
+            names |= dict.fromkeys(fields)
+            values.append(fields.get(name))
+        if values and name not in names:
+            raise no_such_field(name, list(names))
         try:
-            return Collator().collate(values)[name] if values else []
+            return stacked(name, values) if values else []
         except MisfitError as misfit:
             index = int(indices[misfit.slot])
             raise SampleError(f"{self._name(index)}: {misfit}", index) from None
 
     def _sample(self, index: int) -> Sample:
-        return to_sample(self._sequence[index])
+        if not self._locks:
+            return to_sample(self._sequence[index])
+        with taking_turns(self._locks):
+            return detached(to_sample(self._sequence[index]))
+
+    def _identity(self) -> Iterable[Part]:
+        return sequence_identity(self._sequence)
 
 
 def to_sample(item: object) -> Sample:
     if isinstance(item, tuple | list) and len(item) == 2:
-        return {"image": item[0], "label": item[1]}
-    if isinstance(item, Mapping) and "image" in item:
-        return dict(item)
-    found = f"a dict of {list(item)}" if isinstance(item, Mapping) else type(item).__name__
-    raise TypeError(f'a sample must be a dict with an "image", or (image, label), not {found}')
+        sample = {"image": item[0], "label": item[1]}
+    elif isinstance(item, Mapping) and "image" in item:
+        sample = dict(item)
+    else:
+        found = f"a dict of {list(item)}" if isinstance(item, Mapping) else type(item).__name__
+        raise TypeError(f'a sample must be a dict with an "image", or (image, label), not {found}')
+    if hasattr(sample.get("label"), "__array__"):
+        sample["label"] = _as_int64(sample["label"])
+    return sample
+
+
+def _as_int64(label: Any) -> Any:
+    """Losses take no other integers. A label of more dimensions is a mask, and keeps its type."""
+    with contextlib.suppress(TypeError):  # NumPy lacks some of torch's types
+        array = np.asarray(label) if getattr(label, "ndim", 2) < 2 else None
+        if array is not None and array.dtype.kind in "iu" and array.dtype != np.int64:
+            return array.astype(np.int64)[()] if holds(np.dtype(np.int64), array) else label
+    return label
 
 
 def private_copy(sample: Sample, *, but_image: bool = False) -> Sample:
@@ -60,13 +104,4 @@ def private_copy(sample: Sample, *, but_image: bool = False) -> Sample:
 
 
 def to_source(source: object) -> Source:
-    if isinstance(source, Source):
-        return source
-    if isinstance(source, str | bytes | os.PathLike):
-        raise TypeError(f"source must not be a path: pass Folder({os.fspath(source)!r})")
-    if not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
-        raise TypeError(
-            f"source must be a Folder or a sequence of samples, not {type(source).__name__}; "
-            "for samples without a length, give the loader a Stream"
-        )
-    return Samples(source)
+    return source if isinstance(source, Source) else Samples(source)

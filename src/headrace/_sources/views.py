@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._cloud.url import Location
 from .._errors import SourceError
+from .._fingerprint import Part
 from .base import (
     Answer,
     Column,
@@ -23,6 +24,7 @@ from .base import (
     find_part,
     in_given_order,
 )
+from .collate import MisfitError, holds
 from .data_file import Container
 from .samples import to_source
 
@@ -54,6 +56,9 @@ class Subset(Source):
 
     def _key(self, index: int) -> str:
         return self._source._key(int(self._indices[index]))
+
+    def _identity(self) -> Iterable[Part]:
+        return self._source._fingerprint, self._indices
 
     def _file(self, index: int, name: str) -> Location:
         return self._source._file(int(self._indices[index]), name)
@@ -95,12 +100,13 @@ class Concat(Source):
         self._read_ahead_bytes = max(source._read_ahead_bytes for source in self._sources)
         self._list_names = sorted({name for s in self._sources for name in s._lists()})
         self._types = self._common_types()
-        self._classes = next((source._classes for source in self._sources if source.classes), {})
-        self._check_classes()
+        self._classes = self._common_classes()
         self._merged: dict[str, Any] | None = None
         if self._in_place and not self._reads_fields and None not in self._types.values():
             # Merged now, so that a batch costs the same however many sources there are.
-            self._merged = {name: self.column(name) for name in self._types}
+            merged = {name: self.column(name) for name in self._types}
+            if all(isinstance(column, np.ndarray) for column in merged.values()):
+                self._merged = merged
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_joined"}
@@ -130,14 +136,16 @@ class Concat(Source):
             for name, column in first.items()
         }
 
-    def _check_classes(self) -> None:
-        classes = self.classes
+    def _common_classes(self) -> dict[str, list[str]]:
+        first: dict[str, list[str]] = {}
         for source in self._sources:
-            if source.classes and source.classes != classes:
-                raise SourceError(
-                    f"{source!r} has other classes than an earlier source, so their labels "
-                    "would clash: give both the same list as classes="
-                )
+            for name, classes in source._classes.items():
+                if classes and first.setdefault(name, classes) != classes:
+                    raise SourceError(
+                        f"{source!r} has other classes for {name!r} than an earlier source, so "
+                        "their labels would clash: give both the same list as classes="
+                    )
+        return first
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -155,8 +163,17 @@ class Concat(Source):
         return self._join(name, columns, [places for _, places, _ in parts])
 
     def _join(self, name: str, columns: list[Column], places: list[Indices]) -> Column:
-        column, dtype = in_given_order(columns, places), self._types.get(name)
-        return np.asarray(column, dtype) if self._in_place and dtype else column
+        arrays = [column for column in columns if isinstance(column, np.ndarray)]
+        if len(arrays) == len(columns):
+            dtype = self._types.get(name) if self._in_place else None
+            dtype = np.result_type(*arrays) if dtype is None else dtype
+            if all(holds(dtype, array) for array in arrays):
+                return in_given_order([a.astype(dtype, copy=False) for a in arrays], places)
+        # No type holds both a long id and a float, for example.
+        lists = [
+            c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else list(c) for c in columns
+        ]
+        return in_given_order(list[Column](lists), places)
 
     def _sample(self, index: int) -> Sample:
         source, own = self._find(index)
@@ -184,6 +201,9 @@ class Concat(Source):
         source, own = self._find(index)
         return source._key(own)
 
+    def _identity(self) -> Iterable[Part]:
+        return [source._fingerprint for source in self._sources]
+
     def _file(self, index: int, name: str) -> Location:
         source, own = self._find(index)
         return source._file(own, name)
@@ -210,10 +230,13 @@ class Concat(Source):
         if self._merged is not None:
             return {name: column[indices] for name, column in self._merged.items()}
         parts = by_part(self._starts, indices) or [(0, indices, indices)]
-        found = [
-            self._sources[n]._fields(own, features.take(at) if self._reads_fields else features)
-            for n, at, own in parts
-        ]
+        found = []
+        for number, at, own in parts:
+            try:
+                own_features = features.take(at) if self._reads_fields else features
+                found.append(self._sources[number]._fields(own, own_features))
+            except MisfitError as misfit:
+                raise MisfitError(int(at[misfit.slot]), str(misfit)) from None
         places = [at for _, at, _ in parts]
         return {name: self._join(name, [f[name] for f in found], places) for name in self._types}
 

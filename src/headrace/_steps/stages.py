@@ -10,6 +10,15 @@ from .. import _checks as checks
 from .base import Step
 
 MAX_PIXELS = 250_000_000
+BOX_FORMATS = tuple(
+    scale + form for scale in ("", "relative_") for form in ("xyxy", "xywh", "cxcywh")
+)
+
+_CHOICES = {
+    "mode": ("unchanged", "RGBA", "RGB", "L"),
+    "box_format": BOX_FORMATS,
+    "annotations": ("stored", "upright"),
+}
 
 Sample = dict[str, Any]
 
@@ -18,15 +27,28 @@ Sample = dict[str, Any]
 class Decode(Step):
     """Turns bytes into pixels. The first step that needs pixels implies it.
 
-    `mode` is "RGB" or "L" (grey), and `exif` applies the stored orientation. `masks` and `boxes`
-    name the fields that move with the image. An image of more than `max_pixels` is refused from
-    its header.
+    Args:
+        mode: "RGB", "L" (grey), "RGBA", or "unchanged" for the image's own channels. None is RGB,
+            but refuses an array that would lose a channel.
+        exif: applies the stored orientation.
+        masks, boxes: the fields that move with the image.
+        box_format: "xyxy", "xywh" or "cxcywh" in pixels, or each as "relative_..." from 0 to 1.
+            None is "xyxy", but refuses boxes from 0 to 1. Batches have "xyxy".
+        annotations: whether masks and boxes were drawn on an EXIF-rotated photo as it is "stored"
+            or "upright". It is needed where a mask's size doesn't tell.
+        background: a level or a colour to put under transparent pixels.
+        range: the stored values (low, high) that become 0 and 255.
+        max_pixels: a larger image is refused from its header.
     """
 
-    mode: Literal["RGB", "L"] = "RGB"
+    mode: Literal["RGB", "L", "RGBA", "unchanged"] | None = None
     exif: bool = True
     masks: Sequence[str] = ()
     boxes: Sequence[str] = ()
+    box_format: str | None = None
+    annotations: Literal["stored", "upright"] | None = None
+    background: int | Sequence[int] | None = None
+    range: Sequence[float] | None = None
     max_pixels: int = MAX_PIXELS
 
     _nests = False
@@ -35,13 +57,56 @@ class Decode(Step):
         masks, boxes = field_names("masks", self.masks), field_names("boxes", self.boxes)
         if len({"image", *masks, *boxes}) <= len(masks + boxes):
             raise ValueError(f'masks {masks} and boxes {boxes} name a field twice, or "image"')
+        for name, valid in _CHOICES.items():
+            if getattr(self, name) is not None:
+                checks.choice(name, getattr(self, name), valid)
         self._settle(
-            mode=checks.choice("mode", self.mode, ("RGB", "L")),
             exif=checks.flag("exif", self.exif),
             masks=masks,
             boxes=boxes,
+            background=None if self.background is None else _checked_colour(self.background),
+            range=None if self.range is None else _checked_range(self.range),
             max_pixels=checks.integer("max_pixels", self.max_pixels, 1),
         )
+        if self.background is not None and self._keeps_alpha:
+            raise ValueError(f"background= removes the alpha that mode={self.mode!r} would keep")
+        if self.annotations == "upright" and not self.exif:
+            raise ValueError('annotations="upright" needs the upright image: leave out exif=False')
+
+    @property
+    def _channels(self) -> int:
+        """0 for as many as the image has."""
+        return 0 if self.mode == "unchanged" else len(self.mode or "RGB")
+
+    @property
+    def _keeps_alpha(self) -> bool:
+        return self.mode in ("RGBA", "unchanged")
+
+    @property
+    def _scales_levels(self) -> bool:
+        """Whether `range` is for 8-bit images too.
+
+        One such as (0, 4095) or (0, 1) can only be meant for the deeper images beside them.
+        """
+        low, high = self.range or (0, 255)
+        return low >= 0 and 1 < high <= 255 and high - low < 255
+
+    @property
+    def _needs_pillow(self) -> str:
+        """The argument that our own JPEG decoder can't serve, if there is one."""
+        return "range=" if self._scales_levels else 'mode="RGBA"' * (self.mode == "RGBA")
+
+
+def _checked_colour(given: object) -> tuple[int, ...]:
+    levels = checks.values("background", given, (1, 3))
+    return tuple(checks.integer("background", level, 0, 255) for level in levels)
+
+
+def _checked_range(given: object) -> tuple[float, float]:
+    low, high = (checks.real("range", end) for end in checks.values("range", given, (2,)))
+    if low >= high:
+        raise ValueError(f"range must be (low, high) with low below high, not {given!r}")
+    return low, high
 
 
 def field_names(name: str, given: object) -> tuple[str, ...]:

@@ -1,0 +1,39 @@
+"""Reaches into the dicts and lists that a sample's fields hold, as a torchvision target is one."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Path = tuple[Any, ...]  # the field's name, then keys and indices
+
+
+def typed_kind(value: object) -> str:
+    """The name of its class in `torchvision.tv_tensors`, or "" if it is none of those."""
+    module = sys.modules.get("torchvision.tv_tensors")
+    if not (module and isinstance(value, module.TVTensor)):
+        return ""
+    return next(c.__name__ for c in type(value).__mro__ if c.__module__.startswith("torchvision."))
+
+
+def walk(holder: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every value, and all within it. A list of plain numbers or text is not entered."""
+    for key, value in holder.items() if isinstance(holder, Mapping) else enumerate(holder):
+        yield (*path, key), value
+        if isinstance(value, list | tuple):
+            if value and (isinstance(value[0], dict) or typed_kind(value[0])):
+                yield from walk(value, (*path, key))
+        elif isinstance(value, dict):
+            yield from walk(value, (*path, key))
+
+
+def replaced(holder: Any, path: Path, value: object) -> Any:
+    """A copy with a new value at `path`, because `holder` may be the data set's own."""
+    if not path:
+        return value
+    copy: Any = dict(holder) if isinstance(holder, Mapping) else list(holder)
+    copy[path[0]] = replaced(holder[path[0]], path[1:], value)
+    return tuple(copy) if isinstance(holder, tuple) else copy
+
+
+def described(path: Path) -> str:
+    return repr(path[0]) + "".join(f"[{key!r}]" for key in path[1:])

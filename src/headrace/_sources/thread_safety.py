@@ -1,0 +1,108 @@
+"""Fetches from a user's data set on one thread at a time, unless it is known to need no such care.
+
+Under DataLoader each process has a copy of the data set, so one that seeks in a file is safe there.
+The locks are for classes and not for objects, because a training and a validation set often share
+a file, through their class or a data set that both wrap.
+"""
+
+import contextlib
+import io
+import os
+import threading
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .base import Sample, Source
+
+_MOST_PARTS = 1000  # of the data sets within one that are looked at
+
+_locks: dict[str, "threading.RLock"] = {}
+os.register_at_fork(after_in_child=_locks.clear)  # their holders don't exist there
+
+
+class FetchTimes(threading.local):
+    """This thread's seconds so far."""
+
+    waiting = 0.0  # for its turn
+    fetching = 0.0
+
+
+times = FetchTimes()
+
+
+def _class_name(sequence: object) -> str:
+    return f"{type(sequence).__module__}.{type(sequence).__qualname__}"
+
+
+def is_known_safe(sequence: Any) -> bool:
+    """By exact type, since a subclass may fetch in any way."""
+    match _class_name(sequence):
+        case "builtins.list" | "builtins.tuple" | "builtins.dict" | "numpy.ndarray":
+            return True
+        case "torch.utils.data.dataset.Subset":
+            return is_known_safe(sequence.dataset)
+        case "torch.utils.data.dataset.ConcatDataset":
+            return all(map(is_known_safe, sequence.datasets))
+        case "torchvision.datasets.folder.ImageFolder":
+            reads_itself = getattr(sequence.loader, "__module__", "").startswith("torchvision.")
+            return reads_itself and not (sequence.transform or sequence.target_transform)
+        case "datasets.arrow_dataset.Dataset":
+            return bool(sequence.format["type"] != "custom")
+    return isinstance(sequence, Source)  # which takes care of its own
+
+
+def lock_names(sequence: object) -> list[str]:
+    """Its own class, and those of the data sets that it holds. Sorted, against deadlock."""
+    parts, seen = [sequence], {id(sequence)}
+    for part in parts:
+        for held in getattr(part, "__dict__", {}).values():
+            is_group = isinstance(held, list | tuple) and held and _is_data_set(held[0])
+            for inner in held[:_MOST_PARTS] if is_group else [held]:
+                if _is_data_set(inner) and id(inner) not in seen and len(parts) < _MOST_PARTS:
+                    seen.add(id(inner))
+                    parts.append(inner)
+    names = {_class_name(part) for part in parts[1:] if not is_known_safe(part)}
+    own = _class_name(sequence)
+    # torch's wrappers have no state of their own, and would tie unrelated data sets together.
+    return sorted({n for n in {own, *names} if not n.startswith("torch.utils.data.")} or {own})
+
+
+def _is_data_set(value: object) -> bool:
+    kind = type(value)
+    is_plain = kind.__module__.partition(".")[0] in ("builtins", "numpy", "pandas")
+    is_sequence = hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
+    return is_sequence and not is_plain and not hasattr(kind, "__array__")
+
+
+@contextlib.contextmanager
+def taking_turns(names: list[str]) -> Iterator[None]:
+    asked = perf_counter()
+    with contextlib.ExitStack() as held:
+        for name in names:
+            held.enter_context(_locks.get(name) or _locks.setdefault(name, threading.RLock()))
+        start = perf_counter()
+        times.waiting += start - asked
+        yield
+        times.fetching += perf_counter() - start
+
+
+def detached(sample: Sample) -> Sample:
+    """Without ties to a file or a buffer that the next fetch may use."""
+    return {name: _detached(value) for name, value in sample.items()}
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, Image.Image):
+        # Pillow reads when the pixels are first needed. A file of the image's own can wait.
+        file = getattr(value, "fp", None)
+        if file and not (getattr(value, "_exclusive_fp", False) or isinstance(file, io.BytesIO)):
+            value.load()
+    elif isinstance(value, np.ndarray | bytearray):
+        return value.copy()
+    elif isinstance(value, memoryview) and not value.readonly:
+        return value.tobytes()
+    return value
