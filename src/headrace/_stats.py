@@ -20,7 +20,6 @@ class Stats:
     waited_seconds: float  # of those, spent waiting for a batch
     stage_seconds: Mapping[str, float]  # summed over all threads
     storage_seconds: float  # that decoding threads spent waiting for files or a server
-    serial_seconds: float  # spent fetching from a sequence that takes one thread at a time
     pillow: Mapping[str, int]  # how many images went through Pillow, for each reason
     threads: int
     simd: str
@@ -29,6 +28,7 @@ class Stats:
     decoder: str
     on_cpu: Mapping[str, int]  # how many images decoder="cuda" left to the CPU, for each reason
     gpu_seconds: float  # of those waited, spent waiting for the GPU
+    serial_seconds: float = 0.0  # spent fetching from a sequence that takes one thread at a time
 
     @property
     def images_per_second(self) -> float:

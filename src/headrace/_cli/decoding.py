@@ -33,7 +33,8 @@ def decoding(
     own = ["mask"] if isinstance(source, Folder) and "mask" in fields else []
     if missing := {*(masks or ()), *(boxes or ())}.difference(fields):
         raise Error(f"{no_such_field(min(missing), fields)}. To pick others, pass -o fields=a,b")
-    arguments = {"masks": masks or own, "boxes": boxes or ()} | dict(map(_argument, options or ()))
+    arguments: dict[str, Any] = {"masks": masks or own, "boxes": boxes or ()}
+    arguments.update(map(_argument, options or ()))
     try:
         return Decode(**arguments)
     except (TypeError, ValueError) as error:
