@@ -218,6 +218,17 @@ def test_refusals_count_once_each_and_until_a_success(root, web, tmp_path, monke
         source[9]
 
 
+def test_masks_that_have_expired_beside_images_that_have_not(web, tmp_path, monkeypatch):
+    monkeypatch.setattr(failures, "_LONG_RUN", 5)
+    web.files["a.jpg"] = encode(np.zeros((4, 4, 3), np.uint8))
+    web.fault = lambda request: 403 if "png" in request.path else None
+    rows = "".join(f"{web.url}/a.jpg,{web.url}/{n}.png\n" for n in range(200))
+    (tmp_path / "list.csv").write_text(f"image,mask\n{rows}")
+    steps = [hr.Decode(masks=["mask"])]
+    with pytest.raises(hr.SourceError, match="objects in a row"):
+        list(hr.Loader(hr.CSV(tmp_path / "list.csv"), steps, batch_size=4, on_error="skip"))
+
+
 def test_many_refusals_among_successes_are_skipped(root, web, tmp_path):
     web.fault = lambda request: 403 if number(request) % 2 else None
     assert len(skipped(skipping(numbered(tmp_path, root, 400), 100))) == 200

@@ -201,4 +201,4 @@ def _translated(url: str, error: Exception) -> Exception:
         return SourceError(
             f"can't read {url}: {text}" + f" ({unusable[0]})" * (unusable[0] not in text)
         )
-    return TransientError(text)
+    return RefusedError(text) if isinstance(error, ValueError) else TransientError(text)

@@ -67,22 +67,20 @@ class Client:
             if _goes_by_content(url, span):
                 tag = str(zlib.crc32(data))
             if (span or len(data) == expected) and not self._is_same(url, span, size, tag):
-                raise (
-                    RefusedError("it has changed since it was first read")
-                    if minor
-                    else changed(url)
-                )
+                if minor:
+                    raise RefusedError("it has changed since it was first read")
+                raise changed(url)
             if len(data) != expected:
                 raise TransientError(f"the reply has {len(data):,} bytes, not {expected:,}")
             return data
 
         try:
-            return self._failures.retrying(url, attempt, minor=minor)
+            return self._failures.retrying(url, attempt, minor=minor, is_image=is_image)
         except RefusedError as error:
             if span:
                 raise changed(url) if error.status in (404, 416) else _failure(url, error) from None
             if error.status != 404:  # which says nothing about credentials
-                self._failures.note_refusal(url, error)
+                self._failures.note_refusal(url, error, is_image=is_image)
             raise _os_error(url, error) from None
 
     def read_sample(self, url: str, span: Span | None = None) -> bytes:

@@ -46,7 +46,9 @@ class Failures:
         self._under_way: set[object] = set()
         self._last_success = 0.0
         # Since then. They are sets, because a search for stand-ins asks for a few samples again.
-        self._refused_urls: set[str] = set()
+        # Images have a run apart, since their success says nothing of the masks' signatures.
+        self._refused_images: set[str] = set()
+        self._refused_others: set[str] = set()
         self._lost_servers: set[str] = set()
 
     def survey(self, names: Iterable[str]) -> None:
@@ -64,7 +66,9 @@ class Failures:
             and 2 * self.shares[server_of(url)] <= self.shares.total()
         )
 
-    def retrying(self, url: str, attempt: Callable[[], T], *, minor: bool = False) -> T:
+    def retrying(
+        self, url: str, attempt: Callable[[], T], *, minor: bool = False, is_image: bool = False
+    ) -> T:
         """Giving up is a `SourceError`, or for a minor server a `RefusedError`."""
         server, start = server_of(url), monotonic()
         first_failure: float | None = None
@@ -102,15 +106,16 @@ class Failures:
         self._last_success = monotonic()
         self._delivering.add(server)
         self._outages.pop(server, None)
-        self._refused_urls.clear()
+        (self._refused_images if is_image else self._refused_others).clear()
         self._lost_servers.clear()
         return result
 
-    def note_refusal(self, url: str, error: RefusedError) -> None:
+    def note_refusal(self, url: str, error: RefusedError, *, is_image: bool) -> None:
         """Raises a `SourceError` if it makes a long run."""
-        self._refused_urls.add(url)
+        run = self._refused_images if is_image else self._refused_others
+        run.add(url)
         # Refusals are quick, so they may overtake any requests that are under way.
-        if (count := len(self._refused_urls)) >= _LONG_RUN + len(self._under_way):
+        if (count := len(run)) >= _LONG_RUN + len(self._under_way):
             raise SourceError(
                 f"{count} objects in a row can't be read, as when credentials or signed URLs have "
                 f"expired. The last is {redacted(url)}: {error}"

@@ -33,7 +33,7 @@ class Web:
             if response.status == 206:
                 start, size = _content_range(response)
                 if start != (span[0] if span else 0):
-                    raise TransientError(f"the server sent a range from {start}, unasked")
+                    raise TransientError(f"the server sent another range, which starts at {start}")
                 data = response.read(span[1]) if span else _body(response, most_bytes)
                 return Reply(data, size, _tag(response))
             if response.status != 200:

@@ -5,6 +5,7 @@ import zlib
 from .._cache import Write
 from .._cloud.url import Location
 from .._errors import SourceError
+from .._retry import check_cancelled
 
 GZIP = b"\x1f\x8b"
 
@@ -28,6 +29,7 @@ def inflate(path: Location, write: Write) -> None:
                 if not data and not packed:
                     raise SourceError(f"{path}: at offset {file.tell()}: the file is cut off")
                 write(data)
+                check_cancelled()
                 packed = stream.unconsumed_tail
             # Tools that write whole blocks, such as bsdtar to a pipe, pad the stream with zeros.
             packed = stream.unused_data.lstrip(b"\0")
