@@ -16,7 +16,7 @@ CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h' -o -name '*
 S3_SERVER := $(if $(shell command -v micromamba),build/s3)
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test bench bench-recipes bench-sources bench-large bench-cassandra bench-scale \
+.PHONY: demo test oldest-check bench bench-recipes bench-sources bench-large bench-cassandra bench-scale \
 	gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz fuzz-images fuzz-records \
 	threads-check digest-here avx512-check arm-check dist dist-check reference clean
 
@@ -25,6 +25,12 @@ demo: .venv/has-core
 
 test: .venv/has-test $(S3_SERVER)
 	$(BIN)/pytest
+
+# The tests of the code that leans on NumPy, Pillow, PyArrow, obstore and Typer.
+oldest-check: .venv/has-test $(S3_SERVER)
+	$(BIN)/python tools/oldest.py build/oldest
+	build/oldest/bin/python -m pytest tests/sources tests/test_decode.py tests/test_pixel_values.py \
+		tests/test_command_line.py tests/test_preview.py tests/test_reproducible.py
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/compare.py "$$HEADRACE_TEST_DATA" $(ARGS)

@@ -97,7 +97,7 @@ def validate(network: nn.Module, loader: hr.Loader, device: torch.device) -> tup
     totals = torch.zeros(2, dtype=torch.int64, device=device)
     for batch in loader:
         right = network(batch["image"]).argmax(1) == batch["label"]
-        valid = batch["_valid"].to(device)
+        valid = batch["_valid"]
         totals += torch.stack([(right & valid).sum(), valid.sum()])
     if dist.is_initialized():
         dist.all_reduce(totals)
@@ -130,7 +130,7 @@ def train(args: argparse.Namespace, device: torch.device, rank: int) -> None:
             group["lr"] = args.learning_rate * (1 + math.cos(math.pi * epoch / args.epochs)) / 2
         model.train()
         for batch in loader:
-            images, labels, valid = batch["image"], batch["label"], batch["_valid"].to(device)
+            images, labels, valid = batch["image"], batch["label"], batch["_valid"]
             losses = nn.functional.cross_entropy(model(images), labels, reduction="none")
             loss = (losses * valid).mean()
             optimizer.zero_grad()

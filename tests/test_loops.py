@@ -7,7 +7,7 @@ import pytest
 import headrace as hr
 from headrace._sources.base import Source
 
-from support import joined, numbered
+from support import numbered
 
 
 class Served(Source):
@@ -49,6 +49,7 @@ def test_each_loop_goes_on_to_its_own_end_however_they_take_turns(kind, prefetch
     while len(loops) < 5 or any(len(own) < 14 for own in seen):
         number = rng.integers(min(len(loops) + 1, 5))
         if number == len(loops):
+            loader.set_epoch(int(number))
             loops.append(iter(loader))
             seen.append([])
         seen[number] += map(content, itertools.islice(loops[number], rng.integers(1, 7)))
@@ -60,12 +61,23 @@ def test_each_loop_goes_on_to_its_own_end_however_they_take_turns(kind, prefetch
     assert all(list(loop) == [] for loop in loops)
 
 
-def test_a_look_at_every_step():
-    loader, seen = make("list"), []
-    for batch in loader:
-        seen += batch["label"].tolist()
-        next(iter(loader))
-    assert seen == joined(make("list"), "label").tolist()
+def test_looks_inside_loops_change_neither_their_batches_nor_their_states():
+    loader, plain = make("list"), make("list")
+    for _ in range(3):
+        for ours, theirs in zip(loader, plain, strict=True):
+            assert (content(ours), loader.state_dict()) == (content(theirs), plain.state_dict())
+            next(iter(loader))
+        assert loader.state_dict() == plain.state_dict()
+
+
+def test_an_epoch_that_ran_to_its_end_inside_another_does_not_come_again():
+    loader, plain = make("list"), make("list")
+    outer = iter(loader)
+    batches = [next(outer), *loader, *outer, *loader]
+    first, second, third = (list(plain) for _ in range(3))
+    assert list(map(content, batches)) == list(
+        map(content, [first[0], *second, *first[1:], *third])
+    )
 
 
 def test_a_loop_that_is_set_aside_frees_its_batches_and_requests():

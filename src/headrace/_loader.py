@@ -307,7 +307,9 @@ class Loader:
         place = self._next_start(schedule := self._schedule())
         self._resume(loop := Loop(self._epoch_from(place, schedule), place.epoch))
         self._progress.start(place)
-        return loop, PeerCheck(self._source, schedule.shard, is_given=self._shard is not None)
+        shuffles = isinstance(self._source, Source) and self._ordering.is_shuffle
+        seed, is_given = self._seed if shuffles else None, self._shard is not None
+        return loop, PeerCheck(self._source, schedule.shard, seed, is_given=is_given)
 
     def _resume(self, loop: Loop) -> None:
         if loop.paused and not loop.ended:
@@ -335,6 +337,7 @@ class _Batches(Iterator[Any]):
         asked = perf_counter()
         if self._loop is None:
             self._loop, self._peers = loader._start_loop()
+            self._place = loader._progress.reached
             loader._workshop.handed.until = asked
         elif self._loop.inherited:
             raise Error("this loop began before the process forked: start a new one")
@@ -346,13 +349,14 @@ class _Batches(Iterator[Any]):
         taken = self._loop.take(loader._skip if loader._skips else None)
         if taken is None:
             self._loop.end()
+            loader._progress.end(self._place)
             self._peers.end()
             raise StopIteration
         batch, end = taken
         converted = loader._convert(batch)
         if loader._workshop.target:
             self._loop.send_ahead()
-        loader._progress.reached = Place(self._loop.number, end)
+        loader._progress.reached = self._place = Place(self._loop.number, end)
         now, handed = perf_counter(), loader._workshop.handed
         handed.images += len(batch["_index"])
         handed.waited_seconds += now - asked

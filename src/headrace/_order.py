@@ -150,6 +150,13 @@ class Ordering:
             self._recent = epoch, self._make(epoch)
         return self._recent[1]
 
+    @property
+    def is_shuffle(self) -> bool:
+        """Whether it depends on the seed, and is meant to give each sample its turn."""
+        if isinstance(self._order, Weighted):
+            return not self._order._replacement
+        return isinstance(self._order, Repeated | BlockShuffle)
+
     def fingerprint(self, epoch: int, position: int) -> int:
         """Of all that the rest of an epoch depends on, beside the seed and the source.
 

@@ -70,12 +70,16 @@ os.register_at_fork(after_in_child=_note_fork)
 class PeerCheck:
     """One rank's part in the check, for one loop. Dropping it before `end` leaves that loop."""
 
-    def __init__(self, source: Source | Stream, shard: Shard, *, is_given: bool) -> None:
-        self._world, self._left = shard.world, None
+    def __init__(
+        self, source: Source | Stream, shard: Shard, seed: int | None, *, is_given: bool
+    ) -> None:
+        """`seed` is that of a shuffle, if there is one. `is_given` is about the shard."""
+        self._world, self._seed, self._left = shard.world, seed, None
         is_split = shard.world > 1 and not (isinstance(source, Stream) and source.sharded)
         store = _find_store() if is_split else None
         if store and (store.rank or not is_given):
             self._prefix = f"headrace/{_name(source)}"
+            _count(f"{self._prefix}/seed {seed}")
             _count(f"{self._prefix}/begun")
             self._left = weakref.finalize(self, _count, f"{self._prefix}/left")
             self._left.atexit = False
@@ -87,20 +91,30 @@ class PeerCheck:
             return
         prefix, counts = self._prefix, _counts.setdefault(store.group, Counter())
         ended, left, both_left = (f"{prefix}/{name}" for name in ("ended", "left", "both left"))
-        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.001
         while counts[both_left] < counts[left] and store.has(f"{left}/{counts[both_left] + 1}"):
             counts[both_left] += 1
-        while not store.has(f"{prefix}/begun/{counts[ended] + counts[both_left] + 1}"):
-            if time.monotonic() > deadline:
-                raise Error(
-                    f"this loop gave rank 0 only its share, 1/{self._world} of the samples, and in "
-                    f"{PATIENCE_SECONDS:g} seconds no other rank began a loop over the same "
-                    "source. For a loop that rank 0 runs alone, or a source that each rank has to "
-                    "itself, pass shard=(0, 1). If the others are merely late, pass "
-                    "shard=(rank, world)"
-                )
-            time.sleep(pause := min(2 * pause, 0.25))
+        if not _appears(store, f"{prefix}/begun/{counts[ended] + counts[both_left] + 1}"):
+            raise Error(
+                f"this loop gave rank 0 only its share, 1/{self._world} of the samples, and in "
+                f"{PATIENCE_SECONDS:g} seconds no other rank began a loop over the same source. "
+                "For a loop that rank 0 runs alone, or a source that each rank has to itself, pass "
+                "shard=(0, 1). If the others are merely late, pass shard=(rank, world)"
+            )
         counts[ended] += 1
+        if not _appears(store, f"{prefix}/seed {self._seed}/1"):
+            raise Error(
+                "no other rank has rank 0's order, so their shares overlap and miss samples: give "
+                "every rank the same shuffle= and seed=. They still get different random values"
+            )
+
+
+def _appears(store: _Store, key: str) -> bool:
+    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.001
+    while not store.has(key):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause := min(2 * pause, 0.25))
+    return True
 
 
 def _name(source: Source | Stream) -> int:

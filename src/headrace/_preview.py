@@ -70,7 +70,7 @@ def _title(batch: Mapping[str, Any], slot: int, source: Source) -> str:
     else:
         title = next(texts, None) or _name(source, int(batch["_index"][slot]))
     shown = f"{title:.4g}" if isinstance(title, float) else str(title)
-    return shown if batch["_valid"][slot] else f"(stand-in) {shown}"
+    return shown if _on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
 
 
 def _name(source: Source, index: int) -> str:

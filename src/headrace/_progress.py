@@ -14,22 +14,35 @@ class Place(NamedTuple):
 class Progress:
     def __init__(self) -> None:
         self.reached = Place(0)  # what a state names
-        self._next = Place(0)
-        self._restored = False  # `_next` comes from a state, and no set_epoch has confirmed it
+        self._chosen: Place | None = Place(0)  # for the next loop, by set_epoch or a state
+        self._restored = False  # `_chosen` comes from a state, and no set_epoch has confirmed it
+        self._last_ended = -1  # the latest epoch that a loop has run to its end
 
     def next_start(self, has_steps: Callable[[Place], bool]) -> Place:
-        if self._restored and self._next.position and not has_steps(self._next):
-            return Place(self._next.epoch + 1)
-        return self._next
+        if (chosen := self._chosen) is None:
+            # It follows the place, so a look inside a loop uses up no epoch. Otherwise a resumed
+            # run, or a rank that took no look, would go on with another epoch than this one.
+            return Place(max(self.reached.epoch, self._last_ended) + 1)
+        if self._restored and chosen.position and not has_steps(chosen):
+            return Place(chosen.epoch + 1)
+        return chosen
 
     def start(self, place: Place) -> None:
-        self.reached, self._next, self._restored = place, Place(place.epoch + 1), False
+        if self._chosen is not None:
+            self._last_ended = -1
+        self.reached, self._chosen, self._restored = place, None, False
+
+    def end(self, place: Place) -> None:
+        self._last_ended = max(self._last_ended, place.epoch)
+        if self._chosen is None:
+            self.reached = place
 
     def set_epoch(self, epoch: int) -> None:
         """A restored place in this epoch is kept, even at its end: no batch comes twice."""
-        if checks.integer("epoch", epoch, 0) != self._next.epoch:
-            self._next = Place(int(epoch))
-        self.reached, self._restored = self._next, False
+        number = checks.integer("epoch", epoch, 0)
+        if self._chosen is None or self._chosen.epoch != number:
+            self._chosen = Place(number)
+        self.reached, self._restored = self._chosen, False
 
     def restore(self, place: Place) -> None:
-        self.reached, self._next, self._restored = place, place, True
+        self.reached, self._chosen, self._restored = place, place, True

@@ -66,7 +66,7 @@ def test_arrays_go_to_the_gpu_that_is_current_when_a_loop_starts(gpu):
     torch.cuda.set_device(1)
     [batch] = loader
     devices = {name: str(value.device) for name, value in batch.items()}
-    assert devices == {"image": "cuda:1", "label": "cuda:1", "_index": "cpu", "_valid": "cpu"}
+    assert devices == {"image": "cuda:1", "label": "cuda:1", "_index": "cpu", "_valid": "cuda:1"}
     named = hr.Loader(numbered(4), **ON_GPU | {"device": torch.device("cuda", 0)})
     assert named.peek()["label"].device == torch.device("cuda:0")
 

@@ -186,5 +186,8 @@ class TorchDouble:
         self.current.mark()()
         return self._unowned(tensor).clone()
 
+    def sum(self, tensor):
+        return self.cpu(tensor).sum()
+
     def record_stream(self, tensor, stream):
         self._uses[self._block_of(tensor).ctypes.data][1].append(stream.queue)

@@ -5,6 +5,7 @@ def test_a_share_that_no_other_rank_completes_is_an_error(tmp_path):
     run(*torchrun(2), PROGRAMS / "with_rank_0_alone.py", cwd=tmp_path)
     first, second = reports(tmp_path)
     errors = {name: error for name, error in first.items() if error}
+    assert "the same shuffle= and seed=" in errors.pop("seeds")
     assert list(errors) == [
         "alone",
         "alone after that",

@@ -6,7 +6,6 @@ import tarfile
 import threading
 import time
 
-import datasets
 import numpy as np
 import pytest
 import torch
@@ -116,7 +115,7 @@ def test_which_data_sets_are_known_to_be_safe(photos):
     class Listed(list):
         pass
 
-    table = datasets.Dataset.from_dict({"image": [b""]})
+    table = pytest.importorskip("datasets").Dataset.from_dict({"image": [b""]})
     safe = [[], ImageFolder(photos), torch.utils.data.Subset(ImageFolder(photos), [0]), table]
     unknown = [Listed(), ImageFolder(photos, print), table.with_transform(print)]
     unknown.append(torch.utils.data.ConcatDataset([[0], Packed()]))

@@ -59,6 +59,11 @@ dist.barrier()
 if rank == 0:
     report["early"] = loop(source(15)) or loop(source(15)) or loop(source(16))
 
+for name, options in {"seeds": {"shuffle": True}, "seeds of no shuffle": {}}.items():
+    if rank == 1:
+        loop(source(17), seed=1, **options)
+    report[name] = alone(source(17), seed=0, **options)
+
 parts.write_report(rank, report)
 dist.barrier()
 dist.destroy_process_group()
