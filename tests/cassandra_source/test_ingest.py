@@ -6,6 +6,7 @@ import uuid
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import headrace as hr
 
@@ -48,6 +49,13 @@ def test_signed_urls_leave_no_signature_and_no_duplicates(database, web, tmp_pat
         hr.ingest(hr.CSV(tmp_path / "list.csv"), table, port=database.port)
     assert [(row.data, row.label) for row in database.rows(table)] == [(b"image", b"mask")]
     assert database.rows(f"{table}_metadata")[0].filename == f"{web.url}/a.jpg?..."
+
+
+def test_wide_pixels_are_never_clipped(database):
+    samples = [{"image": Image.new("I", (2, 2), value)} for value in (60_000, 70_000)]
+    (error,) = hr.ingest(samples, table := database.new_name(), port=database.port, on_error="skip")
+    assert (error.index, "16 bits" in str(error)) == (1, True)
+    assert Image.open(io.BytesIO(database.rows(table)[0].data)).getpixel((0, 0)) == 60_000
 
 
 def test_the_ids_of_format_1(database, tmp_path):

@@ -15,7 +15,7 @@ from .._cloud.address import redacted, split_query
 from .._decode import as_encoded
 from .._errors import SampleError, SourceError
 from .._sources.base import Sample, Source
-from .._sources.field import quoted
+from .._sources.field import cast_exactly, quoted
 from .._sources.folder import has_extension
 
 _log = logging.getLogger("headrace")
@@ -145,7 +145,13 @@ def _encoded(image: Any) -> bytes:
         if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3):
             raise ValueError(f"only one uint8 image fits a row, not {pixels.dtype} {pixels.shape}")
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    kept = image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image
+    if image.mode == "I":  # Pillow would clip it to 16 bits
+        values, misfit = cast_exactly(np.asarray(image), np.dtype(np.uint16))
+        if misfit is not None:
+            raise ValueError("its values don't fit a PNG's 16 bits: give its file's bytes instead")
+        kept = Image.fromarray(values)
+    else:
+        kept = image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image
     kept.save(file := io.BytesIO(), "PNG", exif=image.getexif())
     return file.getvalue()
 
