@@ -12,6 +12,7 @@ def main() -> None:
     parser.add_argument("--folder", action="store_true", help="read a folder of class folders")
     parser.add_argument("--batch_size", type=int, default=256)
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--shuffle", action="store_true", help="by default in the stored order")
     parser.add_argument("--device", default="cpu", help="cuda is this rank's GPU")
     parser.add_argument("--decoder", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
@@ -26,7 +27,7 @@ def main() -> None:
         source,
         steps,
         batch_size=args.batch_size,
-        shuffle=True,
+        shuffle=args.shuffle,
         as_tuple=("image", "label"),
         output="numpy" if args.device == "cpu" else "torch",
         device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if args.device == "cuda" else args.device,

@@ -1,6 +1,7 @@
 """The sources' examples, run as a user would run them."""
 
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -34,6 +35,22 @@ def test_tfrecord_imagenet(stored, photos, tmp_path):
     output = run_python(PROJECT / "examples/tfrecord_imagenet.py", *data, "--batch_size", 10)
     assert "images (10, 3, 224, 224), labels (10,)" in output
     assert re.search(r"69 images in .* images/s", output)
+
+
+@pytest.mark.parametrize("flags", [[], ["--shuffle"]])
+def test_tfrecord_imagenet_shuffles_only_when_asked(flags, photos, monkeypatch):
+    batches, make_loader = [], hr.Loader
+
+    def watched_loader(*arguments, **options):
+        loader = make_loader(*arguments, **options)
+        batches.append(loader.peek())
+        return loader
+
+    monkeypatch.setattr(hr, "Loader", watched_loader)
+    monkeypatch.setattr("sys.argv", ["example", str(photos), "--folder", "--epochs", "1", *flags])
+    runpy.run_path(str(PROJECT / "examples/tfrecord_imagenet.py"), run_name="__main__")
+    ((_, labels),) = batches
+    assert (labels.tolist() == sorted(labels)) == (not flags)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
