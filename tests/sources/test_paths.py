@@ -45,6 +45,12 @@ def test_a_partition_folder_that_links_back_up_is_read_once(tmp_path):
     assert found(tmp_path) == ["day=1/a.tar"]
 
 
+def test_a_pattern_means_the_same_in_a_store(place):
+    root = place("a/b/train-1.tar", "a/pretrain-2.tar", "a/.old/train-3.tar", "train-x/4.tar")
+    assert found(root, "**/train-*") == found(root, "*/*/*.tar") == ["a/b/train-1.tar"]
+    assert found(root, "a/**") == ["a/b/train-1.tar", "a/pretrain-2.tar"]
+
+
 @pytest.mark.parametrize(
     "names",
     [

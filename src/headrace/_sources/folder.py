@@ -1,6 +1,5 @@
 """Image files in a folder, flat or with one subfolder for each class."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -134,12 +133,13 @@ def _check_labels_agree(
         return [own for own, other in pairs if own != other and own in filled]
 
     # Whoever may read one split need not be allowed to list what is beside it.
-    train, theirs = None, []
-    with contextlib.suppress(OSError, SourceError):
-        if train := _training_folder(root):
-            theirs = top_folders(train)
-    if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
-        theirs = list_images(train, endings, RARE_EXTENSIONS).tops[1:]
+    try:
+        train = _training_folder(root)
+        theirs = top_folders(train) if train else []
+        if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
+            theirs = list_images(train, endings, RARE_EXTENSIONS).tops[1:]
+    except (OSError, SourceError):
+        return
     if moved := shifted(theirs):
         raise SourceError(
             f"{root} lacks {quoted(sorted(set(theirs) - set(names)))} of the classes in {train}, "

@@ -176,15 +176,23 @@ def _objects(url: Url) -> tuple[Sequence[Location], bool]:
             url.check_access()
         return objects, is_folder
     folder = Url(url.text[: wildcard.start()], url.client).parent
-    pattern = url.text[len(folder.text) + 1 :]
-    deep = "/" in pattern or "**" in pattern
-    names = [
-        name
-        for name in url.client.names_below(folder.text, deep=deep, for_shards=True)
-        if fnmatch.fnmatchcase(name, pattern.replace("**/", "*"))
-        if "**" in pattern or name.count("/") == pattern.count("/")
-    ]
-    return [folder / name for name in sorted(names)], False
+    pattern = url.text[len(folder.text) + 1 :].split("/")
+    deep = len(pattern) > 1 or pattern == ["**"]
+    names = url.client.names_below(folder.text, deep=deep, for_shards=True)
+    return [folder / name for name in sorted(names) if _matches(name.split("/"), pattern)], False
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """As `glob` on a disk: "**" stands for any folders, and no wildcard for a hidden one."""
+    if not parts or not pattern:
+        return not parts and not pattern
+    if pattern[0] == "**" and _matches(parts, pattern[1:] or ["*"]):
+        return True
+    if parts[0].startswith(".") and not pattern[0].startswith("."):
+        return False
+    if pattern[0] == "**":
+        return _matches(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
 @contextlib.contextmanager
