@@ -27,7 +27,9 @@ add_library(common OBJECT
   native/formats/clip_catalog.cpp
   native/formats/crc32c.cpp
   native/formats/example.cpp
+  native/formats/paged_record.cpp
   native/formats/record_catalog.cpp
+  native/formats/record_survey.cpp
   native/formats/records.cpp
   native/formats/tar.cpp
   native/formats/tar_catalog.cpp

@@ -11,16 +11,31 @@ from tfrecord import example_pb2
 from tfrecord.writer import TFRecordWriter
 
 
+def _fill(feature, given):
+    values = given if isinstance(given, list) else [given]
+    feature.SetInParent()
+    if values:
+        kind = {bytes: "bytes_list", float: "float_list", int: "int64_list"}[type(values[0])]
+        getattr(feature, kind).value.extend(values)
+
+
 def example(**features):
     """Bytes, floats or integers, alone or in a list. Keys have `__` for a slash."""
     message = example_pb2.Example()
     for key, given in features.items():
-        values = given if isinstance(given, list) else [given]
-        feature = message.features.feature[key.replace("__", "/")]
-        feature.SetInParent()
-        if values:
-            kind = {bytes: "bytes_list", float: "float_list", int: "int64_list"}[type(values[0])]
-            getattr(feature, kind).value.extend(values)
+        _fill(message.features.feature[key.replace("__", "/")], given)
+    return message.SerializeToString()
+
+
+def sequence_example(context, **feature_lists):
+    """Each feature list has an item for each step, like a feature of `example`."""
+    message = example_pb2.SequenceExample()
+    for key, given in context.items():
+        _fill(message.context.feature[key], given)
+    for key, steps in feature_lists.items():
+        (stored := message.feature_lists.feature_list[key]).SetInParent()
+        for step in steps:
+            _fill(stored.feature.add(), step)
     return message.SerializeToString()
 
 

@@ -4,7 +4,9 @@
 #include "bindings/bindings.h"
 #include "core/errors.h"
 #include "formats/crc32c.h"
+#include "formats/paged_record.h"
 #include "formats/record_catalog.h"
+#include "formats/record_survey.h"
 
 namespace headrace::bindings {
 namespace {
@@ -58,7 +60,7 @@ nb::dict describe_record(const InputArray& record) {
   check_payload_crc(as_bytes(record));
   const Example example(record_payload(as_bytes(record)));
   nb::dict described;
-  example.for_each_entry([&](const Example::Entry& entry) {
+  example.for_each_entry(Section::features, [&](const Example::Entry& entry) {
     const auto [kind, count, first] = example.summary(entry.bytes);
     described[to_text(entry.key)] =
         nb::make_tuple(kind, count, nb::bytes(first.data(), first.size()));
@@ -66,17 +68,43 @@ nb::dict describe_record(const InputArray& record) {
   return described;
 }
 
-// Stops at the first record that fails, and returns the cause with the rows before it.
-std::pair<FeatureRows, std::string> read_feature(int descriptor, const Indices& starts,
-                                                 const Indices& ends, const WantedFeature& wanted,
-                                                 bool checks_crc) {
+// For each group, its number of records and its rows of (key, whether it is a feature list, kind,
+// values up to 2, records).
+nb::list survey_groups(const RecordSurvey& survey) {
+  nb::list groups;
+  for (const auto& [name, group] : survey.groups()) {
+    nb::list rows;
+    for (size_t section = 0; section < group.sections.size(); ++section) {
+      for (const auto& [key, tally] : group.sections[section]) {
+        for (size_t kind = 0; kind < tally.forms.size(); ++kind) {
+          for (size_t count = 0; count < tally.forms[kind].size(); ++count) {
+            if (const size_t records = tally.forms[kind][count]) {
+              rows.append(nb::make_tuple(to_text(key), section == 1, kind, count, records));
+            }
+          }
+        }
+      }
+    }
+    groups.append(nb::make_tuple(to_text(name), group.records, rows));
+  }
+  return groups;
+}
+
+// Stops at the first record that fails, and returns the cause with the rows before it. Only
+// records of up to `checked_size` bytes are read whole, to check their CRCs.
+std::pair<FeatureRows, std::string> read_column(int descriptor, const Indices& starts,
+                                                const Indices& ends,
+                                                const std::vector<WantedFeature>& wanted,
+                                                uint64_t checked_size) {
   const WithoutGil without_gil;
   FeatureRows read;
+  PagedRecord record(descriptor);
   try {
     for (size_t n = 0; n < std::min(starts.size(), ends.size()); ++n) {
-      const Range range{static_cast<uint64_t>(starts(n)),
-                        static_cast<uint64_t>(ends(n) - starts(n))};
-      read.rows.push_back({read_one_feature(descriptor, range, wanted, checks_crc)});
+      const auto size = static_cast<uint64_t>(ends(n) - starts(n));
+      record.move_to({static_cast<uint64_t>(starts(n)), size});
+      if (size <= checked_size) record.check_crc();
+      read.rows.push_back(read_features(record.example(), wanted));
     }
   } catch (const SampleFailure& failure) {
     return {std::move(read), failure.what()};
@@ -85,8 +113,10 @@ std::pair<FeatureRows, std::string> read_feature(int descriptor, const Indices& 
 }
 
 CatalogHandle record_catalog(const Containers& files, const std::vector<Indices>& ends,
-                             const nb::bytes& image, std::vector<WantedFeature> fields) {
-  auto catalog = std::make_shared<RecordCatalog>(RecordSchema{to_string(image), std::move(fields)});
+                             const nb::bytes& image, std::vector<WantedFeature> fields,
+                             bool refuses_others) {
+  auto catalog = std::make_shared<RecordCatalog>(
+      RecordSchema{to_string(image), std::move(fields), refuses_others});
   for (size_t n = 0; n < files.size(); ++n) {
     catalog->add(to_container(files[n]), to_span(ends.at(n)));
   }
@@ -116,11 +146,27 @@ void bind_records(nb::module_& module) {
       .value("bytes", FeatureKind::bytes)
       .value("floats", FeatureKind::floats)
       .value("ints", FeatureKind::ints);
+  nb::enum_<FeaturePart>(module, "FeaturePart")
+      .value("values", FeaturePart::values)
+      .value("step_values", FeaturePart::step_values)
+      .value("step_sizes", FeaturePart::step_sizes);
   nb::class_<WantedFeature>(module, "WantedFeature")
       .def("__init__", [](WantedFeature* self, const nb::bytes& key, FeatureKind kind, size_t count,
-                          bool optional, const std::string& dtype, double lowest, double highest) {
-        new (self) WantedFeature{to_string(key), kind, count, optional, dtype, lowest, highest};
+                          bool optional, const std::string& dtype, double lowest, double highest,
+                          FeaturePart part) {
+        new (self)
+            WantedFeature{to_string(key), kind, count, optional, dtype, lowest, highest, part};
       });
+  nb::class_<RecordSurvey>(module, "RecordSurvey")
+      .def(nb::init<>())
+      .def("add_record",
+           [](RecordSurvey& self, const InputArray& record) { self.add_record(as_bytes(record)); })
+      .def("add_file",
+           [](RecordSurvey& self, int descriptor, const Indices& ends, bool whole) {
+             const WithoutGil without_gil;
+             return self.add_file(descriptor, to_span(ends), whole);
+           })
+      .def("groups", survey_groups);
   nb::class_<FeatureRows>(module, "Features")
       .def(nb::init<>())
       .def("__len__", [](const FeatureRows& self) { return self.rows.size(); })
@@ -131,7 +177,7 @@ void bind_records(nb::module_& module) {
   module.def("starts_record", [](const InputArray& head) { return starts_record(as_bytes(head)); });
   module.def("scan_records", scan);
   module.def("describe_record", describe_record);
-  module.def("read_feature", read_feature);
+  module.def("read_column", read_column);
   module.def("record_catalog", record_catalog);
   module.def("masked_crc", crc_of);
 }

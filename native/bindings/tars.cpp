@@ -5,35 +5,39 @@
 namespace headrace::bindings {
 namespace {
 
-// Each sample's key, end, CRC and wanted member.
-nb::list scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
+// Each sample's key, end, CRC, wanted member and whether it is scattered; and the layouts.
+nb::tuple scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
   const std::string wanted = to_string(ending);
-  std::vector<TarSample> samples;
+  TarIndex index;
   {
     const WithoutGil without_gil;
-    samples = scan_tar(descriptor, wanted, with_crcs);
+    index = scan_tar(descriptor, wanted, with_crcs);
   }
   nb::list rows;
-  for (const auto& [key, end, crc, value] : samples) {
-    rows.append(nb::make_tuple(to_bytes(key), end, crc, value ? to_bytes(*value) : nb::none()));
+  for (const TarSample& sample : index.samples) {
+    const nb::object value = sample.value ? to_bytes(*sample.value) : nb::none();
+    rows.append(
+        nb::make_tuple(to_bytes(sample.key), sample.end, sample.crc, value, sample.scattered));
   }
-  return rows;
-}
-
-nb::list endings(const InputArray& sample) {
-  nb::list found;
-  for (const Member& member : members_of(as_bytes(sample))) found.append(to_bytes(member.ending));
-  return found;
+  nb::list layouts;
+  for (const TarLayout& layout : index.layouts) {
+    nb::list endings;
+    for (const std::string& own : layout.endings) endings.append(to_bytes(own));
+    layouts.append(nb::make_tuple(endings, layout.samples, layout.scattered));
+  }
+  return nb::make_tuple(rows, layouts);
 }
 
 CatalogHandle tar_catalog(const Containers& files, const std::vector<Indices>& ends,
-                          const Indices& crcs, const std::vector<nb::bytes>& images,
-                          std::vector<WantedMember> fields) {
+                          const Indices& crcs, const Indices& scattered,
+                          const std::vector<nb::bytes>& images, std::vector<WantedMember> fields) {
   std::vector<std::string> image_endings(images.size());
   std::ranges::transform(images, image_endings.begin(), to_string);
   const std::span sums = to_span(crcs);
+  const std::span numbers = to_span(scattered);
   auto catalog = std::make_shared<TarCatalog>(std::move(image_endings), std::move(fields),
-                                              std::vector<uint32_t>(sums.begin(), sums.end()));
+                                              std::vector<uint32_t>(sums.begin(), sums.end()),
+                                              std::vector<size_t>(numbers.begin(), numbers.end()));
   for (size_t n = 0; n < files.size(); ++n)
     catalog->add(to_container(files[n]), to_span(ends.at(n)));
   return {catalog};
@@ -48,7 +52,6 @@ void bind_tars(nb::module_& module) {
              new (self) WantedMember{to_string(ending), is_integer, optional};
            });
   module.def("scan_tar", scan);
-  module.def("tar_endings", endings);
   module.def("tar_catalog", tar_catalog);
 }
 

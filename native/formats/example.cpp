@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <optional>
 
 #include "core/errors.h"
@@ -68,12 +69,12 @@ class Fields {
 
   uint32_t fixed32() { return read_as<uint32_t>(paged(skip(4)).data()); }
 
+ private:
   Bytes paged(Bytes bytes) const {
     if (pager_ != nullptr) (*pager_)(bytes);
     return bytes;
   }
 
- private:
   Field read_field() {
     const uint64_t tag = varint();
     if (tag >> 3 == 0 || tag > UINT32_MAX) malformed();
@@ -109,7 +110,8 @@ class Fields {
   const Pager* pager_;
 };
 
-// Calls `add(number, bytes)` for each value, packed or not. A float comes as its bits.
+// Calls `add(number, bytes)` for each value, packed or not. A float comes as its bits. If `add`
+// returns false, the rest of a packed list is passed over.
 template <class Add>
 void read_list(FeatureKind kind, Bytes list, const Pager* pager, Add add) {
   const Wire single = kind == FeatureKind::floats ? Wire::fixed32 : Wire::varint;
@@ -119,7 +121,7 @@ void read_list(FeatureKind kind, Bytes list, const Pager* pager, Add add) {
       if (field->is_part(1)) add(0, field->bytes);
     } else if (field->is_part(1)) {
       for (Fields packed(field->bytes, pager); !packed.at_end();) {
-        add(kind == FeatureKind::floats ? packed.fixed32() : packed.varint(), Bytes{});
+        if (!add(kind == FeatureKind::floats ? packed.fixed32() : packed.varint(), Bytes{})) break;
       }
     } else if (field->number == 1 && field->wire == single) {
       add(field->value, Bytes{});
@@ -128,72 +130,132 @@ void read_list(FeatureKind kind, Bytes list, const Pager* pager, Add add) {
 }
 
 // A message that comes in pieces is merged: lists of one kind join, and another kind starts anew.
+// `kind` is that of the Feature's pieces so far.
 template <class Start, class Add>
-void read_feature(Bytes entry, const Pager* pager, Start start, Add add) {
-  FeatureKind kind = FeatureKind::none;
-  Fields entry_fields(entry, pager);
-  while (const auto feature = entry_fields.next()) {
-    if (!feature->is_part(2)) continue;
-    Fields lists(feature->bytes, pager);
-    while (const auto list = lists.next()) {
-      if (list->wire != Wire::delimited || list->number > 3) continue;
-      if (static_cast<FeatureKind>(list->number) != kind) {
-        kind = static_cast<FeatureKind>(list->number);
-        start(kind);
-      }
-      read_list(kind, list->bytes, pager, add);
+void read_feature(Bytes piece, FeatureKind& kind, const Pager* pager, Start start, Add add) {
+  Fields lists(piece, pager);
+  while (const auto list = lists.next()) {
+    if (list->wire != Wire::delimited || list->number > 3) continue;
+    if (static_cast<FeatureKind>(list->number) != kind) {
+      kind = static_cast<FeatureKind>(list->number);
+      start();
     }
+    read_list(kind, list->bytes, pager, add);
   }
 }
 
-}  // namespace
-
-void Example::for_each_entry(const std::function<void(const Entry&)>& visit) const {
-  Fields example(payload_, pager_);
-  while (const auto features = example.next()) {
-    if (!features->is_part(1)) continue;
-    Fields entries(features->bytes, pager_);
-    while (const auto entry = entries.next()) {
-      if (!entry->is_part(1)) continue;
-      Bytes key;
-      Fields parts(entry->bytes, pager_);
-      while (const auto part = parts.next()) {
-        if (part->is_part(1)) key = part->bytes;
-      }
-      visit({as_text(parts.paged(key)), entry->bytes});
-    }
+template <class Visit>
+void for_each_part(Bytes message, uint32_t number, const Pager* pager, Visit visit) {
+  Fields fields(message, pager);
+  while (const auto field = fields.next()) {
+    if (field->is_part(number)) visit(field->bytes);
   }
 }
 
-FeatureSummary Example::summary(Bytes entry) const {
-  FeatureSummary summary;
-  read_feature(
-      entry, pager_, [&](FeatureKind kind) { summary = {kind, 0, {}}; },
-      [&](uint64_t, Bytes bytes) {
-        if (summary.count++ == 0) summary.first = bytes;
-      });
-  return summary;
+template <class Visit>
+void for_each_step(Bytes entry, const Pager* pager, Visit visit) {
+  for_each_part(entry, 2, pager, [&](Bytes list) { for_each_part(list, 1, pager, visit); });
 }
 
-Values Example::values(Bytes entry) const {
-  Values values;
-  const auto start = [&](FeatureKind kind) {
+// These two merge one more piece of a Feature into what the earlier ones gave.
+void summarize(Bytes piece, size_t most, const Pager* pager, FeatureSummary& summary) {
+  const auto start = [&] { summary = {summary.kind, 0, {}}; };
+  read_feature(piece, summary.kind, pager, start, [&](uint64_t, Bytes bytes) {
+    if (summary.count++ == 0) summary.first = bytes;
+    return summary.count < most;
+  });
+}
+
+void collect(Bytes piece, const Pager* pager, Values& values) {
+  auto kind = static_cast<FeatureKind>(values.index());
+  const auto start = [&] {
     if (kind == FeatureKind::bytes) values = std::vector<std::string>();
     if (kind == FeatureKind::floats) values = std::vector<float>();
     if (kind == FeatureKind::ints) values = std::vector<int64_t>();
   };
-  const auto add = [&](uint64_t number, Bytes bytes) {
+  read_feature(piece, kind, pager, start, [&](uint64_t number, Bytes bytes) {
     if (auto* ints = std::get_if<std::vector<int64_t>>(&values)) {
       ints->push_back(static_cast<int64_t>(number));
     } else if (auto* floats = std::get_if<std::vector<float>>(&values)) {
       floats->push_back(std::bit_cast<float>(static_cast<uint32_t>(number)));
     } else {
-      if (pager_ != nullptr) (*pager_)(bytes);
+      if (pager != nullptr) (*pager)(bytes);
       std::get<std::vector<std::string>>(values).emplace_back(as_text(bytes));
     }
-  };
-  read_feature(entry, pager_, start, add);
+    return true;
+  });
+}
+
+template <class Value>
+void append(Values& all, Values& step) {
+  auto* more = std::get_if<std::vector<Value>>(&step);
+  if (more == nullptr || more->empty()) return;
+  if (std::holds_alternative<std::monostate>(all)) all = std::vector<Value>();
+  auto* list = std::get_if<std::vector<Value>>(&all);
+  if (list == nullptr) throw SampleFailure("a feature list has steps of different kinds");
+  std::ranges::move(*more, std::back_inserter(*list));
+}
+
+}  // namespace
+
+size_t count_of(const Values& values) {
+  return std::visit(
+      []<class List>(const List& list) -> size_t {
+        if constexpr (std::is_same_v<List, std::monostate>) {
+          return 0;
+        } else {
+          return list.size();
+        }
+      },
+      values);
+}
+
+void Example::for_each_entry(Section section,
+                             const std::function<void(const Entry&)>& visit) const {
+  for_each_part(payload_, static_cast<uint32_t>(section), pager_, [&](Bytes map) {
+    for_each_part(map, 1, pager_, [&](Bytes entry) {
+      Bytes key;
+      for_each_part(entry, 1, pager_, [&](Bytes part) { key = part; });
+      if (pager_ != nullptr) (*pager_)(key);
+      visit({as_text(key), entry});
+    });
+  });
+}
+
+FeatureSummary Example::summary(Bytes entry, size_t most) const {
+  FeatureSummary summary;
+  for_each_part(entry, 2, pager_, [&](Bytes piece) { summarize(piece, most, pager_, summary); });
+  return summary;
+}
+
+Values Example::values(Bytes entry) const {
+  Values values;
+  for_each_part(entry, 2, pager_, [&](Bytes piece) { collect(piece, pager_, values); });
   return values;
+}
+
+FeatureSummary Example::steps_summary(Bytes entry) const {
+  FeatureSummary all;
+  for_each_step(entry, pager_, [&](Bytes feature) {
+    FeatureSummary step;
+    summarize(feature, 2, pager_, step);
+    if (step.count > 0) all.kind = step.kind;
+    all.count = std::max<size_t>(all.count, step.count == 1 ? 1 : 2);
+  });
+  return all;
+}
+
+Steps Example::steps(Bytes entry) const {
+  Steps steps;
+  for_each_step(entry, pager_, [&](Bytes feature) {
+    Values step;
+    collect(feature, pager_, step);
+    steps.sizes.push_back(static_cast<int64_t>(count_of(step)));
+    append<std::string>(steps.values, step);
+    append<float>(steps.values, step);
+    append<int64_t>(steps.values, step);
+  });
+  return steps;
 }
 
 }  // namespace headrace

@@ -3,33 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "core/errors.h"
-#include "core/memory.h"
 #include "formats/records.h"
-#include "io/file.h"
 
 namespace headrace {
 namespace {
 
 constexpr std::array kKindNames = {"nothing", "bytes", "floats", "integers"};
-constexpr size_t kPage = 4096;
 
 [[noreturn]] void fail(const std::string& key, const std::string& cause) {
   throw SampleFailure("its feature '" + key + "' " + cause);
-}
-
-size_t count_of(const Values& values) {
-  return std::visit(
-      []<class List>(const List& list) -> size_t {
-        if constexpr (std::is_same_v<List, std::monostate>) {
-          return 0;
-        } else {
-          return list.size();
-        }
-      },
-      values);
 }
 
 template <class Number>
@@ -52,9 +38,12 @@ Values checked(Values values, const WantedFeature& wanted) {
     fail(wanted.key,
          "is missing or empty: give it a Field(default=...), or leave it out of fields=");
   }
-  if (values.index() != static_cast<size_t>(wanted.kind)) {
+  const auto kind = static_cast<FeatureKind>(values.index());
+  if (kind != wanted.kind && (kind != FeatureKind::ints || wanted.kind != FeatureKind::floats)) {
+    const bool are_numbers = kind != FeatureKind::bytes && wanted.kind != FeatureKind::bytes;
     fail(wanted.key, std::string("holds ") + kKindNames[values.index()] + ", not " +
-                         kKindNames[static_cast<size_t>(wanted.kind)]);
+                         kKindNames[static_cast<size_t>(wanted.kind)] +
+                         (are_numbers ? ": ask for both with Field(dtype=float)" : ""));
   }
   if (wanted.count > 0 && count != wanted.count) {
     fail(wanted.key, "has " + std::to_string(count) + " values, not " +
@@ -66,55 +55,76 @@ Values checked(Values values, const WantedFeature& wanted) {
   return values;
 }
 
+Section section_of(const WantedFeature& wanted) {
+  return wanted.part == FeaturePart::values ? Section::features : Section::feature_lists;
+}
+
+// Stores an entry's values for each field that wants them. Returns whether any does.
+bool take(const Example& example, Section section, const Example::Entry& entry,
+          std::span<const WantedFeature> fields, Features& features) {
+  bool taken = false;
+  std::optional<Steps> steps;
+  for (size_t n = 0; n < fields.size(); ++n) {
+    if (entry.key != fields[n].key || section != section_of(fields[n])) continue;
+    taken = true;
+    if (section == Section::features) {
+      features[n] = example.values(entry.bytes);
+      continue;
+    }
+    if (!steps) steps = example.steps(entry.bytes);
+    features[n] = fields[n].part == FeaturePart::step_sizes ? Values(steps->sizes) : steps->values;
+  }
+  return taken;
+}
+
+bool wants_lists(std::span<const WantedFeature> fields) {
+  return std::ranges::find(fields, Section::feature_lists, section_of) != fields.end();
+}
+
+void check_all(std::span<const WantedFeature> fields, Features& features) {
+  for (size_t n = 0; n < fields.size(); ++n) {
+    features[n] = checked(std::move(features[n]), fields[n]);
+  }
+}
+
 }  // namespace
 
 Bytes RecordSchema::parse(Bytes payload, Features& features) const {
   const Example example(payload);
   FeatureSummary found;
   features.assign(fields.size(), {});
-  example.for_each_entry([&](const Example::Entry& entry) {
-    if (entry.key == image) found = example.summary(entry.bytes);
-    for (size_t n = 0; n < fields.size(); ++n) {
-      if (entry.key == fields[n].key) features[n] = example.values(entry.bytes);
-    }
-  });
+  const auto read = [&](Section section) {
+    example.for_each_entry(section, [&](const Example::Entry& entry) {
+      const bool is_image = section == Section::features && entry.key == image;
+      if (is_image) found = example.summary(entry.bytes);
+      if (!take(example, section, entry, fields, features) && !is_image && refuses_others) {
+        fail(std::string(entry.key),
+             "is in none of the records that were sampled on opening: name the fields to read "
+             "with fields=, and this one with a Field(default=...) if it is wanted");
+      }
+    });
+  };
+  read(Section::features);
+  if (refuses_others || wants_lists(fields)) read(Section::feature_lists);
   if (found.count == 0 || (found.kind == FeatureKind::bytes && found.first.empty())) {
     fail(image, "is missing or empty");
   }
   if (found.kind != FeatureKind::bytes || found.count > 1) fail(image, "is not one image's bytes");
-  for (size_t n = 0; n < fields.size(); ++n) {
-    features[n] = checked(std::move(features[n]), fields[n]);
-  }
+  check_all(fields, features);
   return found.first;
 }
 
-Values read_one_feature(int descriptor, Range range, const WantedFeature& wanted, bool checks_crc) {
-  const Memory record(range.size);
-  std::vector<bool> present(divide_up(record.size(), kPage));
-  const Pager pager = [&](Bytes bytes) {
-    if (bytes.empty()) return;
-    const size_t start = bytes.data() - record.data();
-    for (size_t page = start / kPage; page * kPage < start + bytes.size(); ++page) {
-      if (present[page]) continue;
-      const size_t at = page * kPage;
-      const std::span room(record.data() + at, std::min(kPage, record.size() - at));
-      if (read_at(descriptor, room, range.offset + at) < room.size()) {
-        throw SampleFailure("the file has shrunk");
-      }
-      present[page] = true;
-    }
+Features read_features(const Example& example, std::span<const WantedFeature> fields) {
+  Features features(fields.size());
+  const auto read = [&](Section section) {
+    example.for_each_entry(section, [&](const Example::Entry& entry) {
+      take(example, section, entry, fields, features);
+    });
   };
-  pager(record.bytes().first(std::min(kRecordHeader, record.size())));
-  if (checks_crc) {
-    pager(record.bytes());
-    check_payload_crc(record.bytes());
-  }
-  const Example example(record_payload(record.bytes()), &pager);
-  Values values;
-  example.for_each_entry([&](const Example::Entry& entry) {
-    if (entry.key == wanted.key) values = example.values(entry.bytes);
-  });
-  return checked(std::move(values), wanted);
+  read(Section::features);
+  if (wants_lists(fields)) read(Section::feature_lists);
+  check_all(fields, features);
+  return features;
 }
 
 Input RecordCatalog::unpack(size_t /*number*/, Bytes bytes, Features& features) const {

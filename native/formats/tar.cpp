@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <numeric>
 #include <string_view>
+#include <unordered_map>
 
 #include "core/errors.h"
 #include "formats/crc32c.h"
@@ -93,6 +95,17 @@ std::string name_of(Bytes header) {
   return folder + std::string(text_of(header, kName));
 }
 
+// Where all samples have the same members, a key that comes again is another whole sample.
+void find_scattered(TarIndex& index) {
+  if (index.layouts.size() < 2) return;
+  std::unordered_map<std::string_view, size_t> runs;
+  for (const TarSample& sample : index.samples) ++runs[sample.key];
+  for (TarSample& sample : index.samples) {
+    sample.scattered = runs[sample.key] > 1;
+    if (sample.scattered) ++index.layouts[sample.layout].scattered;
+  }
+}
+
 }  // namespace
 
 std::optional<Member> TarReader::next() {
@@ -150,7 +163,7 @@ void TarReader::fail(const std::string& cause) const {
                       cause);
 }
 
-std::vector<TarSample> scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
+TarIndex scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
   std::vector<uint8_t> buffer;
   const auto read = [&](Range range) {
     buffer.resize(std::max(buffer.size(), range.size));
@@ -159,9 +172,23 @@ std::vector<TarSample> scan_tar(int descriptor, const std::string& ending, bool 
     return Bytes(room);
   };
   TarReader reader(read, file_size(descriptor));
-  std::vector<TarSample> samples;
+  TarIndex index;
+  std::vector<TarSample>& samples = index.samples;
+  std::map<std::vector<std::string>, size_t> layout_numbers;
+  std::vector<std::string> endings;  // of the last sample
+  const auto end_sample = [&] {
+    if (samples.empty()) return;
+    std::ranges::sort(endings);
+    endings.erase(std::ranges::unique(endings).begin(), endings.end());
+    const auto [layout, is_new] = layout_numbers.try_emplace(endings, index.layouts.size());
+    if (is_new) index.layouts.push_back({endings});
+    samples.back().layout = layout->second;
+    ++index.layouts[layout->second].samples;
+    endings.clear();
+  };
   for (uint64_t start = 0; const std::optional<Member> member = reader.next();) {
     if (samples.empty() || samples.back().key != member->key) {
+      end_sample();
       start = samples.empty() ? 0 : samples.back().end;
       samples.emplace_back().key = member->key;
     }
@@ -170,7 +197,9 @@ std::vector<TarSample> scan_tar(int descriptor, const std::string& ending, bool 
       throw SampleFailure("its sample '" + member->key + "' is over the limit of 4 GiB");
     }
     if (member->ending == ending) samples.back().value = as_text(read(member->data));
+    endings.push_back(member->ending);
   }
+  end_sample();
   if (!reader.passed_end_mark()) {
     throw SampleFailure(samples.empty()
                             ? "it is empty or cut off"
@@ -179,7 +208,8 @@ std::vector<TarSample> scan_tar(int descriptor, const std::string& ending, bool 
   for (size_t n = 0, start = 0; with_crcs && n < samples.size(); start = samples[n++].end) {
     samples[n].crc = masked_crc(read({start, samples[n].end - start}));
   }
-  return samples;
+  find_scattered(index);
+  return index;
 }
 
 }  // namespace headrace

@@ -52,9 +52,23 @@ struct TarSample {
   uint64_t end = 0;
   uint32_t crc = 0;                  // masked, if asked for
   std::optional<std::string> value;  // of the member that was asked for
+  size_t layout = 0;
+  bool scattered = false;  // its key comes again elsewhere, as in a tar that was packed unsorted
+};
+
+// The samples that have the same members.
+struct TarLayout {
+  std::vector<std::string> endings;  // sorted
+  size_t samples = 0;
+  size_t scattered = 0;
+};
+
+struct TarIndex {
+  std::vector<TarSample> samples;
+  std::vector<TarLayout> layouts;
 };
 
 // Throws SampleFailure.
-std::vector<TarSample> scan_tar(int descriptor, const std::string& ending, bool with_crcs);
+TarIndex scan_tar(int descriptor, const std::string& ending, bool with_crcs);
 
 }  // namespace headrace

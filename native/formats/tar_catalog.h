@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,23 +17,29 @@ struct WantedMember {
   bool optional = false;
 };
 
-// Throws SampleFailure.
-std::vector<Member> members_of(Bytes sample);
-
 class TarCatalog final : public SequentialCatalog {
  public:
   // The image is the first of `images` that a sample has. `crcs` has one for each sample, which
-  // counts if that is read from the cache.
+  // counts if that is read from the cache. `scattered` has the numbers of such samples, in order.
   TarCatalog(std::vector<std::string> images, std::vector<WantedMember> fields,
-             std::vector<uint32_t> crcs)
-      : images_(std::move(images)), fields_(std::move(fields)), crcs_(std::move(crcs)) {}
+             std::vector<uint32_t> crcs, std::vector<size_t> scattered)
+      : images_(std::move(images)),
+        fields_(std::move(fields)),
+        crcs_(std::move(crcs)),
+        scattered_(std::move(scattered)) {}
 
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
 
  private:
+  // `endings` are those that would have done. `remedy` is for a member that is simply not there.
+  [[noreturn]] void fail_as_missing(size_t number, std::span<const std::string> endings,
+                                    std::span<const Member> members,
+                                    const std::string& remedy) const;
+
   std::vector<std::string> images_;
   std::vector<WantedMember> fields_;
   std::vector<uint32_t> crcs_;
+  std::vector<size_t> scattered_;
 };
 
 }  // namespace headrace

@@ -82,6 +82,16 @@ class FeatureKind(enum.Enum):
     floats = 2
     ints = 3
 
+class FeaturePart(enum.Enum):
+    values = 0
+    step_values = 1
+    step_sizes = 2
+
+class RecordSurvey:
+    def add_record(self, record: _Bytes, /) -> None: ...
+    def add_file(self, descriptor: int, ends: _Indices, whole: bool, /) -> int: ...
+    def groups(self) -> list[tuple[str, int, list[tuple[str, bool, int, int, int]]]]: ...
+
 class WantedFeature:
     def __init__(
         self,
@@ -92,6 +102,7 @@ class WantedFeature:
         dtype: str,
         lowest: float,
         highest: float,
+        part: FeaturePart,
         /,
     ) -> None: ...
 
@@ -226,6 +237,7 @@ def record_catalog(
     ends: Sequence[_Indices],
     image: bytes,
     fields: Sequence[WantedFeature],
+    refuses_others: bool,
     /,
 ) -> Catalog: ...
 def value_catalog(
@@ -235,19 +247,26 @@ def tar_catalog(
     files: _Containers,
     ends: Sequence[_Indices],
     crcs: _Indices,
+    scattered: _Indices,
     images: Sequence[bytes],
     fields: Sequence[WantedMember],
     /,
 ) -> Catalog: ...
 def scan_tar(
     descriptor: int, ending: bytes, with_crcs: bool, /
-) -> list[tuple[bytes, int, int, bytes | None]]: ...
-def tar_endings(sample: _Bytes, /) -> list[bytes]: ...
+) -> tuple[
+    list[tuple[bytes, int, int, bytes | None, bool]], list[tuple[list[bytes], int, int]]
+]: ...
 def starts_record(head: _Bytes, /) -> bool: ...
 def scan_records(descriptor: int, size: int, /) -> _Indices: ...
 def describe_record(record: _Bytes, /) -> dict[str, tuple[FeatureKind, int, bytes]]: ...
-def read_feature(
-    descriptor: int, starts: _Indices, ends: _Indices, wanted: WantedFeature, checks_crc: bool, /
+def read_column(
+    descriptor: int,
+    starts: _Indices,
+    ends: _Indices,
+    wanted: Sequence[WantedFeature],
+    checked_size: int,
+    /,
 ) -> tuple[Features, str]: ...
 def masked_crc(data: _Bytes, /) -> int: ...
 def list_folder(root: bytes, extensions: Sequence[bytes], /) -> tuple[Files, bytes]: ...

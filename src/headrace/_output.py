@@ -66,9 +66,10 @@ class Output:
 
 def _holds_arrays(value: Any) -> bool:
     """A list of lists may hold arrays anywhere."""
-    if value and isinstance(value[0], list):
+    first = next((item for item in value if item is not None), None)
+    if isinstance(first, list):
         return any(_holds_arrays(item if isinstance(item, list) else [item]) for item in value)
-    return bool(value) and type(value[0]) is np.ndarray
+    return type(first) is np.ndarray
 
 
 def _are_names(given: object) -> bool:

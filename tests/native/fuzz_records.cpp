@@ -1,9 +1,10 @@
 // libFuzzer's target for TFRecord and tar. The input is tried as each file, and as one record's
-// payload with the right CRCs. Beside what the sanitizers notice, the two ways of reading a feature
-// must agree.
+// payload with the right CRCs. Beside what the sanitizers notice, a record must read the same whole
+// and page by page, and the sizes of a feature list's steps must add up.
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
@@ -11,7 +12,9 @@
 
 #include "core/errors.h"
 #include "formats/crc32c.h"
+#include "formats/paged_record.h"
 #include "formats/record_catalog.h"
+#include "formats/record_survey.h"
 #include "formats/records.h"
 #include "formats/tar_catalog.h"
 #include "io/file.h"
@@ -72,27 +75,66 @@ void try_file(Bytes bytes) {
     start = end;
   }
   require(start == bytes.size());
+  require(RecordSurvey().add_file(file.descriptor(), *ends, false) <= ends->size());
 }
 
+void try_fields(Bytes payload, PagedRecord& paged, const std::vector<WantedFeature>& fields) {
+  const auto by_page = unless_refused([&] { return read_features(paged.example(), fields); });
+  const RecordSchema schema{"image", fields};
+  Features features;
+  if (const auto image = unless_refused([&] { return schema.parse(payload, features); })) {
+    require(image->data() >= payload.data() &&
+            image->data() + image->size() <= payload.data() + payload.size());
+    require(by_page && std::ranges::equal(*by_page, features, same));
+  }
+  if (by_page && fields.back().part == FeaturePart::step_sizes) {
+    const auto* sizes = std::get_if<std::vector<int64_t>>(&by_page->back());
+    const int64_t total = sizes == nullptr ? 0 : std::reduce(sizes->begin(), sizes->end());
+    require(static_cast<size_t>(total) == count_of(by_page->front()));
+  }
+}
+
+void try_survey(int descriptor, std::span<const int64_t> ends, Bytes record) {
+  RecordSurvey by_page;
+  RecordSurvey whole;
+  const size_t refused = by_page.add_file(descriptor, ends, false);
+  require(refused ==
+          (unless_refused([&] { return whole.add_record(record), 0; }) ? 0 : ends.size()));
+  require(by_page.groups().size() == whole.groups().size());
+  for (const auto& [name, group] : whole.groups()) {
+    const RecordSurvey::Group& other = by_page.groups().at(name);
+    require(other.records == ends.size() && other.keys_in_all == group.keys_in_all);
+  }
+}
+
+// The record comes twice, so that the second starts within a page and is known to the survey.
 void try_payload(Bytes payload) {
   const std::vector<uint8_t> record = framed(payload);
-  const File file(in_memory(record));
-  require(scan_records(file.descriptor(), record.size()).size() == 1);
-  for (const WantedFeature& wanted :
-       {WantedFeature{"label", FeatureKind::ints, 1, true, "int8", -128, 127},
-        WantedFeature{"ids", FeatureKind::ints, 0, true, ""},
-        WantedFeature{"boxes", FeatureKind::floats, 0, true, ""},
-        WantedFeature{"names", FeatureKind::bytes, 0, false, ""}}) {
-    const auto paged = unless_refused(
-        [&] { return read_one_feature(file.descriptor(), {0, record.size()}, wanted, false); });
-    const RecordSchema schema{"image", {wanted}};
-    Features features;
-    if (const auto image = unless_refused([&] { return schema.parse(payload, features); })) {
-      require(image->data() >= payload.data() &&
-              image->data() + image->size() <= payload.data() + payload.size());
-      require(paged && same(*paged, features[0]));
-    }
+  std::vector<uint8_t> twice = record;
+  twice.insert(twice.end(), record.begin(), record.end());
+  const File file(in_memory(twice));
+  const std::vector<int64_t> ends = scan_records(file.descriptor(), twice.size());
+  require(ends.size() == 2);
+  try_survey(file.descriptor(), ends, record);
+
+  const auto steps = [](const std::string& key, FeatureKind kind) {
+    return std::vector{
+        WantedFeature{key, kind, 0, true, "", -1e300, 1e300, FeaturePart::step_values},
+        WantedFeature{key, FeatureKind::ints, 0, true, "", 0, 1e300, FeaturePart::step_sizes}};
+  };
+  PagedRecord paged(file.descriptor());
+  for (const std::vector<WantedFeature>& fields :
+       {std::vector{WantedFeature{"label", FeatureKind::ints, 1, true, "int8", -128, 127}},
+        std::vector{WantedFeature{"ids", FeatureKind::ints, 0, true, ""}},
+        std::vector{WantedFeature{"boxes", FeatureKind::floats, 0, true, ""}},
+        std::vector{WantedFeature{"names", FeatureKind::bytes, 0, false, ""}},
+        steps("ids", FeatureKind::ints), steps("points", FeatureKind::floats),
+        steps("words", FeatureKind::bytes)}) {
+    paged.move_to({record.size(), record.size()});
+    try_fields(payload, paged, fields);
   }
+  Features features;
+  unless_refused([&] { return RecordSchema{"image", {}, true}.parse(payload, features); });
 }
 
 // With the right checksum wherever a header seems to be, since the fuzzer would seldom find it.
@@ -106,11 +148,15 @@ void try_tar(Bytes given) {
     for (int digit = 6; digit >= 0; --digit, sum /= 8) header[148 + digit] = '0' + sum % 8;
   }
   const File file(in_memory(bytes));
-  const auto samples = unless_refused([&] { return scan_tar(file.descriptor(), "txt", true); });
-  for (size_t start = 0; const TarSample& sample : samples.value_or(std::vector<TarSample>{})) {
+  const auto index = unless_refused([&] { return scan_tar(file.descriptor(), "txt", true); });
+  if (!index) return;
+  for (size_t start = 0; const TarSample& sample : index->samples) {
+    const std::vector<std::string>& endings = index->layouts.at(sample.layout).endings;
+    require(std::ranges::binary_search(endings, "txt") == sample.value.has_value());
     require(start < sample.end && sample.end <= bytes.size());
     const Bytes own = Bytes(bytes).subspan(start, sample.end - start);
-    TarCatalog catalog({"jpg"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc});
+    TarCatalog catalog({"jpg", "png"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc},
+                       {});
     catalog.add({"", true}, std::array{static_cast<int64_t>(own.size())});
     Features features;
     if (unless_refused([&] { return catalog.unpack(0, own, features); })) {

@@ -1,11 +1,11 @@
-"""Usage: record_seeds.py FOLDER. Writes Examples, TFRecord and tar files, for the fuzzer."""
+"""Usage: record_seeds.py FOLDER. Writes payloads, TFRecord and tar files, for the fuzzer."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from writers import example, framed, tar_bytes
+from writers import example, framed, sequence_example, tar_bytes
 
 rng = np.random.default_rng(0)
 payloads = [
@@ -19,10 +19,21 @@ payloads = [
     for size in (1, 200, 4090, 9000)
     for count in (0, 1, 7)
 ]
-files = [b"".join(map(framed, payloads[start : start + 3])) for start in (0, 3, 5)]
+payloads += [
+    sequence_example(
+        {"image": rng.bytes(size), "ids": [1, 2]},
+        ids=rng.integers(-(2**62), 2**62, steps).tolist(),
+        points=[rng.random(count).tolist() for count in range(steps)],
+        words=[[rng.bytes(size // 4)] * count for count in range(steps)],
+    )
+    for size in (8, 9000)
+    for steps in (0, 1, 3)
+]
+files = [b"".join(map(framed, payloads[start : start + 3])) for start in (0, 3, 5, 12)]
 for form, key in enumerate(["a/b", "é" * 70, "long/" * 30 + "c"] * 2):
     members = {f"{key}{n}.{ending}": b"12" for n in range(2) for ending in ("jpg", "cls", "txt")}
     files.append(tar_bytes(members, form % 3 if key.isascii() else 2))
+files.append(tar_bytes(dict.fromkeys(["0.jpg", "1.a.jpg", "1.a.cls", "0.txt", "2.png"], b" ")))
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True)
 for number, data in enumerate(payloads + files):

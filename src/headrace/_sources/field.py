@@ -1,7 +1,7 @@
 """How users pick a source's fields, and what all sources do with that."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import SourceError
+
+_MOST_OPTIONAL = 1000
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,16 @@ def all_fields(keys: Iterable[str], place: object, taken: Sequence[str] = ()) ->
             )
         fields[name] = Field(key)
     return fields
+
+
+def check_few_optional(keys: Collection[str], place: object, advice: str = "") -> None:
+    """Keys that differ from sample to sample would each become a field of every sample."""
+    if len(keys) > _MOST_OPTIONAL:
+        raise SourceError(
+            f"{place}: {len(keys):,} fields that only some samples have, such as "
+            f"{quoted(sorted(keys)[:3])}, are over the limit of {_MOST_OPTIONAL:,}: name those "
+            f"to read with fields={advice}"
+        )
 
 
 def _is_reserved(name: str) -> bool:

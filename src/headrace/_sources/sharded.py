@@ -13,10 +13,14 @@ import numpy as np
 from .. import _cache, _native
 from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
-from .base import Indices, find_part, part_of
+from .base import Indices, by_part, find_part, part_of
 from .data_file import Container, DataFile
 from .paths import described
 from .stored import StoredSource
+
+_SAMPLED = 1000
+_SAMPLED_BYTES = 32 << 20
+_SAMPLED_FILES = 16  # of compressed ones, which may have to be unpacked for it
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,16 @@ class ShardedSource(StoredSource, Generic[S]):
     def _find(self, index: int) -> tuple[S, int]:
         number, own = find_part(self._starts, index)
         return self._shards[number], own
+
+    def _spread(self) -> list[int]:
+        """Some samples from all over the data, the same on every rank."""
+        total = sum(shard.unpacked_size for shard in self._shards)
+        count = min(max(_SAMPLED_BYTES * len(self) // total, 8), _SAMPLED, len(self))
+        spread = np.linspace(0, len(self) - 1, count).round().astype(np.int64)
+        parts = by_part(self._starts, spread)
+        if len(parts) > _SAMPLED_FILES and any(self._copies):
+            parts = parts[:: len(parts) // _SAMPLED_FILES]
+        return [index for _, places, _ in parts for index in spread[places].tolist()]
 
     def _with_bytes(self, index: int, use: Callable[[bytes], T]) -> T:
         """Calls `use` with a sample as it is stored."""

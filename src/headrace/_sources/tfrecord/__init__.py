@@ -1,1 +1,1 @@
-"""TFRecord files: `shards` finds the records, `schema` their features."""
+"""TFRecord files: `shards` finds the records, `survey` their features, `schema` the fields."""

@@ -1,21 +1,16 @@
-"""An Example has no schema, so each feature's kind is found from a sample of the records."""
+"""Chooses the image, and each field's form, from what a survey of the records has found."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ... import _native
 from ..._errors import SourceError
-from ..base import Column
-from ..field import Field, all_fields, checked_default, quoted
-from ..lists import split
+from ..field import Field, all_fields, check_few_optional, checked_default, quoted
 from ..stored import is_image
-
-Kind = _native.FeatureKind
-Described = dict[str, tuple[Kind, int, bytes]]  # a record's features: kind, count and first bytes
+from .features import Feature, stored_key
+from .survey import Kind, Seen, Survey
 
 _IMAGE_KEYS = ("image", "image/encoded", "image_raw")
 _CLASSIC_LABEL = "image/class/label"
@@ -26,129 +21,102 @@ _STORED_TYPES: dict[Kind, np.dtype[Any]] = {
 }
 
 
-@dataclass
-class Seen:
-    """One feature in the sampled records."""
-
-    kinds: list[Kind] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)
-    first: bytes = b""
-
-    @property
-    def kind(self) -> Kind:
-        kinds = [kind for kind in self.kinds if kind != Kind.none]
-        return max(dict.fromkeys(kinds), key=kinds.count, default=Kind.none)
-
-
-def survey(records: Iterable[Described]) -> dict[str, Seen]:
-    features: dict[str, Seen] = {}
-    for record in records:
-        for key, (kind, count, first) in record.items():
-            seen = features.setdefault(key, Seen())
-            seen.kinds.append(kind)
-            seen.counts.append(count)
-            seen.first = seen.first or first
-    return dict(sorted(features.items()))
-
-
-def find_image(given: str | None, features: dict[str, Seen], place: str) -> str:
-    holders = [key for key, seen in features.items() if seen.kind == Kind.bytes]
+def find_image(
+    given: str | None, survey: Survey, examples: Callable[[], dict[str, bytes]], place: str
+) -> str:
+    """`examples` gives a value of each feature of bytes, which takes some reading."""
+    features = survey.features()
+    holders = [
+        k for k, seen in features.items() if seen.kind == Kind.bytes and not seen.is_sequence
+    ]
+    if not holders:
+        lists = [k for k, seen in features.items() if seen.kind == Kind.bytes]
+        raise SourceError(
+            f"{place}: no feature holds an image's bytes; the records have {quoted(features)}"
+            + f". A feature list, such as {quoted(lists[:1])}, can't be the image" * bool(lists)
+        )
     if given is not None:
         found = [given] if given in holders else []
-    else:
-        found = [key for key in holders if key in _IMAGE_KEYS]
-        found = found or [key for key in holders if is_image(features[key].first)]
+    elif not (found := [key for key in holders if key in _IMAGE_KEYS]):
+        stored = examples()
+        found = [key for key in holders if is_image(stored.get(key, b""))]
+    # An image that only a few records have, such as a mask, is no rival.
+    found = [key for key in found if 2 * features[key].records > survey.records] or found
     if len(found) == 1:
         return found[0]
     problem = "can't tell which feature is the image" if given is None else f"no bytes in {given!r}"
     raise SourceError(f"{place}: {problem}: pass image=, as one of {quoted(found or holders)}")
 
 
-@dataclass(frozen=True)
-class Feature:
-    """A feature on its way to a field."""
-
-    key: str
-    kind: Kind
-    shape: tuple[int, ...] | None  # None for a list
-    dtype: np.dtype[Any] | None  # None for bytes and text
-    as_text: bool
-    default: Any
-
-    def wanted(self) -> _native.WantedFeature:
-        lowest, highest = -math.inf, math.inf
-        if self.dtype is not None and self.dtype.kind == "b":
-            lowest, highest = 0, 1
-        elif self.dtype is not None:
-            limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
-            lowest, highest = float(limits.min), float(limits.max)
-        count = 0 if self.shape is None else math.prod(self.shape)
-        optional = self.shape is None or self.default is not None
-        return _native.WantedFeature(
-            stored_key(self.key), self.kind, count, optional, str(self.dtype), lowest, highest
-        )
-
-    def column(self, features: _native.Features, number: int) -> Column:
-        values: Any
-        if self.dtype is None:
-            values, counts = features.strings(number, self.as_text)
-        else:
-            values, counts = (features.ints if self.kind == Kind.ints else features.floats)(number)
-            values = values.astype(self.dtype, copy=False)
-        if self.shape is None:
-            lists = split(values, counts)
-            for row in np.flatnonzero(counts == 0) if self.default is not None else ():
-                lists[row] = self.default.copy()
-            return lists
-        if self.shape:
-            values = values.reshape(-1, *self.shape)
-        if len(values) == len(counts):
-            return values  # type: ignore[no-any-return]
-        filled = np.empty((len(counts), *self.shape), self.dtype or object)
-        filled[:], filled[counts > 0] = self.default, np.asarray(values, filled.dtype)
-        return filled.tolist() if self.dtype is None else filled
+def stored_name(key: object, features: dict[str, Seen]) -> object:
+    is_classic = key == "label" and key not in features and _CLASSIC_LABEL in features
+    return _CLASSIC_LABEL if is_classic else key
 
 
-def stored_key(key: str) -> bytes:
-    return key.encode(errors="surrogateescape")
+def default_features(image: str, survey: Survey, place: str) -> dict[str, Feature]:
+    """All but the image. Where a record lacks one value that is no label, it has None."""
+    features = survey.features()
+    optional = {key for key, seen in features.items() if seen.records < survey.records}
+    check_few_optional(optional, place)
+    fields = all_fields((key for key in features if key != image), place)
+    if _CLASSIC_LABEL in fields:
+        fields = {"label": Field(_CLASSIC_LABEL)} | fields
+    labels = {field.key for name, field in fields.items() if name == "label"}
+    return {
+        name: replace(feature, may_be_none=feature.key in optional - labels)
+        for name, feature in chosen_features(fields, survey, place).items()
+    }
 
 
-def choose_features(
-    fields: dict[str, Field] | None, image: str, features: dict[str, Seen], place: str
-) -> dict[str, Feature]:
-    if fields is None:
-        fields = all_fields((key for key in features if key != image), place)
-        if _CLASSIC_LABEL in fields:
-            fields = {"label": Field(_CLASSIC_LABEL)} | fields
-    chosen = {}
+def chosen_features(fields: dict[str, Field], survey: Survey, place: str) -> dict[str, Feature]:
+    features, chosen = survey.features(), {}
     for name, wanted in fields.items():
-        key = wanted.key
+        key = stored_name(wanted.key, features)
         if not isinstance(key, str) or wanted.classes:
             raise ValueError(f"a TFRecord's field has one name as key and no classes: {wanted!r}")
-        if key == "label" and key not in features and _CLASSIC_LABEL in features:
-            key = _CLASSIC_LABEL
         if key not in features and wanted.default is None:
             raise SourceError(f"{place}: no feature {key!r}; the records have {quoted(features)}")
-        chosen[name] = _feature(name, key, wanted, features.get(key, Seen()), place)
+        chosen[name] = _feature(name, wanted, features.get(key, Seen(key)), place)
     return chosen
 
 
-def _feature(name: str, key: str, wanted: Field, seen: Seen, place: str) -> Feature:
+def _types(name: str, wanted: Field, seen: Seen, place: str) -> tuple[Kind, np.dtype[Any] | None]:
+    """What the records must hold, and the field's type if that is a number's."""
     kind = seen.kind if seen.kind != Kind.none else _expected_kind(wanted)
-    dtype = wanted.dtype.base if wanted._is_number else _STORED_TYPES.get(kind)
+    asked = wanted.dtype.base if wanted._is_number else None
+    needs_integers = name == "label" if asked is None else asked.kind != "f"
+    if kind == Kind.ints and asked is not None and asked.kind == "f":
+        kind = Kind.floats  # either kind of number will do
+    if kind == Kind.floats and needs_integers and seen.kinds[Kind.ints] > seen.kinds[Kind.floats]:
+        kind = Kind.ints  # the odd record is the one at fault
     is_text = wanted.dtype is str or wanted.dtype is bytes
     if (
-        (kind == Kind.bytes and dtype is not None)
+        (kind == Kind.bytes and asked is not None)
         or (kind != Kind.bytes and is_text)
-        or (kind == Kind.floats and dtype is not None and dtype.kind != "f")
+        or (kind == Kind.floats and asked is not None and asked.kind != "f")
     ):
-        asked = wanted.dtype.__name__ if is_text else dtype
-        raise SourceError(f"{place}: the feature {key!r} holds {kind.name}, not {asked}")
+        shown = wanted.dtype.__name__ if is_text else asked
+        raise SourceError(
+            f"{place}: the feature {seen.stored_key!r} holds {kind.name}, not {shown}"
+        )
+    if asked is None and kind == Kind.floats and seen.has_both_numbers:
+        return kind, np.dtype(np.float64)
+    return kind, _STORED_TYPES.get(kind) if asked is None else asked
+
+
+def _feature(name: str, wanted: Field, seen: Seen, place: str) -> Feature:
+    key, (kind, dtype) = seen.stored_key, _types(name, wanted, seen, place)
     shape = wanted.dtype.shape if wanted._is_number else ()
-    if not shape and _is_list(key, wanted, seen):
-        shape = None
+    if seen.is_sequence:
+        shape = None if not shape and (wanted.dtype is list or seen.counts[2]) else shape
+        default = _default_steps(name, wanted, dtype, shape)
+    else:
+        shape = None if not shape and _is_list(key, wanted, seen) else shape
+        default = _default(name, wanted, dtype, shape)
     as_text = wanted.dtype is str
-    return Feature(key, kind, shape, dtype, as_text, _default(name, wanted, dtype, shape))
+    return Feature(
+        key, kind, shape, dtype, as_text, default, seen.is_sequence, may_round=wanted._is_number
+    )
 
 
 def _expected_kind(wanted: Field) -> Kind:
@@ -164,14 +132,14 @@ def _is_list(key: str, wanted: Field, seen: Seen) -> bool:
     if wanted.dtype is list or np.ndim(wanted.default):
         return True
     # Where a number was asked for and is usual, the odd record is the one at fault.
-    usual = 2 * seen.counts.count(1) > len(seen.counts) and not key.startswith(_OBJECT_KEYS)
+    usual = 2 * seen.counts[1] > seen.records and not key.startswith(_OBJECT_KEYS)
     if wanted._is_number and usual:
         return False
-    if max(seen.counts, default=0) > 1:
+    if seen.counts[2]:
         return True
     if wanted.default is not None or key in ("label", _CLASSIC_LABEL):
         return False
-    return key.startswith(_OBJECT_KEYS) or 0 in seen.counts
+    return key.startswith(_OBJECT_KEYS) or bool(seen.counts[0])
 
 
 def _default(
@@ -191,3 +159,12 @@ def _default(
     texts = [item.decode(errors="surrogateescape") for item in encoded]
     converted = texts if wanted.dtype is str else encoded
     return converted if shape is None else converted[0]
+
+
+def _default_steps(
+    name: str, wanted: Field, dtype: np.dtype[Any] | None, shape: tuple[int, ...] | None
+) -> Any:
+    """For a feature list without steps, the default is one step."""
+    if (step := _default(name, wanted, dtype, shape if shape else None)) is None or shape == ():
+        return step
+    return np.broadcast_to(step, (1, *shape)).copy() if shape else [step]

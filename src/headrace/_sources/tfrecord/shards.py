@@ -1,10 +1,13 @@
-"""Finds where the records of each file lie."""
+"""Finds where the records of each file lie, and which features they have."""
 
+import contextlib
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +22,7 @@ from ..data_file import DataFile
 from ..inflate import GZIP, inflate
 from ..paths import Paths, find_files, for_each, on_disk
 from ..sharded import Shard
+from .survey import Group, Survey
 
 T = TypeVar("T")
 
@@ -30,6 +34,11 @@ _INDEX_ENDINGS = (".idx", ".tfindex", ".index")
 _DATA_NAME = re.compile(r"\.tfrec|\.records?\b|\d-of-\d")
 _COMPANIONS = (*_INDEX_ENDINGS, ".json", ".txt", ".crc", ".md5", ".sha256")
 _SPOT_CHECKS = 8
+
+
+@dataclass(frozen=True)
+class RecordShard(Shard):
+    indexed: bool  # an index file gave its offsets, so none of its records has been looked at
 
 
 def is_data(name: str) -> bool:
@@ -47,41 +56,82 @@ def with_descriptor(file: DataFile, copy: _cache.Copy | None, use: Callable[[int
         return use(descriptor)
 
 
-def open_shards(paths: Paths, client: Client) -> list[Shard]:
+def open_shards(paths: Paths, client: Client) -> tuple[list[RecordShard], Survey | None]:
+    """Also gives the survey of all their records, if scanning them has just made one."""
     found = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
     files = for_each(DataFile, found)
-    entry = _cache.name_for("record offsets", [file.stamp for file in files])
+    entry = _cache.name_for("record offsets and origins", [file.stamp for file in files])
     if stored := _cache.load(entry):
-        # Each file's count, then whether each is compressed, then all the ends.
-        counts, compressed, ends = np.split(
-            np.frombuffer(stored, np.int64), [len(files), 2 * len(files)]
-        )
-        return list(map(Shard, files, map(bool, compressed), np.split(ends, np.cumsum(counts))))
-    shards = for_each(partial(_open_shard, _cache.folder()), files)
-    described = [len(shard.ends) for shard in shards] + [shard.compressed for shard in shards]
-    _cache.store(entry, np.concatenate([described, *(shard.ends for shard in shards)]).tobytes())
-    return shards
+        # Each file's count, whether it is compressed, whether it is indexed, and then all the ends.
+        head, ends = np.split(np.frombuffer(stored, np.int64), [3 * len(files)])
+        counts, *flags = head.reshape(3, -1)
+        compressed, indexed = (map(bool, own) for own in flags)
+        split = np.split(ends, np.cumsum(counts))
+        return list(map(RecordShard, files, compressed, split, indexed)), None
+    opened = for_each(partial(_open_shard, _cache.folder()), files)
+    shards = [shard for shard, _ in opened]
+    head = np.array([(len(s.ends), s.compressed, s.indexed) for s in shards], np.int64).T.ravel()
+    _cache.store(entry, np.concatenate([head, *(shard.ends for shard in shards)]).tobytes())
+    if any(shard.indexed for shard in shards):
+        return shards, None
+    survey = Survey(chain.from_iterable(groups for _, groups in opened))
+    _cache.store(_survey_entry(shards), survey.to_bytes())
+    return shards, survey
 
 
-def _open_shard(cache: Path, file: DataFile) -> Shard:
-    path = file.path
-    head = read_range(path, 0, HEADER_BYTES)
+def survey_all(shards: Sequence[RecordShard]) -> Survey:
+    """Of every record, from the cache if that has it."""
+    if stored := _cache.load(_survey_entry(shards)):
+        return Survey.from_bytes(stored)
+    cache = _cache.folder()
+
+    def look(shard: RecordShard) -> list[Group]:
+        return _look_through(cache, shard.file, shard.compressed, shard.ends)[1]
+
+    survey = Survey(chain.from_iterable(for_each(look, shards)))
+    _cache.store(_survey_entry(shards), survey.to_bytes())
+    return survey
+
+
+def _survey_entry(shards: Sequence[RecordShard]) -> str:
+    return _cache.name_for("record features", [s.file.stamp for s in shards if len(s.ends)])
+
+
+def _open_shard(cache: Path, file: DataFile) -> tuple[RecordShard, list[Group]]:
+    head = read_range(file.path, 0, HEADER_BYTES)
     # A record's length may well look like the start of a compressed stream.
     compressed = not _starts_record(head) and _is_compressed(head)
+    if not compressed and (indexed := _from_index(file.path)) is not None:
+        return RecordShard(file, False, indexed, True), []
+    ends, groups = _look_through(cache, file, compressed)
+    return RecordShard(file, compressed, ends, False), groups
+
+
+def _look_through(
+    cache: Path, file: DataFile, compressed: bool, known_ends: Indices | None = None
+) -> tuple[Indices, list[Group]]:
+    """Scans and surveys a file in one go, so that an object is downloaded once."""
+    found: list[tuple[Indices, list[Group]]] = []
+
+    def look(descriptor: int) -> None:
+        size = os.fstat(descriptor).st_size - _cache.TRAILER_BYTES * compressed
+        ends = _native.scan_records(descriptor, size) if known_ends is None else known_ends
+        survey = _native.RecordSurvey()
+        damaged = survey.add_file(descriptor, ends, compressed)
+        found.append((ends, survey.groups()))
+        if damaged and compressed:  # the copy may be at fault, and this has it made anew
+            raise _DamagedRecordsError
+
     try:
-        if compressed:
-            scan = partial(_scan, trailer_bytes=_cache.TRAILER_BYTES)
-            return Shard(file, True, unpacked_copy(cache, file).read(scan))
-        indexed = _from_index(path)
-        return Shard(
-            file, False, with_descriptor(file, None, _scan) if indexed is None else indexed
-        )
+        with contextlib.suppress(_DamagedRecordsError):
+            with_descriptor(file, unpacked_copy(cache, file) if compressed else None, look)
     except _native.SampleFailure as failure:
-        raise SourceError(f"{path}{', once unpacked' * compressed}: {failure}") from None
+        raise SourceError(f"{file}{', once unpacked' * compressed}: {failure}") from None
+    return found[-1]
 
 
-def _scan(descriptor: int, trailer_bytes: int = 0) -> Indices:
-    return _native.scan_records(descriptor, os.fstat(descriptor).st_size - trailer_bytes)
+class _DamagedRecordsError(_native.SampleFailure):
+    pass
 
 
 def _starts_record(head: bytes) -> bool:

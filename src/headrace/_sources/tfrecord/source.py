@@ -1,27 +1,32 @@
+import contextlib
+from itertools import accumulate
+
 import numpy as np
 
 from ... import _native
+from ..._cloud.url import Url
 from ..._errors import SampleError, SourceError
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
-from ..field import Fields, checked_fields
+from ..field import Field, Fields, checked_fields
 from ..paths import Paths, for_each
-from ..sharded import Shard, ShardedSource
-from .schema import Described, choose_features, find_image, stored_key, survey
-from .shards import is_data, open_shards, unpacked_copy, with_descriptor
+from ..sharded import ShardedSource
+from .features import stored_key
+from .schema import chosen_features, default_features, find_image, stored_name
+from .shards import RecordShard, is_data, open_shards, survey_all, unpacked_copy, with_descriptor
+from .survey import Group, Survey
 
-_SURVEYED_RECORDS = 1000
-_SURVEYED_BYTES = 32 << 20
-_SURVEYED_FILES = 16  # of compressed ones, which may have to be unpacked for it
 _COLUMN_PIECE = 4096  # records for one thread at a time
+_COLUMN_CHECKS_BYTES = 32 << 10  # a larger record is mostly its image, which a column leaves unread
 
 
-class TFRecord(ShardedSource[Shard]):
-    """The `tf.train.Example`s in TFRecord files, plain or compressed. No index file is needed.
+class TFRecord(ShardedSource[RecordShard]):
+    """The Examples or SequenceExamples in TFRecord files, plain or compressed. It needs no index.
 
     Args:
         paths: a file, a folder, a pattern, or a list of these.
         image: the feature that holds the encoded image; by default it is found.
-        fields: names of other features, or `{name: Field(...)}`; by default all.
+        fields: names of other features, or `{name: Field(...)}`; by default all, with None where a
+            record lacks one.
     """
 
     _noun = "records"
@@ -32,10 +37,66 @@ class TFRecord(ShardedSource[Shard]):
         if not isinstance(image, str | None):
             raise TypeError(f"image must be a feature's name, not {image!r}")
         wanted = checked_fields(fields)
-        super().__init__(open_shards(paths, self._client))
-        features = survey(self._sample_records())
-        self._image = find_image(image, features, self._place)
-        self._features = choose_features(wanted, self._image, features, self._place)
+        shards, survey = open_shards(paths, self._client)
+        super().__init__(shards)
+        sampled = None if survey else self._sampled_if_enough(wanted)
+        survey = survey or sampled or survey_all(self._shards)
+        if not survey.records:
+            raise self._unreadable()
+        self._image = find_image(image, survey, self._examples, self._place)
+        survey = survey.with_image(self._image)
+        if wanted is None:
+            self._features = default_features(self._image, survey, self._place)
+        else:
+            self._features = chosen_features(wanted, survey, self._place)
+        self._refuses_others = wanted is None and sampled is not None
+        sizes = (len(feature.wanted()) for feature in self._features.values())
+        self._numbers = dict(zip(self._features, accumulate(sizes, initial=0), strict=False))
+
+    def _sampled_if_enough(self, wanted: dict[str, Field] | None) -> Survey | None:
+        """An index is there to spare a look at every record, so a sample has to do where it can.
+
+        It can't tell all the features there are, but to find those an object would have to be
+        downloaded. A feature that the sample has missed is then an error when it is met.
+        """
+        indexed = [shard.path for shard in self._shards if shard.indexed]
+        is_remote = any(isinstance(path, Url) for path in indexed)
+        if not indexed or (wanted is None and not is_remote):
+            return None
+
+        def look(index: int) -> list[Group]:
+            own = _native.RecordSurvey()
+            with contextlib.suppress(_native.SampleFailure):
+                self._with_bytes(index, lambda data: own.add_record(np.frombuffer(data, np.uint8)))
+            return own.groups()
+
+        survey = Survey(group for own in for_each(look, self._spread()) for group in own)
+        seen = survey.features()
+        has_all = all(stored_name(field.key, seen) in seen for field in (wanted or {}).values())
+        return survey if is_remote or has_all else None
+
+    def _examples(self) -> dict[str, bytes]:
+        """A value of each feature of bytes."""
+
+        def look(index: int) -> dict[str, bytes]:
+            with contextlib.suppress(_native.SampleFailure):
+                return {key: first for key, (_, _, first) in self._describe(index).items() if first}
+            return {}
+
+        return {k: v for own in for_each(look, self._spread())[::-1] for k, v in own.items()}
+
+    def _unreadable(self) -> SourceError:
+        """For when no record has any feature."""
+        try:
+            self._describe(0)
+        except _native.SampleFailure as failure:
+            return SourceError(f"{self._name(0)}: {failure}")
+        return SourceError(f"{self._name(0)}: it has no features, and nor has any other record")
+
+    def _describe(self, index: int) -> dict[str, tuple[_native.FeatureKind, int, bytes]]:
+        return self._with_bytes(
+            index, lambda data: _native.describe_record(np.frombuffer(data, np.uint8))
+        )
 
     def _name(self, index: int) -> str:
         shard, record = self._find(index)
@@ -43,37 +104,16 @@ class TFRecord(ShardedSource[Shard]):
         return f"{shard.path}, record {record} at offset {shard.start(record)}{unpacked}"
 
     def _make_catalog(self) -> _native.Catalog:
-        wanted = [feature.wanted() for feature in self._features.values()]
-        ends = [shard.ends for shard in self._shards]
-        return _native.record_catalog(self._catalog_files(), ends, stored_key(self._image), wanted)
+        wanted = [part for feature in self._features.values() for part in feature.wanted()]
+        files, ends = self._catalog_files(), [shard.ends for shard in self._shards]
+        image = stored_key(self._image)
+        return _native.record_catalog(files, ends, image, wanted, self._refuses_others)
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         return {
-            name: feature.column(features, number)
-            for number, (name, feature) in enumerate(self._features.items())
+            name: feature.column(features, self._numbers[name])
+            for name, feature in self._features.items()
         }
-
-    def _sample_records(self) -> list[Described]:
-        """Evenly spread ones, the same on every rank. Damaged ones have no say."""
-        total = sum(shard.unpacked_size for shard in self._shards)
-        count = min(max(_SURVEYED_BYTES * len(self) // total, 8), _SURVEYED_RECORDS, len(self))
-        spread = np.linspace(0, len(self) - 1, count).round().astype(np.int64)
-        parts = by_part(self._starts, spread)
-        if len(parts) > _SURVEYED_FILES and any(self._copies):
-            parts = parts[:: len(parts) // _SURVEYED_FILES]
-        indices = np.concatenate([spread[places] for _, places, _ in parts])
-        results = for_each(self._describe, indices.tolist())
-        if whole := [result for result in results if not isinstance(result, str)]:
-            return whole
-        raise SourceError(str(results[0]))
-
-    def _describe(self, index: int) -> Described | str:
-        try:
-            return self._with_bytes(
-                index, lambda data: _native.describe_record(np.frombuffer(data, np.uint8))
-            )
-        except _native.SampleFailure as failure:
-            return f"{self._name(index)}: {failure}"
 
     def _column(self, name: str, indices: Indices) -> Column:
         if name not in self._features:
@@ -91,16 +131,19 @@ class TFRecord(ShardedSource[Shard]):
             number, places, records = piece
             shard, last = self._shards[number], [0]
             starts = np.where(records > 0, shard.ends[records - 1], 0)
+            # All of a download is at hand, and only the CRC can tell that a cached copy is whole.
+            is_whole = shard.compressed or isinstance(shard.path, Url)
+            checked_bytes = shard.unpacked_size if is_whole else _COLUMN_CHECKS_BYTES
 
             def read(descriptor: int) -> Column:
-                # Only the CRC can tell that a copy in the cache is whole.
-                rows, failure = _native.read_feature(
-                    descriptor, starts, shard.ends[records], wanted, shard.compressed
+                rows, failure = _native.read_column(
+                    descriptor, starts, shard.ends[records], wanted, checked_bytes
                 )
                 if failure:
                     last[0] = int(indices[places[len(rows)]])
                     raise _native.SampleFailure(failure)
-                return feature.column(rows, 0)
+                with self._naming(indices[places]):
+                    return feature.column(rows, 0)
 
             try:
                 return with_descriptor(shard.file, copies[number], read)

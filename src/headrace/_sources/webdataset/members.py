@@ -1,10 +1,13 @@
 """Turns a sample's members into fields."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,19 +15,18 @@ from ... import _native
 from ..._errors import SourceError
 from ..base import Column
 from ..collate import MisfitError
-from ..field import Field, all_fields, cast_exactly, checked_default, quoted
-from ..folder import EXTENSIONS
+from ..field import Field, cast_exactly, checked_default, quoted
 from ..npy import BadValueError, read_npy
+from .endings import last_part
+from .numbers import to_number
 
 KEY = "__key__"
 
 _INTEGERS = ("cls", "cls2", "class", "index", "inx", "id")
 _TEXTS = ("txt", "text", "transcript", "caption")
-_PLAIN_IMAGES = [extension[1:] for extension in EXTENSIONS]
-
-
-def _last(ending: str) -> str:
-    return ending.rpartition(".")[2]
+_INT64 = np.dtype(np.int64)
+_WHOLE_NUMBER = re.compile(rb"[ \t\r\n]*(-?\d+)[ \t\r\n]*")  # as the engine reads one
+_BAD_MEMBER = (BadValueError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -33,103 +35,147 @@ class Member:
     within: tuple[str, ...]  # the way to a value within JSON
     field: Field
     labels: dict[str, int]  # of its classes
+    may_be_none: bool = False  # then the field is a list
 
-    @property
-    def is_integer(self) -> bool:
-        as_text = self.field.classes or self.field.dtype in (str, bytes)
-        return _last(self.ending) in _INTEGERS and not as_text
+    @cached_property
+    def _kind(self) -> str:
+        return last_part(self.ending)
+
+    @cached_property
+    def _is_integer(self) -> bool:
+        """Whether the engine parses it, which it does as int64."""
+        dtype = self.field.dtype
+        fits = dtype is None or dtype is list
+        fits |= self.field._is_number and np.can_cast(dtype, _INT64)
+        return self._kind in _INTEGERS and fits and not self.field.classes
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any] | None:
+        """None for a field that comes as a list."""
+        if self.field._is_number:
+            return cast("np.dtype[Any]", self.field.dtype)
+        is_array = self.field.classes or (self._is_integer and not self.may_be_none)
+        return _INT64 if is_array else None
 
     def wanted(self) -> _native.WantedMember:
-        optional = self.field.default is not None
-        return _native.WantedMember(os.fsencode(self.ending), self.is_integer, optional)
+        optional = self.may_be_none or self.field.default is not None
+        return _native.WantedMember(os.fsencode(self.ending), self._is_integer, optional)
 
     def from_features(self, features: _native.Features, number: int) -> Column:
-        if not self.is_integer:
+        """Raises `MisfitError`, as `column` does."""
+        if not self._is_integer:
             stored, counts = features.strings(number, False)
-            present = iter(stored)
-            return self.column([next(present) if count else None for count in counts.tolist()])
+            return self.column(_with_gaps(stored, counts))
         numbers, counts = features.ints(number)
-        if len(numbers) < len(counts):
-            filled = np.full(len(counts), self.field.default)
-            filled[counts > 0] = numbers
-            return self._numbers(filled)
-        return self._numbers(numbers)
+        if self.dtype is not None and len(numbers) == len(counts):
+            fitted, misfit = cast_exactly(numbers, self.dtype)
+            if misfit is None:
+                return fitted
+        return self.column(_with_gaps([b"%d" % n for n in numbers.tolist()], counts))
 
-    def column(self, stored: Sequence[Any]) -> Column:
-        """None stands for a missing member. Raises `MisfitError`."""
+    def column(self, stored: Sequence[bytes | None]) -> Column:
+        """None stands for a missing member."""
         values = []
         for slot, data in enumerate(stored):
             try:
                 values.append(self._value(data))
-            except (BadValueError, ValueError, RecursionError) as error:
+            except _BAD_MEMBER as error:
                 raise MisfitError(slot, f"its {self.field.key!r}: {error}") from None
-        if self.field._is_number or self.field.classes or self.is_integer:
-            return self._numbers(np.array(values) if values else np.zeros(0, np.int64))
-        return values
+        return values if self.dtype is None else np.array(values, self.dtype)
 
     def _value(self, data: bytes | None) -> Any:
-        value = None if data is None else self._parsed(data)
+        if (stored := self._stored(data)) is None and self.may_be_none:
+            return None
+        if (value := self.field.default if stored is None else stored) is None:
+            raise BadValueError("it is missing, empty or null: give it a Field(default=...)")
+        if self.field.classes and (stored is not None or isinstance(value, str)):
+            if (name := str(value).strip()) not in self.labels:
+                raise BadValueError(f"it is {name[:80]!r}, but classes has {quoted(self.labels)}")
+            value = self.labels[name]
+        return value if self.dtype is None else to_number(value, self.dtype)
+
+    def _stored(self, data: bytes | None) -> Any:
+        """What a member holds, or None. Blank text is no number and no class."""
+        if data is None or (self.dtype is not None and not data.strip()):
+            return None
+        value = self._parsed(data)
         for name in self.within:
             value = value.get(name) if isinstance(value, dict) else None
-        if value is None and (value := self.field.default) is None:
-            raise BadValueError("it is missing or null: give it a Field(default=...)")
-        if self.field.classes and (data is not None or isinstance(value, str)):
-            if (name := str(value).strip()) not in self.labels:
-                raise BadValueError(f"it is {value!r}, but classes has {quoted(self.labels)}")
-            return self.labels[name]
-        if self.field._is_number and isinstance(value, str):
-            return float(value)
-        if self.field._is_number and not isinstance(value, int | float):
-            raise BadValueError(f"it is {repr(value)[:80]}, not one number")
-        return value
+        is_blank = self.dtype is not None and isinstance(value, str) and not value.strip()
+        return None if is_blank else value
 
     def _parsed(self, data: bytes) -> Any:
-        kind, dtype = _last(self.ending), self.field.dtype
-        if self.within or (kind == "json" and dtype not in (str, bytes)):
+        dtype = self.field.dtype
+        if self.within or (self._kind == "json" and dtype is not str and dtype is not bytes):
             return json.loads(data)
         if dtype is bytes:
             return data
-        if kind == "npy":
+        if self._kind == "npy":
             return read_npy(data)
-        if self.is_integer:
-            return int(data)
-        is_text = kind in _TEXTS or dtype is str or self.field.classes or self.field._is_number
+        if self._is_integer:
+            return _whole_number(data)
+        is_text = self._kind in _TEXTS or dtype is str or self.dtype is not None
         return data.decode("utf-8-sig", "surrogateescape") if is_text else data
 
-    def _numbers(self, numbers: Any) -> Column:
-        dtype = self.field.dtype if self.field._is_number else np.dtype(np.int64)
-        cast, misfit = cast_exactly(numbers, dtype)
-        if misfit is not None:
-            message = f"its {self.field.key!r} is {numbers[misfit]}, which does not fit {dtype}"
-            raise MisfitError(misfit, message)
-        return cast
+    def _readable(self, stored: Iterable[bytes | None]) -> Iterator[Any]:
+        """A bad member has no say on opening. It is reported when its sample is read."""
+        for data in stored:
+            with contextlib.suppress(*_BAD_MEMBER):
+                if (value := self._stored(data)) is not None:
+                    yield value
 
-    def class_names(self, stored: Iterable[bytes | None]) -> list[str]:
-        plain = Member(self.ending, self.within, Field(self.field.key, str, self.field.default), {})
-        return sorted({str(value).strip() for value in plain.column(list(stored))})
+    def with_classes(self, stored: Sequence[bytes | None]) -> "Member":
+        """With the sorted names that these members hold as its classes."""
+        values = list(self._readable(stored))
+        names = {str(value).strip() for value in values}
+        if isinstance(self.field.default, str) and len(values) < len(stored):
+            names.add(self.field.default.strip())
+        return replace(self, labels={name: n for n, name in enumerate(sorted(names))})
+
+    @property
+    def may_hold_integers(self) -> bool:
+        """Whether only its contents can tell. Text stays text, as the digits of a captcha must."""
+        is_open = self.field.dtype is None and not self.field.classes
+        has_fitting_default = isinstance(self.field.default, int | np.integer | None)
+        return is_open and has_fitting_default and self._kind in ("json", "npy", "label")
+
+    def as_label(self, stored: Iterable[bytes]) -> "Member":
+        """As int64, if most of these members hold an integer and none holds another number."""
+        values = list(self._readable(stored))
+        if self._kind == "label":
+            values = [int(v) if _WHOLE_NUMBER.fullmatch(v[:100]) else v for v in values]
+        scalars = [v.item() if isinstance(v, np.ndarray) and not v.ndim else v for v in values]
+        numbers = [value for value in scalars if isinstance(value, int | float)]
+        fit = all(type(number) is int and -(2**63) <= number < 2**63 for number in numbers)
+        if fit and 2 * len(numbers) > len(values):
+            return replace(self, field=replace(self.field, dtype=_INT64))
+        return self
 
 
-def choose_image(given: str | None, endings: list[str], taken: list[str], place: str) -> list[str]:
-    """The endings that a sample's image may have, the likeliest first."""
-    if given is not None:
-        return [ending.strip(" .").lower() for ending in given.split(";")]
-    found = [e for e in endings if _last(e) in _PLAIN_IMAGES and e not in taken]
-    if len(found) != 1:
-        raise SourceError(
-            f"{place}: can't tell which member is the image: pass image=, as one of "
-            f"{quoted(found or endings)}"
-        )
-    # Shards often mix formats.
-    others = [ending for ending in _PLAIN_IMAGES if ending not in (*endings, *taken)]
-    return found + others * (found[0] in _PLAIN_IMAGES)
+def _with_gaps(values: Iterable[Any], counts: Any) -> list[Any]:
+    present = iter(values)
+    return [next(present) if count else None for count in counts.tolist()]
 
 
-def default_fields(endings: list[str], place: str) -> dict[str, Field]:
-    fields = all_fields(endings, place)
-    return {"label" if n == "cls" and "label" not in fields else n: f for n, f in fields.items()}
+def _whole_number(data: bytes) -> int | None:
+    if not data.strip():
+        return None
+    if (digits := _WHOLE_NUMBER.fullmatch(data)) and -(2**63) <= int(digits[1]) < 2**63:
+        return int(digits[1])
+    raise BadValueError(
+        "it is no whole number that fits int64: give it a Field with classes=True for names, or "
+        "with another dtype, such as float or str"
+    )
 
 
-def choose_member(name: str, field: Field, endings: list[str], place: str) -> Member:
+def default_member(name: str, field: Field, optional: Collection[str]) -> Member:
+    """For a field that nobody asked for. `optional` has the endings that some samples lack."""
+    ending = str(field.key)
+    is_array = last_part(ending) in _INTEGERS and ending not in optional
+    return Member(ending, (), field, {}, may_be_none=name != "label" and not is_array)
+
+
+def choose_member(name: str, field: Field, endings: Sequence[str], place: str) -> Member:
     if not isinstance(field.key, str) or (field._is_number and field.dtype.shape):
         raise ValueError(f"the field {name!r} must name a member's ending, with no shape")
     key = "cls" if field.key == "label" and "label" not in endings else field.key.lstrip(".")
@@ -139,6 +185,6 @@ def choose_member(name: str, field: Field, endings: list[str], place: str) -> Me
         raise SourceError(f"{place}: no member {ending!r}; it has {quoted(endings)}")
     labels = {} if isinstance(field.classes, bool) else {c: n for n, c in enumerate(field.classes)}
     member = Member(ending, tuple(tail.split(".")) if in_json else (), field, labels)
-    if field.default is not None and not field.classes and (field._is_number or member.is_integer):
-        checked_default(name, field.default, field.dtype if field._is_number else np.dtype("int64"))
+    if field.default is not None and not field.classes and member.dtype is not None:
+        checked_default(name, field.default, member.dtype)
     return member

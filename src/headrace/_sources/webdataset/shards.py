@@ -1,5 +1,6 @@
 """Finds the samples of one tar file."""
 
+import json
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -14,53 +15,76 @@ from ..data_file import DataFile
 from ..inflate import GZIP, inflate
 from ..paths import on_disk
 from ..sharded import Shard
+from .endings import Layout
 
 _INDEX = pa.schema(
-    {"key": pa.large_binary(), "end": pa.int64(), "crc": pa.int64(), "value": pa.large_binary()}
+    {
+        "key": pa.large_binary(),
+        "end": pa.int64(),
+        "crc": pa.int64(),
+        "value": pa.large_binary(),
+        "scattered": pa.bool_(),
+    }
 )
+_LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
 class TarShard(Shard):
     keys: pa.Array
     crcs: Indices  # of each sample, if it is compressed
+    scattered: Indices  # the samples whose key comes again elsewhere
+    layouts: list[Layout]
 
     def key(self, sample: int) -> str:
         return os.fsdecode(self.keys[sample].as_py())
 
     def members(self, ending: str) -> list[bytes | None]:
         """Each sample's member of that ending."""
-        return _index(self.file, self.compressed, ending)["value"].to_pylist()  # type: ignore[no-any-return]
+        index, _ = _index(self.file, self.compressed, ending)
+        return index["value"].to_pylist()  # type: ignore[no-any-return]
 
 
 def open_shard(path: Location) -> TarShard:
     file = DataFile(path)
     compressed = read_range(path, 0, len(GZIP)) == GZIP
-    index = _index(file, compressed, "cls")  # the labels cost little more, and are often asked for
+    # The labels cost little more, and are often asked for.
+    index, layouts = _index(file, compressed, "cls")
     ends, crcs = index["end"].to_numpy(), index["crc"].to_numpy()
     if not compressed:  # gzip ends with a checksum of everything
         file.note_index([index.serialize()], partial(_reopen, path))
-    return TarShard(file, compressed, ends, index["key"], crcs)
+    scattered = index["scattered"].to_numpy(zero_copy_only=False).nonzero()[0]
+    return TarShard(file, compressed, ends, index["key"], crcs, scattered, layouts)
 
 
 def _reopen(path: Location) -> DataFile:
     return open_shard(path).file
 
 
-def _index(file: DataFile, compressed: bool, ending: str) -> pa.RecordBatch:
+def _index(file: DataFile, compressed: bool, ending: str) -> tuple[pa.RecordBatch, list[Layout]]:
     file.check()
-    path, entry = file.path, _cache.name_for("tar index", file.stamp, ending)
-    if stored := _cache.load(entry):
-        return pa.ipc.read_record_batch(stored, _INDEX)
+    entry = _cache.name_for("tar index and layouts", file.stamp, ending)
+    if not (stored := _cache.load(entry)):
+        _cache.store(entry, stored := _scan(file, compressed, ending))
+    size = int.from_bytes(stored[-_LENGTH_BYTES:])
+    layouts = json.loads(stored[size:-_LENGTH_BYTES])
+    index = pa.ipc.read_record_batch(pa.py_buffer(stored)[:size], _INDEX)
+    return index, [Layout(tuple(endings), *counts) for endings, *counts in layouts]
+
+
+def _scan(file: DataFile, compressed: bool, ending: str) -> bytes:
+    """The index, then the layouts as JSON, and then the length of the index."""
+    path = file.path
     # Not from a copy in the cache, which can't be trusted without these very checksums.
     with (
         file.checked(),
         on_disk(path, partial(inflate, path) if compressed else None) as descriptor,
     ):
         try:
-            rows = _native.scan_tar(descriptor, os.fsencode(ending), compressed)
+            rows, layouts = _native.scan_tar(descriptor, os.fsencode(ending), compressed)
         except _native.SampleFailure as failure:
             raise SourceError(f"{path}: {failure}") from None
-    index = pa.record_batch(list(zip(*rows, strict=True)) or [()] * len(_INDEX), _INDEX)
-    _cache.store(entry, index.serialize().to_pybytes())
-    return index
+    columns = list(zip(*rows, strict=True)) or [()] * len(_INDEX)
+    index: bytes = pa.record_batch(columns, _INDEX).serialize().to_pybytes()
+    named = [(list(map(os.fsdecode, endings)), *counts) for endings, *counts in layouts]
+    return index + json.dumps(named).encode() + len(index).to_bytes(_LENGTH_BYTES)

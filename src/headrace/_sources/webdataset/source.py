@@ -1,21 +1,22 @@
-import dataclasses
 import os
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ... import _cache, _native
-from ..._errors import SourceError
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
 from ..data_file import DataFile
 from ..field import Fields, checked_fields
 from ..inflate import inflate
 from ..paths import Paths, find_files, for_each
 from ..sharded import ShardedSource
-from .members import KEY, Member, choose_image, choose_member, default_fields
+from ..stored import fetch
+from .endings import all_endings, default_fields, find_image, given_image, merged
+from .members import KEY, Member, choose_member, default_member
 
 if TYPE_CHECKING:
     from .shards import TarShard  # noqa: F401
@@ -31,8 +32,9 @@ class WebDataset(ShardedSource["TarShard"]):
     Args:
         paths: a file, a folder, a pattern such as "train-{0000..0146}.tar", or a list of these.
         image: the images' ending, or several as "jpg;png"; by default it is found.
-        fields: other endings, or `{name: Field(...)}`; by default those of the first sample, with
-            "cls" as "label". "json.width" reaches into JSON, and "__key__" is the sample's name.
+        fields: other endings, or `{name: Field(...)}`; by default all, with "cls" as "label" and
+            None where a sample lacks one. "json.width" reaches into JSON, and "__key__" is the
+            sample's name.
     """
 
     _noun = "samples"
@@ -45,18 +47,22 @@ class WebDataset(ShardedSource["TarShard"]):
         wanted = checked_fields(fields)
         files = find_files(paths, self._client, "tar", self._is_data, _is_companion)
         super().__init__(for_each(open_shard, files))
-        place, endings = self._name(0), self._first_endings()
+        place, layouts = self._place, merged(chain.from_iterable(s.layouts for s in self._shards))
+        endings = all_endings(layouts)
         self._key_fields = [name for name, field in (wanted or {}).items() if field.key == KEY]
-        self._members = {
-            name: self._member(choose_member(name, field, endings, place))
+        members = {
+            name: choose_member(name, field, endings, place)
             for name, field in (wanted or {}).items()
             if field.key != KEY
         }
-        taken = [member.ending for member in self._members.values()]
-        self._image = choose_image(image, endings, taken, place)
+        if image is None:
+            self._image = find_image(layouts, {m.ending for m in members.values()}, place)
+        else:
+            self._image = given_image(image, layouts, place)
         if wanted is None:
-            others = default_fields([e for e in endings if e not in self._image], place)
-            self._members = {n: choose_member(n, f, endings, place) for n, f in others.items()}
+            others, optional = default_fields(layouts, self._image, place)
+            members = {n: default_member(n, field, optional) for n, field in others.items()}
+        self._members = {name: self._completed(name, member) for name, member in members.items()}
         self._classes = {name: list(member.labels) for name, member in self._members.items()}
 
     @staticmethod
@@ -67,27 +73,27 @@ class WebDataset(ShardedSource["TarShard"]):
     def _unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy:
         return _cache.Copy(cache, file, "tar", partial(inflate, file.path))
 
-    def _first_endings(self) -> list[str]:
-        shard = self._shards[0]
+    def _completed(self, name: str, member: Member) -> Member:
+        """With what only the data can tell: the names of its classes, or a label's type."""
+        if member.field.classes is True:
+            stored = for_each(lambda shard: shard.members(member.ending), self._shards)
+            return member.with_classes(list(chain.from_iterable(stored)))
+        if name == "label" and member.may_hold_integers:
+            return member.as_label(self._some_stored(member.ending))
+        return member
 
-        def endings(data: bytes) -> list[str]:
-            sample = np.frombuffer(data, np.uint8)
-            if shard.compressed and _native.masked_crc(sample) != shard.crcs[0]:
-                raise _native.SampleFailure("its unpacked copy in the cache is damaged")
-            return list(map(os.fsdecode, _native.tar_endings(sample)))
+    def _some_stored(self, ending: str) -> Iterable[Any]:
+        """The members of that ending, in samples from all over the data."""
+        catalog = self._catalog_of([_native.WantedMember(os.fsencode(ending), False, True)])
 
-        try:
-            return self._with_bytes(0, endings)
-        except _native.SampleFailure as failure:
-            raise SourceError(f"{self._name(0)}: {failure}") from None
+        def read(index: int) -> list[Any]:
+            try:
+                _, features = fetch(catalog, index, self._container(index), self._client)
+            except _native.SampleFailure:
+                return []
+            return features.strings(0, False)[0]
 
-    def _member(self, member: Member) -> Member:
-        if member.field.classes is not True:
-            return member
-        stored = chain.from_iterable(for_each(lambda s: s.members(member.ending), self._shards))
-        with self._naming(np.arange(len(self))):
-            names = member.class_names(stored)
-        return dataclasses.replace(member, labels={name: n for n, name in enumerate(names)})
+        return chain.from_iterable(for_each(read, self._spread()))
 
     def _key(self, index: int) -> str:
         shard, sample = self._find(index)
@@ -97,12 +103,17 @@ class WebDataset(ShardedSource["TarShard"]):
         return f"{self._find(index)[0].path}, key {self._key(index)!r}"
 
     def _make_catalog(self) -> _native.Catalog:
+        return self._catalog_of([member.wanted() for member in self._members.values()])
+
+    def _catalog_of(self, wanted: list[_native.WantedMember]) -> _native.Catalog:
+        starts = zip(self._shards, self._starts, strict=False)
         return _native.tar_catalog(
             self._catalog_files(),
             [shard.ends for shard in self._shards],
             np.concatenate([shard.crcs for shard in self._shards]),
+            np.concatenate([shard.scattered + start for shard, start in starts]),
             list(map(os.fsencode, self._image)),
-            [member.wanted() for member in self._members.values()],
+            wanted,
         )
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:

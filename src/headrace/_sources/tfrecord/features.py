@@ -1,0 +1,121 @@
+"""Turns the values that the engine read of one feature into a field."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import _native
+from ..base import Column, Indices
+from ..collate import MisfitError
+from ..lists import split
+from .survey import Kind
+
+Part = _native.FeaturePart
+Values = NDArray[Any] | list[Any]
+
+
+def stored_key(key: str) -> bytes:
+    return key.encode(errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class Feature:
+    key: str
+    kind: Kind
+    shape: tuple[int, ...] | None  # None for a list. Of a feature list, that of each step.
+    dtype: np.dtype[Any] | None  # None for bytes and text
+    as_text: bool
+    default: Any
+    is_sequence: bool = False
+    may_be_none: bool = False  # then one value a sample comes as a list
+    may_round: bool = False  # the user has asked for the dtype
+
+    def wanted(self) -> list[_native.WantedFeature]:
+        lowest, highest = -math.inf, math.inf
+        if self.dtype is not None and self.dtype.kind == "b":
+            lowest, highest = 0, 1
+        elif self.dtype is not None:
+            limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
+            lowest, highest = float(limits.min), float(limits.max)
+        key, bounds = stored_key(self.key), (str(self.dtype), lowest, highest)
+        if self.is_sequence:
+            return [
+                _native.WantedFeature(key, self.kind, 0, True, *bounds, Part.step_values),
+                _native.WantedFeature(key, Kind.ints, 0, True, "", 0, math.inf, Part.step_sizes),
+            ]
+        count = 0 if self.shape is None else math.prod(self.shape)
+        optional = self.shape is None or self.may_be_none or self.default is not None
+        return [_native.WantedFeature(key, self.kind, count, optional, *bounds, Part.values)]
+
+    def column(self, features: _native.Features, number: int) -> Column:
+        """`number` is that of the first of its `wanted`. Raises `MisfitError`."""
+        values, counts = self._values(features, number)
+        if self.is_sequence:
+            sizes, steps = features.ints(number + 1)
+            return self._lists(self._steps(values, sizes, steps), steps)
+        if self.shape is None:
+            return self._lists(values, counts)
+        if self.may_be_none:
+            present = iter(values if isinstance(values, list) else values.tolist())
+            return [next(present) if count else None for count in counts.tolist()]
+        if self.shape:
+            values = np.reshape(values, (-1, *self.shape))
+        if len(values) == len(counts):
+            return values
+        filled = np.empty((len(counts), *self.shape), self.dtype or object)
+        filled[:], filled[counts > 0] = self.default, np.asarray(values, filled.dtype)
+        return filled.tolist() if self.dtype is None else filled
+
+    def _values(self, features: _native.Features, number: int) -> tuple[Values, Indices]:
+        """Those of all the samples end to end, and how many each has."""
+        if self.dtype is None:
+            return features.strings(number, self.as_text)
+        if self.kind == Kind.ints:
+            ints, counts = features.ints(number)
+            return ints.astype(self.dtype, copy=False), counts
+        floats, counts = features.floats(number)
+        if counts.all():
+            return floats.astype(self.dtype, copy=False), counts
+        ints, int_counts = features.ints(number)
+        counts = counts + int_counts
+        are_ints = np.repeat(int_counts > 0, counts)
+        values = np.empty(len(are_ints), self.dtype)
+        values[~are_ints], values[are_ints] = floats, ints
+        if not self.may_round:
+            for place, (own, cast) in enumerate(
+                zip(ints.tolist(), values[are_ints].tolist(), strict=True)
+            ):
+                if own != cast:
+                    raise MisfitError(
+                        _slot_of(place, int_counts),
+                        f"its feature {self.key!r} is {own}, but other records have floats there "
+                        f"and {self.dtype} would round it: allow that with Field(dtype=float)",
+                    )
+        return values, counts
+
+    def _steps(self, values: Values, sizes: Indices, steps: Indices) -> Values:
+        """One item for each step of all the samples."""
+        if self.shape is None:
+            return split(values, sizes)
+        if (odd := np.flatnonzero(sizes != math.prod(self.shape))).size:
+            raise MisfitError(
+                _slot_of(int(odd[0]), steps),
+                f"its feature list {self.key!r} has a step of {sizes[odd[0]]} values, not "
+                f"{math.prod(self.shape)}: ask for steps of any length with Field(dtype=list)",
+            )
+        return np.reshape(values, (-1, *self.shape)) if self.shape else values
+
+    def _lists(self, values: Values, counts: Indices) -> list[Any]:
+        lists = split(values, counts)
+        for row in np.flatnonzero(counts == 0) if self.default is not None else ():
+            lists[row] = copy.deepcopy(self.default)
+        return lists
+
+
+def _slot_of(place: int, counts: Indices) -> int:
+    """The sample that has this one of all the samples' values."""
+    return int(np.searchsorted(np.cumsum(counts), place, "right"))

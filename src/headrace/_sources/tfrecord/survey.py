@@ -1,0 +1,87 @@
+"""Which features the records have, and in what form. An Example has no schema that says so."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ... import _native
+
+Kind = _native.FeatureKind
+# Of a group of records: its name, how many it has, and for each form of each feature a row of the
+# key, whether it is a feature list, the kind, the number of values up to 2, and how many records.
+Group = tuple[str, int, list[tuple[str, bool, int, int, int]]]
+
+_LIST_PREFIX = "feature_lists/"  # for a feature list whose key a feature has too
+
+
+@dataclass
+class Seen:
+    """One feature in the surveyed records."""
+
+    stored_key: str
+    is_sequence: bool = False  # one of a SequenceExample's feature lists
+    kinds: Counter[Kind] = field(default_factory=Counter)
+    counts: Counter[int] = field(default_factory=Counter)  # 2 stands for several values
+
+    @property
+    def records(self) -> int:
+        return self.counts.total()
+
+    @property
+    def has_both_numbers(self) -> bool:
+        """Some writers store each value by its type in Python, and so 0 beside 0.5."""
+        return bool(self.kinds[Kind.ints] and self.kinds[Kind.floats])
+
+    @property
+    def kind(self) -> Kind:
+        numbers = self.kinds[Kind.ints] + self.kinds[Kind.floats]
+        if self.kinds[Kind.bytes] > numbers:
+            return Kind.bytes
+        return Kind.floats if self.kinds[Kind.floats] else Kind.ints if numbers else Kind.none
+
+
+class Survey:
+    def __init__(self, groups: Iterable[Group] = ()) -> None:
+        self._records: Counter[str] = Counter()
+        self._forms: dict[str, Counter[tuple[str, bool, int, int]]] = {}
+        for name, records, rows in groups:
+            self._records[name] += records
+            forms = self._forms.setdefault(name, Counter())
+            for key, is_sequence, kind, count, alike in rows:
+                forms[key, is_sequence, kind, count] += alike
+
+    def _groups(self) -> list[Group]:
+        return [
+            (name, self._records[name], [(*form, alike) for form, alike in forms.items()])
+            for name, forms in self._forms.items()
+        ]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self._groups()).encode()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Survey":
+        return cls(json.loads(stored))
+
+    @property
+    def records(self) -> int:
+        return self._records.total()
+
+    def with_image(self, image: str) -> "Survey":
+        """A record without its image is never delivered, so it must not change a field's form."""
+        wanted = (image, False, Kind.bytes.value, 1)
+        groups = [group for group in self._groups() if wanted in self._forms[group[0]]]
+        return Survey(groups) if groups else self
+
+    def features(self) -> dict[str, Seen]:
+        """Sorted by the keys that users name them with."""
+        rows = [row for _, _, own in self._groups() for row in own]
+        plain = {key for key, is_sequence, *_ in rows if not is_sequence}
+        features: dict[str, Seen] = {}
+        for key, is_sequence, kind, count, records in rows:
+            name = _LIST_PREFIX * (is_sequence and key in plain) + key
+            seen = features.setdefault(name, Seen(key, is_sequence))
+            seen.kinds[Kind(kind)] += records
+            seen.counts[count] += records
+        return dict(sorted(features.items()))
