@@ -38,6 +38,7 @@ add_library(common OBJECT
   native/io/file_list.cpp
   native/io/identity.cpp
   native/io/listing.cpp
+  native/io/mapping.cpp
   native/io/mappings.cpp
   native/io/open_files.cpp
   native/io/page_map.cpp

@@ -42,6 +42,12 @@ nb::tuple fetch(const CatalogHandle& self, size_t number, std::optional<int> des
   return unpacked(self, number, [&] { return read_sample(*self.catalog, number, descriptor); });
 }
 
+void prepare(const CatalogHandle& self, size_t number, int descriptor) {
+  if (number >= self.catalog->size()) throw std::out_of_range("no such sample");
+  const WithoutGil without_gil;
+  self.catalog->prepare(number, descriptor);
+}
+
 // These two are for bytes that Python brings from elsewhere.
 nb::tuple place(const CatalogHandle& self, size_t number) {
   if (number >= self.catalog->size()) throw std::out_of_range("no such sample");
@@ -60,6 +66,7 @@ nb::tuple unpack(const CatalogHandle& self, size_t number, const InputArray& arr
 }
 
 CatalogHandle value_catalog(const Containers& files, const std::vector<RangeTable>& tables,
+                            const std::vector<std::optional<CatalogHandle>>& named,
                             bool may_be_empty) {
   auto catalog = std::make_shared<ValueCatalog>(may_be_empty);
   for (size_t n = 0; n < files.size(); ++n) {
@@ -68,9 +75,26 @@ CatalogHandle value_catalog(const Containers& files, const std::vector<RangeTabl
     for (size_t row = 0; row < ranges.size(); ++row) {
       ranges[row] = {static_cast<uint64_t>(table(row, 0)), static_cast<uint64_t>(table(row, 1))};
     }
-    catalog->add(to_container(files[n]), ranges);
+    const auto& handle = named.at(n);
+    auto names = handle ? std::dynamic_pointer_cast<const FileCatalog>(handle->catalog) : nullptr;
+    if (names && names->size() != ranges.size()) throw std::invalid_argument("not a name a row");
+    catalog->add(to_container(files[n]), ranges, std::move(names));
   }
   return {catalog};
+}
+
+struct MappingHandle {
+  std::shared_ptr<const Mapping> mapping;
+};
+
+void map_file(MappingHandle* self, int descriptor, size_t size) {
+  catch_bus_errors();
+  auto mapping = Mapping::open(descriptor, 0, size, Pages::small);
+  if (!mapping) {
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
+  new (self) MappingHandle{std::move(mapping)};
 }
 
 CatalogHandle join_catalogs(const std::vector<CatalogHandle>& handles) {
@@ -80,8 +104,9 @@ CatalogHandle join_catalogs(const std::vector<CatalogHandle>& handles) {
   return {std::make_shared<JoinedCatalog>(std::move(parts))};
 }
 
-// A row of `table` has a Video's members, in their order.
-CatalogHandle clip_catalog(const Containers& files, const VideoTable& table, int length,
+// A row of `table` has a Video's numbers, in their order.
+CatalogHandle clip_catalog(const Containers& files, const VideoTable& table,
+                           const std::vector<std::pair<size_t, std::string>>& faults, int length,
                            uint64_t hop) {
   std::vector<Container> containers(files.size());
   std::ranges::transform(files, containers.begin(), to_container);
@@ -90,8 +115,9 @@ CatalogHandle clip_catalog(const Containers& files, const VideoTable& table, int
     const auto wide = [&](int column) { return static_cast<size_t>(table(n, column)); };
     const auto narrow = [&](int column) { return static_cast<int>(table(n, column)); };
     if (wide(0) >= files.size()) throw std::out_of_range("no such file");
-    videos[n] = {wide(0), wide(1), wide(2), {narrow(3), narrow(4)}, narrow(5)};
+    videos[n] = {wide(0), wide(1), wide(2), {narrow(3), narrow(4)}, narrow(5), ""};
   }
+  for (const auto& [video, fault] : faults) videos.at(video).fault = fault;
   return {std::make_shared<ClipCatalog>(std::move(containers), std::move(videos), length, hop)};
 }
 
@@ -104,6 +130,7 @@ Content read_sample(const Catalog& catalog, size_t number, std::optional<int> de
   Storage storage;
   Place place = catalog.place(number);
   if (descriptor) place.identity = nullptr;
+  if (!place.range) file = nullptr;  // the sample has a file of its own
   Reading reading(std::move(place), storage, std::move(file));
   reading.finish();
   return reading.take();
@@ -126,8 +153,14 @@ void bind_catalogs(nb::module_& module) {
   nb::class_<CatalogHandle>(module, "Catalog")
       .def("__len__", [](const CatalogHandle& self) { return self.catalog->size(); })
       .def("fetch", fetch, nb::arg(), nb::arg().none())
+      .def("prepare", prepare)
       .def("place", place)
       .def("unpack", unpack);
+  nb::class_<MappingHandle>(module, "MappedFile")
+      .def("__init__", map_file)
+      .def("array",
+           [](const MappingHandle& self) { return share(self.mapping->bytes(), self.mapping); })
+      .def("damaged", [](const MappingHandle& self) { return self.mapping->damaged(); });
   module.def("value_catalog", value_catalog);
   module.def("join_catalogs", join_catalogs);
   module.def("clip_catalog", clip_catalog);

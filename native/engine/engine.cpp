@@ -373,6 +373,7 @@ Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& sto
   Batch::Slot& slot = task.batch->slots()[task.slot];
   // Only Python can tell a file that has changed or gone from a fault of this one sample.
   if (!task.failure.empty() && task.identity != nullptr) return Outcome::for_python;
+  if (task.content.mapping != nullptr) catch_bus_errors();  // it may have waited in a queue
   if (task.failure.empty()) unpack(task, slot.features);
   if (!task.failure.empty()) {
     if (task.cached) return Outcome::for_python;
@@ -385,20 +386,22 @@ Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& sto
     slot.owner = std::move(task.content.owner);
     return Outcome::done;
   }
+  bool declined = false;
   try {
     task.batch->render(task.slot, task.position, task.image, workspace, stopwatch);
-  } catch (const Declined& declined) {
-    task.declined = declined.what();
-    return Outcome::for_python;
+  } catch (const Declined& reason) {
+    task.declined = reason.what();
+    declined = true;
   } catch (const SampleFailure& failure) {
     slot.failure = failure.what();
   }
-  if (task.mapping_is_stale()) {
+  // Python then reads a copy, and the task comes round again.
+  if (task.mapping_is_stale() || (declined && task.content.mapping != nullptr)) {
     slot.failure.clear();
-    task.failure = "the file has changed since the source was opened";
+    task.failure = "its mapped bytes can't be trusted";
     return Outcome::for_python;
   }
-  return Outcome::done;
+  return declined ? Outcome::for_python : Outcome::done;
 }
 
 }  // namespace headrace

@@ -33,10 +33,11 @@ struct Task {
     return {std::move(place), storage};
   }
 
-  // Whether the content is mapped from a file that may have changed while it was used.
+  // Whether the content is mapped, and may have changed or gone while it was used.
   bool mapping_is_stale() const {
-    if (!content.mapped_file || cached || identity == nullptr) return false;
-    return !identity->matches(content.mapped_file->descriptor());
+    if (content.mapping == nullptr) return false;
+    if (content.mapping->damaged()) return true;
+    return !cached && identity != nullptr && !identity->matches(content.mapped_file->descriptor());
   }
 };
 

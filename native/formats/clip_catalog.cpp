@@ -37,6 +37,7 @@ ClipCatalog::ClipCatalog(std::vector<Container> files, std::vector<Video> videos
 Place ClipCatalog::place(size_t number) const {
   const auto [which, clip] = groups_.find(number);
   const Video& video = videos_[which];
+  if (!video.fault.empty()) return {"", Range{}};
   const size_t stride = frame_stride(video);
   const Container& file = files_[video.file];
   const Range range{video.offset + clip * hop_ * stride, length_ * stride};
@@ -45,13 +46,15 @@ Place ClipCatalog::place(size_t number) const {
 
 Input ClipCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {
   const Video& video = videos_[groups_.find(number).group];
+  if (!video.fault.empty()) throw SampleFailure(video.fault);
   const Shape shape = shape_of(video);
   const size_t stride = frame_stride(video);
   for (int n = 0; files_[video.file].cached && n < length_; ++n) {
     const Bytes frame = bytes.subspan(n * stride, shape.frame_values());
-    if (masked_crc(frame) != read_as<uint32_t>(frame.data() + frame.size())) {
-      throw SampleFailure("its unpacked copy in the cache is damaged");
-    }
+    const uint32_t crc = masked_crc(frame);
+    const auto stored = read_as<uint32_t>(frame.data() + frame.size());
+    if (stored == ~crc) throw SampleFailure("the frames are null, or don't fit the shape");
+    if (stored != crc) throw SampleFailure("its unpacked copy in the cache is damaged");
   }
   const ptrdiff_t pixel = video.channels;
   return Decoded{

@@ -2,13 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "formats/catalog.h"
 
 namespace headrace {
 
-// In our own unpacked copies, each frame is followed by its masked CRC.
+// In our own unpacked copies, each frame is followed by its masked CRC. A video whose frames turned
+// out not to fit its shape has zeros there, and the CRCs inverted.
 constexpr size_t kFrameCheckBytes = 4;
 
 struct Video {
@@ -17,6 +19,7 @@ struct Video {
   size_t clips = 0;
   Size size;
   int channels = 0;
+  std::string fault;  // if not empty, each of its clips fails with this
 };
 
 class ClipCatalog final : public Catalog {

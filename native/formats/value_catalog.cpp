@@ -23,7 +23,9 @@ Bytes without_checksum(Bytes bytes) {
 
 }  // namespace
 
-void ValueCatalog::add(Container file, std::span<const Range> ranges) {
+void ValueCatalog::add(Container file, std::span<const Range> ranges,
+                       std::shared_ptr<const FileCatalog> named) {
+  named_.push_back(std::move(named));
   known_.push_back(file.cached ? 0 : 1);
   files_.push_back(std::move(file));
   groups_.add(ranges.size());
@@ -33,29 +35,38 @@ void ValueCatalog::add(Container file, std::span<const Range> ranges) {
 void ValueCatalog::prepare(size_t number, int descriptor) const {
   const auto [file, within] = groups_.find(number);
   if (std::atomic_ref(known_[file]) != 0) return;
-  std::vector<uint8_t> table(groups_.count(file) * sizeof(uint64_t) + kChecksumBytes);
+  std::vector<uint8_t> table(groups_.count(file) * sizeof(Range) + kChecksumBytes);
   const uint64_t tail = table.size() + kTrailerBytes;
   read_at(descriptor, table, std::max(file_size(descriptor), tail) - tail);
-  const Bytes ends = without_checksum(table);
-  for (uint64_t n = 0, start = 0; n < groups_.count(file); ++n) {
-    const auto end = read_as<uint64_t>(&ends[n * sizeof(uint64_t)]);
+  const Bytes rows = without_checksum(table);
+  for (uint64_t n = 0; n < groups_.count(file); ++n) {
+    const uint8_t* row = &rows[n * sizeof(Range)];
     Range& range = ranges_[number - within + n];
-    std::atomic_ref(range.offset).store(start);
-    std::atomic_ref(range.size).store(end - std::exchange(start, end));
+    std::atomic_ref(range.offset).store(read_as<uint64_t>(row));
+    std::atomic_ref(range.size).store(read_as<uint64_t>(row + sizeof(uint64_t)));
   }
   std::atomic_ref(known_[file]).store(1);
 }
 
+bool ValueCatalog::lies_elsewhere(size_t number, Groups::Member row) const {
+  const auto& named = named_[row.group];
+  if (!named || named->files().name(row.within).empty()) return false;
+  return std::atomic_ref(ranges_[number].size) == (files_[row.group].cached ? kChecksumBytes : 0);
+}
+
 Place ValueCatalog::place(size_t number) const {
-  const size_t file = groups_.find(number).group;
+  const auto [file, within] = groups_.find(number);
   // No file has that name, so the sample goes to Python, like any whose copy is missing.
   if (std::atomic_ref(known_[file]) == 0) return {"", Range{}, false, true};
+  if (lies_elsewhere(number, {file, within})) return named_[file]->place(within);
   Range& range = ranges_[number];
   return files_[file].place({std::atomic_ref(range.offset), std::atomic_ref(range.size)});
 }
 
 Input ValueCatalog::unpack(size_t number, Bytes bytes, Features& /*features*/) const {
-  if (files_[groups_.find(number).group].cached) bytes = without_checksum(bytes);
+  const Groups::Member row = groups_.find(number);
+  if (lies_elsewhere(number, row)) return bytes;
+  if (files_[row.group].cached) bytes = without_checksum(bytes);
   if (bytes.empty() && !may_be_empty_) throw SampleFailure("its image is null or empty");
   return bytes;
 }

@@ -3,12 +3,14 @@
 // A part that can't be read where it lies has an unpacked copy in the cache. Every checksum in it
 // is a masked CRC:
 //
-//     | each value, and its checksum | where each of those ends, as int64 | checksum | trailer |
+//     | values, each with a checksum | each row's offset and size, as int64 | checksum | trailer |
 //
-// Only unpacking tells the values' sizes, so a copy's table is read when the copy is first used.
+// Rows may share a value. Only unpacking tells where they lie, so a copy's table is read when the
+// copy is first used. A row without bytes may name a file that has them.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -19,8 +21,8 @@ namespace headrace {
 class ValueCatalog final : public Catalog {
  public:
   explicit ValueCatalog(bool may_be_empty) : may_be_empty_(may_be_empty) {}
-  // Only the number of `ranges` counts for a copy.
-  void add(Container file, std::span<const Range> ranges);
+  // Only the number of `ranges` counts for a copy. `named` is null, or has a name for each row.
+  void add(Container file, std::span<const Range> ranges, std::shared_ptr<const FileCatalog> named);
 
   size_t size() const override { return ranges_.size(); }
   void prepare(size_t number, int descriptor) const override;
@@ -28,8 +30,12 @@ class ValueCatalog final : public Catalog {
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
 
  private:
+  // Whether a row of a part whose ranges are known is read from the file that it names.
+  bool lies_elsewhere(size_t number, Groups::Member row) const;
+
   bool may_be_empty_;
   std::vector<Container> files_;
+  std::vector<std::shared_ptr<const FileCatalog>> named_;
   Groups groups_;
   // Threads that fill these in at the same time write the same values, atomically.
   mutable std::vector<Range> ranges_;

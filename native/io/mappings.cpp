@@ -1,6 +1,5 @@
 #include "io/mappings.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,28 +20,21 @@ Pages pages_for(const Place& place) {
   return large && place.stays_in_memory && getpagesize() == 4096 ? Pages::huge : Pages::small;
 }
 
-std::optional<Content> map_range(const File& file, Range range, Pages pages) {
-  void* start = mmap(nullptr, range.size, PROT_READ, MAP_PRIVATE, file.descriptor(),
-                     static_cast<off_t>(range.offset));
-  if (start == MAP_FAILED) return std::nullopt;
-  if (pages == Pages::huge) madvise(start, range.size, MADV_HUGEPAGE);
-  return Content{{static_cast<const uint8_t*>(start), range.size},
-                 std::shared_ptr<void>(start, [range](void* held) { munmap(held, range.size); })};
-}
-
-std::optional<Content> Mappings::whole(const File& file, const struct stat& status, Pages pages) {
+std::shared_ptr<const Mapping> Mappings::whole(const File& file, const struct stat& status,
+                                               Pages pages) {
   const uint64_t size = status.st_size;
   const std::pair key(status.st_dev, status.st_ino);
   const std::scoped_lock lock(mutex_);
   if (const auto found = files_.find(key); found != files_.end()) {
-    return found->second.bytes.size() == size ? std::optional(found->second) : std::nullopt;
+    const Mapping& kept = *found->second;
+    return kept.bytes().size() == size && !kept.damaged() ? found->second : nullptr;
   }
   const uint64_t charge = round_up(size, kPageTableSpan);
-  if (closed_ || charged_in_process + charge > kMostBytes) return std::nullopt;
-  std::optional<Content> mapped = map_range(file, {0, size}, pages);
-  if (!mapped) return std::nullopt;
+  if (closed_ || charged_in_process + charge > kMostBytes) return nullptr;
+  auto mapped = Mapping::open(file.descriptor(), 0, size, pages);
+  if (!mapped) return nullptr;
   if (!page_map_) page_map_.emplace();
-  files_.emplace(key, *mapped);
+  files_.emplace(key, mapped);
   charged_ += charge;
   charged_in_process += charge;
   return mapped;

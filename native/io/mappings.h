@@ -7,17 +7,13 @@
 #include <utility>
 
 #include "io/file.h"
+#include "io/mapping.h"
 #include "io/page_map.h"
 #include "io/place.h"
 
 namespace headrace {
 
-// Huge pages cost next to nothing to map, but the kernel then reads a file 4 MiB at a time.
-enum class Pages : uint8_t { small, huge };
 Pages pages_for(const Place& place);
-
-// Maps a range of a file, which must start on a page. Returns nothing if the kernel refuses.
-std::optional<Content> map_range(const File& file, Range range, Pages pages);
 
 // Keeps whole files mapped, because mapping a clip again costs half as much as resizing it. Their
 // page tables are private memory, so all instances together keep at most kMostBytes of files.
@@ -30,8 +26,8 @@ class Mappings {
   Mappings& operator=(const Mappings&) = delete;
   ~Mappings() { close(); }
 
-  // All bytes of the file, or nothing if there is no room for them.
-  std::optional<Content> whole(const File& file, const struct stat& status, Pages pages);
+  // All bytes of the file, or null if there is no room for them.
+  std::shared_ptr<const Mapping> whole(const File& file, const struct stat& status, Pages pages);
   // Whether these pages of a file from whole() are all still there.
   bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
   // Lets go of the mappings, and keeps no more.
@@ -42,7 +38,8 @@ class Mappings {
   bool closed_ = false;
   uint64_t charged_ = 0;
   std::optional<PageMap> page_map_;
-  std::map<std::pair<dev_t, ino_t>, Content> files_;  // a path may come to mean another file
+  // By inode, because a path may come to mean another file.
+  std::map<std::pair<dev_t, ino_t>, std::shared_ptr<const Mapping>> files_;
 };
 
 }  // namespace headrace

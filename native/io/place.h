@@ -8,6 +8,7 @@
 #include "core/image.h"
 #include "io/file.h"
 #include "io/identity.h"
+#include "io/mapping.h"
 
 namespace headrace {
 
@@ -35,6 +36,7 @@ struct Content {
   Bytes bytes;
   std::shared_ptr<const void> owner;
   // If they are mapped. They then change with the file, for as long as they are used.
+  const Mapping* mapping = nullptr;  // which is the owner
   std::shared_ptr<const File> mapped_file = nullptr;
 };
 

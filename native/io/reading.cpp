@@ -50,6 +50,7 @@ Reading::Reading(Place place, Storage& storage, std::shared_ptr<const File> file
 }
 
 std::optional<Call> Reading::next_call() {
+  if (place_.range && place_.range->size == 0 && !place_.cached) return std::nullopt;
   if (!file_) return Call{Call::Kind::open, AT_FDCWD, place_.path.data(), 0, 0};
   if (step_ == Call::Kind::open) prepare();
   if (done_ == range_.size) {
@@ -108,6 +109,7 @@ void Reading::prepare() {
 }
 
 bool Reading::map() {
+  if (!catch_bus_errors()) return false;
   const struct stat status = file_status(file_->descriptor());
   if (place_.identity != nullptr && !place_.cached && !place_.identity->matches(status)) {
     fail_as_changed();
@@ -115,16 +117,18 @@ bool Reading::map() {
   if (std::cmp_less(status.st_size, range_.offset + range_.size)) fail_as_short();
   const uint64_t lead = range_.offset % getpagesize();
   const Range pages{range_.offset - lead, range_.size + lead};
-  std::optional<Content> mapped;
+  std::shared_ptr<const Mapping> mapped;
   if (keeps_file_open()) mapped = storage_->mappings.whole(*file_, status, pages_for(place_));
   const uint64_t skipped = mapped ? pages.offset : 0;
-  if (mapped && storage_->mappings.present(mapped->bytes.subspan(skipped, pages.size))) {
+  if (mapped && storage_->mappings.present(mapped->bytes().subspan(skipped, pages.size))) {
     done_ = pages.size;
   }
-  if (!mapped) mapped = map_range(*file_, pages, pages_for(place_));
+  if (!mapped) {
+    mapped = Mapping::open(file_->descriptor(), pages.offset, pages.size, pages_for(place_));
+  }
   if (!mapped) return false;
-  memory_ = const_cast<uint8_t*>(mapped->bytes.data()) + skipped;
-  content_ = {{memory_ + lead, range_.size}, std::move(mapped->owner), file_};
+  memory_ = const_cast<uint8_t*>(mapped->bytes().data()) + skipped;
+  content_ = {{memory_ + lead, range_.size}, mapped, mapped.get(), file_};
   range_ = pages;
   step_ = Call::Kind::populate;
   return true;

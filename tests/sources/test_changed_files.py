@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace._sources.data_file import DataFile
+from headrace._sources import data_file
 
 from writers import example, framed, tar_bytes, write_table, write_videos
 
@@ -145,5 +145,16 @@ def test_a_new_stamp_on_the_same_content_is_no_change(event, data, monkeypatch):
         assert [sample["label"] for sample in elsewhere] == list(range(ROWS))
         assert data.source.column("label").tolist() == list(range(ROWS))
         labels_of(loader)  # what was read ahead
-        monkeypatch.delattr(DataFile, "check")  # the engine needs Python no more
+        monkeypatch.delattr(data_file.DataFile, "check")  # the engine needs Python no more
         assert labels_of(loader) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow", "clips", "tar"])
+def test_a_small_change_in_the_depths_of_a_large_file(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(data_file, "_pieces", lambda *_: [])  # as if they all missed it
+    data = Data(kind, tmp_path)
+    data.touch()
+    assert data.source[3]["label"] == 3
+    data.rewrite([0, 1, 2, 4, 3, 5, 6, 7])
+    with refused(data):
+        data.source[3]

@@ -1,3 +1,5 @@
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -96,8 +98,9 @@ def test_other_columns(rng, tmp_path):
         "gap": [None, 2.5],
     }
     path = write_videos(tmp_path / "x.arrow", [video(rng, 4), video(rng, 8)], **columns)
+    assert hr.ArrowClips(path).column("gap") == [None, 2.5, 2.5]
     with pytest.raises(hr.SourceError, match=r"x\.arrow, row 0: 'gap' is empty"):
-        hr.ArrowClips(path)
+        hr.ArrowClips(path, fields=["gap"])
     fields = {name: hr.Field() for name in columns} | {
         "gap": hr.Field(default=-1),
         "kind": hr.Field("weather", default="dry", classes=True),
@@ -106,7 +109,7 @@ def test_other_columns(rng, tmp_path):
     source = hr.ArrowClips(path, fields=fields)
     for steps in ([], [hr.Map(lambda sample, rng: sample)]):
         batch = hr.Loader(source, steps, batch_size=3).peek()
-        assert_array_equal(batch["label"], np.int16([7, 9, 9]), strict=True)
+        assert_array_equal(batch["label"], np.int64([7, 9, 9]), strict=True)
         assert_array_equal(batch["place"], np.uint8([[1, 2], [3, 4], [3, 4]]), strict=True)
         assert [speeds.tolist() for speeds in batch["speeds"]] == [[1.5], [2, 3], [2, 3]]
         assert (batch["weather"], batch["extra"]) == (["rain", None, None], ["none"] * 3)
@@ -129,21 +132,25 @@ def test_other_columns(rng, tmp_path):
         (None, "the shape must be"),
     ],
 )
-def test_a_shape_that_does_not_fit(shape, message, compression, rng, tmp_path):
+def test_a_video_whose_shape_does_not_fit_fails_alone(shape, message, compression, rng, tmp_path):
     shapes = [[4, 6, 8, 3]] * 3 + [shape]
     path = write_videos(
         tmp_path / "x.arrow", [video(rng, 4)] * 4, shapes=shapes, rows=2, compression=compression
     )
-    with pytest.raises(hr.SourceError, match=rf"x\.arrow, row 3: {message}"):
-        every_sample(hr.ArrowClips(path))
+    if compression and "needs" in message:  # only unpacking shows it
+        message = "the frames are null, or don't fit the shape"
+    source = hr.ArrowClips(path)
+    with pytest.raises(hr.SampleError, match=rf"x\.arrow, row 3.*: {message}"):
+        source[3]
+    loader = hr.Loader(source, [hr.Resize(4)], batch_size=4, on_error="skip")
+    assert joined(loader, "_valid").tolist() == [True] * 3 + [False]
+    assert re.search(message, str(loader.errors[0]))
 
 
 @pytest.mark.parametrize("form", ["file", "stream"])
 def test_files_that_are_no_videos(form, rng, tmp_path):
-    path = write_videos(
-        tmp_path / "x.arrow", [video(rng, 4), None], shapes=[[4, 6, 8, 3]] * 2, form=form
-    )
-    with pytest.raises(hr.SourceError, match="row 1: the frames are null"):
+    path = write_videos(tmp_path / "x.arrow", [None] * 2, shapes=[[4, 6, 8, 3]] * 2, form=form)
+    with pytest.raises(hr.SourceError, match="row 0: the frames are null"):
         hr.ArrowClips(path)
     whole = write_videos(path, [video(rng, 3)], form=form).read_bytes()
     with pytest.raises(hr.SourceError, match="no video has 4 frames for a clip; the longest has 3"):
@@ -155,7 +162,7 @@ def test_files_that_are_no_videos(form, rng, tmp_path):
 
 
 def test_a_public_file_of_images_is_refused(public_data):
-    with pytest.raises(hr.SourceError, match="can't find the frames"):
+    with pytest.raises(hr.SourceError, match="can't find the frames: it has no binary column"):
         hr.ArrowClips(public_data / "arrow/hf_lerobot_pusht")
 
 
@@ -242,10 +249,15 @@ def test_a_damaged_compressed_batch_can_be_skipped(rng, tmp_path):
     assert "row 0, frames 0 to 3: its record batch is damaged" in str(loader.errors[0])
 
 
-def test_a_stream_without_its_end_is_warned_of(rng, tmp_path, caplog):
-    path = write_videos(tmp_path / "x.arrow", [video(rng, 4)], form="stream")
-    hr.ArrowClips(path)
-    assert not caplog.text
-    path.write_bytes(path.read_bytes()[:-8])
-    assert len(hr.ArrowClips(path)) == 1
-    assert "may be cut off" in caplog.text
+def test_a_stream_needs_its_end_mark_and_nothing_after_it(rng, tmp_path):
+    path = write_videos(tmp_path / "x y.arrow", [video(rng, 4)], form="stream")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-8])
+    with pytest.raises(hr.SourceError, match="lacks the mark of a stream's end") as caught:
+        hr.ArrowClips(path)
+    advice = str(caught.value).partition("add the mark with ")[2]
+    subprocess.run(["sh", "-c", advice], cwd=tmp_path, check=True)
+    assert (path.read_bytes(), len(hr.ArrowClips(path))) == (whole, 1)
+    path.write_bytes(whole + whole)
+    with pytest.raises(hr.SourceError, match="goes on after the end of its stream"):
+        hr.ArrowClips(path)

@@ -15,27 +15,6 @@ from support import encode, joined, picture, pillow_pixels
 from writers import write_table
 
 IMAGES = [encode(picture(np.random.default_rng(n), 16, 16)) for n in range(12)]
-FORMS = {
-    "file": ("x.arrow", {}),
-    "stream": ("x.arrow", {"form": "stream"}),
-    "file, lz4": ("x.arrow", {"compression": "lz4"}),
-    "stream, zstd": ("x.arrow", {"form": "stream", "compression": "zstd"}),
-    "Parquet": ("x.parquet", {}),
-    "Parquet, zstd": ("x.parquet", {"compression": "zstd"}),
-}
-
-
-@pytest.fixture(params=FORMS)
-def table(request, tmp_path):
-    """Writes columns, and opens all that it has written."""
-    name, options = FORMS[request.param]
-
-    def write(columns, prefix="", **arguments):
-        write.path = write_table(tmp_path / f"{prefix}{name}", columns, **options)
-        return write.kind(tmp_path, **arguments)
-
-    write.kind = hr.Parquet if "Parquet" in request.param else hr.Arrow
-    return write
 
 
 @pytest.fixture
@@ -61,6 +40,7 @@ def stored(source):
         pa.array(IMAGES),
         pa.array(IMAGES, pa.large_binary()),
         pa.array(IMAGES, pa.binary_view()),
+        pa.array(IMAGES).dictionary_encode(),
         pa.array([{"bytes": image, "path": None} for image in IMAGES]),
         pa.array([{"path": "a.jpg", "bytes": image} for image in IMAGES]),
     ],
@@ -69,7 +49,7 @@ def stored(source):
 def test_each_type_of_image_column(images, table):
     source = table({"label": pa.array(range(12), pa.int8()), "photo": images})
     assert stored(source) == [sample["image"] for sample in source] == IMAGES
-    assert_array_equal(whole(source)["label"], np.arange(12, dtype=np.int8), strict=True)
+    assert_array_equal(whole(source)["label"], np.arange(12, dtype=np.int64), strict=True)
 
 
 def test_fields(table):
@@ -99,6 +79,15 @@ def test_the_image_is_found_or_the_candidates_are_listed(table):
         table({"image": IMAGES, "label": range(12)}, fields=["lable"])
 
 
+def test_errors_offer_only_columns_that_can_hold_images(table):
+    with pytest.raises(hr.SourceError, match=r"no column holds images' .*; it has 'a', 'b'$"):
+        table({"a": [1], "b": [2]})
+    with pytest.raises(hr.SourceError, match=r"image='a' is no column of .*; it has 'a', 'b'$"):
+        table({"a": [1], "b": IMAGES[:1]}, image="a")
+    with pytest.raises(hr.SourceError, match=r"pass image=, as one of 'b'$"):
+        table({"a": [1], "b": ["17"]})
+
+
 def test_several_files_and_an_empty_one(table):
     table({"image": IMAGES[:7], "label": pa.array(range(7), pa.int8())}, "0")
     table({"image": pa.array([], pa.binary()), "label": pa.array([], pa.int8())}, "1")
@@ -109,7 +98,7 @@ def test_several_files_and_an_empty_one(table):
         table({"jpg": IMAGES, "label": range(12)}, "3")
 
 
-@pytest.mark.parametrize("null", [None, {"bytes": None, "path": "elsewhere.jpg"}])
+@pytest.mark.parametrize("null", [None, {"bytes": None, "path": None}])
 def test_a_null_image_is_named_and_can_be_skipped(null, table):
     source = table({"image": [null if n == 7 else {"bytes": x} for n, x in enumerate(IMAGES)]})
     with pytest.raises(hr.SampleError, match=r"x\.\w+, row 7: its image is null") as caught:

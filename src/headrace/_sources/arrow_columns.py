@@ -1,7 +1,7 @@
 """Turns Arrow's columns into fields."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .._cloud.url import Location
 from .._errors import SourceError
+from .arrow_joining import is_text, plain_type, wide_type
+from .arrow_rows import Objects, Repeated, WithFaults
 from .base import Indices
 from .field import Field, cast_exactly, checked_default, quoted
 from .lists import NumberLists
 from .stored import Rows
-
-
-@dataclass(frozen=True)
-class Objects:
-    """Text and whatever else comes as a list of Python's objects."""
-
-    array: pa.Array
-
-    def __getitem__(self, rows: Indices) -> list[Any]:
-        return self.array.take(rows).to_pylist()  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -36,11 +27,18 @@ class Conversion:
     def fail(self, row: int, problem: str) -> SourceError:
         return SourceError(f"{self.place(row)}: {self.field.key!r} {problem}")
 
-    def convert(self, column: pa.ChunkedArray) -> tuple[Rows, list[str]]:
-        """Also returns the names of the classes, if the field has any."""
+    def convert(
+        self, column: pa.ChunkedArray, *, keeps_nulls: bool = False
+    ) -> tuple[Rows, list[str]]:
+        """Also returns the names of the classes, if the field has any.
+
+        With `keeps_nulls`, nobody has said what a null should become, and it comes as None.
+        """
         field = self.field
         if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
+            return self._repeated(column, keeps_nulls)
+        if keeps_nulls and _has_nulls(column):
+            return self._with_nulls(column), []
         if field.classes:
             return self._classes(column)
         if field.dtype is str or field.dtype is bytes:
@@ -51,23 +49,75 @@ class Conversion:
             column = column.cast(pa.scalar(field.default).type)
         if _is_number(column.type):
             return self.numbers(column), []
-        if _is_list(column.type) and _is_number(column.type.value_type):
+        if _holds_number_lists(column):
             return self._number_lists(column), []
         if field._is_number:
             raise self.fail(0, f"holds {column.type}, not numbers; for names, use classes=True")
-        return Objects(self._filled(_widened(column)).combine_chunks()), []
+        return self._objects(self._filled(column.cast(wide_type(column.type)))), []
+
+    def as_text(self, part: pa.Array) -> pa.Array:
+        return part if is_text(part.type) else self._cast(part, pa.large_string())
+
+    def _objects(self, column: pa.ChunkedArray) -> Objects:
+        return Objects(self.field.key, column.combine_chunks())
+
+    def _with_nulls(self, column: pa.ChunkedArray) -> Rows:
+        """A label stays int64, so a row without one fails. A test set may have none at all."""
+        is_label = self.name == "label" and pa.types.is_integer(column.type)
+        if not is_label or column.null_count == len(column):
+            return self._objects(column)
+        return WithFaults(
+            self.numbers(column.fill_null(0)),
+            column.is_null().to_numpy(),
+            f"its {self.field.key!r} is null: give it a Field(default=...) in fields=",
+        )
+
+    def _repeated(self, column: pa.ChunkedArray, keeps_nulls: bool) -> tuple[Rows, list[str]]:
+        """Converts each distinct value once."""
+        whole = column.combine_chunks()
+        null = len(whole.dictionary)
+        stored = whole.indices.fill_null(null).to_numpy()
+        is_used = np.bincount(stored) > 0
+        codes, used = (np.cumsum(is_used, dtype=np.int32) - 1)[stored], np.flatnonzero(is_used)
+        values = pa.chunked_array([whole.dictionary.take(pa.array(used, mask=used == null))])
+        own = replace(self, place=lambda code: self.place(int(np.argmax(codes == code))))
+        rows, classes = own.convert(values, keeps_nulls=keeps_nulls)
+        is_array = isinstance(rows, np.ndarray)
+        return rows[codes.astype(np.int64)] if is_array else Repeated(
+            rows, len(used), codes
+        ), classes
 
     def numbers(self, column: pa.ChunkedArray) -> NDArray[Any]:
-        missing = np.flatnonzero(column.is_null().to_numpy()) if column.null_count else None
-        if missing is not None and self.field.default is None:
-            raise self._empty(int(missing[0]))
-        if missing is not None:
-            column = column.fill_null(pa.array(np.zeros(1, column.type.to_pandas_dtype()))[0])
-        values = self._fitted(column.to_numpy(), lambda row: row)
-        if missing is not None:
-            values = values.copy()
-            values[missing] = checked_default(self.name, self.field.default, values.dtype)
+        if not column.null_count:
+            return self._fitted(column.to_numpy(), lambda row: row)
+        missing = column.is_null().to_numpy()
+        if self.field.default is None:
+            raise self._empty(int(missing.argmax()))
+        present = self._present(column, missing, lambda row: row)
+        values = np.empty(len(column), self._type_with_default(present))
+        values[~missing] = present
+        values[missing] = checked_default(self.name, self.field.default, values.dtype)
         return values
+
+    def _present(
+        self, column: pa.ChunkedArray, missing: NDArray[np.bool_], row_of: Callable[[int], int]
+    ) -> NDArray[Any]:
+        """The numbers between the nulls. With those, PyArrow would turn them all into floats."""
+        values = column.drop_null().to_numpy()
+        return self._fitted(values, lambda place: row_of(int(np.flatnonzero(~missing)[place])))
+
+    def _type_with_default(self, values: NDArray[Any]) -> np.dtype[Any]:
+        """Unless a dtype is asked for, a default of -1 or NaN goes with any stored type."""
+        default = np.asarray(self.field.default)
+        if self.field._is_number or default.dtype.kind not in "biuf":
+            return values.dtype
+        for dtype in (values.dtype, np.dtype(np.int64), np.dtype(np.float64)):
+            if cast_exactly(default, dtype)[1] is None:
+                cast, misfit = cast_exactly(values, dtype)
+                back = cast_exactly(cast, values.dtype)[0]
+                if misfit is None and np.array_equal(back, values, equal_nan=True):
+                    return dtype
+        return values.dtype
 
     def _empty(self, row: int) -> SourceError:
         return self.fail(
@@ -75,11 +125,15 @@ class Conversion:
         )
 
     def _fitted(self, values: NDArray[Any], row_of: Callable[[int], int]) -> NDArray[Any]:
-        if not self.field._is_number:
+        if self.field._is_number:
+            dtype = self.field.dtype
+        elif self.name == "label" and values.dtype.kind in "iu":
+            dtype = np.dtype(np.int64)
+        else:
             return values
-        if self.field.dtype.shape:
+        if dtype.shape:
             raise ValueError(f"the dtype of {self.name!r} can have a shape only for a TFRecord")
-        cast, misfit = cast_exactly(values, self.field.dtype)
+        cast, misfit = cast_exactly(values, dtype)
         if misfit is not None:
             raise self.fail(row_of(misfit), f"is {values[misfit]}, which does not fit {cast.dtype}")
         return cast
@@ -95,14 +149,21 @@ class Conversion:
         def row_of(place: int) -> int:
             return int(np.searchsorted(bounds, place, "right")) - 1
 
-        if flat.null_count:
-            raise self.fail(row_of(first_true(flat.is_null())), "has a null in its list")
-        values = self._fitted(flat.to_numpy(), row_of)
-        return (
-            values.reshape(len(column), column.type.list_size)
-            if fixed
-            else NumberLists(values, bounds)
-        )
+        if not flat.null_count:
+            values = self._fitted(flat.to_numpy(), row_of)
+        else:
+            is_hole = flat.is_null().to_numpy()
+            present = self._present(flat, is_hole, row_of)
+            values = np.zeros(len(flat), present.dtype)
+            values[~is_hole] = present
+        rows: Rows = NumberLists(values, bounds)
+        if fixed:
+            rows = values.reshape(len(column), column.type.list_size)
+        if not flat.null_count:
+            return rows
+        faulty = np.zeros(len(column), bool)
+        faulty[np.searchsorted(bounds, np.flatnonzero(is_hole), "right") - 1] = True
+        return WithFaults(rows, faulty, f"its {self.field.key!r} has a null in its list")
 
     def _classes(self, column: pa.ChunkedArray) -> tuple[NDArray[Any], list[str]]:
         default = self.field.default
@@ -130,25 +191,12 @@ class Conversion:
         if default is None or not column.null_count:
             return column
         try:
+            column = column.cast(plain_type(column.type))
             return column.fill_null(pa.scalar(default, column.type))
         except (pa.ArrowException, TypeError, OverflowError):
             raise ValueError(
                 f"the default of {self.name!r} must fit {column.type}, but is {default!r}"
             ) from None
-
-
-def joined_column(key: str, parts: list[tuple[Location, pa.Array]]) -> pa.ChunkedArray:
-    """One column of several files, in the type that holds them all."""
-    schema = pa.schema([(key, pa.null())])
-    for path, part in parts:
-        try:
-            own = pa.schema([(key, part.type)])
-            schema = pa.unify_schemas([schema, own], promote_options="permissive")
-        except pa.ArrowException:
-            raise SourceError(
-                f"{path}: {key!r} holds {part.type}, but {schema[0].type} in earlier files"
-            ) from None
-    return pa.chunked_array([part.cast(schema[0].type) for _, part in parts])
 
 
 def first_true(mask: pa.ChunkedArray) -> int:
@@ -170,14 +218,12 @@ def _is_number(kind: pa.DataType) -> bool:
     )
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+def _holds_number_lists(column: pa.ChunkedArray) -> bool:
+    is_list = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and _is_number(column.type.value_type)
 
 
-def _widened(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """So that the chunks can be joined, however large they are."""
-    if column.type in (pa.string(), pa.string_view()):
-        return column.cast(pa.large_string())
-    return (
-        column.cast(pa.large_binary()) if column.type in (pa.binary(), pa.binary_view()) else column
-    )
+def _has_nulls(column: pa.ChunkedArray) -> bool:
+    if column.null_count:
+        return True
+    return _holds_number_lists(column) and bool(pc.list_flatten(column).null_count)

@@ -1,84 +1,103 @@
 """Arrow's IPC files, in both forms, without touching their large values."""
 
 import contextlib
-import logging
 import mmap
+import os
+import shlex
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .. import _native
 from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
+from .arrow_errors import damage_as
+from .arrow_joining import is_text, plain_type
 from .base import Indices
 from .data_file import DataFile
+from .ipc_messages import FOOTER_END, MAGIC, Message, is_compressed, is_file_form, walk
 from .paths import for_each, temporary_file
-
-_log = logging.getLogger("headrace")
 
 ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
 
 _STREAM_END = b"\xff" * 4 + bytes(4)
-_MAGIC = b"ARROW1\0\0"
 _PEEK = 64 << 10  # holds most messages' metadata, and costs a store no more than one byte would
 _PIECE = 8 << 20
-
-
-class _Message(NamedTuple):
-    is_batch: bool
-    start: int
-    end: int
+_LARGEST_READ = 1 << 30  # one system call reads less than 2 GiB
 
 
 class IpcFile:
     def __init__(self, path: Location) -> None:
         self.data_file = DataFile(path)
         self.path, self.size = path, self.data_file.size
-        self._messages: list[_Message] = []
+        self._messages: list[Message] = []
 
     @contextlib.contextmanager
     def survey(self, skipped: Sequence[str] | None) -> Iterator[pa.Buffer]:
         """The whole file. An object's lacks the values of `skipped`, or of all binary columns."""
-        with self.data_file.checked(), self._explained():
-            data = self._mirror(self.path, skipped) if isinstance(self.path, Url) else self._map()
+        explained = damage_as(SourceError, f"{self.path}: no Arrow IPC file, or cut off or damaged")
+        with self.data_file.checked(), explained, self._whole(skipped) as data:
+            if not is_file_form(data):
+                open_ipc(data)  # which explains best what is wrong with another kind of file
+                self._messages = self._messages or list(walk(data, 0))
+                self._check_end(data[self._messages[-1].end :])
             yield data
-            if not _is_file_form(data) and data[data.size - 8 :].to_pybytes() != _STREAM_END:
-                _log.warning("%s lacks the mark of a stream's end, so it may be cut off", self.path)
+
+    def _check_end(self, rest: pa.Buffer) -> None:
+        """A stream has no footer, so only its end mark shows that its writer finished."""
+        if not rest.size:
+            raise SourceError(
+                f"{self.path} lacks the mark of a stream's end, so it is cut off or still being "
+                "written. If it is whole and its writer was never closed, add the mark with "
+                rf"printf '\377\377\377\377\0\0\0\0' >> {shlex.quote(self.path.name)}"
+            )
+        # Before Arrow 0.15 the mark was only the zeros.
+        if rest[:_PEEK].to_pybytes().replace(_STREAM_END, b"").strip(b"\0"):
+            raise SourceError(
+                f"{self.path} goes on after the end of its stream: save each in a file of its own"
+            )
 
     def read_column(self, batch: int, column: int) -> pa.Array:
-        """Unpacks one column of one record batch."""
-        try:
-            if not isinstance(self.path, Url):
-                data = self._map()
-                if _is_file_form(data):
-                    return open_ipc(data, [column]).get_batch(batch).column(0)
-                self._messages = self._messages or list(_walk(data, 0))
-            # A stream can't seek, so the batch gets its own, with the schema and dictionaries.
-            own = [message for message in self._messages if message.is_batch][batch]
-            before = [m for m in self._messages if not m.is_batch and m.start < own.start]
-            pieces = (read_range(self.path, m.start, m.end - m.start) for m in (*before, own))
-            return open_ipc(pa.py_buffer(b"".join(pieces)), [column]).read_next_batch().column(0)
-        except (pa.ArrowInvalid, OSError) as error:
-            raise _native.SampleFailure(f"its record batch is damaged: {error}") from None
+        """Unpacks one column of one record batch. Nothing in the result is mapped."""
+        with damage_as(_native.SampleFailure, "its record batch is damaged"):
+            if not self._messages:
+                with pa.OSFile(os.fsencode(self.path)) as file:
+                    values = pa.ipc.open_file(file, options=_only([column])).get_batch(batch)[0]
+            else:
+                values = open_ipc(self._stream_of(batch), [column]).read_next_batch()[0]
+            values.validate(full=True)
+        return values
+
+    def _stream_of(self, batch: int) -> pa.Buffer:
+        """A stream can't seek, so the batch gets its own, with the schema and dictionaries."""
+        own = [message for message in self._messages if message.is_batch][batch]
+        before = [m for m in self._messages if not m.is_batch and m.start < own.start]
+        pieces = (
+            read_range(self.path, at, min(m.end - at, _LARGEST_READ))
+            for m in (*before, own)
+            for at in range(m.start, m.end, _LARGEST_READ)
+        )
+        return pa.py_buffer(b"".join(pieces))
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _whole(self, skipped: Sequence[str] | None) -> Iterator[pa.Buffer]:
+        if not self.size:
+            raise pa.ArrowInvalid("it is empty")
+        if isinstance(self.path, Url):
+            yield self._mirror(self.path, skipped)
+            return
+        # With PyArrow's own mapping, a file that is cut meanwhile would end the process.
+        with self.path.open("rb", buffering=0) as file:
+            mapped = _native.MappedFile(file.fileno(), self.size)
         try:
-            yield
-        except (pa.ArrowException, OSError, struct.error) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise  # not the file's fault
-            raise SourceError(
-                f"{self.path}: no Arrow IPC file, or cut off or damaged: {error}"
-            ) from None
-
-    def _map(self) -> pa.Buffer:
-        with pa.memory_map(str(self.path)) as file:
-            return file.read_buffer()
+            yield pa.py_buffer(mapped.array())
+        finally:
+            if mapped.damaged():
+                raise SourceError(f"can't read {self.path}: its storage failed to deliver a part")
 
     def _mirror(self, url: Url, skipped: Sequence[str] | None) -> pa.Buffer:
         """A sparse local copy. PyArrow tells from the metadata alone where the values lie."""
@@ -98,55 +117,32 @@ class IpcFile:
             fill(start + _PEEK, start + 8 + (length if marker == -1 else marker))
 
         fill(self.size - _PEEK, self.size)
-        first = len(_MAGIC) if read_range(url, 0, len(_MAGIC)) == _MAGIC else 0
+        first = len(MAGIC) if read_range(url, 0, len(MAGIC)) == MAGIC else 0
         if first:
             fill(0, first)
-            fill(self.size - 10 - struct.unpack_from("<i", memory, self.size - 10)[0], self.size)
-        self._messages = list(_walk(data, first, fill_metadata))
+            fill(
+                self.size
+                - FOOTER_END
+                - struct.unpack_from("<i", memory, self.size - FOOTER_END)[0],
+                self.size,
+            )
+        self._messages = list(walk(data, first, fill_metadata))
         for message in self._messages:
             if not message.is_batch:
                 fill(message.start + _PEEK, message.end)
-        is_packed = any(_is_compressed(data, m.start) for m in self._messages if m.is_batch)
+        is_packed = any(is_compressed(data, m.start) for m in self._messages if m.is_batch)
         gaps = [] if is_packed else sorted(_large_values(data, skipped))
         spans = [(0, 0), *gaps, (self.size, self.size)]
         for_each(lambda pair: fill(pair[0][1], pair[1][0]), list(pairwise(spans)))
         return data
 
 
-def _walk(
-    data: pa.Buffer, start: int, before_each: Callable[[int], None] = lambda start: None
-) -> Iterator[_Message]:
-    stream = pa.BufferReader(data)
-    stream.seek(start)
-    while start < data.size:
-        before_each(start)
-        try:
-            message = pa.ipc.read_message(stream)
-        except EOFError:
-            return
-        yield _Message(message.type == "record batch", start, start := stream.tell())
-
-
-def _is_compressed(data: pa.Buffer, start: int) -> bool:
-    """PyArrow doesn't tell. It is field 3 of field 2 of the message's flatbuffer."""
-    metadata = pa.ipc.read_message(data[start:]).metadata.to_pybytes()
-
-    def field(pointer: int, number: int) -> int:
-        table = pointer + struct.unpack_from("<I", metadata, pointer)[0]
-        layout = table - struct.unpack_from("<i", metadata, table)[0]
-        size, entry = struct.unpack_from("<H", metadata, layout)[0], 4 + 2 * number
-        offset = struct.unpack_from("<H", metadata, layout + entry)[0] if entry < size else 0
-        return int(table + offset) if offset else 0
-
-    return bool(field(field(0, 2), 3))
-
-
 def _large_values(data: pa.Buffer, names: Sequence[str] | None) -> Iterator[tuple[int, int]]:
     for batch in batches(data, None):
         for field, column in zip(batch.schema, batch.columns, strict=True):
             if holds_bytes(field.type) and (names is None or field.name in names):
-                values = column.field("bytes") if pa.types.is_struct(column.type) else column
-                buffer = values.buffers()[-1]
+                values = bytes_of(column)
+                buffer = values.buffers()[-1] if is_binary(values.type) else None
                 if values.type != pa.binary_view() and buffer and buffer.size > _PEEK:
                     yield buffer.address - data.address, buffer.address - data.address + buffer.size
 
@@ -157,45 +153,59 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
-    """Also as Hugging Face stores an image: in a struct, beside its path."""
-    if pa.types.is_struct(kind):
-        return kind.get_field_index("bytes") >= 0 and is_binary(kind.field("bytes").type)
-    return is_binary(kind)
+    """Also in a dictionary, or as Hugging Face stores an image: in a struct, beside its path."""
+    if not pa.types.is_struct(kind):
+        return is_binary(plain_type(kind))
+    if kind.get_field_index("bytes") < 0:
+        return has_path(kind) and kind.num_fields == 1
+    stored = plain_type(kind.field("bytes").type)
+    return is_binary(stored) or (has_path(kind) and pa.types.is_null(stored))
 
 
-def _is_file_form(data: pa.Buffer) -> bool:
-    return bool(data[: len(_MAGIC)].to_pybytes() == _MAGIC)
+def has_path(kind: pa.DataType) -> bool:
+    is_there = pa.types.is_struct(kind) and kind.get_field_index("path") >= 0
+    return is_there and is_text(kind.field("path").type)
+
+
+def bytes_of(column: pa.Array) -> pa.Array:
+    """Of a column that holds bytes."""
+    if not pa.types.is_struct(column.type):
+        return column
+    has_bytes = column.type.get_field_index("bytes") >= 0
+    return pc.struct_field(column, "bytes") if has_bytes else pa.nulls(len(column))
+
+
+def _only(included: list[int] | None) -> pa.ipc.IpcReadOptions:
+    return pa.ipc.IpcReadOptions(included_fields=included, use_threads=False)
 
 
 def open_ipc(data: pa.Buffer, included: list[int] | None = None) -> pa.ipc.RecordBatchStreamReader:
-    options = pa.ipc.IpcReadOptions(included_fields=included, use_threads=False)
-    return (pa.ipc.open_file if _is_file_form(data) else pa.ipc.open_stream)(data, options=options)
+    opens = pa.ipc.open_file if is_file_form(data) else pa.ipc.open_stream
+    return opens(data, options=_only(included))
 
 
 def batches(data: pa.Buffer, included: list[int] | None) -> Iterator[pa.RecordBatch]:
     reader = open_ipc(data, included)
-    if _is_file_form(data):
+    if is_file_form(data):
         yield from map(reader.get_batch, range(reader.num_record_batches))
     else:
         yield from reader
 
 
-def copied(parts: Sequence[pa.Array]) -> pa.Array:
-    """One column of plain values, which lets go of the mapping."""
-
-    def plain(column: pa.Array) -> pa.Array:
-        if column.type in (pa.string_view(), pa.binary_view()):
-            return column.cast(
-                pa.large_string() if column.type == pa.string_view() else pa.large_binary()
-            )
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-    return pa.concat_arrays(list(map(plain, parts)))
+def buffers_of(chunks: Sequence[pa.Array]) -> Iterator[pa.Buffer]:
+    """A dictionary that they share comes once."""
+    dictionaries = (c.dictionary for c in chunks if pa.types.is_dictionary(c.type))
+    for array in (*chunks, *(dictionary for dictionary, _ in groupby(dictionaries))):
+        yield from filter(None, array.buffers())
 
 
 def extents(values: pa.Array) -> tuple[Indices, Indices]:
     """Each value's address and size. Taking a value itself would read all of it."""
     values.validate(full=True)
+    if pa.types.is_dictionary(values.type):
+        addresses, sizes = extents(values.dictionary)
+        codes = values.indices.fill_null(0).to_numpy()
+        return addresses[codes], sizes[codes]
     count, (_, first, *rest) = len(values), values.buffers()
     if pa.types.is_fixed_size_binary(values.type):
         width = values.type.byte_width

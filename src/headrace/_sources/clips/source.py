@@ -9,6 +9,7 @@ from ..._errors import SourceError
 from ..base import Column, Indices, find_part, part_of
 from ..data_file import Container
 from ..field import Field, Fields, all_fields, checked_fields, quoted
+from ..partitions import is_companion
 from ..paths import Paths, described, find_files, for_each
 from ..stored import Rows, StoredSource
 
@@ -52,18 +53,28 @@ class ArrowClips(StoredSource):
             if name in _OWN_FIELDS or not isinstance(field.key, str):
                 raise ValueError(f"fields takes columns by name, and not as {quoted(_OWN_FIELDS)}")
         keys = None if wanted is None else {field.key for field in wanted.values()}
-        files = find_files(paths, self._client, "Arrow", lambda name: name.endswith(ENDINGS))
+        files = find_files(
+            paths, self._client, "Arrow", lambda name: name.endswith(ENDINGS), is_companion
+        )
         self._place = described(files)
         self._files = for_each(lambda path: VideoFile(path, image, keys), files)
 
         self._batches = [(file, batch) for file in self._files for batch in file.batches]
         shapes = np.concatenate([np.zeros((0, 4), int), *(b.shapes for _, b in self._batches)])
         self._clips = np.maximum((shapes[:, 0] - self._length) // self._hop + 1, 0)
-        self._first_clips = np.cumsum(np.append(0, self._clips))
         self._first_videos = np.cumsum([0, *(len(batch.shapes) for _, batch in self._batches)])
-        if not len(self):
+        self._faults = {
+            first + row: fault
+            for first, (_, batch) in zip(self._first_videos.tolist(), self._batches, strict=False)
+            for row, fault in batch.faults.items()
+        }
+        if not self._clips.any():
+            for video, fault in self._faults.items():
+                raise SourceError(f"{self._video_name(video)}: {fault}")
             longest = f"the longest has {shapes[:, 0].max()}" if len(shapes) else "there are none"
             raise SourceError(f"{self._place}: no video has {length} frames for a clip; {longest}")
+        self._clips[list(self._faults)] = 1  # which fails, so that the fault is reported or skipped
+        self._first_clips = np.cumsum(np.append(0, self._clips))
         self._columns, self._classes = self._convert(wanted)
         plain = [file.path for file, batch in self._batches if batch.offsets is not None]
         self._read_remotely(any(isinstance(path, Url) for path in plain))
@@ -71,17 +82,15 @@ class ArrowClips(StoredSource):
     def _convert(
         self, wanted: dict[str, Field] | None
     ) -> tuple[dict[str, Rows], dict[str, list[str]]]:
-        from ..arrow_columns import Conversion, joined_column
+        from ..small_columns import SmallColumns
 
-        files = self._files
+        small = SmallColumns([f.columns for f in self._files if f.columns.rows], self._video_name)
+        is_asked = wanted is not None
         if wanted is None:
-            keys = dict.fromkeys(key for file in files for key in file.columns)
-            wanted = all_fields(keys, self._place, taken=_OWN_FIELDS)
+            wanted = all_fields(small.stored_keys(), self._place, taken=_OWN_FIELDS)
         columns, classes = {}, {}
         for name, field in wanted.items():
-            key = str(field.key)
-            column = joined_column(key, [(f.path, f.column(key, field.default)) for f in files])
-            columns[name], classes[name] = Conversion(name, field, self._video_name).convert(column)
+            columns[name], classes[name] = small.field(name, field, is_asked=is_asked)
         return columns, classes
 
     def __len__(self) -> int:
@@ -115,6 +124,8 @@ class ArrowClips(StoredSource):
 
     def _name(self, index: int) -> str:
         (video,), (start,) = self._own_fields(np.array([index])).values()
+        if video in self._faults:
+            return self._video_name(video)
         return f"{self._video_name(video)}, frames {start} to {start + self._length - 1}"
 
     @cached_property
@@ -128,7 +139,9 @@ class ArrowClips(StoredSource):
         ]
 
     def _container(self, index: int) -> Container | None:
-        number = int(self._blocks(np.array([index]))[0])
+        if (video := find_part(self._first_clips, index)[0]) in self._faults:
+            return None
+        number = find_part(self._first_videos, video)[0]
         return self._batches[number][0].data_file.container(self._copies[number])
 
     def _blocks(self, indices: Indices) -> Indices:
@@ -152,4 +165,6 @@ class ArrowClips(StoredSource):
                 self._clips[videos],
             )
             table[videos, 3:] = batch.shapes[:, 1:]
-        return _native.clip_catalog(containers, table, self._length, self._hop)
+        return _native.clip_catalog(
+            containers, table, list(self._faults.items()), self._length, self._hop
+        )

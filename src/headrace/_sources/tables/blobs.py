@@ -1,22 +1,25 @@
 """A binary column of several files, whose values are read one by one."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ... import _cache, _native
 from ..._cloud.client import Client
-from ..._cloud.url import Url
+from ..._cloud.url import Location, Url, is_url
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, find_part
 from ..collate import MisfitError
 from ..data_file import Container, DataFile
+from ..ipc import bytes_of
 from ..stored import fetch
+from .links import Links
 
 CHECK_BYTES = 4
 
@@ -25,6 +28,7 @@ CHECK_BYTES = 4
 class InPlace:
     file: DataFile
     ranges: Indices  # each row's offset and size
+    links: Links | None  # for rows without bytes
 
     unpacked_bytes = 0
 
@@ -42,6 +46,7 @@ class Packed:
     rows: int
     unpacked_bytes: int  # about
     read: Callable[[], Iterable[pa.Array]]
+    links: Links | None
 
     def unpack(self, write: _cache.Write) -> None:
         """In the format of native/formats/value_catalog.h."""
@@ -51,29 +56,51 @@ class Packed:
             write(_native.masked_crc(data).to_bytes(CHECK_BYTES, "little"))
             return len(data) + CHECK_BYTES
 
-        sizes: list[int] = []
+        tables, written = [without_bytes(0)], 0
         with _cache.heavy_work():
             for chunk in filter(len, self.read()):
-                text, bounds = text_and_bounds(
-                    bytes_of(chunk).cast(pa.large_binary()).fill_null(b"")
-                )
-                sizes += map(write_checked, np.split(text[bounds[0] :], bounds[1:-1] - bounds[0]))
-        if len(sizes) != self.rows:
-            raise _native.SampleFailure("its part of the file is damaged, or has changed")
-        write_checked(np.cumsum(sizes, dtype="<i8").view(np.uint8))
+                values, codes = _distinct(bytes_of(chunk))
+                text, bounds = text_and_bounds(values.cast(pa.large_binary()).fill_null(b""))
+                each = np.split(text[bounds[0] :], bounds[1:-1] - bounds[0])
+                sizes = np.array(list(map(write_checked, each)), np.int64)
+                ends = written + np.cumsum(sizes)
+                tables.append(np.stack([ends - sizes, sizes], axis=1)[codes])
+                written = int(ends[-1])
+        table = np.concatenate(tables).astype("<i8")
+        if len(table) != self.rows:
+            raise _native.SampleFailure("its part of the file is damaged")
+        write_checked(table.reshape(-1).view(np.uint8))
 
 
 Part = InPlace | Packed
 
 
-def bytes_of(column: pa.Array) -> pa.Array:
-    return pc.struct_field(column, "bytes") if pa.types.is_struct(column.type) else column
+def without_bytes(rows: int) -> Indices:
+    """The ranges of so many rows."""
+    return np.zeros((rows, 2), np.int64)
+
+
+def _distinct(values: pa.Array) -> tuple[pa.Array, Indices | slice]:
+    """The values to write, and which of them each row has."""
+    if not pa.types.is_dictionary(values.type):
+        return values, slice(None)
+    used, codes = np.unique(values.indices.cast(pa.int64()).fill_null(-1), return_inverse=True)
+    return values.dictionary.take(pa.array(used, mask=used < 0)), codes
 
 
 class Blobs:
-    """As a field, it gives None for a null."""
+    """As a field, it gives `default` for a null."""
 
-    def __init__(self, key: str, parts: Sequence[Part], client: Client, *, is_image: bool) -> None:
+    def __init__(
+        self,
+        key: str,
+        parts: Sequence[Part],
+        client: Client,
+        *,
+        is_image: bool,
+        default: object = None,
+    ) -> None:
+        self._default = default
         self._key, self._client, self._is_image = key, client, is_image
         self.parts = [part for part in parts if part.rows]
         self.starts = np.cumsum([0, *(part.rows for part in self.parts)])
@@ -86,9 +113,8 @@ class Blobs:
 
     @property
     def is_remote(self) -> bool:
-        return any(
-            isinstance(part, InPlace) and isinstance(part.file.path, Url) for part in self.parts
-        )
+        objects = (isinstance(p, InPlace) and isinstance(p.file.path, Url) for p in self.parts)
+        return any(objects) or any(part.links and part.links.has_urls for part in self.parts)
 
     def container(self, row: int) -> Container | None:
         number = find_part(self.starts, row)[0]
@@ -98,7 +124,7 @@ class Blobs:
     def _copies(self) -> list[_cache.Copy | None]:
         cache = _cache.folder() if any(isinstance(part, Packed) for part in self.parts) else None
         return [
-            _cache.Copy(cache, part.file, (self._key, part.number), part.unpack)
+            _cache.Copy(cache, part.file, ("values", self._key, part.number), part.unpack)
             if cache and isinstance(part, Packed)
             else None
             for part in self.parts
@@ -108,18 +134,33 @@ class Blobs:
     def catalog(self) -> _native.Catalog:
         files = [p.file.for_catalog(copy) for p, copy in zip(self.parts, self._copies, strict=True)]
         tables = [
-            part.ranges if isinstance(part, InPlace) else np.zeros((part.rows, 2), np.int64)
+            part.ranges if isinstance(part, InPlace) else without_bytes(part.rows)
             for part in self.parts
         ]
-        return _native.value_catalog(files, tables, not self._is_image)
+        named = [part.links.files if part.links else None for part in self.parts]
+        return _native.value_catalog(files, tables, named, not self._is_image)
+
+    def linked_file(self, row: int) -> Location | None:
+        """The path or URL that the row is read from, if it has been seen to hold no bytes."""
+        if not self.parts[find_part(self.starts, row)[0]].links:
+            return None
+        path, span = self.catalog.place(row)
+        name = os.fsdecode(path)
+        return None if span else Url(name, self._client) if is_url(name) else Path(name)
+
+    def read(self, row: int) -> Any:
+        number = find_part(self.starts, row)[0]
+        if self.parts[number].links and (copy := self._copies[number]):
+            copy.read(partial(self.catalog.prepare, row))  # only unpacking shows who has no bytes
+        container = None if self.linked_file(row) else self.container(row)
+        return fetch(self.catalog, row, container, self._client)[0]
 
     def __getitem__(self, rows: Indices) -> list[Any]:
         values = []
         for slot, row in enumerate(rows.tolist()):
             try:
-                values.append(
-                    fetch(self.catalog, row, self.container(row), self._client)[0] or None
-                )
+                values.append(self.read(row) or self._default)
             except _native.SampleFailure as failure:
-                raise MisfitError(slot, f"its {self._key!r}: {failure}") from None
+                file = f"{linked}: " if (linked := self.linked_file(row)) else ""
+                raise MisfitError(slot, f"its {self._key!r}: {file}{failure}") from None
         return values

@@ -1,20 +1,23 @@
 """Decides which column is the image, and what the others become."""
 
-import json
+import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from PIL import Image
 
 from ..._cloud.client import Client
+from ..._cloud.url import is_url
 from ..._errors import SourceError
-from ..arrow_columns import Conversion, Objects, joined_column
+from ..arrow_joining import is_text
 from ..collate import MisfitError
 from ..field import Field, all_fields, quoted
+from ..small_columns import SmallColumns
 from ..stored import Rows, is_image
-from .blobs import Blobs
-from .files import Table
+from .blobs import Blobs, InPlace, Part, without_bytes
+from .links import links_in, root_of
+from .table import Table
 
 
 class Tables:
@@ -22,93 +25,98 @@ class Tables:
 
     def __init__(self, tables: Sequence[Table], client: Client) -> None:
         self._tables, self._client = tables, client
-        self._first = tables[0]
+        self._first = tables[0].columns
 
     def images(self, given: str | None, taken: Sequence[object]) -> tuple[str, Blobs]:
         """The column's name and values. `taken` has those that are asked for as fields."""
-        binary = list(self._first.blobs)
-        found = [name for name in binary if name == (given or "image")]
-        if not found and not given:
-            found = [name for name in binary if name not in taken]
-            if len(found) > 1:
-                found = [name for name in found if self._starts_with_image(name)]
-        if len(found) != 1:
+        binary = list(self._tables[0].blobs)
+        arrays = self._first.arrays
+        text = [name for name in self._first.names if name in arrays and is_text(arrays[name].type)]
+        if given is None:
+            found = self._candidates(binary, text, taken)
+        else:
+            found = [given] if given in binary or given in text else []
+        if len(found) == 1:
+            parts = [part for table in self._tables for part in _image_parts(table, found[0])]
+            return found[0], Blobs(found[0], parts, self._client, is_image=True)
+        path, names = self._first.path, quoted(self._first.names)
+        if given is not None:
             raise SourceError(
-                f"{self._first.path}: can't tell which column has the images' bytes: pass image=, "
-                f"as one of {quoted(found or binary)}"
+                f"{path}: image={given!r} is no column of images' bytes or paths; it has {names}"
             )
-        return found[0], self._blobs(found[0], is_image=True)
+        if choices := found or binary + text:
+            raise SourceError(
+                f"{path}: can't tell which column has the images' bytes or paths: pass image=, "
+                f"as one of {quoted(choices)}"
+            )
+        raise SourceError(f"{path}: no column holds images' bytes or paths; it has {names}")
+
+    def _candidates(self, binary: list[str], text: list[str], taken: Sequence[object]) -> list[str]:
+        if "image" in binary or ("image" in text and self._starts_with_local_file("image")):
+            return ["image"]
+        found = [name for name in binary if name not in taken]
+        if len(found) > 1:
+            return [name for name in found if self._starts_with_image(name)] or found
+        if found or "image" in text:
+            return found or ["image"]
+        return [name for name in text if name not in taken and self._starts_with_image_name(name)]
+
+    def _first_text(self, key: str) -> str:
+        first = self._first.arrays[key].drop_null()[:1].cast(pa.large_string())
+        return os.fsdecode(b"".join(first.cast(pa.large_binary()).to_pylist()))
+
+    def _starts_with_local_file(self, key: str) -> bool:
+        name = self._first_text(key)
+        return not is_url(name) and os.path.isfile(root_of(self._first.path, [name]) / name)
+
+    def _starts_with_image_name(self, key: str) -> bool:
+        extension = os.path.splitext(self._first_text(key).partition("?")[0])[1]
+        return extension.lower() in Image.registered_extensions()
 
     def _starts_with_image(self, key: str) -> bool:
-        blobs = Blobs(key, self._first.blobs[key], self._client, is_image=False)
+        blobs = Blobs(key, self._tables[0].blobs[key], self._client, is_image=False)
         try:
             return is_image(blobs[np.arange(1)][0] or b"")
         except MisfitError:
             return False
 
-    def _blobs(self, key: str, *, is_image: bool) -> Blobs:
-        for table in self._tables:
-            if key not in table.blobs:
-                raise SourceError(
-                    f"{table.path}: no bytes in a column {key!r}, as other files have"
-                )
-        parts = [part for table in self._tables for part in table.blobs[key]]
-        return Blobs(key, parts, self._client, is_image=is_image)
-
     def fields(
         self, wanted: dict[str, Field] | None, image: str, place: Callable[[int], str]
     ) -> tuple[dict[str, Rows], dict[str, list[str]]]:
         """Each field's values, and its classes. `place` names a row."""
-        keys = dict.fromkeys(key for t in self._tables for key in t.schema.names if key != image)
+        small = SmallColumns([table.columns for table in self._tables], place)
+        keys = [key for key in small.stored_keys() if key != image]
+        is_asked = wanted is not None
         columns: dict[str, Rows] = {}
         classes = {}
         for name, field in (
             all_fields(keys, self._first.path) if wanted is None else wanted
         ).items():
-            if (key := str(field.key)) in self._first.blobs:
-                columns[name] = self._blobs(key, is_image=False)
-                continue
-            column = joined_column(key, [(t.path, _column(t, key, field)) for t in self._tables])
-            if wanted is None and column.null_count:  # nobody has said what a null should become
-                columns[name] = Objects(column.combine_chunks())
+            key = str(field.key)
+            if any(key in table.blobs for table in self._tables):
+                may_lack = not is_asked or field.default is not None
+                parts = [part for t in self._tables for part in _field_parts(t, key, may_lack)]
+                columns[name] = Blobs(
+                    key, parts, self._client, is_image=False, default=field.default
+                )
             else:
-                columns[name], classes[name] = Conversion(name, field, place).convert(column)
-            classes[name] = classes.get(name) or self._class_names(key)
+                columns[name], classes[name] = small.field(name, field, is_asked=is_asked)
         return columns, classes
 
-    def _class_names(self, key: str) -> list[str]:
-        first, *others = (_class_names(table, key) for table in self._tables)
-        for table, names in zip(self._tables[1:], others, strict=True):
-            if names != first:
-                raise SourceError(
-                    f"{table.path}: {key!r} has other class names than in {self._first.path}"
-                )
-        return first
+
+def _image_parts(table: Table, key: str) -> list[Part]:
+    paths = table.columns.arrays.get(key)
+    if paths is not None and is_text(paths.type):
+        return [InPlace(table.file, without_bytes(len(paths)), links_in(table.file.path, paths))]
+    return _field_parts(table, key, may_lack=False)
 
 
-def _column(table: Table, key: str, field: Field) -> pa.Array:
-    """A key such as "objects.bbox" reaches into a struct."""
-    for name, column in table.columns.items():
-        if key == name:
-            return column
-        if key.startswith(f"{name}.") and key not in table.columns:
-            try:
-                return pc.struct_field(column, key[len(name) + 1 :].split("."))
-            except pa.ArrowException:
-                raise SourceError(f"{table.path}: no {key!r} within {column.type}") from None
-    if field.default is None:
-        raise SourceError(f"{table.path}: no column {key!r}; it has {quoted(table.schema.names)}")
-    return pa.nulls(table.rows)
-
-
-def _class_names(table: Table, key: str) -> list[str]:
-    """Those of Hugging Face's ClassLabel, also within lists and structs."""
-    stored = (table.schema.metadata or {}).get(b"huggingface", b"{}")
-    try:
-        feature = json.loads(stored)["info"]["features"]
-        for name in [key] if key in feature else key.split("."):
-            feature = feature[name]
-            feature = feature.get("feature", feature)
-        return list(map(str, feature["names"]))
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return []
+def _field_parts(table: Table, key: str, may_lack: bool) -> list[Part]:
+    if key in table.blobs:
+        return table.blobs[key]
+    stored = table.columns.arrays.get(key)
+    if key in table.columns.names:  # a column of only nulls often has no type
+        may_lack = stored is not None and stored.null_count == len(stored)
+    if not may_lack:
+        raise SourceError(f"{table.file}: no bytes in a column {key!r}, as other files have")
+    return [InPlace(table.file, without_bytes(table.columns.rows), None)]

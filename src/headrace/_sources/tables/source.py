@@ -1,25 +1,26 @@
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ... import _native
-from ..._cloud.url import Location
+from ..._cloud.url import Location, is_url
 from ..._errors import SourceError
-from ..base import Column, Indices, find_part, part_of
+from ..base import Column, Indices, Sample, find_part, only_row, part_of
 from ..data_file import Container
 from ..field import Fields, checked_fields
+from ..partitions import is_companion
 from ..paths import Paths, described, find_files, for_each
 from ..stored import StoredSource
 
 if TYPE_CHECKING:  # PyArrow is slow to import
-    from .files import Table
+    from .table import Request, Table
 
 
 class _TableSource(StoredSource):
     def __init__(self, paths: Paths, *, image: str | None = None, fields: Fields = None) -> None:
         from .schema import Tables
+        from .table import Request
 
         if not isinstance(image, str | None):
             raise TypeError(f"image must be a column's name, not {image!r}")
@@ -27,20 +28,19 @@ class _TableSource(StoredSource):
         keys = [field.key for field in (wanted or {}).values()]
         if not all(isinstance(key, str) for key in keys):
             raise ValueError(f"fields takes columns by name, not {keys}")
-        files = find_files(paths, self._client, type(self).__name__, self._is_data)
-
-        def is_wanted(name: str) -> bool:
-            return wanted is None or any(f"{key}.".startswith(f"{name}.") for key in keys)
-
-        read = [t for t in for_each(lambda path: self._read(path, is_wanted), files) if t.rows]
+        files = find_files(paths, self._client, type(self).__name__, self._is_data, is_companion)
+        request = Request(wanted, image)
+        read = [
+            t for t in for_each(lambda path: self._read(path, request), files) if t.columns.rows
+        ]
         if not read:
             raise SourceError(f"{described(files)}: no rows")
-        self._place = described([table.path for table in read])
+        self._place = described([table.file.path for table in read])
         self._files = [table.file for table in read]
-        self._starts = np.cumsum([0, *(table.rows for table in read)])
+        self._starts = np.cumsum([0, *(table.columns.rows for table in read)])
         tables = Tables(read, self._client)
         key, self._images = tables.images(image, keys)
-        self._columns, self._classes = tables.fields(wanted, key, self._name)
+        self._columns, self._classes = tables.fields(wanted, key, self._row_name)
         self._read_remotely(self._images.is_remote)
 
     @staticmethod
@@ -49,7 +49,7 @@ class _TableSource(StoredSource):
 
     @staticmethod
     @abstractmethod
-    def _read(path: Location, is_wanted: Callable[[str], bool]) -> "Table": ...
+    def _read(path: Location, request: "Request") -> "Table": ...
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -58,8 +58,23 @@ class _TableSource(StoredSource):
         return f"<{type(self).__name__} {self._place}: {len(self)} rows>"
 
     def _name(self, index: int) -> str:
+        linked = self._images.linked_file(index)
+        return self._row_name(index) + (f": {linked}" if linked else "")
+
+    def _row_name(self, index: int) -> str:
         file, row = find_part(self._starts, index)
         return f"{self._files[file]}, row {row}"
+
+    def _file(self, index: int, name: str) -> Location:
+        from .links import root_of
+
+        if is_url(name):
+            return super()._file(index, name)
+        return root_of(self._files[find_part(self._starts, index)[0]].path, [name]) / name
+
+    def _sample(self, index: int) -> Sample:
+        with self._naming(indices := np.array([index])):
+            return {"image": self._images.read(index)} | only_row(self._fields_at(indices))
 
     def _column(self, name: str, indices: Indices) -> Column:
         for file in self._files:
@@ -84,7 +99,7 @@ class Arrow(_TableSource):
 
     Args:
         paths: a file, a folder, a pattern, or a list of these.
-        image: the column of encoded images, binary or Hugging Face's; by default it is found.
+        image: the column of encoded images or of their paths; by default it is found.
         fields: names of other columns, or `{name: Field(...)}`; by default all.
     """
 
@@ -95,10 +110,10 @@ class Arrow(_TableSource):
         return name.endswith(ENDINGS) and not name.startswith("cache-")  # what a map() leaves
 
     @staticmethod
-    def _read(path: Location, is_wanted: Callable[[str], bool]) -> "Table":
-        from .files import read_arrow
+    def _read(path: Location, request: "Request") -> "Table":
+        from .arrow_file import read_arrow
 
-        return read_arrow(path, is_wanted)
+        return read_arrow(path, request)
 
 
 class Parquet(_TableSource):
@@ -113,7 +128,7 @@ class Parquet(_TableSource):
         return name.endswith((".parquet", ".parq", ".pq"))
 
     @staticmethod
-    def _read(path: Location, is_wanted: Callable[[str], bool]) -> "Table":
-        from .files import read_parquet
+    def _read(path: Location, request: "Request") -> "Table":
+        from .parquet_file import read_parquet
 
-        return read_parquet(path, is_wanted)
+        return read_parquet(path, request)

@@ -1,0 +1,55 @@
+"""The files that a table's rows name, in place of holding their bytes."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ... import _native
+from ..._cloud.address import SCHEMES
+from ..._cloud.url import Location, Url
+from ..arrow_columns import text_and_bounds
+from ..partitions import is_partition
+
+_URL = f"^(?:{'|'.join(map(re.escape, SCHEMES))})"
+_TRIED = 8  # names, since any one file may be missing
+
+
+class Links(NamedTuple):
+    files: _native.Files  # one for each row, with an empty name if it has none
+    has_urls: bool
+
+
+def links_in(table: Location, paths: pa.Array) -> Links | None:
+    if paths.null_count == len(paths):
+        return None
+    names = paths.cast(pa.large_string()).fill_null("")
+    names = pc.replace_substring_regex(names, "^file:(?://)?/", "/")
+    relative = names.filter(pc.invert(pc.match_substring_regex(names, f"{_URL}|^/|^$")))
+    tried = relative[:: len(relative) // _TRIED + 1].cast(pa.large_binary()).to_pylist()
+    root = root_of(table, map(os.fsdecode, tried))
+    has_urls = pc.any(pc.match_substring_regex(names, _URL)).as_py()
+    files = _native.named_files(os.fsencode(os.path.join(root, "")), [text_and_bounds(names)])
+    return Links(files, has_urls or (isinstance(root, Url) and len(relative) > 0))
+
+
+def root_of(table: Location, names: Iterable[str]) -> Location:
+    """The folder that relative names start from: the first that has any, or else the table's."""
+    folder = table.parent
+    while is_partition(folder.name):
+        folder = folder.parent
+    if isinstance(folder, Url):
+        return folder
+    tried = list(names)
+
+    def roots() -> Iterator[Location]:
+        yield from (table.parent, folder)
+        yield Path.cwd()  # which is what Hugging Face means
+        yield folder.parent  # whose hub keeps tables in "data", beside the folders of images
+
+    found = (root for root in roots() if any(os.path.isfile(root / name) for name in tried))
+    return next(found, folder)

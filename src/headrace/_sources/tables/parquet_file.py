@@ -1,0 +1,165 @@
+"""Reads one Parquet file's small columns, and lists the row groups of its binary ones."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ... import _native
+from ..._cloud.url import Location
+from ..._errors import SourceError
+from ..arrow_errors import damage_as
+from ..arrow_joining import concatenated
+from ..data_file import DataFile
+from ..ipc import has_path
+from ..small_columns import FileColumns, reaches
+from .blobs import InPlace, Packed, Part, without_bytes
+from .links import links_in
+from .table import Request, Table
+
+_ROWS_AT_ONCE = 64  # while a row group is unpacked
+_READ_AT_ONCE = 8 << 20
+_FOOTER_END = 8  # the footer's size, and the magic word
+
+
+def read_parquet(path: Location, request: Request) -> Table:
+    file = DataFile(path)
+    explained = damage_as(SourceError, f"{path}: no Parquet file, or cut off or damaged")
+    with file.checked(), explained:
+        return _read(file, request)
+
+
+def _reopen(path: Location, request: Request) -> DataFile:
+    return read_parquet(path, request.anew()).file
+
+
+def _read(file: DataFile, request: Request) -> Table:
+    with _opened(file.path, None, ()) as reader:
+        schema, metadata = reader.schema_arrow, reader.metadata
+    small, binary, with_path = request.split(file.path, schema)
+    # Not metadata.schema, whose cycle would keep each footer until garbage is next collected.
+    described = list(map(pq.ParquetSchema(metadata).column, range(metadata.num_columns)))
+    leaves = [column.path for column in described]
+    groups = {n: g for n in range(metadata.num_row_groups) if (g := metadata.row_group(n)).num_rows}
+    encoded = [
+        n
+        for n, leaf in enumerate(described)
+        if _reads_as_dictionary(leaf, (g.column(n) for g in groups.values()))
+    ]
+    # Class names can be most of a footer. It is then read again each time, rather than kept.
+    notes = sum(map(len, (metadata.metadata or {}).values()))
+    footer = metadata if 2 * notes < metadata.serialized_size else None
+
+    with _opened(file.path, metadata, encoded) as reader:
+
+        def read(number: int, columns: list[str]) -> pa.Table:
+            return reader.read_row_group(number, columns, use_threads=False)
+
+        def paths(number: int, name: str) -> pa.Array:
+            chunks = read(number, [f"{name}.path"])[name].chunks
+            return concatenated([pc.struct_field(chunk, "path") for chunk in chunks])
+
+        def part(name: str, number: int) -> Part:
+            kind, group = schema.field(name).type, groups[number]
+            leaf = f"{name}.bytes" if pa.types.is_struct(kind) else name
+            chunk = group.column(leaves.index(leaf)) if leaf in leaves else None
+            nulls = _null_count(chunk, group.num_rows)
+            links = None
+            if has_path(kind) and nulls != 0:
+                links = links_in(file.path, paths(number, name))
+            if chunk is None or nulls == group.num_rows:
+                return InPlace(file, without_bytes(group.num_rows), links)
+            size = chunk.total_uncompressed_size
+            may_repeat = leaves.index(leaf) in encoded and chunk.has_dictionary_page
+            unpack = partial(_read_group, file.path, footer, number, leaf, size * may_repeat)
+            return Packed(file, number, group.num_rows, size, unpack, links)
+
+        pieces: dict[str, list[pa.Array]] = {}
+        for number in groups:
+            table = read(number, small)
+            for name in small:
+                # At once, or every row group's dictionary would be in memory together.
+                pieces.setdefault(name, []).append(concatenated(table[name].chunks))
+            for name in with_path:
+                pieces.setdefault(f"{name}.path", []).append(paths(number, name))
+        blobs = {name: [part(name, number) for number in groups] for name in binary}
+
+    arrays = {name: concatenated(parts) for name, parts in pieces.items()}
+    rows = sum(group.num_rows for group in groups.values())
+    if any(len(array) != rows for array in arrays.values()):
+        raise pa.ArrowInvalid(f"a column has not the {rows} rows that the footer says")
+    held = [*small, *(f"{name}.path" for name in binary)]
+    numbers = [n for n, leaf in enumerate(leaves) if any(reaches(leaf, name) for name in held)]
+    chunks = (group.column(n) for group in groups.values() for n in numbers)
+    file.note_index(
+        _stored_bytes(file, metadata, chunks), partial(_reopen, file.path, request.anew())
+    )
+    columns = FileColumns(file.path, rows, schema.names, arrays, request.class_names(schema))
+    return Table(file, columns, blobs)
+
+
+def _reads_as_dictionary(column: pq.ColumnSchema, chunks: Iterator[pq.ColumnChunkMetaData]) -> bool:
+    """Text and bytes are, so that a value which many rows repeat takes its memory only once."""
+    if column.physical_type != "BYTE_ARRAY" or column.logical_type.type not in ("STRING", "NONE"):
+        return False
+    return not any("DELTA" in name for chunk in chunks for name in chunk.encodings)  # PyArrow can't
+
+
+def _null_count(chunk: pq.ColumnChunkMetaData | None, rows: int) -> int | None:
+    if chunk is None or chunk.physical_type == "INT32":  # as which a column of no type is stored
+        return rows
+    statistics = chunk.statistics
+    return statistics.null_count if statistics is not None and statistics.has_null_count else None
+
+
+def _stored_bytes(
+    file: DataFile, metadata: pq.FileMetaData, chunks: Iterator[pq.ColumnChunkMetaData]
+) -> Iterator[bytes]:
+    """Of the footer and the chunks."""
+    size = metadata.serialized_size + _FOOTER_END
+    with file.path.open("rb", buffering=0) as opened:
+        yield os.pread(opened.fileno(), size, file.size - size)
+        for chunk in chunks:
+            start = min(chunk.data_page_offset, chunk.dictionary_page_offset or file.size)
+            end = min(start + chunk.total_compressed_size, file.size)
+            for at in range(max(start, 0), end, _READ_AT_ONCE):
+                yield os.pread(opened.fileno(), min(end - at, _READ_AT_ONCE), at)
+
+
+@contextlib.contextmanager
+def _opened(
+    path: Location, metadata: pq.FileMetaData | None, encoded: Sequence[int | str]
+) -> Iterator[pq.ParquetFile]:
+    with path.open("rb", buffering=0) as file:
+        yield pq.ParquetFile(
+            file,
+            metadata=metadata,
+            read_dictionary=encoded,
+            buffer_size=_READ_AT_ONCE,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+
+
+def _read_group(
+    path: Location, metadata: pq.FileMetaData | None, number: int, leaf: str, encoded_size: int
+) -> Iterator[pa.Array]:
+    """A few rows at a time. Once they outgrow their size in a dictionary, which shows that values
+    repeat, the rest come as one. `encoded_size` is 0 if they are in none."""
+    with damage_as(_native.SampleFailure, "its row group is damaged"):
+        rows = size = 0
+        with _opened(path, metadata, ()) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, [number], [leaf], use_threads=False):
+                size += batch.nbytes
+                if encoded_size and size > 2 * encoded_size:
+                    break
+                rows += len(batch)
+                yield batch.column(0)
+            else:
+                return
+        with _opened(path, metadata, [leaf]) as file:
+            yield from file.read_row_group(number, [leaf], use_threads=False)[0][rows:].chunks
