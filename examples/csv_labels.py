@@ -25,10 +25,10 @@ def grid(images: Any, titles: list[str]) -> Image.Image:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-images_folder", required=True)
-    parser.add_argument("-mos_file", required=True, help="the manifest")
-    parser.add_argument("-batch_size", type=int, default=8)
-    parser.add_argument("-epochs", type=int, default=1)
+    parser.add_argument("-images_folder", default="images")
+    parser.add_argument("-mos_file", default="images_info.csv", help="the manifest")
+    parser.add_argument("-batch_size", type=int, default=3)
+    parser.add_argument("-epochs", type=int, default=3)
     parser.add_argument("-output_folder", type=Path, default=Path("batches"))
     parser.add_argument("--device", default="cpu", help="cuda is this rank's GPU")
     parser.add_argument("--decoder", choices=["cpu", "cuda"], default="cpu")

@@ -28,6 +28,14 @@ def test_csv_labels(photos, tmp_path):
     assert sheet[:20].min() < 100, "the titles are missing"
 
 
+def test_csv_labels_needs_no_flags(photos, tmp_path):
+    (tmp_path / "images").symlink_to(photos / "class0")
+    rows = [f"{file.name},1,2\n" for file in sorted((photos / "class0").iterdir())[:4]]
+    (tmp_path / "images_info.csv").write_text("image,label1,label2\n" + "".join(rows))
+    output = run_python(PROJECT / "examples/csv_labels.py", cwd=tmp_path)
+    assert re.findall(r"(\d+) images", output) == ["3", "1"] * 3
+
+
 @pytest.mark.parametrize("stored", ["records", "folder"])
 def test_tfrecord_imagenet(stored, photos, tmp_path):
     write_samples(tmp_path, list(hr.Folder(photos)))
