@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from unicodedata import normalize
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.testing import assert_array_equal
 
 import headrace as hr
 
+from manifests import NAMES, assert_batch, open_manifest
 from support import joined
 
-NAMES = ["a.jpg", "b c.png", "d.JPG"]
 CLEAN = "image,label,score,kind\na.jpg,300,0.5,cat\nb c.png,1,-2.25,dog\nd.JPG,2,3,cat\n"
 FIELDS = {
     "label": np.array([300, 1, 2]),
@@ -22,26 +23,7 @@ FIELDS = {
 
 @pytest.fixture
 def manifest(tmp_path):
-    """Opens a text as a CSV. Each file holds its own name."""
-
-    def open_(text, files=NAMES, saved_as="utf-8", **options):
-        for name in files:
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_text(name)
-        (tmp_path / "list.csv").write_bytes(text.encode(saved_as))
-        return hr.CSV(tmp_path / "list.csv", **options)
-
-    return open_
-
-
-def assert_batch(source, names, fields):
-    batch = hr.Loader(source, batch_size=100).peek()
-    assert [bytes(image).decode() for image in batch.pop("image")] == names
-    assert list(batch) == [*fields, "_index", "_valid"]
-    for name, expected in fields.items():
-        for column in (batch[name], source.column(name)):
-            assert type(column) is type(expected)
-            assert_array_equal(column, expected, strict=True)
+    return partial(open_manifest, tmp_path)
 
 
 def each_line(text, change):
@@ -226,7 +208,8 @@ def test_empty_numbers_need_a_default(empty, manifest):
         ("1.5", "int32"),
         ("2", "bool"),
         ("70000", "float16"),
-        ("1e40", None),
+        ("1e40", "float32"),
+        ("1e400", None),
         ("9223372036854775808", None),
     ],
 )

@@ -4,7 +4,8 @@ import contextlib
 import itertools
 import os
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +13,42 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ... import _native
-from ..._cloud.url import Location, Url
+from ..._cloud.client import SCHEMES
+from ..._cloud.url import Location, Url, is_url
 from ..._errors import SourceError
 from ..arrow_columns import first_true, text_and_bounds
+from ..base import Indices
 from ..folder import EXTENSIONS, has_extension
+from ..paths import for_each
+from .cells import spread
+from .names import EXTENSION, find_spelling
 
-_EXTENSION = rf"(?i)\.(?:{'|'.join(extension[1:] for extension in EXTENSIONS)})$"
-_SPELLINGS_TRIED = 64
+_ENDING = f"{EXTENSION}$"
+_URL = f"^(?:{'|'.join(SCHEMES)})"
+_SAMPLED = 100
 
 
-def first_overrun(paths: pa.ChunkedArray) -> int:
-    """The first path that has more words after its extension, or -1."""
-    if not any(np.any(text <= ord(" ")) for text, _ in map(text_and_bounds, paths.chunks)):
-        return -1
-    inside = pc.match_substring_regex(paths, _EXTENSION.removesuffix("$") + r"\s[^/]*$")
-    return first_true(pc.and_not(inside, pc.match_substring_regex(paths, _EXTENSION)))
+def has_urls(cells: pa.ChunkedArray) -> bool:
+    return _has_byte(cells, b":") and bool(pc.any(pc.match_substring_regex(cells, _URL)).as_py())
+
+
+def find_ids(cells: pa.ChunkedArray) -> Indices:
+    """The rows that have neither an image's extension nor a URL."""
+    first: str = cells[0].as_py()
+    usual = first[first.rfind(".") :] if has_extension(first) else EXTENSIONS[0]
+    # On several threads, because the other columns wait for this.
+    ends = for_each(lambda chunk: pc.ends_with(chunk, usual), cells.chunks)
+    is_usual = pa.chunked_array(ends)
+    if pc.all(is_usual).as_py():
+        return np.arange(0)
+    rows = np.flatnonzero(~is_usual.to_numpy())
+    others = cells.filter(pc.invert(is_usual))
+    return rows[np.flatnonzero(~pc.match_substring_regex(others, f"{_ENDING}|{_URL}").to_numpy())]
+
+
+def _has_byte(cells: pa.ChunkedArray, byte: bytes) -> bool:
+    """Quickly, and sometimes True because of a row that was left out."""
+    return any(byte in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk))
 
 
 def _without_zeros(ids: pa.Array) -> pa.Array:
@@ -34,58 +56,92 @@ def _without_zeros(ids: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(ids, r"(^|/)0+(\d+)$", r"\1\2")
 
 
+def _replaced(cells: pa.ChunkedArray, rows: Indices, values: pa.Array) -> pa.ChunkedArray:
+    """`rows` are in rising order."""
+    chosen = np.zeros(len(cells), bool)
+    chosen[rows] = True
+    joined = cells.cast(values.type).combine_chunks()
+    return pa.chunked_array([pc.replace_with_mask(joined, chosen, values)])
+
+
+def _as_bytes(cells: pa.ChunkedArray) -> pa.Array:
+    return cells.cast(pa.large_binary()).combine_chunks()
+
+
 class ImageRoot:
+    """Lists folders only for ids, and for names that the disk may spell another way."""
+
     def __init__(self, path: Location) -> None:
         self._root = path
         self._prefix = os.fsencode(os.path.join(path, ""))
         self._listings: dict[bytes, pa.Array] = {}
 
-    def existing(self, cells: set[str]) -> set[str]:
-        """Those that stand for a file."""
-        names = list(cells)
-        found = self._are_files(self._respelled(pa.chunked_array([names], pa.string())))
-        return set(itertools.compress(names, found))
+    def existing(self, cells: Iterable[str]) -> set[str]:
+        """Those that stand for a file. URLs are never looked up."""
+        names = [cell for cell in set(cells) if cell and "://" not in cell]
+        found = set()
+        if isinstance(self._root, Path):
+            whole = filter(has_extension, names)
+            found = {name for name in whole if find_spelling(self._root, name)}
+            names = list(itertools.filterfalse(has_extension, names))
+        if names:
+            files = self.look_up(pa.chunked_array([names], pa.string()))
+            found.update(itertools.compress(names, np.asarray(files.is_valid())))
+        return found
 
-    def files(self, cells: pa.ChunkedArray, place: Callable[[int], str]) -> _native.Files:
-        """Lists folders only for ids, and for accents that the disk spells another way."""
-        if (row := first_true(pc.equal(pc.binary_length(cells), 0))) >= 0:
-            raise SourceError(f"{place(row)}: the image's name is empty")
-        first: str = cells[0].as_py()
-        usual = first[first.rfind(".") :] if has_extension(first) else EXTENSIONS[0]
-        unusual = pc.invert(pc.ends_with(cells, usual))
-        if any(b"\\" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk)):
+    def look_up(self, ids: pa.ChunkedArray, place: Callable[[int], str] | None = None) -> pa.Array:
+        """Each id's file, or null. With `place`, an id that fits two files is an error."""
+        return self._look_up(_as_bytes(self._spelled(ids)), place)
+
+    def files(self, cells: pa.ChunkedArray, rows: Indices, found: pa.Array) -> _native.Files:
+        """`found` has the files of the ids in `rows`, or null for those that have none."""
+        if len(rows) < len(cells):
+            cells = self._spelled(cells)
+        if len(rows):
+            cells = _replaced(cells, rows, pc.coalesce(found, _as_bytes(cells.take(rows))))
+        chunks = list(map(text_and_bounds, filter(len, cells.chunks)))
+        return _native.named_files(self._prefix, chunks)
+
+    def _spelled(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """As the disk has them. URLs stay as they are."""
+        if _has_byte(cells, b"\\"):
             cells = self._with_slashes(cells)
-        cells = self._respelled(cells)
-        if pc.any(unusual).as_py():
-            rows = np.flatnonzero(unusual.to_numpy())
-            cells = cells.cast(pa.large_binary()).combine_chunks()
-            rows = rows[~pc.match_substring_regex(cells.take(rows), _EXTENSION).to_numpy(False)]
-            ids, is_id = cells.take(rows), np.zeros(len(cells), bool)
-            is_id[rows] = True
-            found = pc.coalesce(self._look_up(ids, lambda n: place(int(rows[n]))), ids)
-            cells = pa.chunked_array([pc.replace_with_mask(cells, is_id, found)])
-        return _native.named_files(
-            self._prefix, list(map(text_and_bounds, filter(len, cells.chunks)))
-        )
+        if isinstance(self._root, Path):
+            cells = self._with_the_disks_accents(self._below_root(cells, self._root))
+        return cells
 
     def _with_slashes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Backslashes are Windows' separators, unless a file really has them in its name."""
-        example = cells[first_true(pc.match_substring(cells, "\\"))].as_py().encode()
-        literal = os.path.exists(os.path.join(self._prefix, example))
-        return cells if literal else pc.replace_substring(cells, "\\", "/")
+        kept = pc.match_substring_regex(cells, _URL)
+        paths = cells.filter(pc.and_not(pc.match_substring(cells, "\\"), kept))
+        if not len(paths):
+            return cells
+        nested = _as_bytes(paths.filter(pc.match_substring(paths, "/")))
+        files = pa.concat_arrays([self._listing(b""), self._files_beside(nested)])
+        if len(literal := files.filter(pc.match_substring(files, "\\"))):
+            kept = pc.or_(kept, pc.is_in(cells.cast(pa.large_binary()), literal))
+        return pc.if_else(kept, cells, pc.replace_substring(cells, "\\", "/"))
 
-    def _respelled(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _below_root(self, cells: pa.ChunkedArray, root: Path) -> pa.ChunkedArray:
+        """Some lists, such as DeepLab's for VOC, start each name below the root with a slash."""
+        some = spread(cells, _SAMPLED).to_pylist()
+        for top in {name.split("/")[1] for name in some if name.startswith("/")}:
+            if not os.path.lexists(f"/{top}") and os.path.isdir(root / top):
+                below = pc.starts_with(cells, f"/{top}/")
+                cells = pc.if_else(below, pc.utf8_ltrim(cells, "/"), cells)
+        return cells
+
+    def _with_the_disks_accents(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """An accent is part of its letter or, as macOS writes it, a character of its own."""
         texts = (text_and_bounds(chunk)[0] for chunk in cells.chunks if len(chunk))
-        if isinstance(self._root, Url) or all(text.max(initial=0) < 128 for text in texts):
+        if all(text.max(initial=0) < 128 for text in texts):
             return cells
         rows = np.flatnonzero(~pc.string_is_ascii(cells).to_numpy())
-        some = cells.take(rows[:: len(rows) // _SPELLINGS_TRIED + 1]).to_pylist()
-        if all(os.path.exists(os.path.join(self._prefix, name.encode())) for name in some):
-            return cells
+        names = cells.take(rows).to_pylist()
+        rows = rows[[_has_two_forms(name) and not is_url(name) for name in names]]
         rows = rows[~self._are_files(cells.take(rows))]
         missing = cells.take(rows).to_pylist()
-        for form in ("NFC", "NFD"):
+        for form in ("NFC", "NFD") if missing else ():
             names = [unicodedata.normalize(form, name) for name in missing]
             others = pa.chunked_array([names], cells.type)
             found, replaced = self._are_files(others), np.zeros(len(cells), bool)
@@ -94,8 +150,7 @@ class ImageRoot:
         return cells
 
     def _are_files(self, cells: pa.ChunkedArray) -> NDArray[np.bool_]:
-        found = self._look_up(cells.cast(pa.large_binary()).combine_chunks(), None)
-        return np.asarray(found.is_valid())
+        return np.asarray(self._look_up(_as_bytes(cells), None).is_valid())
 
     def _names_in(self, folder: bytes) -> list[bytes]:
         path = os.path.join(self._prefix, folder)
@@ -113,17 +168,22 @@ class ImageRoot:
             self._listings[folder] = pa.array(names, pa.large_binary())
         return self._listings[folder]
 
+    def _files_beside(self, names: pa.Array) -> pa.Array:
+        folders = pc.replace_substring_regex(names, "[^/]+$", "").unique().to_pylist()
+        return pa.concat_arrays([names[:0], *map(self._listing, folders)])
+
     def _look_up(self, ids: pa.Array, place: Callable[[int], str] | None) -> pa.Array:
-        """Each id's file, or null. With `place`, an id that fits two files is an error."""
-        ids = pc.replace_substring(ids, "\\", "/") if place is None else ids
-        folders = pc.replace_substring_regex(ids, "[^/]+$", "").unique().to_pylist()
-        files = pa.concat_arrays([ids[:0], *map(self._listing, folders)])
+        files = self._files_beside(ids)
         found = files.take(pc.index_in(ids, files))
-        images = files.filter(pc.match_substring_regex(files, _EXTENSION))
-        stems = pc.replace_substring_regex(images, _EXTENSION, "")
+        if not found.null_count:
+            return found
+        images = files.filter(pc.match_substring_regex(files, _ENDING))
         for loosely in (False, True):
             if not found.null_count:
                 break
+            if loosely:  # if 007 is in the manifest too, then 7 is another image
+                images = images.filter(pc.invert(pc.is_in(images, found)))
+            stems = pc.replace_substring_regex(images, _ENDING, "")
             wanted, keys = map(_without_zeros, (ids, stems)) if loosely else (ids, stems)
             first = images.take(pc.index_in(wanted, keys))
             last = images[::-1].take(pc.index_in(wanted, keys[::-1]))
@@ -135,3 +195,7 @@ class ImageRoot:
                 raise SourceError(f"{place(twice)}: the id fits both {names}: write the whole name")
             found = pc.coalesce(found, first)
         return found
+
+
+def _has_two_forms(name: str) -> bool:
+    return not (unicodedata.is_normalized("NFC", name) and unicodedata.is_normalized("NFD", name))

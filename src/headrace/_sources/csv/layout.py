@@ -2,32 +2,23 @@
 
 import contextlib
 import csv
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from itertools import islice, pairwise
 
+from ..._cloud.url import is_url
 from ..._errors import SourceError
-from ..folder import has_extension
-from .values import looks_numeric
+from .header import Row, Top, usual_width
+from .names import IMAGE_HEADING, Existing, may_head_files, names_image
+from .number_text import looks_numeric
+from .words import split_head, split_words
 
-BLANKS = " "  # as a separator: a list file, which is split from the right
-IMAGE_HEADING = re.compile(
-    r"(image|img|photo|picture|file)s?([ _.-]?(file|name|path|uri|id)){0,2}|path|name|id|fname",
-    re.IGNORECASE,
-)
+BLANKS = " "  # as a separator: a list file
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)  # a tie goes to the earlier one
-_FILE_NAME = re.compile(r"\w\.[a-z]{3,4}(\s|$)", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 100
-
-
-class Row(NamedTuple):
-    cells: list[str]
-    lines: range  # from 0
+_URLS_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,8 @@ class Layout:
     header: list[str] | None  # as wide as the rows
     first_line: int  # after the header, from 1
     start: int  # that line's offset
+    numeric: list[bool]  # for each column, in the first rows
+    before: int  # in a list file, the cells before the one that may hold spaces
 
 
 def find_layout(
@@ -45,33 +38,48 @@ def find_layout(
     *,
     separator: str | None,
     header: bool | None,
+    image: str | int | None,
     headings: Iterable[str],
-    find_images: Callable[[set[str]], set[str]],
+    existing: Existing,
 ) -> Layout:
-    """`headings` are names that the user expects; `find_images` picks the cells that name one."""
+    """`headings` are names that the user expects."""
     raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)
     if len(data) > _HEAD_BYTES:
         raw_lines.pop()
     lines = [line.decode() for line in raw_lines[: 100 * _HEAD_ROWS]]
-    readings = {sep: _split(lines, sep) for sep in ([separator] if separator else _SEPARATORS)}
-    separator = max(readings, key=lambda sep: _plausibility(readings[sep], sep))
-    rows = readings[separator]
+    separator = separator or _find_separator(lines, image, existing, place)
+    before, rows = _split(lines, separator, image, existing)
+    rows = _without_comments(rows, lines, separator, existing)
     if not rows:
-        raise SourceError(f"{place} has no rows, or a first row of over {_HEAD_BYTES} bytes")
+        huge = f", or the first has a cell of over {csv.field_size_limit()} characters"
+        raise SourceError(f"{place} has no rows{huge if data.strip() else ''}")
 
-    heading, first = _Top(rows, headings, find_images).find(header, place)
+    is_quoted = all(lines[row.lines.start].startswith('"') for row in rows[:2])
+    top = Top(rows, headings, existing, is_quoted=is_quoted, is_list=separator == BLANKS)
+    heading, first = top.find(header, place)
     skipped = heading.lines.stop if heading else first.lines.start
-    width = _usual_width([row for row in rows if row.lines.start >= skipped] or rows)
-    names = None
+    body = [row for row in rows if row.lines.start >= skipped]
+    width, names = top.width, None
     if heading:
-        names = _fit_header(heading.cells, width, [r for r in rows if r.lines.start >= skipped])
+        names = _fit_header(heading.cells, body, top)
         width = len(names)
-    return Layout(separator, width, names, skipped + 1, sum(map(len, raw_lines[:skipped])))
+    start = sum(map(len, raw_lines[:skipped]))
+    numeric = (top.numeric + [False] * width)[:width]
+    return Layout(separator, width, names, skipped + 1, start, numeric, min(before, width - 1))
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
+def _split(
+    lines: list[str], separator: str, image: object, existing: Existing
+) -> tuple[int, list[Row]]:
+    """Also returns how many cells of a list file come before the name."""
     if separator == BLANKS:
-        return _split_list(lines)
+        filled = list(
+            islice(((n, s.strip()) for n, s in enumerate(lines) if s.strip()), _HEAD_ROWS)
+        )
+        shape, split = split_head([line for _, line in filled], image, existing)
+        return shape.before, [
+            Row(cells, range(n, n + 1)) for cells, (n, _) in zip(split, filled, strict=True)
+        ]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     start = 0
@@ -82,121 +90,110 @@ def _split(lines: list[str], separator: str) -> list[Row]:
             start = reader.line_num
             if len(rows) == _HEAD_ROWS:
                 break
-    return rows
+    return 0, rows
 
 
-def _split_list(lines: list[str]) -> list[Row]:
-    filled = list(islice(((n, s.strip()) for n, s in enumerate(lines) if s.strip()), _HEAD_ROWS))
-    counts = Counter(_label_count(line.split()) for _, line in filled)
-    labels = max(counts, key=lambda count: (counts[count], count), default=0)
-    return [Row(line.rsplit(None, labels), range(n, n + 1)) for n, line in filled]
+def _find_separator(lines: list[str], image: object, existing: Existing, place: object) -> str:
+    # All separators that the text lacks give the same single column, so the first stands for them.
+    text = "".join(lines)
+    tried = [sep for sep in _SEPARATORS if sep in text or sep == _SEPARATORS[0]]
+    readings = {sep: _split(lines, sep, None, lambda cells: set())[1] for sep in tried}
+    separator = max(readings, key=lambda sep: _plausibility(readings[sep], sep, existing))
+    rows = readings[separator]
+    cells = {cell for row in rows for cell in row.cells if cell}
+    if separator == BLANKS or not rows:
+        return separator
+    if usual_width(rows) == 1 and _split(lines, BLANKS, image, existing)[0]:
+        return BLANKS  # as in `7 a.jpg`, where that is not the file's name
+    if any(map(is_url, cells)):
+        _check_queries(rows, separator, place)
+    elif not any(names_image(c) or IMAGE_HEADING.fullmatch(c) for c in cells) and not existing(
+        cells
+    ):
+        # Only the files tell a list such as `n01440764_18 tench, Tinca tinca` from a table.
+        listed = _split(lines, BLANKS, None, existing)[1]
+        names = {row.cells[0] for row in listed}
+        if 2 * len(existing(names)) > len(names):
+            return BLANKS
+    return separator
 
 
-def _label_count(words: list[str]) -> int:
-    """The words after the path, which may itself hold spaces."""
-    for count, word in enumerate(reversed(words)):
-        if has_extension(word):
-            return count
-    return next(
-        (n for n, word in enumerate(words[:0:-1]) if not looks_numeric(word)), len(words) - 1
-    )
-
-
-def _usual_width(rows: Sequence[Row]) -> int:
-    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-
-
-def _plausibility(rows: list[Row], separator: str) -> tuple[bool, bool, bool, float]:
+def _plausibility(
+    rows: list[Row], separator: str, existing: Existing
+) -> tuple[bool, bool, bool, bool, float]:
     # Rows that name a file have the say, so that a long title has none.
-    named = [row for row in rows if any(map(has_extension, row.cells))]
+    named = [row for row in rows if any(map(names_image, row.cells))]
     voters = named or rows[len(rows) // 2 :]
     if not voters:
-        return False, False, False, 0
-    width = _usual_width(voters)
+        return False, False, False, False, 0
+    width = usual_width(voters)
+    rests = [cell for url, cell in _after_urls(rows, separator) if _may_go_on(url, cell)]
     share = sum(len(row.cells) == width for row in rows) / len(rows)
     return (
         2 * len(named) >= min(len(rows), 2) and bool(named),
+        not rests or bool(existing(rests[:_URLS_TRIED])),
         width > 1,
         separator != BLANKS,
         share,
     )
 
 
-def _fit_header(names: list[str], width: int, rows: list[Row]) -> list[str]:
-    """A separator at the end of only the header, or only the rows, makes no ragged file."""
+def _after_urls(rows: list[Row], separator: str) -> list[tuple[str, str]]:
+    """Each URL with the next cell, unless a header shows that the separator is one."""
+    width = usual_width(rows[len(rows) // 2 :])
+    has_header = any(len(r.cells) == width and not any(map(is_url, r.cells)) for r in rows[:5])
+    if separator in (BLANKS, "\t") or has_header:
+        return []
+    pairs = (pair for row in rows for pair in pairwise(row.cells))
+    return [(url, cell) for url, cell in pairs if is_url(url) and cell and not is_url(cell)]
+
+
+def _may_go_on(url: str, cell: str) -> bool:
+    """Whether the cell is more of the URL, as in `/w_300,h_200/a.png` and `?a=1;b=2`."""
+    word = cell.split()[0]
+    return "=" in word if "?" in url else names_image(word) and not names_image(url)
+
+
+def _check_queries(rows: list[Row], separator: str, place: object) -> None:
+    """`?size=300,200 7` is a list file's line, or else a row with the tags 200 and 7."""
+    last = [row.cells[-1].split() for row in rows]
+    cut = any("?" in url for url, _ in _after_urls(rows, separator))
+    if cut and all(len(words) == 2 and all(map(looks_numeric, words)) for words in last):
+        raise SourceError(
+            f"{place}: can't tell whether {separator!r} is part of the URLs: pass separator=' ' "
+            f"if it is, or else separator={separator!r}"
+        )
+
+
+def _without_comments(
+    rows: list[Row], lines: list[str], separator: str, existing: Existing
+) -> list[Row]:
+    """Leaves out the `#` lines at the top. One that names the columns stays, as the header."""
+    count = 0
+    while count < len(rows) - 1 and rows[count].cells[0].startswith("#"):
+        cells = rows[count].cells
+        if any(map(names_image, cells)) or (" " not in cells[0] and existing(cells[:1])):
+            break
+        count += 1
+    if not count:
+        return rows
+    comments, rest = rows[:count], rows[count:]
+    width = usual_width(rest[len(rest) // 2 :])
+    for row in reversed(comments):
+        cells = row.cells
+        if separator == BLANKS:
+            cells = split_words(lines[row.lines.start].lstrip("# \t"))
+            is_header = len(cells) == width and any(map(IMAGE_HEADING.fullmatch, cells))
+        else:
+            is_header = len(cells) >= width and (any(cells[1:]) or may_head_files(cells[0]))
+        if is_header:
+            return [Row(cells, row.lines), *rest]
+    return rest
+
+
+def _fit_header(names: list[str], rows: list[Row], top: Top) -> list[str]:
+    width = top.width
+    # A separator at the end of only the header, or only the rows, makes no ragged file.
     if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in rows):
         return (names + [""] * width)[:width]
-    return names
-
-
-class _Top:
-    """Tells the title and the header from the first row of data."""
-
-    def __init__(
-        self, rows: list[Row], headings: Iterable[str], find_images: Callable[[set[str]], set[str]]
-    ) -> None:
-        self._rows = rows
-        self._headings = {heading.casefold() for heading in headings} | {"label"}
-        cells = {cell for row in rows for cell in row.cells if cell}
-        self._find_images = find_images
-        self._images = set(filter(has_extension, cells)) or find_images(cells)
-        later = rows[len(rows) // 2 :]
-        self._width = _usual_width(later)
-        whole = [row.cells for row in later if len(row.cells) == self._width]
-        columns = list(zip(*whole, strict=True))
-        self._numeric = [2 * sum(map(looks_numeric, cells)) >= len(cells) for cells in columns]
-        self._of_images = [n for n, cells in enumerate(columns) if self._images.issuperset(cells)]
-        numbered = list(map(str, range(self._width)))
-        if rows[0].cells == numbered and any(map(has_extension, cells)):
-            self._rows = rows[1:]  # what pandas writes above columns that have no names
-
-    def find(self, header: bool | None, place: object) -> tuple[Row | None, Row]:
-        """The header if there is one, and the first row of data."""
-        rows = self._rows
-        first = next((n for n, row in enumerate(rows) if self._is_data(row)), None)
-        above = [row for row in rows[:first] if self._spans_table(row)]
-        named = [row for row in above if self._has_heading(row)]
-        spanning = next(filter(self._spans_table, rows), rows[0])
-        if header is False:
-            return None, spanning
-        if named:
-            return (named[0] if first is None else named[-1]), spanning
-        if first is None and header is None:
-            raise SourceError(
-                f"{place}: can't tell whether line {spanning.lines.start + 1} is a header, and "
-                "found none of the images: check root=, or pass header=True or header=False"
-            )
-        if first is not None and above:
-            return above[-1], rows[first]
-        return (spanning, spanning) if header else (None, rows[first or 0])
-
-    def _has_heading(self, row: Row) -> bool:
-        return any(IMAGE_HEADING.fullmatch(c) or c.casefold() in self._headings for c in row.cells)
-
-    def _spans_table(self, row: Row) -> bool:
-        """A title fills only its first cell."""
-        filled = any(row.cells[1:]) and len(row.cells) >= self._width - 1
-        return filled or self._width == 1 or self._has_heading(row)
-
-    def _may_name_image(self, cell: str) -> bool:
-        """Even if it is mistyped: taken for a header, its row would vanish without a word."""
-        is_heading = IMAGE_HEADING.fullmatch(cell) or cell.casefold() in self._headings
-        return not is_heading and (cell in self._images or bool(_FILE_NAME.search(cell)))
-
-    def _is_data(self, row: Row) -> bool:
-        if any(has_extension(cell) for cell in row.cells):
-            return True
-        if len(row.cells) == self._width and self._of_images:
-            names = [row.cells[n] for n in self._of_images]
-            if all(map(self._may_name_image, names)):
-                return True
-        if self._has_heading(row):
-            return False
-        # A row above one with a known heading is a title, whatever numbers it has.
-        below = self._rows[self._rows.index(row) + 1 :][:10]
-        if any(self._has_heading(other) and not self._images & set(other.cells) for other in below):
-            return False
-        numbers = zip(row.cells, self._numeric, strict=False)
-        if len(row.cells) == self._width and any(n and looks_numeric(c) for c, n in numbers):
-            return True
-        return bool(self._find_images(set(filter(None, row.cells))))
+    return ["", *names] if top.lacks_first_heading(names) else names

@@ -1,24 +1,28 @@
 """A manifest's columns by name: which one holds the images, and what the others become."""
 
 import dataclasses
-import re
+import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ... import _native
-from ..._cloud.url import Location
+from ..._cloud.url import Location, Url
 from ..._errors import SourceError
 from ..field import Field, all_fields, quoted
-from ..folder import has_extension
 from ..stored import Rows
-from .images import ImageRoot
-from .layout import IMAGE_HEADING, find_layout
-from .table import read_table, read_text
+from .image_column import INDEX_HEADING, ImageColumn
+from .images import ImageRoot, has_urls
+from .layout import BLANKS, find_layout
+from .list_file import read_list
+from .number_text import has_decimal_commas
+from .numbers import as_rows, common_type, narrowed
+from .remarks import Remarks
+from .rows import SampleRows
+from .table import Table, parsing, read_separated, read_text
 from .values import TextConversion
-
-_LOOKED_AT = 50  # rows, to find the images' column
-_HEAD_BYTES = 1 << 16
-_INDEX_HEADING = re.compile(r"(Unnamed: \d+(\.\d+)*)?")  # pandas' index, also once read back
 
 
 class Manifest:
@@ -35,6 +39,7 @@ class Manifest:
         header: bool | None,
     ) -> None:
         self._path, self._root, self._decimal = path, ImageRoot(root), decimal
+        self._root_is_remote = isinstance(root, Url)
         data = read_text(path, encoding)
         keys = [image, *(key for field in (fields or {}).values() for key in _keys(field))]
         self._layout = find_layout(
@@ -42,23 +47,48 @@ class Manifest:
             path,
             separator=separator,
             header=header,
+            image=image,
             headings=[key for key in keys if isinstance(key, str)],
-            find_images=self._root.existing,
+            existing=self._root.existing,
         )
-        table = read_table(data, self._layout, path)
-        self._cells, self.lines = table.columns, table.lines
-        head = data[self._layout.start : self._layout.start + _HEAD_BYTES]
-        self._has_commas = self._layout.separator != "," and bool(re.search(rb"\d,\d", head))
-        self._names = self._layout.header or [""] * self._layout.width
-        self._image = self._find_image() if image is None else self._find_column(image)
+        remarks = Remarks(self._layout, path, self._root.existing)
+        table = self._read_table(data, remarks)
+        self._names = self._layout.header or [""] * len(table.columns)
+        self._image = self._find_image(table) if image is None else self._find_column(image)
+        self._rows = SampleRows(table, self._image, self._root, remarks, path)
+        remarks.report()
+        self._cells, self.lines = self._rows.table.columns, self._rows.table.lines
+        self.nameless = self._rows.nameless
         self._name_the_rest()
         self._fields = fields
 
-    def files(self) -> _native.Files:
-        return self._root.files(self._cells[self._image], self._place)
+    def read(self) -> tuple[_native.Files, dict[str, Rows], dict[str, list[str]]]:
+        """The images, each field's values, and each field's classes."""
+        with ThreadPoolExecutor(1) as pool:
+            columns = pool.submit(self._columns)
+            files = self._rows.files()
+        return files, *columns.result()
 
-    def columns(self) -> tuple[dict[str, Rows], dict[str, list[str]]]:
-        """Each field's values, and its classes."""
+    def is_remote(self, files: _native.Files) -> bool:
+        """Whether any image lies on a server."""
+        relative, absolute = files.counts()
+        return bool(relative and self._root_is_remote) or bool(
+            absolute and has_urls(self._cells[self._image])
+        )
+
+    def _read_table(self, data: bytes, remarks: Remarks) -> Table:
+        layout, path = self._layout, self._path
+        if layout.start < len(data):
+            with parsing(path):
+                if layout.separator == BLANKS:
+                    table = read_list(data, layout, path, remarks, self._root.existing)
+                else:
+                    table = read_separated(data, layout, path, remarks)
+            if len(table.lines):
+                return table
+        raise SourceError(f"{path} has a header, but no rows")
+
+    def _columns(self) -> tuple[dict[str, Rows], dict[str, list[str]]]:
         fields = self._fields
         if fields is None:
             others = [name for n, name in enumerate(self._names) if name and n != self._image]
@@ -67,28 +97,61 @@ class Manifest:
                 others = ["label" if name.lower() == "label" else name for name in others]
             fields = all_fields(others, self._path)
         columns: dict[str, Rows] = {}
-        classes = {}
+        classes: dict[str, list[str]] = {}
         for name, field in fields.items():
-            parts = [self._convert(name, field, key) for key in _keys(field)]
-            columns[name], classes[name] = parts[0]
+            parts = [self._conversion(name, field, key) for key in _keys(field)]
             if isinstance(field.key, list | tuple):
-                columns[name] = self._stacked(name, [column for column, _ in parts])
+                columns[name], classes[name] = self._stacked(name, field, parts)
+            else:
+                ((conversion, cells),) = parts
+                columns[name], classes[name] = conversion.read(cells)
         return columns, classes
 
-    def _convert(self, name: str, field: Field, key: str | int) -> tuple[Rows, list[str]]:
+    def _conversion(
+        self, name: str, field: Field, key: str | int
+    ) -> tuple[TextConversion, pa.ChunkedArray]:
         column = self._find_column(key)
         field = dataclasses.replace(field, key=self._names[column] or column)
+        if field.classes is True:
+            self._rows.check_classes(column)
         conversion = TextConversion(
-            name, field, self._place, self._layout.separator, self._decimal, self._has_commas
+            name,
+            field,
+            self._place,
+            self._layout.separator,
+            self._decimal,
+            lambda: self._has_commas,
         )
-        return conversion.read(self._cells[column])
+        return conversion, self._cells[column]
 
-    def _stacked(self, name: str, parts: list[Rows]) -> Rows:
-        arrays = [part for part in parts if isinstance(part, np.ndarray)]
-        if len(arrays) < len(parts):
-            raise SourceError(f"{self._path}: only columns of numbers can be stacked as {name!r}")
-        mixed = {array.dtype for array in arrays} >= {np.dtype(np.int64), np.dtype(np.float32)}
-        return np.stack(arrays, axis=1, dtype=np.float32 if mixed else None, casting="unsafe")
+    @functools.cached_property
+    def _has_commas(self) -> bool:
+        return any(map(has_decimal_commas, self._cells))
+
+    def _stacked(
+        self, name: str, field: Field, parts: list[tuple[TextConversion, pa.ChunkedArray]]
+    ) -> tuple[Rows, list[str]]:
+        if field.classes:
+            parts = self._with_shared_classes(parts) if field.classes is True else parts
+            labels, classes = zip(*(own.read(cells) for own, cells in parts), strict=True)
+            return np.stack(labels, axis=1), classes[0]
+        arrays = []
+        for conversion, cells in parts:
+            if (numbers := conversion.read_numbers(cells)) is None:
+                raise SourceError(
+                    f"{self._path}: only columns of numbers can be stacked as {name!r}, and "
+                    f"{conversion.field.key!r} is read as text"
+                )
+            arrays.append(numbers)
+        stacked = np.stack(arrays, axis=1, dtype=common_type(arrays))
+        return stacked if field._is_number else as_rows(narrowed(stacked)), []
+
+    def _with_shared_classes(
+        self, parts: list[tuple[TextConversion, pa.ChunkedArray]]
+    ) -> list[tuple[TextConversion, pa.ChunkedArray]]:
+        """So that a number means the same class in each of the stacked columns."""
+        names = sorted({name for own, cells in parts for name in own.read(cells)[1]})
+        return [(own.with_classes(names), own.class_names(cells)) for own, cells in parts]
 
     def _place(self, row: int) -> str:
         return f"{self._path}, line {self.lines[row]}"
@@ -104,45 +167,34 @@ class Manifest:
             ]
         if len(found) == 1:
             return found[0]
-        problem = "several columns are named" if found else "no column"
-        known = quoted(name or number for number, name in enumerate(names))
-        raise SourceError(f"{self._path}: {problem} {key!r}; its columns are {known}")
+        if found:
+            raise SourceError(
+                f"{self._path}: several columns are named {key!r}: pick one by its number, of "
+                f"{quoted(found)}"
+            )
+        known = quoted(map(self._key_of, range(len(names))))
+        raise SourceError(f"{self._path}: no column {key!r}; its columns are {known}")
 
-    def _is_index(self, column: int) -> bool:
-        return bool(self._layout.header and _INDEX_HEADING.fullmatch(self._names[column]))
+    def _key_of(self, column: int) -> str | int:
+        """What a user can pass to pick the column."""
+        name = self._names[column]
+        return name if name and self._names.count(name) == 1 else column
 
-    def _find_image(self) -> int:
-        heads = {n: cells[:_LOOKED_AT].to_pylist() for n, cells in enumerate(self._cells)}
-        found = [n for n, head in heads.items() if 2 * sum(map(has_extension, head)) >= len(head)]
-        found = found or [n for n, head in heads.items() if any(map(has_extension, head))]
-        by_ending = bool(found)
-        if not by_ending:
-            found = self._columns_of_ids(heads)
-        named = [n for n in found if IMAGE_HEADING.fullmatch(self._names[n])]
-        found = named or found
-        if not by_ending and not named and all(map(str.isdecimal, heads[found[0]])):
-            found += [n for n in heads if IMAGE_HEADING.fullmatch(self._names[n])]
-        # Small labels are ids too, if the files are numbered.
-        if len(found) == 1 or (not by_ending and not self._layout.header and found[0] == 0):
-            return found[0]
-        candidates = quoted(self._names[n] or n for n in found)
-        raise SourceError(
-            f"{self._path}: can't tell which column names the images: pass image=, as one of "
-            f"{candidates}"
-        )
-
-    def _columns_of_ids(self, heads: dict[int, list[str]]) -> list[int]:
-        others = [n for n in heads if not (self._is_index(n) or self._names[n].lower() == "label")]
-        others = others or list(heads)
-        existing = self._root.existing({cell for n in others for cell in heads[n]})
-        return [n for n in others if existing.intersection(heads[n])] or others
+    def _find_image(self, table: Table) -> int:
+        found = ImageColumn(table.columns, self._layout.header, self._root).candidates()
+        if len(found) > 1:
+            raise SourceError(
+                f"{self._path}: can't tell which column names the images: pass image=, as one of "
+                f"{quoted(map(self._key_of, found))}"
+            )
+        return found[0]
 
     def _name_the_rest(self) -> None:
-        others = [n for n in range(len(self._names)) if n != self._image]
         if self._layout.header:
-            self._names = ["" if self._is_index(n) else name for n, name in enumerate(self._names)]
+            self._names = ["" if INDEX_HEADING.fullmatch(name) else name for name in self._names]
             return
-        if others and not any(chunk.buffers()[2] for chunk in self._cells[others[-1]].chunks):
+        others = [n for n in range(len(self._names)) if n != self._image]
+        if others and not pc.max(pc.binary_length(self._cells[others[-1]])).as_py():
             others.pop()  # after a trailing separator
         for number, column in enumerate(others, 1):
             self._names[column] = f"label{number}" if len(others) > 1 else "label"

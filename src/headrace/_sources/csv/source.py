@@ -1,15 +1,18 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
 from ... import _checks as checks
 from ... import _native
 from ..._cloud.url import Location, is_url, locate
-from ..._errors import SourceError
+from ..._errors import SampleError, SourceError
+from ..base import Sample
 from ..field import Fields, checked_fields
 from ..paths import name_below
 from ..stored import StoredSource
+from .names import find_spelling
+
+_NO_NAME = "the image's name is empty"
 
 
 class CSV(StoredSource):
@@ -59,12 +62,9 @@ class CSV(StoredSource):
             decimal=decimal and checks.choice("decimal", decimal, (".", ",")),
             header=None if header is None else checks.flag("header", header),
         )
-        self._lines = manifest.lines
-        with ThreadPoolExecutor(1) as pool:
-            columns = pool.submit(manifest.columns)
-            self._files = manifest.files()
-        self._read_remotely(is_url(os.fsdecode(self._files.path(0))))
-        self._columns, self._classes = columns.result()
+        self._lines, self._nameless = manifest.lines, manifest.nameless
+        self._files, self._columns, self._classes = manifest.read()
+        self._read_remotely(manifest.is_remote(self._files))
 
     def __len__(self) -> int:
         return len(self._files)
@@ -73,17 +73,24 @@ class CSV(StoredSource):
         return f"<CSV {str(self._path)!r}: {len(self)} images>"
 
     def _name(self, index: int) -> str:
-        return f"{self._path}, line {self._lines[index]}: {os.fsdecode(self._files.path(index))}"
+        file = _NO_NAME if index in self._nameless else os.fsdecode(self._files.path(index))
+        return f"{self._path}, line {self._lines[index]}: {file}"
+
+    def _sample(self, index: int) -> Sample:
+        if index in self._nameless:  # a web server would answer with the folder's page
+            raise SampleError(self._name(index), index)
+        return super()._sample(index)
 
     def _key(self, index: int) -> str:
         return name_below(self._root, self._files.path(index))
 
     def _file(self, index: int, name: str) -> Location:
-        """Backslashes are Windows' separators, unless a file really has them in its name."""
         if is_url(name):
             return super()._file(index, name)
-        literal = "\\" not in name or os.path.exists(self._root / name)
-        return self._root / (name if literal else name.replace("\\", "/"))
+        may_differ = "\\" in name or name.startswith("/") or not name.isascii()
+        if may_differ and isinstance(self._root, Path):
+            return self._root / (find_spelling(self._root, name) or name.replace("\\", "/"))
+        return self._root / name.replace("\\", "/")
 
     def _make_catalog(self) -> _native.Catalog:
         return self._files

@@ -1,8 +1,11 @@
 """A manifest's cells as text, and the line that each row starts on."""
 
 import codecs
+import contextlib
+import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,11 +17,11 @@ from numpy.typing import NDArray
 
 from ..._cloud.url import Location, Url
 from ..._errors import SourceError
-from ..arrow_columns import first_true, text_and_bounds
+from ..arrow_columns import text_and_bounds
 from ..base import Indices
 from ..paths import unreadable
-from .images import first_overrun
-from .layout import BLANKS, Layout
+from .layout import Layout
+from .remarks import Remarks
 
 _PADDING = " \t\xa0"
 _BLOCK_BYTES = 4 << 20  # which also limits a row
@@ -30,6 +33,17 @@ _NO_SEPARATOR = "\x1f"
 class Table:
     columns: list[pa.ChunkedArray]
     lines: range | Indices
+
+    def without(self, rows: Indices | list[int]) -> "Table":
+        if not len(rows):
+            return self
+        kept, lines = np.ones(len(self.lines), bool), self.lines
+        kept[rows] = False
+        numbers = np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
+        return Table([column.filter(kept) for column in self.columns], numbers[kept])
+
+    def row(self, number: int) -> list[str]:
+        return [column[number].as_py() for column in self.columns]
 
 
 def read_text(path: Location, encoding: str) -> bytes:
@@ -54,21 +68,14 @@ def read_text(path: Location, encoding: str) -> bytes:
     return data
 
 
-def read_table(data: bytes, layout: Layout, path: Location) -> Table:
-    if layout.start == len(data):
-        raise SourceError(f"{path} has a header, but no rows")
+@contextlib.contextmanager
+def parsing(path: Location) -> Iterator[None]:
     try:
-        if layout.separator == BLANKS:
-            table = _read_list(data, layout, path)
-        else:
-            table = _read_separated(data, layout, path)
+        yield
     except pa.ArrowInvalid as error:
         raise SourceError(
             f"{path}: a quote is never closed, or a row is over {_BLOCK_BYTES >> 20} MiB: {error}"
         ) from None
-    if not len(table.lines):
-        raise SourceError(f"{path} has a header, but no rows")
-    return table
 
 
 def _arrows_own(data: bytes, start: int = 0) -> pa.Buffer:
@@ -97,7 +104,7 @@ def _parse(
     return list(table.columns)
 
 
-def _read_separated(data: bytes, layout: Layout, path: Location) -> Table:
+def read_separated(data: bytes, layout: Layout, path: Location, remarks: Remarks) -> Table:
     body, separator = _arrows_own(data, layout.start), layout.separator
     quotes = data.find(b'"', layout.start) >= 0
     if quotes and f'{separator} "'.encode() in data:
@@ -112,7 +119,9 @@ def _read_separated(data: bytes, layout: Layout, path: Location) -> Table:
 
     def leave_out(row: pyarrow.csv.InvalidRow) -> str:
         if not ragged:
-            (ragged if row.text.strip(_PADDING + separator) else left_out).append(row)
+            is_empty = not row.text.strip(_PADDING + separator)
+            is_remark = is_empty or remarks.is_ragged_remark(_cells(row.text, separator))
+            (left_out if is_remark else ragged).append(row)
         return "skip"
 
     try:
@@ -131,11 +140,15 @@ def _read_separated(data: bytes, layout: Layout, path: Location) -> Table:
             _check_closing_quotes(data, layout, path)
         # With each row that was left out, the rows after it start a line later.
         before = np.array([row.number - 1 - n for n, row in enumerate(left_out)], np.int64)
-        lines = layout.first_line + np.cumsum(
-            np.append(0, spans) + np.bincount(before, minlength=len(lines))
-        )
+        skipped = np.bincount(before, minlength=len(lines))
+        lines = layout.first_line + np.cumsum(np.append(0, spans) + skipped)
+        for number, row in enumerate(left_out):
+            if row.text.strip(_PADDING + separator):
+                below = before.searchsorted(before[number], "right") - number
+                remarks.note(int(lines[before[number]] - below), _cells(row.text, separator))
     for row in ragged:
-        raise _ragged(path, lines[row.number - 1 - len(left_out)], row.actual_columns, layout)
+        line = lines[row.number - 1 - len(left_out)]
+        raise ragged_row(path, line, row.actual_columns, layout)
     if quotes and _ends_in_open_quote(columns, data):
         raise SourceError(f"{path}, line {lines[-2]}: a quote is never closed")
     if any(
@@ -144,6 +157,14 @@ def _read_separated(data: bytes, layout: Layout, path: Location) -> Table:
     ):
         columns = [pc.utf8_trim(c, _PADDING) if _may_be_padded(c) else c for c in columns]
     return _without_empty_rows(columns, lines[:-1])
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    """Empty for several lines, which a stray quote may have made of several rows."""
+    if "\n" not in text and "\r" not in text:
+        with contextlib.suppress(csv.Error):
+            return [cell.strip(_PADDING) for cell in next(csv.reader([text], delimiter=separator))]
+    return []
 
 
 def _may_be_padded(column: pa.ChunkedArray) -> bool:
@@ -189,23 +210,17 @@ def _ends_in_open_quote(columns: list[pa.ChunkedArray], data: bytes) -> bool:
     )
 
 
-def _read_list(data: bytes, layout: Layout, path: Location) -> Table:
+def read_lines(data: bytes, start: int, first_line: int) -> Table:
+    """One column, of the lines that are not blank."""
     options = pyarrow.csv.ParseOptions(
         delimiter=_NO_SEPARATOR, quote_char=False, ignore_empty_lines=False
     )
-    (rows,) = _parse(_arrows_own(data, layout.start), 1, options)
-    lines = range(layout.first_line, layout.first_line + len(rows))
-    table = _without_empty_rows([pc.ascii_trim_whitespace(rows)], lines)
-    parts = pc.ascii_split_whitespace(table.columns[0], max_splits=layout.width - 1, reverse=True)
-    if (row := first_true(pc.not_equal(pc.list_value_length(parts), layout.width))) >= 0:
-        raise _ragged(path, table.lines[row], len(parts[row]), layout)
-    columns = [pc.list_element(parts, n) for n in range(layout.width)]
-    if (row := first_overrun(columns[0])) >= 0:
-        raise _ragged(path, table.lines[row], len(table.columns[0][row].as_py().split()), layout)
-    return Table(columns, table.lines)
+    (rows,) = _parse(_arrows_own(data, start), 1, options)
+    lines = range(first_line, first_line + len(rows))
+    return _without_empty_rows([pc.ascii_trim_whitespace(rows)], lines)
 
 
-def _ragged(path: Location, line: int, cells: int, layout: Layout) -> SourceError:
+def ragged_row(path: Location, line: int, cells: int, layout: Layout) -> SourceError:
     others = "the header has" if layout.header else "other rows have"
     return SourceError(
         f"{path}, line {line}: the row has {cells} cell{'s' * (cells != 1)}, but {others} "
@@ -220,6 +235,5 @@ def _without_empty_rows(columns: list[pa.ChunkedArray], lines: range | Indices) 
         empty = own if empty is None else pc.and_(empty, own)
         if not pc.any(empty).as_py():
             return Table(columns, lines)
-    kept = pc.invert(empty)
-    numbers = np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
-    return Table([column.filter(kept) for column in columns], numbers[kept.to_numpy()])
+    assert empty is not None
+    return Table(columns, lines).without(np.flatnonzero(empty.to_numpy()))

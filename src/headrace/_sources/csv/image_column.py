@@ -1,0 +1,140 @@
+"""Works out which column of a manifest names the images."""
+
+import re
+
+import pyarrow as pa
+
+from ..._cloud.url import is_url
+from .cells import spread
+from .images import ImageRoot
+from .names import IMAGE_HEADING, URL_HEADING, annotation_words, may_head_files, names_image
+
+INDEX_HEADING = re.compile(r"(Unnamed: \d+(\.\d+)*)?")  # pandas' index, also once read back
+
+_VAGUE = ("id", "name")  # headings that may be about anything
+_JPEG = (".jpg", ".jpeg")
+_LOOKED_AT = 50  # rows, from all over the file
+
+
+class ImageColumn:
+    def __init__(
+        self, columns: list[pa.ChunkedArray], header: list[str] | None, root: ImageRoot
+    ) -> None:
+        self._header, self._root = header, root
+        self._headings = header or [""] * len(columns)
+        self._cells: list[list[str]] = [spread(cells, _LOOKED_AT).to_pylist() for cells in columns]
+        self._all = range(len(columns))
+
+    def candidates(self) -> list[int]:
+        """One, unless the manifest can mean two things."""
+        named = [sum(map(names_image, cells)) for cells in self._cells]
+        files = [n for n in self._all if 2 * named[n] >= len(self._cells[n])]
+        files = files or [n for n in self._all if named[n]]
+        urls = [n for n in self._all if 2 * sum(map(is_url, self._cells[n])) >= len(self._cells[n])]
+        return self._of_files(files, urls) if files else self._of_ids(urls)
+
+    def _headed(self, columns: list[int]) -> list[int]:
+        return [n for n in columns if IMAGE_HEADING.fullmatch(self._headings[n])]
+
+    def _existing(self, columns: list[int]) -> list[int]:
+        found = self._root.existing(cell for n in columns for cell in self._cells[n])
+        return [n for n in columns if found.intersection(self._cells[n])]
+
+    def _of_files(self, files: list[int], urls: list[int]) -> list[int]:
+        """Where some columns have extensions, though those may be only the masks'."""
+        if headed := self._headed(files):
+            # A name that is no file may only say where to save what the URL gives.
+            absent = urls and not set(headed) & set(urls) and not self._existing(headed)
+            return headed + [n for n in urls if absent and n in files]
+        others = [n for n in self._all if n not in files]
+        rivals = [n for n in self._headed(others) if self._headings[n].lower() not in _VAGUE]
+        if self._header and all(annotation_words(self._headings[n]) for n in files):
+            ids = self._existing(self._headed(others)) or rivals
+            unknown = [n for n in others if self._headings[n].lower() != "label"]
+            return ids or [n for n in urls if n in others] + self._existing(unknown) or files
+        if self._header and not any(may_head_files(self._headings[n]) for n in files):
+            files += [n for n in rivals if n in urls or self._names_others(n, files)]
+        elif not self._header and all(map(self._are_pngs, files)):
+            files += [n for n in urls if n < files[0]]
+            if 0 in others and annotation_words(self._cells[files[0]][0]):
+                files += [n for n in self._existing([0]) if self._names_others(n, files)]
+        return self._without_masks(sorted(files))
+
+    def _names_others(self, column: int, files: list[int]) -> bool:
+        """Whether a column of ids stands for other files than those columns do."""
+        found = self._root.look_up(pa.chunked_array([self._cells[column]])).drop_null().to_pylist()
+        named = {cell.encode() for n in files for cell in self._cells[n]}
+        return not named.issuperset(found)
+
+    def _without_masks(self, columns: list[int]) -> list[int]:
+        """By their headings, by their paths, or as PNG files that follow photos."""
+        if len(columns) == 1:
+            return columns
+        columns = [n for n in columns if not annotation_words(self._headings[n])] or columns
+        rows = [
+            row
+            for row in zip(*(self._cells[n] for n in columns), strict=True)
+            if all(names_image(cell) or is_url(cell) for cell in row)
+        ]
+        paths = [[cell.partition("?")[0].lower() for cell in row] for row in rows]
+        words = list(map(_mask_words, paths))
+        plainest = {place for row in words for place, count in enumerate(row) if count == min(row)}
+        if len(plainest) == 1:
+            return [columns[plainest.pop()]]
+        are_photos = all(row[0].endswith(_JPEG) for row in paths)
+        are_pngs = all(path.endswith(".png") for row in paths for path in row[1:])
+        if paths and not self._header and are_photos and are_pngs:
+            return columns[:1]
+        return columns
+
+    def _of_ids(self, urls: list[int]) -> list[int]:
+        index = [
+            n for n in self._all if self._header and INDEX_HEADING.fullmatch(self._headings[n])
+        ]
+        others = [n for n in self._all if self._headings[n].lower() != "label" and n not in index]
+        found = self._existing([n for n in others if n not in urls])
+        if headed := self._headed(found):
+            return headed
+        words = [n for n in found if not self._are_numbers(n)]
+        words += [n for n in self._existing(index) if not self._counts_rows(n)]
+        if urls and not words:
+            urls = self._headed(urls) or [n for n in urls if self._is_url_heading(n)] or urls
+            ids = [n for n in found if n < urls[0] and not self._repeats(n)]
+            return ids + self._without_masks(urls)
+        if not self._header and found[:1] == [0]:
+            return [0]
+        if words:
+            return words
+        if not found:
+            found = self._headed(others) or self._existing(index) or others or list(self._all)
+            return found if self._header else [0]
+        # Small labels are ids too, if the files are numbered.
+        rivals = self._headed(others) + self._existing(index)
+        if any(map(self._repeats, found)):
+            rivals += [n for n in others if not self._repeats(n) and not self._is_float(n)]
+        return list(dict.fromkeys(found + rivals))
+
+    def _are_pngs(self, column: int) -> bool:
+        return any(cell.partition("?")[0].lower().endswith(".png") for cell in self._cells[column])
+
+    def _is_url_heading(self, column: int) -> bool:
+        return bool(URL_HEADING.fullmatch(self._headings[column]))
+
+    def _are_numbers(self, column: int) -> bool:
+        cells = self._cells[column]
+        return 2 * sum(cell.removeprefix("-").isdecimal() for cell in cells) > len(cells)
+
+    def _counts_rows(self, column: int) -> bool:
+        return all(re.fullmatch(r"0|[1-9]\d*", cell) for cell in self._cells[column])
+
+    def _is_float(self, column: int) -> bool:
+        return any("." in cell for cell in self._cells[column])
+
+    def _repeats(self, column: int) -> bool:
+        return len(set(self._cells[column])) < len(self._cells[column])
+
+
+def _mask_words(paths: list[str]) -> list[int]:
+    """A JPEG beside a lossless file is the photo, even in a folder such as `with_mask`."""
+    all_jpeg = all(path.endswith(_JPEG) for path in paths)
+    return [annotation_words(path) * (all_jpeg or not path.endswith(_JPEG)) for path in paths]
