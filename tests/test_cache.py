@@ -214,6 +214,23 @@ def test_a_disk_without_room_for_one_block(kind, tmp_path, cache, temporary, dis
     assert wait_for(lambda: not any(path.suffix for path in entries(cache)))
 
 
+@pytest.mark.parametrize("evictable", [True, False])
+def test_a_download_to_a_full_disk(evictable, web, tmp_path, cache, temporary, monkeypatch):
+    def pwrite(descriptor, data, offset, real=os.pwrite):
+        in_cache = os.readlink(f"/proc/self/fd/{descriptor}").startswith(str(cache))
+        if in_cache and (entries(cache) or not evictable):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        places.add(in_cache)
+        return real(descriptor, data[:1000], offset)
+
+    images, places = [bytes([n]) * 3000 for n in range(5)], set()
+    web.files["x.arrow"] = write_table(tmp_path / "x.arrow", {"image": images}).read_bytes()
+    _cache.store(_cache.name_for("old"), b"x")
+    monkeypatch.setattr(os, "pwrite", pwrite)
+    assert [bytes(sample["image"]) for sample in hr.Arrow(f"{web.url}/x.arrow")] == images
+    assert places == {evictable}
+
+
 def test_evicting_waits_for_whoever_else_is_evicting(cache, monkeypatch):
     _cache.store(old := _cache.name_for("old"), bytes(600))
     monkeypatch.setenv("HEADRACE_CACHE_GB", "1e-6")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import math
+import mmap
 import os
 import tempfile
 import threading
@@ -17,6 +18,7 @@ from ._errors import Error, SourceError
 
 T = TypeVar("T")
 Write = Callable[[bytes | memoryview], object]
+WriteAt = Callable[[int, bytes], None]
 
 TRAILER_BYTES = 32  # end a copy, to show that it is complete and under its own name
 
@@ -181,6 +183,35 @@ def temporary_file(subject: str, fill: Callable[[Write], object], *, limited: bo
     return _wherever_it_fits(folder(), subject, write_in)
 
 
+def sparse_file(subject: str, size: int, fill: Callable[[mmap.mmap, WriteAt], T]) -> T:
+    """Calls `fill` with a mapped temporary file of zeros, and a function that writes to it.
+
+    Writing to the mapping itself would kill the process if the disk is full.
+    """
+
+    def fill_in(cache: Path) -> T:
+        failures: list[OSError] = []
+
+        def write(offset: int, data: bytes) -> None:
+            try:
+                space.write_at(cache, file.fileno(), offset, data)
+            except OSError as error:
+                failures.append(error)
+                raise
+
+        with space.new_draft(cache, name_for()) as (file, path), file:
+            path.unlink(missing_ok=True)
+            file.truncate(size)
+            try:
+                return fill(mmap.mmap(file.fileno(), size), write)
+            except Exception:
+                if failures:  # which `fill` may have reworded
+                    raise failures[0] from None
+                raise
+
+    return _wherever_it_fits(folder(), subject, fill_in)
+
+
 def _create(path: Path, subject: str, fill: Callable[[Write], object]) -> IO[bytes]:
     return _wherever_it_fits(
         path.parent, subject, lambda cache: _write_entry(cache / path.name, subject, fill)
@@ -191,6 +222,8 @@ def _wherever_it_fits(cache: Path, subject: str, write_in: Callable[[Path], T]) 
     try:
         return write_in(cache)
     except OSError as error:
+        if error.errno is None:  # PyArrow's, for a damaged file
+            raise
         with contextlib.suppress(OSError):
             return write_in(_temporary.open())
         advice = ": free some room, or set HEADRACE_CACHE to a folder on another disk"

@@ -55,6 +55,13 @@ def with_room(cache: Path, write: Callable[[], T]) -> T:
                     raise
 
 
+def write_at(cache: Path, descriptor: int, offset: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = with_room(cache, functools.partial(os.pwrite, descriptor, rest, offset))
+        rest, offset = rest[written:], offset + written
+
+
 class _EvictingFile(io.FileIO):
     def __init__(self, cache: Path, descriptor: int) -> None:
         super().__init__(descriptor, "r+")

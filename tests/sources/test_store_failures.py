@@ -120,6 +120,13 @@ def test_opening_is_retried(fault, root, web, clock):
     assert len(hr.CSV(f"{root}/list.csv")) == 2
 
 
+def test_an_outage_is_not_taken_for_ids_that_have_no_files(web, as_s3, clock, tmp_path):
+    (tmp_path / "list.csv").write_text("image,label\n17,0\n18,1\n")
+    web.fault = lambda request: 503
+    with pytest.raises(hr.SourceError, match="after 60 seconds of failures"):
+        hr.CSV(tmp_path / "list.csv", root="s3://b")
+
+
 def test_one_outage_takes_one_minute_and_the_next_gets_its_own(root, web, clock, tmp_path):
     source, start = numbered(tmp_path, root, 12), clock.now
     web.fault = lambda request: 503

@@ -8,6 +8,7 @@ import ssl
 import traceback
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import trustme
 from numpy.testing import assert_array_equal
@@ -79,6 +80,29 @@ def test_a_presigned_manifest_with_its_images_and_masks(web):
     batch = hr.Loader(source, [hr.Decode(masks=["mask"])], batch_size=1).peek()
     assert_array_equal(batch["mask"], np.full((1, 9, 9), 5))
     assert set(web.targets) == {f"/{name}{QUERY}" for name in web.files}
+
+
+@pytest.mark.parametrize("query", ["", QUERY])
+def test_relative_names_below_a_web_root(query, web, tmp_path):
+    names = ["a #1.jpg", "b.jpg?own", f"{web.url}/c.jpg", "d.jpg"]
+    web.files = {"r/a #1.jpg": b"a", "r/b.jpg": b"b", "c.jpg": b"c"}
+    (tmp_path / "list.csv").write_text("image,n\n" + "".join(f"{name},1\n" for name in names))
+    source = hr.CSV(tmp_path / "list.csv", root=f"{web.url}/r{query}")
+    assert [source[n]["image"] for n in range(3)] == [b"a", b"b", b"c"]
+    assert web.targets == [f"/r/a%20%231.jpg{query}", "/r/b.jpg?own", "/c.jpg"]
+    with pytest.raises(hr.SampleError, match=r"line 5: .*/r/d\.jpg(\?\.\.\.)?: No such object"):
+        source[3]
+
+
+def test_no_signature_of_a_tables_link_is_shown(web, tmp_path):
+    links = [{"bytes": None, "path": f"{web.url}/{name}.jpg{QUERY}"} for name in "ab"]
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    web.files["a.jpg"] = b"a"
+    source = hr.Parquet(write_table(tmp_path / "x.parquet", {"image": pa.array(links, kind)}))
+    assert bytes(source[0]["image"]) == b"a"
+    with pytest.raises(hr.SampleError, match="No such object") as raised:
+        source[1]
+    assert "SECRET" not in str(raised.value)
 
 
 @pytest.mark.parametrize(

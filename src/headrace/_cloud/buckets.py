@@ -50,6 +50,12 @@ _started_in: set[int] = set()  # the process that has obstore's threads; a fork'
 class _OddKeyError(RefusedError):
     """obstore takes no key with an empty segment or a control character."""
 
+    def __init__(self, key: str) -> None:
+        super().__init__(
+            f"the key {key!r} has an empty part, a dot as a part or a control character: rename it"
+        )
+        self.key = key
+
 
 class _NoLengthError(Exception):
     """obstore takes no chunked reply, such as a proxy in front of a store may give."""
@@ -137,6 +143,8 @@ class Listing:
         try:
             page = self._from_obstore()
         except _OddKeyError as odd:
+            if self._folder.endswith(f"/{odd.key}"):  # not a key in the folder, but its own name
+                raise
             # obstore fails the whole page that has such a key, and can't be told to pass it.
             names, self.folders = list_with_pyarrow(self._folder, deep=self._deep, reason=str(odd))
             page, self.done = [(name, None) for name in names], True
@@ -193,10 +201,7 @@ def _translated(url: str, error: Exception) -> Exception:
     if cause:
         return TransientError(str(cause)) if explanation.startswith("RequestTimeout") else cause
     if odd := re.search(r'Path "(.*?)" contained|Error parsing Path "(.*?)"', text, re.DOTALL):
-        return _OddKeyError(
-            f"the key {odd[1] or odd[2]!r} has an empty part, a dot as a part or a control "
-            "character: rename it"
-        )
+        return _OddKeyError(odd[1] or odd[2])
     if unusable := _UNUSABLE_REPLY.search(str(error)):
         return SourceError(
             f"can't read {url}: {text}" + f" ({unusable[0]})" * (unusable[0] not in text)

@@ -11,7 +11,6 @@ from typing import Any
 from .. import _cache
 from .._errors import SourceError
 from .._retry import TransientError
-from .address import SCHEMES as SCHEMES
 from .address import is_web, redacted
 from .buckets import Buckets, Listing, Page, check_process
 from .failures import Failures
@@ -25,6 +24,10 @@ _SURVEYED_SAMPLES = 64
 def _digest(text: str) -> int:
     encoded = text.encode(errors="surrogateescape")
     return int.from_bytes(hashlib.blake2b(encoded, digest_size=7).digest())
+
+
+class CannotListError(SourceError):
+    """A folder is on a web server, or its listing is refused. An outage is no such error."""
 
 
 class Client:
@@ -125,7 +128,7 @@ class Client:
 
     def _pages(self, folder: str, listing: Listing) -> Iterator[Page]:
         if is_web(folder):
-            raise SourceError(
+            raise CannotListError(
                 f"{redacted(folder)} can't be listed: name its files, in a manifest, in a list or "
                 "with {0..9}"
             )
@@ -134,7 +137,7 @@ class Client:
             while not listing.done:
                 yield self._failures.retrying(folder, listing.next_page)
         except RefusedError as error:
-            raise _failure(folder, error) from None
+            raise CannotListError(f"can't read {folder}: {error}") from None
 
     def _server(self, url: str) -> Web | Buckets:
         if is_web(url):

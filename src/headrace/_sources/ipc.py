@@ -6,13 +6,14 @@ import os
 import shlex
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import _native
+from .. import _cache, _native
 from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
 from .arrow_errors import damage_as
@@ -20,7 +21,7 @@ from .arrow_joining import is_text, plain_type
 from .base import Indices
 from .data_file import DataFile
 from .ipc_messages import FOOTER_END, MAGIC, Message, is_compressed, is_file_form, walk
-from .paths import for_each, temporary_file
+from .paths import for_each
 
 ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
 
@@ -88,7 +89,9 @@ class IpcFile:
         if not self.size:
             raise pa.ArrowInvalid("it is empty")
         if isinstance(self.path, Url):
-            yield self._mirror(self.path, skipped)
+            yield _cache.sparse_file(
+                str(self.path), self.size, partial(self._mirror, self.path, skipped)
+            )
             return
         # With PyArrow's own mapping, a file that is cut meanwhile would end the process.
         with self.path.open("rb", buffering=0) as file:
@@ -99,17 +102,15 @@ class IpcFile:
             if mapped.damaged():
                 raise SourceError(f"can't read {self.path}: its storage failed to deliver a part")
 
-    def _mirror(self, url: Url, skipped: Sequence[str] | None) -> pa.Buffer:
+    def _mirror(
+        self, url: Url, skipped: Sequence[str] | None, memory: mmap.mmap, write: _cache.WriteAt
+    ) -> pa.Buffer:
         """A sparse local copy. PyArrow tells from the metadata alone where the values lie."""
-        with temporary_file() as file:
-            file.truncate(self.size)
-            memory = mmap.mmap(file.fileno(), self.size)
         data = pa.py_buffer(memory)
 
         def fill(start: int, end: int) -> None:
             for at in range(max(start, 0), min(end, self.size), _PIECE):
-                piece = read_range(url, at, min(end - at, _PIECE))
-                memory[at : at + len(piece)] = piece
+                write(at, read_range(url, at, min(end - at, _PIECE)))
 
         def fill_metadata(start: int) -> None:
             fill(start, start + _PEEK)

@@ -5,12 +5,11 @@ import fnmatch
 import glob
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from .. import _cache
 from .._cloud.address import is_web, redacted, split_query
@@ -213,10 +212,6 @@ def on_disk(file: Location, unpack: Callable[[_cache.Write], None] | None = None
         _cache.temporary_file(str(file), unpack or download, limited=bool(unpack)) as copy,
     ):
         yield copy.fileno()
-
-
-def temporary_file() -> IO[bytes]:
-    return tempfile.TemporaryFile(dir=_cache.folder())
 
 
 def name_below(root: Location, file: bytes) -> str:

@@ -13,13 +13,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ... import _native
-from ..._cloud.client import SCHEMES
+from ..._cloud.address import SCHEMES
+from ..._cloud.client import CannotListError
 from ..._cloud.url import Location, Url, is_url
 from ..._errors import SourceError
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
 from ..folder import EXTENSIONS, has_extension
 from ..paths import for_each
+from ..web_names import resolved_on_web
 from .cells import spread
 from .names import EXTENSION, find_spelling
 
@@ -99,6 +101,7 @@ class ImageRoot:
             cells = self._spelled(cells)
         if len(rows):
             cells = _replaced(cells, rows, pc.coalesce(found, _as_bytes(cells.take(rows))))
+        cells = resolved_on_web(cells, self._root)
         chunks = list(map(text_and_bounds, filter(len, cells.chunks)))
         return _native.named_files(self._prefix, chunks)
 
@@ -155,7 +158,7 @@ class ImageRoot:
     def _names_in(self, folder: bytes) -> list[bytes]:
         path = os.path.join(self._prefix, folder)
         if isinstance(self._root, Url):
-            with contextlib.suppress(SourceError):  # a web server, or a cell that is no name
+            with contextlib.suppress(CannotListError):  # a web server, or a cell that is no name
                 names = self._root.client.names_below(os.fsdecode(path).rstrip("/"), deep=False)
                 return list(map(os.fsencode, names))
         with contextlib.suppress(OSError), os.scandir(path) as entries:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from ... import _checks as checks
 from ... import _native
+from ..._cloud.address import redacted
 from ..._cloud.url import Location, is_url, locate
 from ..._errors import SampleError, SourceError
 from ..base import Sample
@@ -74,7 +75,7 @@ class CSV(StoredSource):
 
     def _name(self, index: int) -> str:
         file = _NO_NAME if index in self._nameless else os.fsdecode(self._files.path(index))
-        return f"{self._path}, line {self._lines[index]}: {file}"
+        return f"{self._path}, line {self._lines[index]}: {redacted(file)}"
 
     def _sample(self, index: int) -> Sample:
         if index in self._nameless:  # a web server would answer with the folder's page

@@ -1,0 +1,25 @@
+"""A manifest's relative names, where its root is on a web server."""
+
+import os
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._cloud.address import SCHEMES, is_web, split_query
+from .._cloud.url import Location
+
+
+def resolved_on_web(names: pa.ChunkedArray, root: Location) -> pa.ChunkedArray:
+    """Gives each relative name the URL `root / name`, unless appending it to the root does that."""
+    if not is_web(os.fspath(root)):
+        return names
+    folder, query = split_query(os.fspath(root))
+    if not query and not pc.any(pc.match_substring(names, "#")).as_py():
+        return names
+    names = names.cast(pa.large_binary())
+    start, end, nothing = (pa.scalar(os.fsencode(t), names.type) for t in (f"{folder}/", query, ""))
+    ends = pc.if_else(pc.match_substring(names, "?"), nothing, end)
+    urls = pc.binary_join_element_wise(
+        start, pc.replace_substring(names, "#", "%23"), ends, nothing
+    )
+    return pc.if_else(pc.match_substring_regex(names, f"^(?:{'|'.join(SCHEMES)})"), names, urls)
