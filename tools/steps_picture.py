@@ -55,15 +55,15 @@ def draw_mill() -> dict[str, Any]:
 
 
 def make_tiles() -> list[tuple[str, Image.Image]]:
-    def batch(steps: list[Any], size: int) -> Any:
-        return hr.Loader([mill] * size, steps, batch_size=size, layout="HWC", seed=3).peek()
+    def batch(sample: dict[str, Any], steps: list[Any], size: int) -> Any:
+        return hr.Loader([sample] * size, steps, batch_size=size, layout="HWC", seed=3).peek()
 
     mill, shrink = draw_mill(), hr.Resize(SIDE)
     tiles = [
-        (title, Image.fromarray(batch([shrink, *steps], 1)["image"][0]))
+        (title, Image.fromarray(batch({"image": mill["image"]}, [shrink, *steps], 1)["image"][0]))
         for title, steps in STEPS.items()
     ]
-    moved = batch([*ANNOTATED, shrink], COLUMNS // 2)
+    moved = batch(mill, [*ANNOTATED, shrink], COLUMNS // 2)
     for pixels, indices, boxes in zip(moved["image"], moved["mask"], moved["boxes"], strict=True):
         image, mask = Image.fromarray(pixels), Image.fromarray(indices)
         for box in boxes.tolist():

@@ -1,6 +1,8 @@
 """Short digests for a loader's state. They are stored, so later releases must give the same."""
 
 import hashlib
+import os
+import posixpath
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
@@ -8,7 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cloud.address import split_query, unsigned
+
 Part = int | str | bytes | NDArray[Any]
+
+# A list of its own, so that a state stays good when the sources learn further extensions.
+_FILES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".tar", ".gz", ".parquet", ".arrow")
 
 
 def fingerprint(*parts: Part) -> int:
@@ -24,9 +31,17 @@ def fingerprint(*parts: Part) -> int:
     return int.from_bytes(digest.digest()[:4], "little") >> 1
 
 
-def without_common_folder(paths: Sequence[bytes]) -> bytes:
-    """The paths end to end, as they would be wherever their files are moved together."""
+def names_identity(given: Sequence[bytes]) -> bytes:
+    """Paths or URLs end to end, as they stay when their files are moved together or signed anew."""
+    paths = [_without_signature(path) if b"?" in path else path for path in given]
     # What the first and the last in sorted order have in common, all have.
     folders = zip(*(end(paths, default=b"").split(b"/")[:-1] for end in (min, max)), strict=False)
     start = sum(len(one) + 1 for one, _ in takewhile(lambda pair: pair[0] == pair[1], folders))
     return b"\0".join([path[start:] for path in paths])
+
+
+def _without_signature(url: bytes) -> bytes:
+    """Where the path names a file, the query only grants access. Elsewhere it may pick the image."""
+    text = os.fsdecode(url)
+    path = split_query(text)[0]
+    return os.fsencode(path if posixpath.splitext(path)[1].lower() in _FILES else unsigned(text))

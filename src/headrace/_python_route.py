@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -80,7 +79,9 @@ class PythonRoute:
 
         def follow(fused: Pass, sample: Sample, origin: _native.Origin) -> None:
             if follower := self._followers.get(id(fused)):
-                follower.follow(sample, origin, key, partial(source._file, index), tally.log_pillow)
+                follower.follow(
+                    sample, origin, key, lambda name: source._file(index, name), tally.log_pillow
+                )
 
         maps = 0
         for stage, program in zip(self._plan.early, self._programs, strict=True):

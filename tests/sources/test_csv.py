@@ -3,7 +3,6 @@ from functools import partial
 from unicodedata import normalize
 
 import numpy as np
-import pandas
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
@@ -52,8 +51,6 @@ FORMS = {
     "empty first column": each_line(CLEAN, lambda line: "," + line),
     "letter case": CLEAN.replace("image,label", "IMAGE,Label"),
     "unknown heading": CLEAN.replace("image", "Bild"),
-    "pandas": pandas.DataFrame({"image": NAMES} | FIELDS).to_csv(),
-    "pandas twice": pandas.DataFrame({"Unnamed: 0": [0, 1, 2], "image": NAMES} | FIELDS).to_csv(),
     "images last": each_line(CLEAN, lambda line: ",".join(line.split(",", 1)[::-1])),
     "no extensions": re.sub(r"\.(jpg|png|JPG)", "", CLEAN),
     "signs and exponents": CLEAN.replace("300", "+300").replace("0.5", "5E-1"),
@@ -306,7 +303,7 @@ def test_no_rows(text, manifest):
 
 def test_the_public_files(public_data):
     path = public_data / "csv/koniq10k_mos.csv"
-    source, frame = hr.CSV(path), pandas.read_csv(path)
+    source, frame = hr.CSV(path), pytest.importorskip("pandas").read_csv(path)
     assert_array_equal(source.column("MOS"), frame["MOS"].to_numpy(np.float32), strict=True)
     assert source.column("set") == frame["set"].tolist()
     fields = {"label": hr.Field(classes=True)}
@@ -352,7 +349,15 @@ def test_the_first_row_is_not_lost_as_a_header(manifest):
             manifest(text + "d.JPG 1\n" * 3)
 
 
+def test_what_pandas_writes_for_its_index(manifest):
+    pandas = pytest.importorskip("pandas")
+    for index in ({}, {"Unnamed: 0": [0, 1, 2]}):
+        text = pandas.DataFrame(index | {"image": NAMES} | FIELDS).to_csv()
+        assert_batch(manifest(text), NAMES, FIELDS)
+
+
 def test_what_pandas_writes_for_unnamed_columns_and_lists(manifest):
+    pandas = pytest.importorskip("pandas")
     text = pandas.DataFrame([["a.jpg", 5], ["d.JPG", 6]]).to_csv(index=False)
     assert_batch(manifest(text), NAMES[::2], {"label": np.array([5, 6])})
     lists = {"n": [[1, 2], [], [3]], "tags": [["a b", "c"], ["d"], []]}

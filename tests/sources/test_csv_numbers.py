@@ -5,7 +5,6 @@ import pickle
 import random
 
 import numpy as np
-import pandas
 import pytest
 
 import headrace as hr
@@ -149,6 +148,7 @@ def test_a_default_list(column):
 @pytest.mark.parametrize("write", [repr, json.dumps, lambda tags: str(np.array(tags))])
 @pytest.mark.parametrize("lists", [[["big cat"], []], [["a, b", "it's"], ['"é" 🐈']]])
 def test_quoted_tags_stay_whole(lists, write, tmp_path):
+    pandas = pytest.importorskip("pandas")
     text = pandas.DataFrame({"image": "a.jpg", "x": map(write, lists)}).to_csv()
     assert open_manifest(tmp_path, text, fields={"x": LIST}).column("x") == lists
 

@@ -21,9 +21,7 @@ IMAGES = [encode(picture(np.random.default_rng(n), 16, 16)) for n in range(12)]
 def datasets(monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    import datasets
-
-    return datasets
+    return pytest.importorskip("datasets")
 
 
 def whole(source, **options):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fingerprint import Part, without_common_folder
+from .._fingerprint import Part, names_identity
 
 _END_BYTES = 64  # of a file, whose last bytes depend on much of what comes before them
 _SOME_VALUES = 64  # of an array
@@ -50,5 +50,5 @@ def _items_identity(items: Any) -> Iterator[Part]:
         elif isinstance(image, np.ndarray):
             some = image.flat[:: image.size // _SOME_VALUES + 1]
             contents.append(b"%a:%b" % (image.shape, some.tobytes() * (image.dtype != object)))
-    yield without_common_folder(paths)
+    yield names_identity(paths)
     yield b"".join(contents)

@@ -71,6 +71,9 @@ class ShardedSource(StoredSource, Generic[S]):
         number, own = find_part(self._starts, index)
         return self._shards[number], own
 
+    def _data_files(self) -> list[Location]:
+        return [shard.path for shard in self._shards]
+
     def _spread(self) -> list[int]:
         """Some samples from all over the data, the same on every rank."""
         total = sum(shard.unpacked_size for shard in self._shards)

@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,9 +13,10 @@ from PIL import Image
 
 from .. import _native
 from .._cloud.client import Client
-from .._cloud.url import is_url
+from .._cloud.url import Location, is_url
 from .._cloud.waiters import in_background
 from .._errors import SampleError
+from .._fingerprint import Part, names_identity
 from .base import Answer, Column, Indices, Reads, Sample, Source, no_such_field, only_row
 from .collate import MisfitError
 from .data_file import Container
@@ -75,6 +76,21 @@ class StoredSource(Source):
         except (_native.SampleFailure, MisfitError) as failure:
             index = int(indices[getattr(failure, "slot", 0)])
             raise SampleError(f"{self._name(index)}: {failure}", index) from None
+
+    def _data_files(self) -> Sequence[Location]:
+        """The files of many samples each that it reads, or none if each image is a file."""
+        return ()
+
+    def _identity(self) -> Iterator[Part]:
+        if not (files := self._data_files()):
+            yield names_identity([self._catalog.place(n)[0] for n in range(len(self))])
+            return
+        # A lone file may be moved under any name. And names alone would not do, since the files of
+        # two data sets are often named alike.
+        yield names_identity(list(map(os.fsencode, files))) if len(files) > 1 else b""
+        for index in (0, len(self) - 1):
+            with contextlib.suppress(SampleError):
+                yield bytes(self._sample(index)["image"])
 
     def _lists(self) -> list[str]:
         return [name for name, column in self._no_fields().items() if isinstance(column, list)]

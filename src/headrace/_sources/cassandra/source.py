@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import _checks as checks
 from ..._errors import SampleError, SourceError
+from ..._fingerprint import Part
 from ..._retry import TransientError, retrying
 from ..base import Answer, Column, Indices, Sample, Source, no_such_field
 from ..collate import Collator, MisfitError
@@ -155,6 +156,9 @@ class Cassandra(Source):
 
     def _key(self, index: int) -> str:
         return str(self._id(index))
+
+    def _identity(self) -> list[Part]:
+        return [self._ids]
 
     def _field_names(self) -> list[str]:
         return list(self._conversions)

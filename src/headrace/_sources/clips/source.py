@@ -4,7 +4,7 @@ import numpy as np
 
 from ... import _cache, _native
 from ... import _checks as checks
-from ..._cloud.url import Url
+from ..._cloud.url import Location, Url
 from ..._errors import SourceError
 from ..base import Column, Indices, find_part, part_of
 from ..data_file import Container
@@ -98,6 +98,9 @@ class ArrowClips(StoredSource):
 
     def __repr__(self) -> str:
         return f"<ArrowClips {self._place}: {len(self)} clips of {len(self._clips)} videos>"
+
+    def _data_files(self) -> list[Location]:
+        return [file.path for file in self._files]
 
     def _rows(self, indices: Indices) -> Indices:
         return part_of(self._first_clips, indices)

@@ -61,6 +61,9 @@ class _TableSource(StoredSource):
         linked = self._images.linked_file(index)
         return self._row_name(index) + (f": {linked}" if linked else "")
 
+    def _data_files(self) -> list[Location]:
+        return [file.path for file in self._files]
+
     def _row_name(self, index: int) -> str:
         file, row = find_part(self._starts, index)
         return f"{self._files[file]}, row {row}"
