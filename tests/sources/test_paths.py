@@ -212,3 +212,13 @@ def test_every_source_checks_its_shards(source, ending, tmp_path):
     (tmp_path / f"x-00000-of-00002.{ending}").touch()
     with pytest.raises(hr.SourceError, match="lacks 1 of 2 shards"):
         source(tmp_path)
+
+
+def test_a_delta_table_may_hold_the_files_of_earlier_versions(tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    for name in ("part-0.parquet", f"_delta_log/{0:020}.json"):
+        (tmp_path / name).write_text("{}")
+    assert find_files(tmp_path, Client(), "", is_data) == [tmp_path / "part-0.parquet"]
+    (tmp_path / f"_delta_log/{1:020}.json").write_text("{}")
+    with pytest.raises(hr.SourceError, match=r"is a Delta table.*as a list"):
+        find_files(tmp_path, Client(), "", is_data)

@@ -26,6 +26,7 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 WILDCARD = re.compile(r"[*?\[]")
 
+_DELTA_LOG = "_delta_log"
 _THREADS = 16
 _MOST_NAMES = 1_000_000  # from one pattern of braces
 _PARTITION = re.compile(r"[^.=][^=]*=.*")  # a folder of a Hive layout, such as "year=2024"
@@ -68,6 +69,7 @@ def find_files(
         if checks:
             if is_folder:
                 check_one_split(path, found)
+                _check_no_delta_table(path, found)
             found = one_save(found, "*" if is_folder else path.name, _names_in)
         if found:
             return found
@@ -77,6 +79,17 @@ def find_files(
 
     entries = [name for entry in given for name in _expanded(os.fsdecode(entry))]
     return list(chain.from_iterable(for_each(find, entries)))
+
+
+def _check_no_delta_table(folder: Location, files: Sequence[Location]) -> None:
+    """Such a table keeps the files of its earlier versions, and only its log tells which count."""
+    if files and files[0].name.endswith(".parquet") and _DELTA_LOG in folder_names(folder):
+        versions = [name for name in _names_in(folder / _DELTA_LOG) if name.endswith(".json")]
+        if versions != [f"{0:020}.json"]:
+            raise SourceError(
+                f"{folder} is a Delta table, and may hold rows that were since changed or deleted: "
+                "pass its present files as a list, such as deltalake.DeltaTable(...).file_uris()"
+            )
 
 
 def _no_data(folder: Location, kind: str, files: Sequence[Location]) -> SourceError:
