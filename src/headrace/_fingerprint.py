@@ -41,7 +41,7 @@ def names_identity(given: Sequence[bytes]) -> bytes:
 
 
 def _without_signature(url: bytes) -> bytes:
-    """Where the path names a file, the query only grants access. Elsewhere it may pick the image."""
+    """After a file's name, a query only grants access. Elsewhere it may pick the image."""
     text = os.fsdecode(url)
     path = split_query(text)[0]
     return os.fsencode(path if posixpath.splitext(path)[1].lower() in _FILES else unsigned(text))

@@ -209,7 +209,8 @@ class Pipeline:
         """Done before the job counts as good, so that a bad field is skipped like a bad image."""
         source = job.source
         good = list(range(len(job.indices)))
-        good = [slot for slot in good if slot not in job.errors] if job.errors else good
+        for slot in sorted(job.errors, reverse=True):
+            del good[slot]
         if not self._is_native(job):
             if "label" not in source._lists() and "label" not in self.plan.annotations:
                 for slot in self._collator.unlabelled({slot: job.samples[slot] for slot in good}):
@@ -224,10 +225,8 @@ class Pipeline:
                 break
             except MisfitError as misfit:
                 job.errors[good.pop(misfit.slot)] = _native.SampleFailure(str(misfit))
-        if len(features):
-            job.native.put_features(
-                features
-            )  # the good slots keep theirs while others are refilled
+        if len(features):  # the good slots keep theirs while the others are refilled
+            job.native.put_features(features)
 
     def send_ahead(self, job: Job) -> None:
         """Starts the GPU's work on a job if the CPU happens to have finished it without errors."""

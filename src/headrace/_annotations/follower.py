@@ -54,9 +54,8 @@ class Follower:
         locate: Callable[[str], Location],
         log: PillowLog,
     ) -> None:
-        others = list(
-            walk({n: v for n, v in sample.items() if n != "image" and n not in self._named})
-        )
+        unnamed = {n: v for n, v in sample.items() if n != "image" and n not in self._named}
+        others = list(walk(unnamed))
         for message in untold(others, self._decode, size_of(origin)) if self._fused.moves else ():
             raise SourceError(message)
         typed = {path: value for path, value in others if typed_kind(value)}
@@ -112,10 +111,8 @@ class Follower:
                 if typed_kind(sample[name]):
                     check_canvas(sample[name], drawn or origin)
                 corners, kept = self._program.move_boxes(boxes, drawn or origin, key)
-                sample[name], outcome = (
-                    corners.astype(np.float32).reshape(-1, 4),
-                    (len(boxes), kept),
-                )
+                sample[name] = corners.astype(np.float32).reshape(-1, 4)
+                outcome = len(boxes), kept
             for labels in labelled:
                 with _field(sample, labels):
                     sample[labels] = kept_labels(sample[labels], len(boxes), kept)
