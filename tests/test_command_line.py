@@ -79,7 +79,7 @@ def test_check_names_damaged_and_slow_files(photos, tmp_path):
     (root / "class2" / os.fsdecode(b"\xff.png")).write_text("not found")
     (root / "empty").mkdir()
     text = headrace("check", root, status=1)
-    assert f"Damaged: 2 of 24\n  {cut}: " in text
+    assert f"Damaged, or needing an argument: 2 of 24\n  {cut}: " in text
     assert "\\udcff.png: not an image" in text
     assert f"PNG: 1\n    {root}/class1/04.jpg" in text
     assert "class1 (8), class0 (7), class2 (7), empty (0)" in text
@@ -112,7 +112,7 @@ def test_check_reports_what_needs_an_argument_of_decode_and_takes_it(rng, tmp_pa
     rotated, relative = report("check", path, *settled, "--boxes", "bbox", status=1)["damaged"]
     assert ("annotations=" in rotated["error"], "box_format=" in relative["error"]) == (True, True)
     settled += ["--boxes", "bbox", "-d", "annotations=upright", "-d", "box_format=xyxy"]
-    assert "Damaged: 0 of 5" in headrace("check", path, *settled)
+    assert "Damaged, or needing an argument: 0 of 5" in headrace("check", path, *settled)
     assert "Saved 5" in headrace("preview", path, *settled, "--picture", tmp_path / "a.png")
     assert "low below high" in headrace("check", path, "-d", "range=1,0", status=2)
 

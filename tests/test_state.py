@@ -146,6 +146,57 @@ def test_the_same_samples_in_another_sequence_are_refused(tmp_path):
             load(state_of(one), other)
 
 
+def test_shards_whose_middle_is_in_another_sequence_are_refused(tmp_path):
+    images = [encode(np.zeros((20 * n, 20), np.uint8), "BMP") for n in range(1, 5)]
+    for name, order in {"a": (0, 1, 2, 3), "b": (0, 2, 1, 3)}.items():
+        (tmp_path / f"{name}.tar").write_bytes(tar_bytes([(f"{n}.bmp", images[n]) for n in order]))
+        write_samples(tmp_path / name, [{"image": images[n], "label": 0} for n in order], 1)
+    for kind, extension in {hr.WebDataset: ".tar", hr.TFRecord: ""}.items():
+        with pytest.raises(ValueError, match="other samples"):
+            load(state_of(kind(tmp_path / f"a{extension}")), kind(tmp_path / f"b{extension}"))
+
+
+class Holder:
+    def __init__(self, held, labels):
+        self.labels, self.rows = labels, held
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, n):
+        return b"", 0
+
+
+@pytest.mark.parametrize("form", ["list", "array", "Series", "DataFrame"])
+def test_the_names_that_a_data_set_holds_tell(form):
+    pandas = pytest.importorskip("pandas")
+    make = {
+        "list": list,
+        "array": np.array,
+        "Series": pandas.Series,
+        "DataFrame": lambda names: pandas.DataFrame({"class": ["x"] * 3, "file": names}),
+    }[form]
+    state = state_of(Holder(make(["d/a.jpg", "d/b.jpg", "d/c.jpg"]), ["x", "x", "y"]))
+    load(state, Holder(make(["e/a.jpg", "e/b.jpg", "e/c.jpg"]), ["x", "y", "y"]))
+    with pytest.raises(ValueError, match="other samples"):
+        load(state, Holder(make(["d/a.jpg", "d/c.jpg", "d/b.jpg"]), ["x", "x", "y"]))
+
+
+@pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: Holder(rows, None)])
+def test_a_hugging_face_data_set_tells_its_rows(wrap, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    images = [encode(np.full((4, 4), n, np.uint8), "BMP") for n in range(8)]
+    whole = datasets.Dataset.from_dict({"image": images}).cast_column("image", datasets.Image())
+    for one, other in [
+        (whole.shuffle(seed=0), whole.shuffle(seed=1)),
+        (whole.select(range(4)), whole.select(range(4, 8))),
+    ]:
+        one.save_to_disk(tmp_path / str(len(one)))
+        load(state_of(wrap(one)), wrap(datasets.load_from_disk(tmp_path / str(len(one)))))
+        with pytest.raises(ValueError, match="other samples"):
+            load(state_of(wrap(one)), wrap(other))
+
+
 def test_cassandras_ids_tell(database, photo_table):
     ids = [key(n) for n in range(4)]
     state = state_of(database.open(photo_table, ids=ids))

@@ -141,7 +141,9 @@ def _array_pixels(image: object, decode: Decode | None) -> Array:
     if not (has_shape and (array.dtype == np.uint8 or is_scaled)):
         found = f"{array.dtype} of shape {array.shape}" if array.ndim else repr(image)[:80]
         advice = "; convert to floats last, with Normalize" * (array.dtype.kind == "f")
-        if has_shape and decode and array.dtype.kind in "iuf":
+        if array.ndim > 2 and array.shape[-3] <= 4 < array.shape[-1]:
+            advice = "; if the channels come first, move them last, as with .permute(1, 2, 0)"
+        elif has_shape and decode and array.dtype.kind in "iuf":
             advice = "; Decode(range=(low, high)) says which values become 0 and 255"
         raise _native.SampleFailure(
             "the image must be a file's bytes, a Pillow image, or uint8 pixels of shape (H, W, C) "

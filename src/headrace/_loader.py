@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, Self
 
@@ -18,7 +19,7 @@ from ._loop import Loop, OpenLoops
 from ._machine import simd_level, usable_cores
 from ._order import OrderFunction, Ordering, Repeated, warn_if_cache_thrashes
 from ._output import Output
-from ._peers import PeerCheck
+from ._peers import PeerCheck, Shuffle
 from ._pipeline import ReadOptions, Recipe
 from ._plan import make_plan
 from ._progress import Place, Progress
@@ -100,6 +101,7 @@ class Loader:
             checks.integer("queue_depth", queue_depth, 1, 1024),
         )
         self._output = Output(output, self._plan, as_tuple)
+        self._plan = replace(self._plan, handed=self._output.names)
         self._set_order(checks.flag("shuffle", shuffle), order)
         self._workshop = Workshop(
             Recipe(self._source, self._plan, self._seed, self._layout, reads),
@@ -113,9 +115,7 @@ class Loader:
         self._progress = Progress()
         self._closed = False
         self._loops = OpenLoops()
-        self._peeked: StreamedEpoch | None = (
-            None  # a stream's next epoch, which peek() has begun to read
-        )
+        self._peeked: StreamedEpoch | None = None  # the next epoch, which peek() has begun to read
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_peeked": None, "_workshop": copy(self._workshop)}
@@ -138,13 +138,20 @@ class Loader:
                 len(source)
             )
         if source._in_place and not self._plan.early:
-            fields = source._field_names()
-            if missing := [name for name in self._plan.annotations if name not in fields]:
-                raise ValueError(f"Decode names {missing[0]!r}, but the source has only {fields}")
-            if (final := self._plan.final) and final.moves:
-                for message in untold(walk(dict.fromkeys(fields)), final.decode):
-                    raise ValueError(message)
-            self._output.check_names([*self._plan.image_names(), *fields, "_index", "_valid"])
+            self._check_fields(source)
+
+    def _check_fields(self, source: Source) -> None:
+        plan, fields = self._plan, source._no_fields()
+        if missing := [name for name in plan.annotations if name not in fields]:
+            raise ValueError(f"Decode names {missing[0]!r}, but the source has only {list(fields)}")
+        self._output.check_names([*plan.image_names(), *fields, "_index", "_valid"])
+        # A lone number is no box, whatever its name.
+        names = [n for n, empty in fields.items() if getattr(empty, "ndim", 0) != 1]
+        handed = dict.fromkeys(filter(plan.hands_over, names))
+        if plan.final and (message := next(untold(walk(handed), plan.final.decode), None)):
+            if plan.final.moves:
+                raise SourceError(message)
+            self._plan = replace(plan, checks_rotation=plan.final.decode.exif)
 
     def _checked_workers(self, workers: RayWorkers | None, decoder: str) -> RayWorkers | None:
         if not isinstance(workers, RayWorkers | None):
@@ -308,8 +315,8 @@ class Loader:
         self._resume(loop := Loop(self._epoch_from(place, schedule), place.epoch))
         self._progress.start(place)
         shuffles = isinstance(self._source, Source) and self._ordering.is_shuffle
-        seed, is_given = self._seed if shuffles else None, self._shard is not None
-        return loop, PeerCheck(self._source, schedule.shard, seed, is_given=is_given)
+        shuffle = Shuffle(self._seed, place.epoch) if shuffles else None
+        return loop, PeerCheck(self._source, schedule.shard, shuffle, is_given=bool(self._shard))
 
     def _resume(self, loop: Loop) -> None:
         if loop.paused and not loop.ended:

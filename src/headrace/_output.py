@@ -23,24 +23,24 @@ class Output:
         self._bfloat16 = {view.name for view in plan.views if view.dtype == "bfloat16"}
         if as_tuple is not None and not _are_names(as_tuple):
             raise TypeError(f'as_tuple must be names like ("image", "label"), not {as_tuple!r}')
-        self._names = None if as_tuple is None else tuple(as_tuple)
+        self.names = None if as_tuple is None else tuple(as_tuple)
         import_extra(framework, f'output="{framework}"')
         if self._bfloat16 and framework != "torch":
             import_extra("ml_dtypes", "bfloat16 in NumPy")
 
     def check_names(self, names: Collection[str]) -> None:
-        for name in self._names or ():
+        for name in self.names or ():
             if name not in names:
                 raise ValueError(f"as_tuple names {name!r}, but batches have only {list(names)}")
 
     def convert(self, batch: dict[str, Any], gpu: Lane | None) -> Any:
-        if self.framework == "numpy" and not self._bfloat16 and not self._names:
+        if self.framework == "numpy" and not self._bfloat16 and not self.names:
             return batch
-        if not self._names:
+        if not self.names:
             return self.convert_all(batch, gpu)
         self.check_names(batch)
-        converted = self.convert_all({name: batch[name] for name in self._names}, gpu)
-        return tuple(converted[name] for name in self._names)
+        converted = self.convert_all({name: batch[name] for name in self.names}, gpu)
+        return tuple(converted[name] for name in self.names)
 
     def convert_all(self, batch: dict[str, Any], gpu: Lane | None) -> dict[str, Any]:
         converted = {name: self._convert(name, value) for name, value in batch.items()}

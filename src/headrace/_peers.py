@@ -5,6 +5,8 @@ looks for it when its own loop ends. So there is no collective, and only rank 0 
 
 A loop that is left early, such as a look at one batch, may be made by all ranks or by one. So the
 others also leave a key for each of those, and rank 0 counts only the ones that both sides have.
+
+Further keys tell which shuffle a loop had, since the shares of two shuffles overlap.
 """
 
 import contextlib
@@ -26,6 +28,11 @@ PATIENCE_SECONDS = 120
 
 _counts: "weakref.WeakKeyDictionary[Any, Counter[str]]" = weakref.WeakKeyDictionary()  # by group
 _inherited: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+
+class Shuffle(NamedTuple):
+    seed: int
+    epoch: int
 
 
 class _Store(NamedTuple):
@@ -71,15 +78,15 @@ class PeerCheck:
     """One rank's part in the check, for one loop. Dropping it before `end` leaves that loop."""
 
     def __init__(
-        self, source: Source | Stream, shard: Shard, seed: int | None, *, is_given: bool
+        self, source: Source | Stream, shard: Shard, shuffle: Shuffle | None, *, is_given: bool
     ) -> None:
-        """`seed` is that of a shuffle, if there is one. `is_given` is about the shard."""
-        self._world, self._seed, self._left = shard.world, seed, None
+        """`is_given` is about the shard."""
+        self._world, self._shuffle, self._left = shard.world, shuffle, None
         is_split = shard.world > 1 and not (isinstance(source, Stream) and source.sharded)
         store = _find_store() if is_split else None
         if store and (store.rank or not is_given):
-            self._prefix = f"headrace/{_name(source)}"
-            _count(f"{self._prefix}/seed {seed}")
+            self._prefix, self._is_given = f"headrace/{_name(source)}", is_given
+            _count(f"{self._prefix}/{shuffle}")
             _count(f"{self._prefix}/begun")
             self._left = weakref.finalize(self, _count, f"{self._prefix}/left")
             self._left.atexit = False
@@ -87,9 +94,14 @@ class PeerCheck:
     def end(self) -> None:
         if not (self._left and self._left.detach()):
             return
-        if not (store := _find_store()) or store.rank:
-            return
-        prefix, counts = self._prefix, _counts.setdefault(store.group, Counter())
+        if (store := _find_store()) and not self._is_given:
+            counts = _counts.setdefault(store.group, Counter())
+            if not store.rank:
+                self._check_begun(store, counts)
+            self._check_order(store, counts)
+
+    def _check_begun(self, store: _Store, counts: Counter[str]) -> None:
+        prefix = self._prefix
         ended, left, both_left = (f"{prefix}/{name}" for name in ("ended", "left", "both left"))
         while counts[both_left] < counts[left] and store.has(f"{left}/{counts[both_left] + 1}"):
             counts[both_left] += 1
@@ -101,10 +113,24 @@ class PeerCheck:
                 "shard=(0, 1). If the others are merely late, pass shard=(rank, world)"
             )
         counts[ended] += 1
-        if not _appears(store, f"{prefix}/seed {self._seed}/1"):
+
+    def _check_order(self, store: _Store, counts: Counter[str]) -> None:
+        """A rank that is an epoch behind begins this one too, but ends another one first."""
+        seed, epoch = self._shuffle or (None, None)
+        counts[loops := f"{self._prefix}/ended with seed {seed}"] += 1
+        loop = f"{loops}/{counts[loops]}"
+        if store.rank:
+            with contextlib.suppress(RuntimeError):  # as in _count
+                store.set(f"{loop}/epoch {epoch}")
+                store.set(f"{loop}/any")
+        elif not _appears(store, f"{self._prefix}/{self._shuffle}/1") or (
+            store.has(f"{loop}/any") and not store.has(f"{loop}/epoch {epoch}")
+        ):
             raise Error(
-                "no other rank has rank 0's order, so their shares overlap and miss samples: give "
-                "every rank the same shuffle= and seed=. They still get different random values"
+                "no other rank has rank 0's order, so their shares overlap and miss samples. Give "
+                "every rank the same shuffle= and seed=: they still get different random values. "
+                "And keep them in one epoch: on one rank alone, look at a batch with peek(), "
+                "since next(iter(loader)) uses up an epoch"
             )
 
 

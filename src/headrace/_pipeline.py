@@ -16,6 +16,7 @@ from . import _native
 from ._annotations.nested import walk
 from ._annotations.untold import untold
 from ._cuda.feeder import Feeder, Shipment
+from ._decode import whole_image
 from ._errors import SampleError, SourceError
 from ._machine import simd_level, usable_memory
 from ._plan import Plan
@@ -24,6 +25,7 @@ from ._sources.base import Column, Indices, Sample, Source
 from ._sources.collate import Collator, MisfitError
 from ._sources.stream import Stream
 from ._sources.window import Read, Window
+from ._steps import Decode
 
 _CLOSING_SECONDS = 0.25  # a thread that is stuck in a user's function is left behind
 _NO_FEATURES = _native.Features()
@@ -88,7 +90,7 @@ class Pipeline:
         self.threads, self.level = threads, simd_level()
         self.window, self.gpu = window, gpu
         self._route = PythonRoute(plan, seed, self.level, window)
-        self._collator = Collator()
+        self._collator, self._has_collected = Collator(), False
         self._jobs: dict[int, Job] = {}
         self._memory = usable_memory()
         final, packs = plan.final, bool(gpu and gpu.packs)
@@ -239,7 +241,7 @@ class Pipeline:
         """The images and fields of a job whose slots have all succeeded."""
         try:
             if self._is_native(job):
-                self._check_untold(job.fields)
+                self._check_untold(job)
                 return _joined(self._images(job, {}), job.fields)
             samples = [job.samples[slot] for slot in range(len(job.indices))]
             kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
@@ -251,12 +253,18 @@ class Pipeline:
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None
 
-    def _check_untold(self, fields: dict[str, Column]) -> None:
-        """The loader has checked the fields' names, but boxes may lie within a struct or JSON."""
-        if (final := self.plan.final) and final.moves:
-            first = {name: column[0] for name, column in fields.items() if isinstance(column, list)}
-            for message in untold(walk(first), final.decode):
-                raise SourceError(message)
+    def _check_untold(self, job: Job) -> None:
+        """The loader has checked the fields' names, but only values show what lies in them."""
+        if not ((final := self.plan.final) and final.moves):
+            return
+        is_first, self._has_collected = not self._has_collected, True
+        for name, column in job.fields.items():
+            if self.plan.hands_over(name) and (isinstance(column, list) or column.ndim > 2):
+                slot = next((n for n, value in enumerate(column) if not _is_empty(value)), 0)
+                # The image's size costs a decoding, and one batch shows if an array is a mask.
+                size = functools.partial(_image_size, job, slot, final.decode) if is_first else None
+                for message in untold(walk({name: column[slot]}), final.decode, size):
+                    raise SourceError(message)
 
     def _images(self, job: Job, kept: dict[int, Any]) -> dict[str, Any]:
         final, channels_first = self.plan.final, self._layout == "CHW"
@@ -375,6 +383,15 @@ def _joined(images: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     if taken := images.keys() & fields.keys():
         raise SourceError(f"{taken.pop()!r} is both a field and a view: give the view another name")
     return images | fields
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, dict | list | str | bytes) and not value)
+
+
+def _image_size(job: Job, slot: int, decode: Decode) -> tuple[int, ...]:
+    image = job.source._sample(int(job.indices[slot]))["image"]
+    return whole_image(image, decode).shape[-3:-1]
 
 
 def _no_memory(error: MemoryError) -> MemoryError:

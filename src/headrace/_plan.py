@@ -13,6 +13,8 @@ class Plan:
     early: tuple[Pass | Map, ...]  # these run on Python's threads
     final: Pass | None  # this writes the batch; a plain reader has none
     ragged: bool = False
+    handed: tuple[str, ...] | None = None  # the fields that the user gets, if not all
+    checks_rotation: bool = False  # only Python hears that EXIF rotated a photo beside its boxes
 
     @property
     def views(self) -> list[View]:
@@ -26,8 +28,11 @@ class Plan:
     @property
     def in_python(self) -> bool:
         """Whether every sample goes through Python's threads."""
-        final = self.final
-        return bool(self.early or self.annotations or (final and final.decode._needs_pillow))
+        needs_pillow = self.final and self.final.decode._needs_pillow
+        return bool(self.early or self.annotations or self.checks_rotation or needs_pillow)
+
+    def hands_over(self, field: str) -> bool:
+        return self.handed is None or field in self.handed
 
     def image_names(self) -> list[str]:
         return list(dict.fromkeys(view.name for view in self.views)) or ["image"]
@@ -101,7 +106,8 @@ def _check(fused: Pass) -> None:
             if isinstance(step, SanitizeBoundingBoxes) and len(decode.boxes) != 1:
                 raise ValueError(
                     f"SanitizeBoundingBoxes needs one field of boxes, as in "
-                    f'Decode(boxes=("boxes",)), not {decode.boxes}'
+                    f'Decode(boxes=("boxes",)), not {decode.boxes}. If they are in a dict, first '
+                    "move them and their labels to fields in a Map(decode=False)"
                 )
             if fused.decodes:
                 _check_counts(step, decode)

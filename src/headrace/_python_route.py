@@ -48,7 +48,7 @@ class PythonRoute:
         self._plan, self._seed, self._level, self._window = plan, seed, level, window
         self._programs = [s.compile() if isinstance(s, Pass) else None for s in plan.early]
         self._followers = {
-            id(stage): Follower(stage, level, is_last=stage is plan.final, ragged=plan.ragged)
+            id(stage): Follower(stage, plan, level)
             for stage in (*plan.early, plan.final)
             if isinstance(stage, Pass) and (stage.decodes or stage.moves)
         }

@@ -6,6 +6,8 @@ def test_a_share_that_no_other_rank_completes_is_an_error(tmp_path):
     first, second = reports(tmp_path)
     errors = {name: error for name, error in first.items() if error}
     assert "the same shuffle= and seed=" in errors.pop("seeds")
+    assert "peek()" in errors.pop("look by 0")
+    assert "peek()" in errors.pop("look by 1")
     assert list(errors) == [
         "alone",
         "alone after that",

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 import headrace as hr
 
 from support import encode, picture, repeated
-from writers import write_table
+from writers import tar_bytes, write_table
 
 STEPS = [
     hr.RandomResizedCrop((30, 20), (0.7, 1), interpolation="nearest"),
@@ -174,7 +174,7 @@ def test_untyped_boxes_in_a_stored_source(tmp_path):
         source = hr.Arrow(tmp_path, fields=fields)
         return hr.Loader(source, [*first, hr.Resize(16)], batch_size=1).peek()
 
-    with pytest.raises(ValueError, match="boxes in 'bbox'"):
+    with pytest.raises(hr.SourceError, match="boxes in 'bbox'"):
         batch(None)
     with pytest.raises(hr.SourceError, match=r"boxes in 'objects'\['bbox'\]"):
         batch(["objects"])
@@ -188,3 +188,69 @@ def test_an_untyped_mask_of_the_images_size_is_an_error():
     with pytest.raises(hr.SourceError, match=r"mask in 'mask'.*masks="):
         repeated({"image": data, "mask": drawn["stored"]["mask"]}, [hr.RandomHorizontalFlip()], 1)
     assert repeated({"image": data, "mask": np.ones(77)}, STEPS, 1)["mask"].shape == (1, 77)
+
+
+@pytest.mark.parametrize("form", [np.asarray, Image.fromarray, lambda mask: encode(mask, "PNG")])
+def test_a_pair_of_an_image_and_its_mask(form):
+    data, drawn = photo(1)
+    pairs = [(data, form(drawn["stored"]["mask"]))]
+    with pytest.raises(hr.SourceError, match=r"mask in 'label'.*masks="):
+        hr.Loader(pairs, STEPS, batch_size=1).peek()
+    batch = hr.Loader(pairs, [hr.Decode(masks="label"), *STEPS], batch_size=1, layout="HWC").peek()
+    assert_array_equal(batch["label"], batch["image"][..., 0])
+
+
+def test_unnamed_masks_in_stored_sources(tmp_path):
+    data, drawn = photo(1)
+    mask, array, small = encode(drawn["stored"]["mask"], "PNG"), io.BytesIO(), io.BytesIO()
+    np.save(array, drawn["stored"]["mask"]), np.save(small, np.ones((14, 14), bool))
+    members = {"a": ("seg.png", mask), "b": ("mask.npy", array.getvalue())}
+    for name, (extension, stored) in (
+        members | {"patches": ("mask.npy", small.getvalue())}
+    ).items():
+        tar = tar_bytes([("0.jpg", data), (f"0.{extension}", stored)])
+        (tmp_path / f"{name}.tar").write_bytes(tar)
+    write_table(tmp_path / "a.parquet", {"image": [data], "annotation": [mask]})
+    (tmp_path / "a.png").write_bytes(data), (tmp_path / "m.png").write_bytes(mask)
+    (tmp_path / "a.csv").write_text("image,mask\na.png,m.png\n")
+    sources = {
+        "seg.png": hr.WebDataset(tmp_path / "a.tar", image="jpg"),
+        "mask.npy": hr.WebDataset(tmp_path / "b.tar"),
+        "annotation": hr.Parquet(tmp_path / "a.parquet", image="image"),
+        "mask": hr.CSV(tmp_path / "a.csv"),
+    }
+    for name, source in sources.items():
+        with pytest.raises(hr.SourceError, match=f"mask in '{name}'.*masks="):
+            hr.Loader(source, STEPS, batch_size=1).peek()
+        steps = [hr.Decode(masks=name), *STEPS]
+        batch = hr.Loader(source, steps, batch_size=1, layout="HWC").peek()
+        assert_array_equal(batch[name], batch["image"][..., 0])
+    patches = hr.Loader(hr.WebDataset(tmp_path / "patches.tar"), STEPS, batch_size=1).peek()
+    assert patches["mask.npy"][0].shape == (14, 14)
+
+
+def test_boxes_are_found_behind_a_row_without_any(tmp_path):
+    data, rows = photo(1)[0], [[], [{"bbox": [0, 0, 4, 4]}]]
+    write_table(tmp_path / "a.arrow", {"image": [data, data], "objects": rows})
+    with pytest.raises(hr.SourceError, match=r"boxes in 'objects'\[0\]\['bbox'\]"):
+        hr.Loader(hr.Arrow(tmp_path), STEPS, batch_size=2).peek()
+
+
+@pytest.mark.parametrize("wrap", [lambda source: source, list])
+def test_counts_and_fields_that_are_not_handed_over_are_no_error(wrap, tmp_path):
+    write_table(
+        tmp_path / "a.arrow", {"image": [photo(1)[0]], "boxes": [3], "bbox": [[0, 0, 4, 4]]}
+    )
+    loader = hr.Loader(wrap(hr.Arrow(tmp_path)), STEPS, batch_size=1, as_tuple=("image", "boxes"))
+    assert loader.peek()[1].tolist() == [3]
+
+
+@pytest.mark.parametrize("wrap", [lambda source: source, list])
+def test_exif_alone_moves_an_image_away_from_its_boxes(wrap, tmp_path):
+    images = [encode(np.zeros((8, 8), np.uint8), "JPEG", orientation) for orientation in (1, 3)]
+    write_table(tmp_path / "a.arrow", {"image": images, "bbox": [[0, 0, 4, 4]] * 2})
+    for exif, valid in {True: [True, False], False: [True, True]}.items():
+        source = wrap(hr.Arrow(tmp_path))
+        loader = hr.Loader(source, [hr.Decode(exif=exif)], batch_size=2, on_error="skip")
+        assert next(iter(loader))["_valid"].tolist() == valid
+        assert all("boxes=" in str(error) for error in loader.errors)

@@ -110,8 +110,8 @@ def test_a_grey_jpeg_has_three_channels_for_colour_steps(rng):
 def test_colour_steps_leave_alpha_alone(rng):
     image = rng.integers(0, 256, (9, 9, 4), np.uint8)
     jitter = hr.ColorJitter(0.5, 0.5, 0.5, 0.5)
-    [ours] = transform([image], [hr.Map(lambda sample, rng: {"image": image}), jitter])
-    assert_array_equal(ours, np.dstack([transform([image], [jitter])[0], image[..., 3]]))
+    [ours] = transform([image], [hr.Decode(mode="RGBA"), jitter])
+    assert_array_equal(ours, np.dstack([transform([image[..., :3]], [jitter])[0], image[..., 3]]))
 
 
 @pytest.mark.parametrize("layout", ["CHW", "HWC"])

@@ -13,6 +13,7 @@ from .._cloud.url import Location
 from .._decode import PillowLog
 from .._errors import SourceError
 from .._pass import Pass, all_steps
+from .._plan import Plan
 from .._sources.base import Indices, Sample
 from .._steps import SanitizeBoundingBoxes, Views
 from .boxes import kept_labels, label_fields, read_boxes, read_labels
@@ -26,9 +27,9 @@ Key = tuple[int, int, int]
 
 
 class Follower:
-    def __init__(self, fused: Pass, level: str, *, is_last: bool, ragged: bool) -> None:
+    def __init__(self, fused: Pass, plan: Plan, level: str) -> None:
         self._fused, self._decode, self._level = fused, fused.decode, level
-        self._is_last, self._ragged = is_last, ragged
+        self._plan, self._is_last, self._ragged = plan, fused is plan.final, plan.ragged
         self._named = (*fused.decode.masks, *fused.decode.boxes)
         self._has_views = any(isinstance(step, Views) for step in fused.steps)
         self._getters = [
@@ -56,8 +57,7 @@ class Follower:
     ) -> None:
         unnamed = {n: v for n, v in sample.items() if n != "image" and n not in self._named}
         others = list(walk(unnamed))
-        for message in untold(others, self._decode, size_of(origin)) if self._fused.moves else ():
-            raise SourceError(message)
+        self._check_untold(others, origin)
         typed = {path: value for path, value in others if typed_kind(value)}
         if not self._fused.moves and origin.orientation == 1:
             # Nothing moves, but a batch has the same forms as if another sample were rotated.
@@ -81,6 +81,16 @@ class Follower:
         kept = self._move_boxes(sample, origin, drawn, key)
         if typed:
             self._move_typed(sample, typed, origin, drawn, key, kept)
+
+    def _check_untold(self, values: list[tuple[Path, Any]], origin: _native.Origin) -> None:
+        if not self._fused.moves and origin.orientation == 1:
+            return
+        if self._is_last:  # otherwise a Map may use a field that the user doesn't get
+            values = [(path, value) for path, value in values if self._plan.hands_over(path[0])]
+        for message in untold(values, self._decode, lambda: size_of(origin)):
+            if self._fused.moves:
+                raise SourceError(message)
+            raise _native.SampleFailure(f"its EXIF orientation turns the photo, and {message}")
 
     def _read_mask(
         self, sample: Sample, name: str, locate: Callable[[str], Location], log: PillowLog

@@ -1,28 +1,42 @@
 """Finds boxes and masks that `Decode` was not told of, which would not follow their image."""
 
 import functools
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Number
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from .._steps import Decode
 from .nested import Path, described, typed_kind
 
-_WITHIN = ". Decode takes a whole field, so first make it one, with fields= or a Map(decode=False)"
+Size = tuple[int, ...]
+
+_KINDS = {
+    **dict.fromkeys(("boxes", "bbox", "bboxes", "bndbox", "bounding_box"), "boxes"),
+    **dict.fromkeys(("mask", "masks", "seg", "segmentation", "segmentation_mask"), "mask"),
+    # These are mostly classes, so their value decides, as it does for all masks.
+    **dict.fromkeys(("label", "labels", "target", "annotation"), "mask"),
+}
+_MEMBER_EXTENSIONS = ("json", "npy", "png", "tif", "tiff")  # as in a WebDataset's "seg.png"
+_IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".gif", ".bmp")
+_IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
+_WITHIN = ". Decode takes whole fields, so first move it to a field in a Map(decode=False)"
 
 
 def untold(
-    values: Iterable[tuple[Path, Any]], decode: Decode, size: tuple[int, ...] | None = None
+    values: Iterable[tuple[Path, Any]], decode: Decode, size: Callable[[], Size] | None = None
 ) -> Iterator[str]:
-    """A message for each. An array counts as a mask only if it has the image's `size`."""
+    """A message for each. Pixels count as a mask only if they have the image's `size`."""
     for path, value in values:
         kind = _kind_by_name(path[-1])
-        if not kind or path[0] in (*decode.boxes, *decode.masks) or typed_kind(value):
+        if not kind or isinstance(value, Number) or path[0] in (*decode.boxes, *decode.masks):
             continue
-        if isinstance(value, list) and value and typed_kind(value[0]):
+        if typed_kind(value[0] if isinstance(value, list) and value else value):
+            continue
+        if kind == "mask" and not _is_mask(value, size):
             continue
         # Without their numbers, so that a list's items give one message.
         subject = described(tuple(0 if isinstance(key, int) else key for key in path))
@@ -31,9 +45,9 @@ def untold(
             yield (
                 f"the boxes in {subject} would not follow the image, because their format is "
                 "unknown: name them with Decode(boxes=..., box_format=...), or else leave them out "
-                f"or rename them, as the source's fields= can{within}"
+                f"or rename them, with the source's fields= or in your data set{within}"
             )
-        elif size and size in _sizes(value):
+        else:
             yield (
                 f"the mask in {subject} would not follow the image: name it with "
                 f"Decode(masks=...), or else leave it out or rename it{within}"
@@ -42,12 +56,14 @@ def untold(
 
 @functools.lru_cache(4096)
 def _kind_by_name(key: object) -> str:
-    last = re.split(r"[/.]", str(key).lower())[-1]
-    return "boxes" if last in ("boxes", "bbox", "bboxes") else "masks" * (last in ("mask", "masks"))
+    *others, last = re.split(r"[/.]", str(key).lower())
+    return _KINDS.get(others[-1] if others and last in _MEMBER_EXTENSIONS else last, "")
 
 
-def _sizes(value: Any) -> list[tuple[int, ...]]:
-    if isinstance(value, Image.Image):
-        return [(value.height, value.width)]
-    shape = tuple(np.shape(value)) if hasattr(value, "shape") else ()
-    return [shape[:2], shape[-2:]]
+def _is_mask(value: Any, size: Callable[[], Size] | None) -> bool:
+    if isinstance(value, str | os.PathLike):
+        return str(value).lower().endswith(_IMAGE_EXTENSIONS)
+    if isinstance(value, bytes | memoryview):
+        return bytes(value[:4]).startswith(_IMAGE_SIGNATURES)
+    shape = value.size[::-1] if isinstance(value, Image.Image) else getattr(value, "shape", ())
+    return size is not None and len(shape) > 1 and size() in (shape[:2], shape[-2:])

@@ -48,7 +48,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     for reason, names in report["slow"].items():
         yield f"  {reason}: {len(names):,}"
         yield from _some(names, _SHOWN, "    ")
-    yield f"Damaged: {len(report['damaged']):,} of {report['samples']:,}"
+    yield f"Damaged, or needing an argument: {len(report['damaged']):,} of {report['samples']:,}"
     yield from _some([sample["error"] for sample in report["damaged"]], _DAMAGED_SHOWN, "  ")
     if report["unnamed"]:
         yield "Boxes or masks that would not follow their image:"

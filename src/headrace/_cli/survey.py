@@ -33,7 +33,7 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
         "found size": np.array([image.shape[-2], image.shape[-3]]),
         "found slow": "".join(reasons),
         "found class": str(label) if is_class else "",
-        "found unnamed": list(untold(walk(sample), decode)),
+        "found unnamed": list(untold(walk(sample), decode, lambda: image.shape[-3:-1])),
     } | {name: sample[name] for name in ("image", *annotations) if annotations}
 
 

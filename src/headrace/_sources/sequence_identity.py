@@ -1,6 +1,7 @@
 """What tells one Python sequence of samples from another, without running its `__getitem__`."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._fingerprint import Part, names_identity
 
 _END_BYTES = 64  # of a file, whose last bytes depend on much of what comes before them
 _SOME_VALUES = 64  # of an array
+_SOME_ROWS = 64
 
 
 def sequence_identity(sequence: Any) -> Iterator[Part]:
@@ -24,12 +26,44 @@ def sequence_identity(sequence: Any) -> Iterator[Part]:
     elif isinstance(held.get("datasets"), list):  # torch's ConcatDataset
         for part in sequence.datasets:
             yield from sequence_identity(part)
+    elif _is_hugging_face(sequence):
+        yield from _items_identity(_some_images(sequence))
     else:
-        for _, items in sorted(held.items()):
-            is_whole = type(items) in (list, tuple) and len(items) == len(sequence)
-            if is_whole and all(isinstance(_image_of(item), str | os.PathLike) for item in items):
-                yield from _items_identity(items)
-                return
+        values = [value for _, value in sorted(held.items())]
+        if inner := [v for v in values if _is_hugging_face(v) and len(v) == len(sequence)]:
+            yield from sequence_identity(inner[0])
+        elif lists := [names for value in values for names in _name_lists(value, len(sequence))]:
+            # Labels may be text too, but they repeat.
+            yield from _items_identity(max(lists, key=lambda names: len(set(names))))
+
+
+def _is_hugging_face(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
+
+
+def _some_images(dataset: Any) -> list[Any]:
+    """As stored. Its own fingerprint would not do, since that changes when the files move."""
+    names = [name for name, kind in dataset.features.items() if type(kind).__name__ == "Image"]
+    if not (names := names or ["image"] * ("image" in dataset.features)):
+        return []
+    rows = np.linspace(0, len(dataset) - 1, min(len(dataset), _SOME_ROWS)).astype(int).tolist()
+    cells = dataset.with_format("arrow")[rows][min(names)].to_pylist()
+    return [cell.get("bytes") or cell.get("path") if type(cell) is dict else cell for cell in cells]
+
+
+def _name_lists(held: Any, length: int) -> Iterator[list[Any]]:
+    """The lists, arrays or DataFrame's columns that have a name for each sample."""
+    is_pandas = type(held).__module__.partition(".")[0] == "pandas"
+    if is_pandas and hasattr(held, "columns"):
+        for _, column in held.items():
+            yield from _name_lists(column, length)
+        return
+    is_text = (is_pandas or isinstance(held, np.ndarray)) and getattr(held, "ndim", 0) == 1
+    is_list = type(held) in (list, tuple) or (is_text and held.dtype.kind in "OUT")
+    if is_list and len(held) == length:
+        names = list(map(_image_of, held))
+        if all(isinstance(name, str | os.PathLike) for name in names):
+            yield names
 
 
 def _image_of(item: Any) -> Any:

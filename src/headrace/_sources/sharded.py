@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from .. import _cache, _native
 from .._cloud.url import Location, Url, read_range
 from .._errors import SourceError
+from .._fingerprint import Part
 from .base import Indices, by_part, find_part, part_of
 from .data_file import Container, DataFile
 from .paths import described
@@ -73,6 +74,10 @@ class ShardedSource(StoredSource, Generic[S]):
 
     def _data_files(self) -> list[Location]:
         return [shard.path for shard in self._shards]
+
+    def _identity(self) -> Iterator[Part]:
+        yield from super()._identity()
+        yield from (shard.ends for shard in self._shards)
 
     def _spread(self) -> list[int]:
         """Some samples from all over the data, the same on every rank."""

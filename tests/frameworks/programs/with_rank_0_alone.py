@@ -64,6 +64,19 @@ for name, options in {"seeds": {"shuffle": True}, "seeds of no shuffle": {}}.ite
         loop(source(17), seed=1, **options)
     report[name] = alone(source(17), seed=0, **options)
 
+# The other rank is first, so that it has begun rank 0's epoch too.
+for length, looker, mended in [(18, 0, False), (19, 1, False), (20, 0, True)]:
+    loader = hr.Loader(source(length), batch_size=2, shuffle=True)
+    if rank == looker:
+        next(iter(loader))
+    if mended:
+        loader.set_epoch(0)
+    if rank == 1:
+        list(loader), list(loader)
+    dist.barrier()
+    if rank == 0:
+        report[f"look by {looker}" + ", mended" * mended] = parts.refusal(list, loader)
+
 parts.write_report(rank, report)
 dist.barrier()
 dist.destroy_process_group()
