@@ -46,7 +46,10 @@ def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
     public = case.data in ("imagenet", "coco")
     folder = data / case.data if public else derive(case.data, data / "imagenet", out)
     work = contenders.Workload(
-        of_length(hr.Folder(folder), case.images), case.recipe, THREADS, case.batch_size
+        of_length(hr.Folder(folder, classes=True), case.images),
+        case.recipe,
+        THREADS,
+        case.batch_size,
     )
     # DataLoader forks, which would make every buffer that exists by then copy-on-write.
     data_loader = contenders.data_loader(work) if "DataLoader" in case.peers else None
