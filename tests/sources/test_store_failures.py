@@ -1,6 +1,7 @@
 """Outages, refusals and dead links. A web server that misbehaves also stands in for S3."""
 
 import contextlib
+import gzip
 import json
 import os
 import signal
@@ -180,6 +181,64 @@ def test_a_refused_image_is_one_samples_fault(status, root, web, tmp_path):
     errors = skipped(skipping(source))
     assert list(errors) == [0, 7]
     assert f"7.jpg: {'No such' if status == 404 else f'the server answers {status}'}" in errors[7]
+
+
+@pytest.mark.parametrize("fault", [500, 503, "cut"])
+@pytest.mark.parametrize("broken", [(0, 1), (7, 11)])
+def test_an_image_that_always_fails_is_one_samples_fault(fault, broken, root, web, clock, tmp_path):
+    source, start = numbered(tmp_path, root, 12), clock.now
+    web.fault = lambda request: fault if number(request) in broken else None
+    with pytest.raises(hr.SampleError, match="though it serves other samples"):
+        source[broken[0]]
+    assert 59 <= clock.now - start < 65
+    assert tuple(skipped(skipping(source))) == broken
+    assert clock.now - start < 100
+
+
+def test_an_outage_after_a_broken_image_still_gets_its_minute(root, web, clock, tmp_path):
+    source = numbered(tmp_path, root, 12)
+    web.fault = lambda request: 500 if number(request) == 0 else None
+    with pytest.raises(hr.SampleError):
+        source[0]
+    start = clock.now
+    web.fault = lambda request: 500 if clock.now < start + 55 else None
+    assert source[1]["image"] == IMAGES[1]
+    web.fault = lambda request: 500
+    with pytest.raises(hr.SourceError, match="after 60 seconds"):
+        source[2]
+
+
+def test_a_long_run_of_broken_images(root, web, clock, tmp_path, monkeypatch):
+    monkeypatch.setattr(failures, "_LONG_RUN", 5)
+    source = numbered(tmp_path, root, 12)
+    web.fault = lambda request: 500 if number(request) else None
+    for index in range(1, 5):
+        with pytest.raises(hr.SampleError):
+            source[index]
+    with pytest.raises(hr.SourceError, match=r"5 objects in a row can't be read.*500"):
+        source[5]
+
+
+def test_throttling_is_no_samples_fault(root, web, clock, tmp_path):
+    web.fault = lambda request: 429 if number(request) == 1 else None
+    with pytest.raises(hr.SourceError, match="429 Too Many Requests"):
+        numbered(tmp_path, root, 12)[1]
+
+
+def test_images_that_are_served_with_gzip(root, web, tmp_path, monkeypatch):
+    def packed(request):
+        data = gzip.compress(IMAGES[n := number(request)], mtime=len(web.requests))
+        headers = {"Content-Encoding": "gzip", "ETag": '"1"'}
+        return 200, headers, {1: IMAGES[1], 2: data[:-9]}.get(n, data)
+
+    source, web.fault = numbered(tmp_path, root, 12), packed
+    for _ in range(2):
+        errors = skipped(skipping(source))
+        assert list(errors) == [2]
+    assert "its gzip encoding is damaged" in errors[2]
+    monkeypatch.setattr("headrace._cloud.reply._MOST_UNPACKED_BYTES", 1000)
+    with pytest.raises(hr.SampleError, match="unpacks to over 1,000 bytes"):
+        source[0]
 
 
 def test_a_refused_mask_is_one_samples_fault(root, web):

@@ -2,9 +2,11 @@
 
 import base64
 import gzip
+import itertools
 import os
 import random
 import ssl
+import threading
 import traceback
 
 import numpy as np
@@ -191,6 +193,29 @@ def test_a_whole_image_is_known_by_its_content(web, tmp_path):
     assert source[0]["image"] == source[0]["image"] == b"same"
     web.fault = lambda request: (200, {"ETag": '"1"'}, b"else")
     with pytest.raises(hr.SourceError, match=r"a\.jpg has changed"):
+        source[0]
+
+
+@pytest.mark.parametrize("by_connection", [False, True])
+def test_replicas_that_each_have_their_own_tag(by_connection, web):
+    versions, turns, replicas = {"a": TAR, "b": TAR, "c": TAR}, itertools.cycle("abc"), {}
+
+    def serve(request):
+        tag = next(turns)
+        if by_connection:  # each has its own thread
+            tag = replicas.setdefault(threading.current_thread(), tag)
+        first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+        headers = {"ETag": tag, "Content-Range": f"bytes {first}-{last}/{len(TAR)}"}
+        return 206, headers, versions[tag][first : last + 1]
+
+    web.fault = serve
+    source = hr.WebDataset(f"{web.url}/x.tar")
+    assert images(source) == IMAGES
+    versions["b"] = versions["c"] = TAR.replace(b"image", b"other")  # an update is spreading
+    assert images(source) == IMAGES
+    versions["d"], turns = versions["b"], itertools.repeat("d")
+    replicas.clear()
+    with pytest.raises(hr.SourceError, match=r"x\.tar has changed"):
         source[0]
 
 

@@ -73,7 +73,8 @@ class Buckets:
             described = _described(result.meta)
             if not span and described.size > most_bytes:
                 raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
-            return Reply(bytes(result.bytes()), described.size, described.tag)
+            encoding = result.attributes.get("Content-Encoding", "")
+            return Reply(bytes(result.bytes()), described.size, described.tag, encoding)
         return self._web.read(self._presigned(url), span, most_bytes)
 
     def describe(self, url: str) -> Reply:

@@ -6,6 +6,7 @@ import math
 import os
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .. import _cache
@@ -14,7 +15,7 @@ from .._retry import TransientError
 from .address import is_web, redacted
 from .buckets import Buckets, Listing, Page, check_process
 from .failures import Failures
-from .reply import RefusedError, Reply, Span
+from .reply import RefusedError, Reply, Span, unpacked
 from .web import Web
 
 _MOST_IMAGE_BYTES = 4 << 30
@@ -65,20 +66,30 @@ class Client:
         minor = not span and self._failures.is_minor(url, is_image=is_image)
 
         def attempt() -> bytes:
-            data, size, tag = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
+            if span and isinstance(server, Web):
+                reply = server.read_known(url, span, partial(self._is_same, url, span))
+            else:
+                reply = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
+            data, size, tag, _ = reply
             expected = min(span[1], size - span[0]) if span else size
+            is_complete = len(data) == expected
+            if is_complete and not span:
+                data = unpacked(reply)
             if _goes_by_content(url, span):
-                tag = str(zlib.crc32(data))
-            if (span or len(data) == expected) and not self._is_same(url, span, size, tag):
+                size, tag = len(data), str(zlib.crc32(data))
+            if (span or is_complete) and not self._is_same(url, span, size, tag):
                 if minor:
                     raise RefusedError("it has changed since it was first read")
                 raise changed(url)
-            if len(data) != expected:
+            if not is_complete:
                 raise TransientError(f"the reply has {len(data):,} bytes, not {expected:,}")
             return data
 
+        probe = None if span else lambda other: server.read(other, None, _MOST_IMAGE_BYTES)
         try:
-            return self._failures.retrying(url, attempt, minor=minor, is_image=is_image)
+            return self._failures.retrying(
+                url, attempt, minor=minor, is_image=is_image, probe=probe
+            )
         except RefusedError as error:
             if span:
                 raise changed(url) if error.status in (404, 416) else _failure(url, error) from None

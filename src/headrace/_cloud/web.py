@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse, InvalidURL
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -15,11 +15,19 @@ from .reply import RefusedError, Reply, Span, error_for
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
+_REPLICA_TRIES = 128  # so that among millions of reads, none misses one of a few replicas
 _PIECE_BYTES = 8 << 20
 _DRAINED_BYTES = 64 << 10  # of an unwanted body, to keep its connection
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,19})-\d+/(\d{1,19})")
 _UNSENDABLE = re.compile(r"[^!-~]+|%(?![0-9a-fA-F]{2})")
 _TARGET = re.compile(r"\w+://[^/?#]*([^?#]*)([^#]*)")
+
+
+IsKnown = Callable[[int, str], bool]  # of an object's size and tag
+
+
+class _OtherVersionError(Exception):
+    """It closes the connection, which a load balancer may have tied to one replica."""
 
 
 class Web:
@@ -28,23 +36,41 @@ class Web:
     def __init__(self) -> None:
         self._connections = Connections()
 
-    def read(self, url: str, span: Span | None, most_bytes: float) -> Reply:
+    def read_known(self, url: str, span: Span, is_known: IsKnown) -> Reply:
+        """A range of the version that is known, unless the server no longer has that.
+
+        Replicas may each have their own tag for one file. But so may they while an update spreads,
+        so another tag is never trusted: the request is made again.
+        """
+        for _ in range(_REPLICA_TRIES):
+            with contextlib.suppress(_OtherVersionError):
+                return self.read(url, span, span[1], is_known)
+            check_cancelled()
+        return self.read(url, span, span[1])
+
+    def read(
+        self, url: str, span: Span | None, most_bytes: float, is_known: IsKnown | None = None
+    ) -> Reply:
         with self._get(url, span) as response:
             if response.status == 206:
                 start, size = _content_range(response)
                 if start != (span[0] if span else 0):
                     raise TransientError(f"the server sent another range, which starts at {start}")
+                if is_known and not is_known(size, _tag(response)):
+                    raise _OtherVersionError
                 data = response.read(span[1]) if span else _body(response, most_bytes)
                 return Reply(data, size, _tag(response))
             if response.status != 200:
                 raise error_for(response.status)
             if span is None:
-                data = _body(response, most_bytes)
-                return Reply(data, len(data), _tag(response))
+                data, encoding = _body(response, most_bytes), response.headers["Content-Encoding"]
+                return Reply(data, len(data), _tag(response), encoding or "")
             # A server may answer a range that covers everything with the plain object.
             if span[0] == 0 and (response.length or 0) <= span[1]:
                 with contextlib.suppress(RefusedError):
                     data = _body(response, span[1])
+                    if is_known and not is_known(len(data), _tag(response)):
+                        raise _OtherVersionError
                     return Reply(data, len(data), _tag(response))
             raise RefusedError("its server doesn't serve ranges: download the file, and open that")
 
