@@ -189,7 +189,41 @@ def test_a_split_whose_labels_would_shift(train, val, place):
     assert labels(hr.Folder(f"{root}/{val}", classes=True)) == [0, 1]
 
 
-@pytest.mark.parametrize("own", ["abc", "ab", "xy", "abcd"])
+@pytest.mark.parametrize(
+    ("own", "expected"), [("abcd", [3, 0, 1, 2]), ("abd", [3, 0, 2]), ("cx", [1, 3])]
+)
+def test_a_split_with_classes_of_its_own(own, expected, place):
+    root = place(*(f"train/{name}/1.jpg" for name in "bcd"), *(f"val/{n}/1.jpg" for n in own))
+    with pytest.raises(hr.SourceError, match=r"has '[ax]' beyond") as error:
+        hr.Folder(f"{root}/val")
+    advice = str(error.value).partition("pass classes=")[2].partition(" for the same")[0]
+    assert labels(hr.Folder(f"{root}/val", classes=eval(advice, {"Folder": hr.Folder}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [
+        ("train/images", "val/images"),
+        ("Train/rgb/large", "Test/rgb/large"),
+        ("train/images", "holdout/images"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+    ],
+)
+def test_a_nested_split_whose_labels_would_shift(train, val, place):
+    root = place(*(f"{train}/{name}/1.jpg" for name in "abc"), f"{val}/a/1.jpg", f"{val}/c/1.jpg")
+    with pytest.raises(hr.SourceError, match=rf"classes=Folder\('.*/{train}'\)\.classes for"):
+        hr.Folder(f"{root}/{val}")
+    assert labels(hr.Folder(f"{root}/{train}")) == [0, 1, 2]
+
+
+def test_another_data_set_beside_a_training_split(tmp_path):
+    make(
+        tmp_path, *(f"a/b/train/{n}/1.jpg" for n in "abc"), *(f"a/b/pets/{n}/1.jpg" for n in "cxy")
+    )
+    assert labels(hr.Folder(tmp_path / "a/b/pets")) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("own", ["abc", "ab", "xy", "abcd", "abx"])
 def test_a_split_whose_labels_stay(own, place):
     root = place(*(f"train/{name}/1.jpg" for name in "abc"), *(f"val/{n}/1.jpg" for n in own))
     assert labels(hr.Folder(f"{root}/val")) == list(range(len(own)))

@@ -1,5 +1,7 @@
 """Columns that are stored in the names of folders, as Hive, Spark and PyArrow write them."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -8,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import headrace as hr
 
-from writers import write_videos
+from writers import write_table, write_videos
 
 COLUMNS = {
     "label": [10, 2, 2, -1],
@@ -69,6 +71,19 @@ def test_names_become_numbers_only_if_they_stay_apart(names, values, table):
     for name in names:
         source = table({"image": [b"x"]}, f"key={name}/")
     assert list(source.column("key")) == values
+
+
+@pytest.mark.parametrize("layout", ["split={}", "set={}/a=1", "a=1/split={}"])
+def test_partitions_that_are_splits(layout, place, tmp_path):
+    data = write_table(tmp_path / "x.parquet", {"image": [b"x"]}).read_bytes()
+    root = place(**{f"d/{layout.format(split)}/0.parquet": data for split in ("train", "test")})
+    with pytest.raises(hr.SourceError, match="has the splits 'test', 'train'") as error:
+        hr.Parquet(f"{root}/d")
+    one, key, both = re.search(
+        r"as in (.*), or read all, with '(.*)' as a field, as (.*)", str(error.value)
+    ).groups()
+    assert hr.Parquet(one).column(key) == ["test"]
+    assert hr.Parquet(both).column(key) == ["test", "train"]
 
 
 def test_a_stored_column_counts_over_its_folder(table):

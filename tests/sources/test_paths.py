@@ -185,7 +185,9 @@ def test_a_folder_of_several_splits(first, second, place):
         ["bullet_train-0-of-1.tar", "cat-0-of-1.tar"],
         ["train-a-0-of-1.tar", "train-b-0-of-1.tar"],
         ["train_val-0.tar", "train_val-1.tar"],
-        ["split=test/part-0.parquet", "split=train/part-0.parquet"],
+        ["env=dev/0.parquet", "env=test/0.parquet"],
+        ["split=train/a=1/0.parquet", "split=train/a=2/0.parquet"],
+        [f"word={word}/0.parquet" for word in ("book", "drink", "test", "train")],
     ],
 )
 def test_names_that_only_sound_like_splits(names, place):

@@ -15,7 +15,7 @@ from .field import class_names, quoted
 from .listing import Listing, list_images, top_folders
 from .paths import name_below
 from .rare_images import RARE_EXTENSIONS, check_readable, rare_files
-from .splits import named_alike, training_split
+from .splits import named_alike, splits_in, training_split
 from .stored import StoredSource
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
@@ -24,6 +24,7 @@ EXTENSIONS = (
     *(".jfif", ".mpo", ".apng", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".pcx"),
     *(".qoi", ".dib", ".ico", ".psd", ".sgi", ".dds"),
 )
+_MOST_NESTING = 2  # folders between a split's and its classes'
 
 
 class Folder(StoredSource):
@@ -124,13 +125,15 @@ def _check_no_splits(root: Location, folders: set[str]) -> None:
 def _check_labels_agree(
     root: Location, names: list[str], filled: set[str], endings: list[str]
 ) -> None:
-    """A split that lacks some of the training split's classes would number the rest otherwise."""
+    """A split with other classes than the training split's may number the shared ones otherwise."""
+    is_split = any(map(splits_in, os.fspath(root).split("/")[-1 - _MOST_NESTING :]))
 
     def shifted(theirs: list[str]) -> list[str]:
-        if not set(names) < set(theirs):
-            return []
-        pairs = zip(names, theirs, strict=False)
-        return [own for own, other in pairs if own != other and own in filled]
+        labels = {name: label for label, name in enumerate(theirs)}
+        shared = [(label, name) for label, name in enumerate(names) if name in labels]
+        if not is_split and 2 * len(shared) <= min(len(names), len(theirs)):
+            return []  # another data set, which happens to have some of the same names
+        return [name for label, name in shared if name in filled and label != labels[name]]
 
     # Whoever may read one split need not be allowed to list what is beside it.
     try:
@@ -141,25 +144,43 @@ def _check_labels_agree(
     except (OSError, SourceError):
         return
     if moved := shifted(theirs):
+        lacking, extra = sorted(set(theirs) - set(names)), sorted(set(names) - set(theirs))
+        differences = [f"has {quoted(extra)} beyond"] * bool(extra)
+        differences += [f"lacks {quoted(lacking)} of"] * bool(lacking)
+        added = f" + [{quoted(extra)}]" * bool(extra)
         raise SourceError(
-            f"{root} lacks {quoted(sorted(set(theirs) - set(names)))} of the classes in {train}, "
-            f"so {moved[0]!r} would have the label {names.index(moved[0])} here and "
-            f"{theirs.index(moved[0])} there: pass classes=Folder({str(train)!r}).classes for the "
-            "same labels, or classes=True to number this folder's own"
+            f"{root} {' and '.join(differences)} the classes in {train}, so {moved[0]!r} would "
+            f"have the label {names.index(moved[0])} here and {theirs.index(moved[0])} there: pass "
+            f"classes=Folder({str(train)!r}).classes{added} for the same labels, or classes=True "
+            "to number this folder's own"
         )
 
 
-def _training_folder(root: Location) -> Location | None:
-    if isinstance(root, Url) and root.text.count("/") < 3:  # a whole bucket
+def _training_folder(root: Location, climbed: int = 0) -> Location | None:
+    """The one beside `root`, or else as train/images is for val/images."""
+    if climbed > _MOST_NESTING or (isinstance(root, Url) and root.text.count("/") < 3):  # a bucket
         return None
     if isinstance(root, Path) and root.name == "..":
         root = root.resolve()
+    splits = splits_in(root.name)
+    # A folder further up may be slow to list.
+    beside = (_folders_in(root.parent) if splits or not climbed else []) or ["train"]
+    if (name := training_split(root.name, beside)) and _folders_in(root.parent / name):
+        return root.parent / name
+    if any(split.kind == "train" for split in splits):
+        return None
+    if not (above := _training_folder(root.parent, climbed + 1)):
+        return None
+    inside = _folders_in(above)
+    name = root.name if root.name in inside else training_split(root.name, inside)
+    return above / name if name else None
+
+
+def _folders_in(folder: Location) -> list[str]:
     try:
-        beside = top_folders(root.parent)
+        return top_folders(folder)
     except (OSError, SourceError):
-        beside = ["train"]
-    name = training_split(root.name, beside)
-    return root.parent / name if name else None
+        return []
 
 
 @dataclass(frozen=True)

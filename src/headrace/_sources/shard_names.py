@@ -83,7 +83,8 @@ def _saved_names(state: Location, pattern: str) -> list[str]:
 
 
 def check_one_split(folder: Location, files: Sequence[Location]) -> None:
-    """Files in partition folders have no say: their split is a column."""
+    """The names of files in partition folders have no say, but those of the folders do."""
+    _check_partitions(folder, files)
     own = [file for file in files if file.parent == folder]
     shards = _numbered(own)
     stems = {_without_extension(s.name["stem"]).rstrip("-_."): s.name["stem"] for s in shards}
@@ -103,6 +104,24 @@ def check_one_split(folder: Location, files: Sequence[Location]) -> None:
         f"{folder} has the splits {quoted(sorted(splits))}: pick one with a pattern, as in "
         f"{folder}/{start}*, or several with a list of patterns"
     )
+
+
+def _check_partitions(folder: Location, files: Sequence[Location]) -> None:
+    values: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for parent in {file.parent for file in files} - {folder}:
+        for depth, name in enumerate(str(parent)[len(str(folder)) :].strip("/").split("/")):
+            key, _, value = name.partition("=")
+            values[depth, key].add(value)
+    for (depth, key), own in sorted(values.items()):
+        alike = named_alike(own, or_bare=True)
+        # Under another key, "train" may be one class of many, and "dev" and "test" be servers.
+        trains = any(split.kind == "train" for split in alike.values())
+        if alike and (key.lower() == "split" or (trains and 2 * len(alike) > len(own))):
+            one = f"{'*/' * depth}{key}={min(alike)}{'/**' * bool(depth)}"
+            raise SourceError(
+                f"{folder} has the splits {quoted(sorted(own))}: pick one, as in {folder}/{one}, "
+                f"or read all, with {key!r} as a field, as {folder}/**"
+            )
 
 
 def _without_extension(name: str) -> str:
