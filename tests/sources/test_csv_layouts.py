@@ -11,6 +11,7 @@ import pytest
 import headrace as hr
 
 from manifests import NAMES, assert_batch, open_manifest
+from support import encode
 
 FACES = ["000001.jpg", "000002.jpg", "000003.jpg"]
 PETS = ["Abyssinian_1.jpg", "Abyssinian_2.jpg", "pug_1.jpg"]
@@ -176,8 +177,18 @@ def test_lists_of_images_and_masks(image, mask, options, manifest):
     images, masks = ([form.format(n) for n in range(3)] for form in (image, mask))
     files = [name.lstrip("/") for name in images + masks]
     source = manifest(rows("{} {}", images, masks), files, **options)
-    assert_batch(source, files[:3], {"label": masks})
+    assert_batch(source, files[:3], {"mask": masks})
     assert source._file(1, masks[1]).read_text() == files[4]
+
+
+def test_a_list_of_images_and_masks_needs_no_argument(tmp_path):
+    (tmp_path / "0.jpg").write_bytes(encode(np.zeros((4, 4, 3), np.uint8)))
+    (tmp_path / "0.png").write_bytes(encode(np.full((4, 4), 5, np.uint8), "PNG"))
+    (tmp_path / "list.txt").write_text("0.jpg 0.png 3\n")
+    batch = hr.Loader(
+        hr.CSV(tmp_path / "list.txt"), [hr.Decode(masks=["mask"])], batch_size=1
+    ).peek()
+    assert (batch["mask"].tolist(), batch["label"].tolist()) == ([[[5] * 4] * 4], [3])
 
 
 def test_two_columns_of_images_that_do_not_tell(manifest):

@@ -162,6 +162,16 @@ def test_ids_keep_their_zeros(column):
     assert typed(column(["1"] * 999 + ["0.5"])[-1:]) == ("float32", [0.5])
 
 
+def test_labels_that_differ_only_in_zeros(column):
+    cells = ["0042", "7", "042"]
+    with pytest.raises(
+        hr.SourceError, match=r"line 4: .*'042', and elsewhere '0042'.*classes=True"
+    ):
+        column(cells, name="label")
+    assert typed(column(cells, hr.Field(classes=True), name="label")) == ("int64", [0, 2, 1])
+    assert typed(column(cells, hr.Field(dtype=int), name="label")) == ("int64", [42, 7, 42])
+
+
 def test_one_row_among_many_is_seen(column):
     def among(cell):
         return ["7"] * 1001 + [cell] + ["7"] * 1001

@@ -33,6 +33,11 @@ class ImageColumn:
         urls = [n for n in self._all if 2 * sum(map(is_url, self._cells[n])) >= len(self._cells[n])]
         return self._of_files(files, urls) if files else self._of_ids(urls)
 
+    def is_mask(self, column: int, image: int) -> bool:
+        """Whether a column names files that are the masks of the images' column."""
+        names_files = 2 * sum(map(names_image, self._cells[column])) > len(self._cells[column])
+        return names_files and self._without_masks([image, column]) == [image]
+
     def _headed(self, columns: list[int]) -> list[int]:
         return [n for n in columns if IMAGE_HEADING.fullmatch(self._headings[n])]
 

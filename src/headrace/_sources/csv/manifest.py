@@ -196,6 +196,10 @@ class Manifest:
         others = [n for n in range(len(self._names)) if n != self._image]
         if others and not pc.max(pc.binary_length(self._cells[others[-1]])).as_py():
             others.pop()  # after a trailing separator
+        columns = ImageColumn(self._cells, None, self._root)
+        if len(masks := [n for n in others if columns.is_mask(n, self._image)]) == 1:
+            self._names[masks[0]] = "mask"
+            others.remove(masks[0])
         for number, column in enumerate(others, 1):
             self._names[column] = f"label{number}" if len(others) > 1 else "label"
 

@@ -35,6 +35,7 @@ class TextConversion(NumberText):
             return self._tags(cells), []
         if field.classes:
             return self.convert(self.class_names(cells))
+        self._check_labels_stay_apart(cells)
         values = None if self._are_codes(cells) else self.read_numbers(cells)
         if values is None:
             return self.convert(cells if field.default is None else empty_as_null(cells))
@@ -78,6 +79,21 @@ class TextConversion(NumberText):
             and any(map(_has_leading_zeros, cells.chunks))
             and all_match(missing_as_null(cells), WHOLE)
         )
+
+    def _check_labels_stay_apart(self, cells: pa.ChunkedArray) -> None:
+        """Labels lose their zeros, but 042 and 0042 may be two classes."""
+        if self.field.dtype is not None or not _LABEL.fullmatch(self.name):
+            return
+        if not any(map(_has_leading_zeros, cells.chunks)) or not all_match(sample_of(cells), WHOLE):
+            return
+        spellings: dict[str, str] = {}
+        for text in filter(str.isdecimal, cells.unique().drop_null().to_pylist()):
+            if (other := spellings.setdefault(text.lstrip("0"), text)) != text:
+                raise self.fail(
+                    first_true(pc.equal(cells, text)),
+                    f"is {text!r}, and elsewhere {other!r}: give it a Field(classes=True) in "
+                    "fields= if they are two classes, or a Field(dtype=int) if they are one",
+                )
 
     def class_names(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = empty_as_null(cells)
