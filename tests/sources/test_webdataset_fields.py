@@ -126,6 +126,13 @@ def test_dots_in_every_name(name, image, open_tar):
     with pytest.raises(hr.SourceError, match="key ends at the first dot") as caught:
         open_tar(members, image=image)
     assert "sort" not in str(caught.value)
+    assert "image=" not in str(caught.value).partition("first dot")[0]
+
+
+def test_two_images_in_each_sample_are_no_stray_dots(open_tar):
+    members = numbered([{"jpg": None, "left.jpg": JPEG, "right.jpg": JPEG}] * 3)
+    with pytest.raises(hr.SourceError, match=r"is the image: pass image=, as one of 'left\.jpg'"):
+        open_tar(members)
 
 
 def test_a_dot_in_one_name(open_tar):

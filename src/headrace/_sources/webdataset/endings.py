@@ -51,10 +51,17 @@ def given_image(given: str, layouts: Sequence[Layout], place: str) -> list[str]:
     endings, found = [e.strip(" .").lower() for e in given.split(";")], all_endings(layouts)
     if not set(endings).isdisjoint(found):
         return endings
-    dotted = any(other.endswith(f".{ending}") for other in found for ending in endings)
+    if dotted := [other for other in found for ending in endings if other.endswith(f".{ending}")]:
+        raise _dots_first(dotted, place)
     raise SourceError(
         f"{place}: no sample has a member {given!r}: pass image=, as one of {quoted(found)}"
-        + f". Also, {_DOTS}" * dotted
+    )
+
+
+def _dots_first(endings: Sequence[str], place: str) -> SourceError:
+    return SourceError(
+        f"{place}: the images' names have a further dot, as in those that end in "
+        f"'.{endings[0]}': {_DOTS}. Otherwise pass image=, as one of {quoted(endings)}"
     )
 
 
@@ -108,6 +115,9 @@ def _no_image(layouts: Sequence[Layout], held: _Held, place: str) -> SourceError
                 f"{quoted(list(images)[:3])} do: {_DOTS}"
             )
         usual = sorted(images)
+    # Roles such as "left." are few, and come again in sample after sample.
+    if all(map(_role, usual)) and len(images) > total:
+        return _dots_first(usual, place)
     return SourceError(
         f"{place}: can't tell which member is the image: pass image=, as one of {quoted(usual)}"
         + f". Also, {_DOTS}" * all(map(_role, usual))
