@@ -26,11 +26,13 @@ demo: .venv/has-core
 test: .venv/has-test $(S3_SERVER)
 	$(BIN)/pytest
 
-# The tests of the code that leans on NumPy, Pillow, PyArrow, obstore and Typer.
+# The tests of the code that leans on NumPy, Pillow, PyArrow, obstore and Typer, less slow ones that
+# spend their time elsewhere.
 oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
 	build/oldest/bin/python -m pytest tests/sources tests/test_decode.py tests/test_pixel_values.py \
-		tests/test_command_line.py tests/test_preview.py tests/test_reproducible.py
+		tests/test_command_line.py tests/test_preview.py tests/test_reproducible.py \
+		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/compare.py "$$HEADRACE_TEST_DATA" $(ARGS)

@@ -45,6 +45,8 @@ def stored(source):
     ids=lambda images: str(images.type),
 )
 def test_each_type_of_image_column(images, table):
+    if images.type == pa.binary_view() and table.kind is hr.Parquet and pa.__version__ < "21":
+        pytest.skip("this PyArrow can't write views to Parquet")
     source = table({"label": pa.array(range(12), pa.int8()), "photo": images})
     assert stored(source) == [sample["image"] for sample in source] == IMAGES
     assert_array_equal(whole(source)["label"], np.arange(12, dtype=np.int64), strict=True)
