@@ -121,10 +121,13 @@ def check_clips_and_raw_pixels(**where):
     coloured = hr.RandomCrop(30, 9, True, (1, 2, 3))
     for channels, layout in product([1, 2, 3, 4], ["CHW", "HWC"]):
         images = [clip[..., :channels] for clip in clips + planar] + [clips[0][::-1, ::-1, ::-2]]
-        compare(images, [coloured, *TRAIN], layout=layout, batch_size=4, **where)
+        compare(
+            images, [hr.Decode(mode="RGB"), coloured, *TRAIN], layout=layout, batch_size=4, **where
+        )
         keep = hr.Map(lambda sample, rng, n=channels: {"image": sample["stored"][..., :n]})
         samples = [{"image": clip, "stored": clip} for clip in clips]
-        steps = [keep, *random_steps(rng), hr.Normalize([0.1, 0.2, 0.3, 0.4][:channels], 0.5)]
+        normalize = hr.Normalize([0.1, 0.2, 0.3, 0.4][:channels], 0.5)
+        steps = [hr.Decode(mode="RGB"), keep, *random_steps(rng), normalize]
         compare(samples, steps, layout=layout, **where)
 
 
@@ -212,7 +215,8 @@ def check_masks_and_boxes(**where):
         }
         for n in range(12)
     ]
-    steps = [hr.Decode(masks="mask", boxes="boxes"), *TRAIN, hr.SanitizeBoundingBoxes()]
+    decode = hr.Decode(masks="mask", boxes="boxes", annotations="stored")
+    steps = [decode, *TRAIN, hr.SanitizeBoundingBoxes()]
     assert not compare(samples, steps, batch_size=5, **where).on_cpu
 
 

@@ -50,7 +50,8 @@ def test_public_images(public_data, folder, level, rng):
 
 def test_real_photos_take_our_decoder(public_data):
     for folder in ("imagenet", "coco"):
-        assert pillow_reasons(sample["image"] for sample in hr.Folder(public_data / folder)) == {}
+        source = hr.Folder(public_data / folder, classes=False)
+        assert pillow_reasons(sample["image"] for sample in source) == {}
 
 
 def test_random_jpegs(level, rng):

@@ -1,6 +1,7 @@
 #include "formats/tar.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <map>
 #include <numeric>
@@ -76,6 +77,16 @@ bool read_pax(std::string_view records, std::string& name, std::optional<uint64_
   return true;
 }
 
+// Such as README.md. In lower case, "notice.txt" may be the caption of "notice.jpg".
+bool is_document(std::string_view stem, std::string_view ending) {
+  constexpr std::array<std::string_view, 10> kStems{"README",    "Readme",  "readme", "LICENSE",
+                                                    "LICENCE",   "COPYING", "NOTICE", "AUTHORS",
+                                                    "CHANGELOG", "CITATION"};
+  constexpr std::array<std::string_view, 7> kEndings{"md",  "txt", "rst", "html",
+                                                     "pdf", "cff", "bib"};
+  return std::ranges::count(kStems, stem) > 0 && std::ranges::count(kEndings, ending) > 0;
+}
+
 std::optional<Member> to_member(const std::string& name, Range data) {
   const size_t base = name.rfind('/') + 1;
   const size_t dot = name.find('.', base);
@@ -86,6 +97,7 @@ std::optional<Member> to_member(const std::string& name, Range data) {
   for (char& letter : ending) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
+  if (is_document(std::string_view(name).substr(base, dot - base), ending)) return std::nullopt;
   return Member{name.substr(0, dot), std::move(ending), data};
 }
 

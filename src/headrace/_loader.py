@@ -143,7 +143,10 @@ class Loader:
     def _check_fields(self, source: Source) -> None:
         plan, fields = self._plan, source._no_fields()
         if missing := [name for name in plan.annotations if name not in fields]:
-            raise ValueError(f"Decode names {missing[0]!r}, but the source has only {list(fields)}")
+            raise ValueError(
+                f"Decode names {missing[0]!r}, but the source has only {list(fields)}: name one of "
+                "those, or give a column that name with the source's fields="
+            )
         self._output.check_names([*plan.image_names(), *fields, "_index", "_valid"])
         # A lone number is no box, whatever its name.
         names = [n for n, empty in fields.items() if getattr(empty, "ndim", 0) != 1]

@@ -59,7 +59,8 @@ def test_fields_pick_and_convert_them(kind, tmp_path):
 @pytest.mark.parametrize(
     ("names", "values"),
     [
-        (["01", "12"], [1, 12]),
+        (["007", "12"], ["007", "12"]),
+        (["0", "10"], [0, 10]),
         (["1.1", "1.10"], ["1.1", "1.10"]),
         (["1", "x"], ["1", "x"]),
         (["1", "9" * 19], ["1", "9" * 19]),
@@ -84,6 +85,13 @@ def test_partitions_that_are_splits(layout, place, tmp_path):
     ).groups()
     assert hr.Parquet(one).column(key) == ["test"]
     assert hr.Parquet(both).column(key) == ["test", "train"]
+
+
+def test_labels_and_fields_of_a_number_type_lose_their_zeros(table):
+    columns, folder = {"image": [b"x"]}, "label=03/month=01/"
+    assert table(columns, folder).column("label").tolist() == [3]
+    for field in (hr.Field(dtype=int), hr.Field(default=0)):
+        assert table(columns, folder, fields={"month": field}).column("month").tolist() == [1]
 
 
 def test_a_stored_column_counts_over_its_folder(table):

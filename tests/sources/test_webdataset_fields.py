@@ -85,12 +85,19 @@ def test_a_label_and_a_field_that_is_asked_for_are_required(open_tar):
 
 @pytest.mark.parametrize(
     "first",
-    [[("README.md", b"x")], [("a.cls", b"1")], [("a.jpg", JPEG), ("a.JPG", JPEG), ("a.cls", b"1")]],
+    [[("notes.md", b"x")], [("a.cls", b"1")], [("a.jpg", JPEG), ("a.JPG", JPEG), ("a.cls", b"1")]],
 )
 def test_a_bad_first_sample_is_like_any_other(first, open_tar):
     batch = whole(open_tar(first + numbered([{"cls": b"1"}] * 2)), on_error="skip")
     assert batch.keys() == {"image", "label", "_index", "_valid"}
     assert batch["_valid"].tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["README.md", "./LICENSE.txt", "data/readme.TXT", "CITATION.cff"])
+def test_a_document_is_no_sample(name, open_tar):
+    members = [("notice.jpg", JPEG), ("notice.txt", b"a"), ("b.jpg", JPEG), ("b.txt", b"b")]
+    for at in (0, 2, 4):
+        assert whole(open_tar([*members[:at], (name, b"x"), *members[at:]]))["txt"] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

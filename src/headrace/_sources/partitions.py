@@ -11,6 +11,7 @@ from .._cloud.address import is_web
 from .._cloud.url import Location
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_LEADING_ZERO = re.compile(r"0[0-9]")
 _WHOLE = re.compile(r"-?[0-9]{1,19}")
 _NUMBER = re.compile(r"-?(?:[0-9]{1,15}|[0-9]+\.[0-9]+(?:[eE][-+]?[0-9]{1,2})?|[0-9]e-[0-9]{2})")
 
@@ -49,9 +50,12 @@ def _text(escaped: str) -> str:
     return unquote(os.fsencode(escaped))
 
 
-def typed(texts: Sequence[str | None]) -> list[Any]:
-    """Numbers or truth values if all are, unless two would become one, as 1.1 and 1.10 would."""
+def typed(texts: Sequence[str | None], *, may_be_ids: bool) -> list[Any]:
+    """Numbers or truth values if all are, unless two would become one, as 1.1 and 1.10 would, or
+    ids such as 007 would lose their zeros."""
     distinct = {text for text in texts if text is not None}
+    if may_be_ids and any(map(_LEADING_ZERO.match, distinct)):
+        return list(texts)
     values: dict[str, object] = {}
     if all(_WHOLE.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in distinct):
         values = {text: int(text) for text in distinct}

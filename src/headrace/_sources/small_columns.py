@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ class SmallColumns:
         """Its values and its classes. Unless it is asked for in fields=, a null becomes None."""
         key = str(field.key)
         may_lack = field.default is not None or not (is_asked or name == "label")
-        parts = self._parts(key, field, may_lack)
+        parts = self._parts(name, field, may_lack)
         stored = [file.class_names.get(key, ()) for file in self._files]
         agree = all(names == stored[0] for names in stored)
         if field.classes is True and stored[0] and agree and not isinstance(field.default, str):
@@ -86,10 +87,12 @@ class SmallColumns:
             return np.concatenate(arrays)
         return ByFile(converted, self._starts)
 
-    def _parts(self, key: str, field: Field, may_lack: bool) -> list[pa.Array]:
+    def _parts(self, name: str, field: Field, may_lack: bool) -> list[pa.Array]:
+        key = str(field.key)
         texts = [own.get(key) for own in self._partitions]
         stays_text = field.classes or field.dtype in (str, bytes)
-        values = pa.array(texts if stays_text else typed(texts))
+        is_number = name == "label" or field._is_number or isinstance(field.default, Number)
+        values = pa.array(texts if stays_text else typed(texts, may_be_ids=not is_number))
         parts = []
         for number, (file, folders) in enumerate(zip(self._files, self._partitions, strict=True)):
             part = _stored(file, key)

@@ -63,7 +63,7 @@ def _reopen(path: Location) -> DataFile:
 
 def _index(file: DataFile, compressed: bool, ending: str) -> tuple[pa.RecordBatch, list[Layout]]:
     file.check()
-    entry = _cache.name_for("tar index and layouts", file.stamp, ending)
+    entry = _cache.name_for("tar samples and layouts", file.stamp, ending)
     if not (stored := _cache.load(entry)):
         _cache.store(entry, stored := _scan(file, compressed, ending))
     size = int.from_bytes(stored[-_LENGTH_BYTES:])
