@@ -56,6 +56,8 @@ class Follower:
         log: PillowLog,
     ) -> None:
         unnamed = {n: v for n, v in sample.items() if n != "image" and n not in self._named}
+        if not self._named and all(type(value) is int for value in unnamed.values()):
+            return  # most samples have only a label
         others = list(walk(unnamed))
         self._check_untold(others, origin)
         typed = {path: value for path, value in others if typed_kind(value)}
