@@ -9,7 +9,7 @@ from headrace import _native
 
 from cassandra_server import Server
 from cassandra_tables import Database, require_java
-from support import encode, picture
+from support import draw_photos
 
 pytest_plugins = ["bucket", "cuda_path.fixtures", "table_forms", "web_server"]
 
@@ -69,12 +69,4 @@ def photo_table(database, photos):
 
 @pytest.fixture(scope="session")
 def photos(tmp_path_factory):
-    """23 images of different sizes in three classes. Two of them go through Pillow."""
-    root = tmp_path_factory.mktemp("photos")
-    rng = np.random.default_rng(1)
-    for n in range(23):
-        pixels = picture(rng, *rng.integers(40, 160, 2))
-        data = encode(pixels, "PNG" if n == 4 else "JPEG", progressive=n == 9, subsampling=n % 3)
-        (root / f"class{n % 3}").mkdir(exist_ok=True)
-        (root / f"class{n % 3}" / f"{n:02}.jpg").write_bytes(data)
-    return root
+    return draw_photos(tmp_path_factory.mktemp("photos"))

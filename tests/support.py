@@ -157,3 +157,14 @@ def repeated(sample, steps, count, **options):
     samples = [sample if isinstance(sample, dict) else {"image": sample}] * count
     with hr.Loader(samples, steps, batch_size=count, **{"layout": "HWC"} | options) as loader:
         return loader.peek()
+
+
+def draw_photos(root):
+    """23 images of different sizes in three classes. Two of them go through Pillow."""
+    rng = np.random.default_rng(1)
+    for n in range(23):
+        pixels = picture(rng, *rng.integers(40, 160, 2))
+        data = encode(pixels, "PNG" if n == 4 else "JPEG", progressive=n == 9, subsampling=n % 3)
+        (root / f"class{n % 3}").mkdir(parents=True, exist_ok=True)
+        (root / f"class{n % 3}" / f"{n:02}.jpg").write_bytes(data)
+    return root

@@ -1,7 +1,9 @@
 """The manual's code runs, its links lead somewhere, and its figures for pixels are true."""
 
+import json
 import re
 import shlex
+import zipfile
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +15,11 @@ from PIL import Image
 import headrace as hr
 
 import reference
-from doc_pages import PAGES, blocks, lay_out, run_blocks
+from doc_pages import PAGES, blocks, lay_out_photos, run_blocks, train_on_the_recipes
 from frameworks.jobs import PROGRAMS, free_port, run
 from local_ray import ray_variables
-from support import PROJECT, difference, run_python
+from support import PROJECT, difference, picture, run_python
+from writers import tar_bytes, write_samples, write_table, write_videos
 
 # What each page's code leaves, and how many samples that has.
 SOURCES = {
@@ -31,9 +34,33 @@ SOURCES = {
 WITH_FRAMEWORKS = {"distributed", "frameworks", "ray-workers"}
 
 
+def lay_out_containers(root, photos):
+    for name in ("shards", "videos", "saved/train", "hub/data"):
+        (root / name).mkdir(parents=True)
+    paths, samples = sorted(photos.glob("*/*")), list(hr.Folder(photos))
+    rng = np.random.default_rng(0)
+    with zipfile.ZipFile(root / "photos.zip", "w") as archive:
+        for path in paths:
+            archive.write(path, path.relative_to(photos))
+
+    write_samples(root / "records", samples)
+    write_videos(root / "videos/0.arrow", [np.stack([picture(rng, 30, 40)] * 12)])
+    columns = {name: [sample[name] for sample in samples] for name in ("image", "label")}
+    write_table(root / "saved/train/data.arrow", columns, form="stream")
+    write_table(root / "hub/data/train-0.parquet", columns)
+    for shard in range(3):
+        members = {}
+        for n in range(shard, len(samples), 3):
+            described = json.dumps({"width": Image.open(paths[n]).width}).encode()
+            own = {"jpg": samples[n]["image"], "cls": b"1", "txt": b"a photo", "json": described}
+            members |= {f"{n}.{ending}": data for ending, data in own.items()}
+        (root / f"shards/train-{shard:03}.tar").write_bytes(tar_bytes(members))
+
+
 @pytest.fixture
 def place(photos, tmp_path, monkeypatch):
-    lay_out(tmp_path, photos)
+    lay_out_photos(tmp_path, photos)
+    lay_out_containers(tmp_path, photos)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -71,20 +98,7 @@ def test_steps_and_views(photos):
 
 
 def test_the_recipes_train(place):
-    from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
-
-    nn, shapes = torch.nn, []
-    models = {
-        "classifier": nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3)),
-        "segmenter": nn.Conv2d(3, 4, 1),
-        "detector": fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=3),
-    }
-    run_blocks(blocks("recipes"), **models, distil=lambda *v: shapes.append([a.shape for a in v]))
-    assert shapes[0] == [(16, 3, 224, 224), (64, 3, 96, 96)]
-    for model in models.values():
-        gradient = list(model.parameters())[-1].grad
-        assert gradient.isfinite().all()
-        assert gradient.any()
+    train_on_the_recipes()
 
 
 def test_the_command_line(place):

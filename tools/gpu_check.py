@@ -1,7 +1,8 @@
 """Builds Headrace, and proves its CUDA path on a real GPU. It needs no network.
 
-It compares the GPU with the CPU bit for bit, stresses the hand-over, runs compute-sanitizer if that
-is installed, and then the benchmark. The public files are used if HEADRACE_TEST_DATA names them.
+It compares the GPU with the CPU bit for bit, stresses the hand-over, trains with the manual's
+loops, runs compute-sanitizer if that is installed, and then the benchmark. The public files are
+used if HEADRACE_TEST_DATA names them.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[1]
 INSTALLED = PROJECT / "build/gpu/installed"
-PARTS = ["torch", "jax", "compute-sanitizer", "benchmark"]
+PARTS = ["torch", "jax", "training", "compute-sanitizer", "benchmark"]
 DATA = os.environ.get("HEADRACE_TEST_DATA")
 
 
@@ -37,12 +38,14 @@ def build() -> None:
     subprocess.run([*pip, *offline, *places, str(PROJECT)], check=True)
 
 
-def compare(output: str, decoders: list[str], with_public_files: bool) -> bool:
+def compare(part: str, decoders: list[str], with_public_files: bool) -> bool:
     """Runs every check, whatever became of those before."""
-    gpu_checks = importlib.import_module("gpu_checks")
-    checks: dict[str, Callable[..., None]] = {check.__name__: check for check in gpu_checks.CHECKS}
-    for name in ("imagenet", "coco", "jpeg") if DATA and with_public_files else ():
-        checks[f"public {name}"] = partial(gpu_checks.compare_public_jpegs, Path(DATA or "", name))
+    output, module = ("torch", "gpu_training") if part == "training" else (part, "gpu_checks")
+    found = importlib.import_module(module)
+    checks: dict[str, Callable[..., None]] = {check.__name__: check for check in found.CHECKS}
+    if DATA and with_public_files and part != "training":
+        for name in ("imagenet", "coco", "jpeg"):
+            checks[f"public {name}"] = partial(found.compare_public_jpegs, Path(DATA, name))
     passed = True
     for decoder in decoders:
         for name, check in checks.items():
@@ -84,15 +87,16 @@ def run_parts(parts: list[str]) -> dict[str, str]:
         return run(*sanitizer, *this, "torch", "--brief", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
 
     benchmark = sys.executable, PROJECT / "benchmarks/gpu.py", *filter(None, [DATA])
+    with_torch, training = (partial(run, *this, part) for part in ("torch", "training"))
     runners: list[Callable[[], str]]
-    runners = [partial(run, *this, "torch"), with_jax, sanitized, partial(run, *benchmark)]
+    runners = [with_torch, with_jax, training, sanitized, partial(run, *benchmark)]
     return {part: runner() for part, runner in zip(PARTS, runners, strict=True) if part in parts}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--compare", choices=["torch", "jax"], help="only that part, unbuilt")
+    parser.add_argument("--compare", choices=PARTS[:3], help="only that part, unbuilt")
     parser.add_argument("--brief", action="store_true", help="only our kernels, on drawn images")
     args = parser.parse_args()
     if args.compare:

@@ -10,12 +10,12 @@ import lightning
 import ray
 import ray.train.torch
 import torch
-import torchmetrics
 from torch.nn.functional import cross_entropy
 
 from doc_pages import blocks, run_blocks
 from frameworks.jobs import SAMPLES, STEPS
 from frameworks.programs import parts
+from frameworks.programs.classifier import Classifier
 from local_ray import HOST, NO_ACCELERATORS
 
 address = f"{HOST}:{sys.argv[1]}"
@@ -26,22 +26,6 @@ def run(code, **more):
     given = {"model": network, "optimizer": parts.make_optimizer(network), "path": Path("saved.pt")}
     given |= {"loader": loader, "validation": parts.make_loader(), "source": loader._source}
     return run_blocks(code, **given | more)
-
-
-class Classifier(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.network = parts.make_network()
-        self.accuracy = torchmetrics.Accuracy("multiclass", num_classes=SAMPLES)
-
-    def forward(self, images):
-        return self.network(images)
-
-    def training_step(self, batch):
-        return parts.masked_loss(self, batch)
-
-    def configure_optimizers(self):
-        return parts.make_optimizer(self)
 
 
 with_trainer, with_fabric, with_accelerate, with_ray, with_jax = blocks("frameworks")
