@@ -43,9 +43,9 @@ class Draft {
     return offset;
   }
   template <class Task>
-  void add_task(uint32_t turn, Kernel kernel, const Task& task, int64_t threads) {
+  void add_task(uint32_t turn, Kernel kernel, const Task& task, int64_t items) {
     const auto offset = static_cast<uint32_t>(add<Task>({&task, 1}));
-    work_.push_back({turn, kernel, offset, static_cast<uint32_t>(threads)});
+    work_.push_back({turn, kernel, offset, static_cast<uint32_t>(items)});
   }
   Offset add_scratch(size_t size) {
     return std::exchange(scratch_, scratch_ + round_up(size, kAlignment));

@@ -10,13 +10,20 @@ namespace {
 
 using Turns = std::map<std::pair<uint32_t, Kernel>, std::vector<Entry>>;
 
+// Finding its task costs a thread about as much as a pixel does, so it makes several. A block, or a
+// pixel of a large reduction, is work enough.
+uint32_t tile_items(Kernel kernel) {
+  const bool heavy = kernel == Kernel::decode_blocks || kernel == Kernel::reduce_pixels;
+  return heavy ? kTileThreads : 8 * kTileThreads;
+}
+
 // Appends a launch for each kernel of each turn.
 void add_launches(Turns& turns, uint8_t* parcel, Manifest& manifest) {
   for (auto& [turn, entries] : turns) {
     uint32_t tiles = 0;
     for (Entry& entry : entries) {
       entry.first_tile = tiles;
-      tiles += divide_up<uint32_t>(entry.threads, kTileThreads);
+      tiles += divide_up<uint32_t>(entry.items, entry.tile_items);
     }
     manifest.launches.push_back(
         {turn.second, tiles, manifest.size, static_cast<uint32_t>(entries.size())});
@@ -80,7 +87,7 @@ Manifest Parcel::seal(const Head& head, bool only_check) {
     for (const Work& work : packet.work) {
       if (only_check && work.kernel != Kernel::decode_blocks) continue;
       turns[{work.turn, work.kernel}].push_back(
-          {packet.offset, scratch, work.task, slot, 0, work.threads});
+          {packet.offset, scratch, work.task, slot, 0, work.items, tile_items(work.kernel)});
     }
     scratch += packet.scratch;
     manifest.scratch = std::max(manifest.scratch, scratch);

@@ -34,7 +34,7 @@ struct Work {
   uint32_t turn;  // work comes after all that has a lower turn
   Kernel kernel;
   uint32_t task;
-  uint32_t threads;
+  uint32_t items;
 };
 
 struct Packet {

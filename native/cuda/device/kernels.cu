@@ -18,21 +18,21 @@ extern "C" __global__ void __launch_bounds__(kTileThreads)
     convert_colour(uint8_t* parcel, uint8_t* scratch, uint8_t* images, Offset entries,
                    uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
-  if (thread.has_work()) convert_pixel(thread);
+  if (thread.has_work()) convert(thread);
 }
 
 extern "C" __global__ void __launch_bounds__(kTileThreads)
     unpack_pixels(uint8_t* parcel, uint8_t* scratch, uint8_t* images, Offset entries,
                   uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
-  if (thread.has_work()) unpack_pixel(thread);
+  if (thread.has_work()) unpack(thread);
 }
 
 extern "C" __global__ void __launch_bounds__(kTileThreads)
     pick_pixels(uint8_t* parcel, uint8_t* scratch, uint8_t* images, Offset entries,
                 uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
-  if (thread.has_work()) pick_pixel(thread);
+  if (thread.has_work()) pick(thread);
 }
 
 // Eight tiles at once leave each thread 64 registers. Left alone, the compiler spills to take
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, 8)
                   uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
   if (!thread.has_work()) return;
-  thread.head().channels <= 3 ? filter_pixel<3>(thread) : filter_pixel<4>(thread);
+  thread.head().channels <= 3 ? filter<3>(thread) : filter<4>(thread);
 }
 
 extern "C" __global__ void __launch_bounds__(kTileThreads)
@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(kTileThreads)
                   uint32_t count) {
   const Thread thread(parcel, scratch, images, entries, count, blockIdx.x, threadIdx.x);
   if (!thread.has_work()) return;
-  thread.head().channels <= 3 ? reduce_pixel<3>(thread) : reduce_pixel<4>(thread);
+  thread.head().channels <= 3 ? reduce<3>(thread) : reduce<4>(thread);
 }
 
 }  // namespace headrace::cuda

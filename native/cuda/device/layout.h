@@ -50,7 +50,8 @@ struct Entry {
   uint32_t task;
   uint32_t slot;
   uint32_t first_tile;
-  uint32_t threads;
+  uint32_t items;       // the task's blocks or pixels
+  uint32_t tile_items;  // a multiple of kTileThreads
 };
 
 // A symbol is: coefficients passed << 9 | bits in its value << 5 | bits in its code.

@@ -1,5 +1,4 @@
-// One thread makes one pixel of a pass, and normalizes it if the pass is the last. Flips are part
-// of the picks and taps.
+// The pixels of a pass, normalized if the pass is the last. Flips are part of the picks and taps.
 //
 // A thread filters in both directions. Windows overlap by half, so that is only twice the work of
 // two passes (four times for bicubic), and needs no image between them.
@@ -9,27 +8,30 @@
 
 namespace headrace::cuda {
 
-inline const Pixel* pixel_at(const Thread& thread, const Canvas& canvas, int64_t y, int64_t x) {
-  return thread.scratch<Pixel>(canvas.pixels) + y * canvas.row_step + x * canvas.column_step;
+// The packer takes no canvas of 2^31 pixels, so an int reaches all of one.
+inline const Pixel* pixel_at(const Thread& thread, const Canvas& canvas, int y, int x) {
+  return thread.scratch<Pixel>(canvas.pixels) + (y * canvas.row_step + x * canvas.column_step);
 }
 
-inline void pick_pixel(const Thread& thread) {
-  const auto& task = thread.task<PickTask>();
-  const int y = thread.packed<int>(task.rows)[thread.number() / task.target.width];
-  const int x = thread.packed<int>(task.columns)[thread.number() % task.target.width];
-  thread.put(task.target, y < 0 || x < 0 ? task.fill : *pixel_at(thread, task.source, y, x));
+inline void pick(const Thread& thread) {
+  const auto task = thread.task<PickTask>();
+  thread.make_pixels(task.target, [&](int row, int column) {
+    const int y = thread.packed<int>(task.rows)[row];
+    const int x = thread.packed<int>(task.columns)[column];
+    return y < 0 || x < 0 ? task.fill : *pixel_at(thread, task.source, y, x);
+  });
 }
 
 // The taps of one output in one direction, without those beyond the source.
 struct Window {
-  Window(const Thread& thread, const Filter& filter, int output, int length, int64_t pixel_step)
+  Window(const Thread& thread, const Filter& filter, int output, int length, int pixel_step)
       : weights(thread.packed<int16_t>(filter.weights) + int64_t{output} * filter.count),
         step(pixel_step),
         start(thread.packed<int>(filter.starts)[output]),
         count(least(filter.count, length - start)) {}
 
   const int16_t* weights;
-  int64_t step;
+  int step;
   int start;
   int count;
 };
@@ -49,13 +51,25 @@ Pixel across_then_down(const FilterTask& task, const Pixel* corner, const Window
   const int lowest = task.overshoots ? 0 : -32768;
   const int highest = task.overshoots ? 255 << kFractionBits : 32767;
 
+  // Most windows are no wider than this, and their weights stay in registers for all rows.
+  constexpr int kHeld = 4;
+  Array<int, kHeld> weights;
+  Array<int, kHeld> offsets;
+  for (int x = 0; x < kHeld; ++x) {
+    weights[x] = x < across.count ? across.weights[x] : 0;
+    offsets[x] = x < across.count ? x * across.step : 0;
+  }
   Array<int, kChannels> sums = {};
+#pragma unroll 1
   for (int y = 0; y < down.count; ++y) {
     Array<int, kChannels> row = {};
-    for (int x = 0; x < across.count; ++x) {
-      const Pixel pixel = corner[y * down.step + x * across.step];
-      for (int c = 0; c < kChannels; ++c) row[c] += level(pixel, c) * across.weights[x];
-    }
+    const auto add = [&](int offset, int weight) {
+      const Pixel pixel = corner[y * down.step + offset];
+      for (int c = 0; c < kChannels; ++c) row[c] += level(pixel, c) * weight;
+    };
+    for (int x = 0; x < kHeld; ++x) add(offsets[x], weights[x]);
+#pragma unroll 1
+    for (int x = kHeld; x < across.count; ++x) add(x * across.step, across.weights[x]);
     for (int c = 0; c < kChannels; ++c) {
       const int term = clamp(row[c] >> across_shift, lowest, highest) * down.weights[y];
       sums[c] += (term + term_rounding) >> term_shift;
@@ -70,27 +84,24 @@ Pixel across_then_down(const FilterTask& task, const Pixel* corner, const Window
 }
 
 template <int kChannels>
-void filter_pixel(const Thread& thread) {
-  const auto& task = thread.task<FilterTask>();
+void filter(const Thread& thread) {
+  const auto task = thread.task<FilterTask>();
   const Canvas& source = task.source;
-  const int width = task.target.width;
-  const Window down(thread, task.down, thread.number() / width, source.height, source.row_step);
-  const Window across(thread, task.across, thread.number() % width, source.width,
-                      source.column_step);
-  const Pixel* corner = pixel_at(thread, source, down.start, across.start);
-  thread.put(task.target, across_then_down<kChannels>(task, corner, down, across));
+  thread.make_pixels(task.target, [&](int y, int x) {
+    const Window down(thread, task.down, y, source.height, source.row_step);
+    const Window across(thread, task.across, x, source.width, source.column_step);
+    const Pixel* corner = pixel_at(thread, source, down.start, across.start);
+    return across_then_down<kChannels>(task, corner, down, across);
+  });
 }
 
 // The arithmetic of kernels/reduce.h: down and then across, and products round down.
 template <int kChannels>
-void reduce_pixel(const Thread& thread) {
+Pixel down_then_across(const Thread& thread, const ReduceTask& task, const ReducedRow& row,
+                       const Window& across) {
   constexpr int kRampBits = 10;
   constexpr int kFractionBits = 6;  // after the gain
-  const auto& task = thread.task<ReduceTask>();
   const Canvas& source = task.source;
-  const ReducedRow row = thread.packed<ReducedRow>(task.rows)[thread.number() / task.target.width];
-  const Window across(thread, task.across, thread.number() % task.target.width, source.width,
-                      source.column_step);
   Array<uint32_t, kChannels> sums = {};
   for (int x = 0; x < across.count; ++x) {
     Array<uint32_t, kChannels> column = {};
@@ -111,7 +122,17 @@ void reduce_pixel(const Thread& thread) {
   Pixel pixel = 0;
   for (int c = 0; c < kChannels; ++c)
     pixel |= ((sums[c] * row.gain >> 16) + bias) >> kFractionBits << 8 * c;
-  thread.put(task.target, pixel);
+  return pixel;
+}
+
+template <int kChannels>
+void reduce(const Thread& thread) {
+  const auto& task = thread.task<ReduceTask>();
+  thread.make_pixels(task.target, [&](int y, int x) {
+    const ReducedRow row = thread.packed<ReducedRow>(task.rows)[y];
+    const Window across(thread, task.across, x, task.source.width, task.source.column_step);
+    return down_then_across<kChannels>(thread, task, row, across);
+  });
 }
 
 }  // namespace headrace::cuda
