@@ -220,6 +220,28 @@ def check_masks_and_boxes(**where):
     assert not compare(samples, steps, batch_size=5, **where).on_cpu
 
 
+def check_peeks_breaks_and_inner_loops(output, decoder):
+    def run(loader):
+        seen = []
+        for stop in (0, 3, 1, 9):
+            for number, batch in enumerate(loader):
+                seen += [batch, loader.peek()]
+                if number == stop:
+                    break
+        for number, batch in enumerate(loader):  # a whole inner loop pauses the outer one
+            seen += [batch, *(loader if number == 1 else [next(iter(loader))])]
+        seen += [batch for pair in zip(loader, loader, strict=True) for batch in pair]
+        loader.close()
+        return seen
+
+    rng = np.random.default_rng(10)
+    samples = [{"image": random_jpeg(rng), "label": n} for n in range(23)]
+    options = {"batch_size": 4, "output": output, "shuffle": True, "prefetch": 3}
+    ours = run(hr.Loader(samples, TRAIN, device="cuda", decoder=decoder, **options))
+    for one, other in zip(ours, run(hr.Loader(samples, TRAIN, **options)), strict=True):
+        assert_same(one, other)
+
+
 def check_hand_over(output, decoder):
     """The consumer's stream is far behind, and each batch is dropped as soon as it is queued."""
     rng = np.random.default_rng(6)
@@ -252,6 +274,20 @@ def check_slow_side_stream(output, decoder):
                 torch.cuda._sleep(50_000_000)
         for ours, theirs in zip(seen, hr.Loader(samples, TRAIN, **options), strict=True):
             assert_same(dict(enumerate(ours)), dict(enumerate(theirs)))
+
+
+def check_a_new_loader_reuses_the_last_ones_memory(output, decoder):
+    if output != "torch":
+        return  # JAX has one pool
+    torch = importlib.import_module("torch")
+    samples = [{"image": encode(picture(np.random.default_rng(11), 60, 60))}] * 4
+    options = {"batch_size": 4, "output": "torch", "device": "cuda", "decoder": decoder}
+    reserved = []
+    for _ in range(6):
+        with hr.Loader(samples, [hr.Resize(300), hr.Normalize()], **options) as loader:
+            on_host(loader.peek()["image"])
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[1] > 0
 
 
 def _seen_by_torch(torch, loader):

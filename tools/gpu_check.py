@@ -86,10 +86,15 @@ def run_parts(parts: list[str]) -> dict[str, str]:
         # Without torch's cache, each buffer is an allocation of its own, with guarded ends.
         return run(*sanitizer, *this, "torch", "--brief", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
 
-    benchmark = sys.executable, PROJECT / "benchmarks/gpu.py", *filter(None, [DATA])
+    def benchmark() -> str:
+        verdict = run(sys.executable, PROJECT / "benchmarks/gpu.py", *filter(None, [DATA]))
+        if verdict == "FAILED" or not (DATA and find_spec("torchvision")):
+            return verdict
+        return run(sys.executable, PROJECT / "benchmarks/training.py", Path(DATA, "imagenet"))
+
     with_torch, training = (partial(run, *this, part) for part in ("torch", "training"))
     runners: list[Callable[[], str]]
-    runners = [with_torch, with_jax, training, sanitized, partial(run, *benchmark)]
+    runners = [with_torch, with_jax, training, sanitized, benchmark]
     return {part: runner() for part, runner in zip(PARTS, runners, strict=True) if part in parts}
 
 

@@ -43,5 +43,6 @@ def gpu(emulator, eager, monkeypatch):
         monkeypatch.setattr(module, "with_headroom", lambda size: size)
     yield double
     driver.open_driver.cache_clear()
+    with_torch.side_stream.cache_clear()
     check_gpu.cache_clear()
     assert not double.driver.contexts

@@ -24,6 +24,12 @@ def test_a_failed_check_fails_it_and_the_others_still_run(gpu, monkeypatch, caps
     assert re.search(r"FAILED .*check_nonsense\nok .*check_fields", capsys.readouterr().out)
 
 
+def test_its_training_benchmark_runs_on_the_cpu(photos):
+    options = "--device=cpu", "--models=resnet18", "--batch-size=2", "--batches=1", "--rounds=1"
+    output = run_python(PROJECT / "benchmarks/training.py", photos, *options)
+    assert re.search(r"\| none.* \(100%\) \|.*\| DataLoader \| \d+ \(", output, re.DOTALL)
+
+
 def test_its_benchmark_runs_on_the_cpu():
     options = "--device", "cpu", "--batches", 1, "--rounds", 1
     output = run_python(PROJECT / "benchmarks/gpu.py", *options)

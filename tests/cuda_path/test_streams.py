@@ -67,24 +67,6 @@ def test_the_next_batch_is_queued_before_the_training_step(decoder, photos, gpu)
 
 
 @pytest.mark.parametrize(("output", "decoder"), PATHS)
-def test_peeks_and_breaks_leave_other_batches_whole(output, decoder, photos):
-    def run(loader):
-        seen = []
-        for stop in (0, 3, 1, 9):
-            for number, batch in enumerate(loader):
-                seen += [batch, loader.peek()]
-                if number == stop:
-                    break
-        loader.close()
-        return seen
-
-    options = {"output": output, "shuffle": True, "prefetch": 3}
-    ours, theirs = run(on_gpu(photos, decoder, **options)), run(on_cpu(photos, **options))
-    for one, other in zip(ours, theirs, strict=True):
-        assert_same(one, other)
-
-
-@pytest.mark.parametrize(("output", "decoder"), PATHS)
 def test_only_the_output_is_allocated_for_each_batch(output, decoder, photos, monkeypatch):
     loader = on_gpu(photos, decoder, output=output, batch_size=23, prefetch=0)
     loader.peek()

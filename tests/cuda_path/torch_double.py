@@ -60,7 +60,7 @@ class TorchDouble:
     def __init__(self, gpu, monkeypatch):
         self.gpu, self.current, self.index = gpu, gpu.consumer, 0
         self._uses = {}  # for each block: its device, and the other streams that use it
-        self._pool = []
+        self._pool, self._reserved = [], 0
         self._real_empty = torch.empty
         cuda = self
 
@@ -111,6 +111,7 @@ class TorchDouble:
             "device_count": lambda: 2,
             "current_device": lambda: self.index,
             "set_device": lambda index: setattr(self, "index", getattr(index, "index", index)),
+            "memory_reserved": lambda: self._reserved,
             "_sleep": lambda cycles: None,
         }
         for name, fake in fakes.items():
@@ -140,6 +141,7 @@ class TorchDouble:
             idle = all(user.done >= end for user, end in ends)
             if len(block) == size and stream is self.current and idle:
                 return self._pool.pop(number)[0]
+        self._reserved += size
         return self.gpu.allocate(size)
 
     def _block_of(self, tensor):

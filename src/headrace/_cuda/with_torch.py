@@ -1,5 +1,6 @@
 """The lane for torch, which owns all of its memory and orders its reuse by stream."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,13 +29,19 @@ def open_lane(index: int, formats: list[Format], for_kernels: bool) -> "TorchLan
     return TorchLane(index, formats)
 
 
+@functools.cache
+def side_stream(index: int) -> torch.cuda.Stream:
+    """All loaders share it, because torch keeps freed memory for the stream that it came from."""
+    # With a high priority, a batch's few kernels don't queue behind a whole training step.
+    return torch.cuda.Stream(torch.device("cuda", index), priority=-1)  # type: ignore[no-untyped-call]
+
+
 class TorchLane:
     def __init__(self, index: int, formats: list[Format]) -> None:
         self.index = self.ordinal = index
         self._formats = formats
         self._device = torch.device("cuda", index)
-        # With a high priority, a batch's few kernels don't queue behind a whole training step.
-        self._stream = torch.cuda.Stream(self._device, priority=-1)  # type: ignore[no-untyped-call]
+        self._stream = side_stream(index)
         self.stream: int = self._stream.cuda_stream
         self._rooms: dict[str, torch.Tensor] = {}
         with self._active():
