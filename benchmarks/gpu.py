@@ -58,6 +58,15 @@ def finished(epoch: Epoch, device: str) -> Epoch:
     return run
 
 
+def gpu_work(epoch: Epoch, batches: int) -> str:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        finished(epoch, "cuda")()
+    times = [
+        (event.key[:24], event.device_time_total / batches) for event in profile.key_averages()
+    ]
+    return ", ".join(f"{name} {time:.0f}" for name, time in times if time >= 1)
+
+
 def run(folder: Path, device: str, batches: int, rounds: int) -> None:
     source = of_length(hr.Folder(folder, classes=False), batches * 256)
     work = Workload(source, "train", usable_cores(), device=device, decoder=device)
@@ -85,6 +94,8 @@ def run(folder: Path, device: str, batches: int, rounds: int) -> None:
         times = f"{ratio(rates, name, NVJPEG):.1f}" if NVJPEG in rates else ""
         print(f"| {name} | {median(rates[name]):,.0f} | {times} |")
     print(f"\n{next(iter(loaders.values())).stats()}")
+    for name in loaders if device == "cuda" else ():
+        print(f"{name}, the GPU's microseconds a batch: {gpu_work(epochs[name], batches)}")
 
 
 def main() -> None:

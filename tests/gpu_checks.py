@@ -287,7 +287,7 @@ def check_a_new_loader_reuses_the_last_ones_memory(output, decoder):
         with hr.Loader(samples, [hr.Resize(300), hr.Normalize()], **options) as loader:
             on_host(loader.peek()["image"])
         reserved.append(torch.cuda.memory_reserved())
-    assert reserved[-1] == reserved[1] > 0
+    assert reserved[-1] == reserved[1] > 0, reserved
 
 
 def _seen_by_torch(torch, loader):

@@ -51,7 +51,7 @@ class Loader:
         last: what becomes of a short last step: "partial", "pad" with stand-ins, or "drop".
         on_error: with "skip", a stand-in takes a bad sample's slot, and the error joins `errors`.
         threads: by default, this process's share of the usable cores.
-        prefetch: how many batches are made ahead.
+        prefetch: how many batches are made ahead; by default 2, or 4 with decoder="cuda".
         ragged: hands over images and masks as lists, so that their sizes may differ.
         as_tuple: the fields to hand over as a tuple instead, such as ("image", "label").
         device: "cuda" or "cuda:1" hands over arrays on that GPU, with output "torch" or "jax".
@@ -75,7 +75,7 @@ class Loader:
         last: Literal["partial", "pad", "drop"] = "partial",
         on_error: Literal["raise", "skip"] = "raise",
         threads: int | None = None,
-        prefetch: int = 2,
+        prefetch: int | None = None,
         layout: Literal["CHW", "HWC"] = "CHW",
         ragged: bool = False,
         as_tuple: Sequence[str] | None = None,
@@ -94,6 +94,10 @@ class Loader:
         self._last = checks.choice("last", last, ("partial", "pad", "drop"))
         self._skips = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
         self._threads = None if threads is None else checks.integer("threads", threads, 1, 4096)
+        if prefetch is None:
+            # The CPU's part of a batch is then so short that it would run dry while one is with the
+            # GPU, and so small that two more cost little memory.
+            prefetch = 4 if decoder == "cuda" else 2
         self._prefetch = checks.integer("prefetch", prefetch, 0, 4096)
         self._layout = checks.choice("layout", layout, ("CHW", "HWC"))
         reads = ReadOptions(

@@ -1,6 +1,7 @@
 """Waits, and the reuse of memory."""
 
 import gc
+import weakref
 
 import pytest
 import torch
@@ -56,7 +57,7 @@ def test_the_double_notices_a_missing_wait(owner, wait, check, output, decoder, 
 
 @pytest.mark.parametrize("decoder", ["cpu", "cuda"])
 def test_the_next_batch_is_queued_before_the_training_step(decoder, photos, gpu):
-    batches = iter(on_gpu(photos, decoder))
+    batches = iter(on_gpu(photos, decoder, prefetch=2))
     next(batches)
     (second, _), (third, _) = batches._loop._ahead
     engine = batches._loader._workshop.running._engine
@@ -76,6 +77,26 @@ def test_only_the_output_is_allocated_for_each_batch(output, decoder, photos, mo
     for _ in range(3):
         loader.peek()
     assert all(lane._rooms[name] is room for name, room in rooms.items())
+
+
+@pytest.mark.parametrize(("decoder", "ahead"), [("cpu", 2), ("cuda", 4)])
+def test_how_many_batches_are_made_ahead_by_default(decoder, ahead, photos):
+    next(batches := iter(on_gpu(photos, decoder)))
+    assert len(batches._loop._ahead) == ahead
+
+
+@pytest.mark.parametrize(("output", "decoder"), PATHS)
+def test_a_dropped_loader_needs_no_garbage_collection_to_free_its_memory(output, decoder, photos):
+    loader = on_gpu(photos, decoder, output=output)
+    loader.peek()
+    gc.disable()
+    try:
+        assert len(list(loader)) == 6
+        lane = weakref.ref(loader._workshop.running.gpu.lane)
+        del loader
+        assert lane() is None
+    finally:
+        gc.enable()
 
 
 def test_a_dropped_loader_calls_no_cuda_and_its_memory_is_freed_later(photos, gpu):

@@ -137,24 +137,23 @@ class TorchLane:
 
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
         consumer = torch.cuda.current_stream(self._device)
-
-        def move(value: Any) -> Any:
-            if isinstance(value, list) and value and isinstance(value[0], torch.Tensor | list):
-                if not all(map(_is_small, value)) or len({item.dtype for item in value}) > 1:
-                    return [move(item) for item in value]
-                joined = move(torch.cat([item.reshape(-1) for item in value]))  # for one copy
-                parts = joined.split([item.numel() for item in value])
-                return [part.view(item.shape) for part, item in zip(parts, value, strict=True)]
-            if not isinstance(value, torch.Tensor):
-                return value
-            moved = value if value.is_cuda else self._moved(value)
-            # Otherwise its memory could serve a later batch while the consumer still reads it.
-            moved.record_stream(consumer)
-            return moved
-
         with self._active():
-            moved = {name: move(value) for name, value in values.items()}
+            moved = {name: self._lent(value, consumer) for name, value in values.items()}
         consumer.wait_stream(self._stream)
+        return moved
+
+    def _lent(self, value: Any, consumer: torch.cuda.Stream) -> Any:
+        if isinstance(value, list) and value and isinstance(value[0], torch.Tensor | list):
+            if not all(map(_is_small, value)) or len({item.dtype for item in value}) > 1:
+                return [self._lent(item, consumer) for item in value]
+            joined = torch.cat([item.reshape(-1) for item in value])  # for one copy
+            parts = self._lent(joined, consumer).split([item.numel() for item in value])
+            return [part.view(item.shape) for part, item in zip(parts, value, strict=True)]
+        if not isinstance(value, torch.Tensor):
+            return value
+        moved = value if value.is_cuda else self._moved(value)
+        # Otherwise its memory could serve a later batch while the consumer still reads it.
+        moved.record_stream(consumer)
         return moved
 
     def read_back(self, images: torch.Tensor) -> bytes:
