@@ -4,6 +4,7 @@ Each takes the loader's `output` and `decoder`, and needs only NumPy, Pillow and
 """
 
 import importlib
+import os
 from itertools import product
 
 import numpy as np
@@ -277,8 +278,8 @@ def check_slow_side_stream(output, decoder):
 
 
 def check_a_new_loader_reuses_the_last_ones_memory(output, decoder):
-    if output != "torch":
-        return  # JAX has one pool
+    if output != "torch" or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING"):
+        return  # only torch's cache keeps memory for each stream
     torch = importlib.import_module("torch")
     samples = [{"image": encode(picture(np.random.default_rng(11), 60, 60))}] * 4
     options = {"batch_size": 4, "output": "torch", "device": "cuda", "decoder": decoder}

@@ -5,7 +5,6 @@ import re
 import shlex
 import zipfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,7 +69,8 @@ def count(loader):
 
 
 def test_every_page_with_code_has_a_test():
-    own = re.findall(r'blocks\("([\w-]+)"\)', Path(__file__).read_text())
+    code = "".join((PROJECT / "tests" / n).read_text() for n in ("test_docs.py", "doc_pages.py"))
+    own = re.findall(r'blocks\("([\w-]+)"\)', code)
     assert {page for page in PAGES if blocks(page)} == {*own, *SOURCES, *WITH_FRAMEWORKS}
 
 
