@@ -1,4 +1,4 @@
-"""Trains ResNets on a GPU, fed by each loader, beside the same steps on one resident batch."""
+"""Trains ResNets on a GPU, fed by each loader, beside the same steps with no loader."""
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ from headrace._machine import usable_cores
 
 Feed = Callable[[], Iterable[torch.Tensor]]  # an epoch's normalized images, on the device
 
-RESIDENT = "none: one batch that stays on the GPU"
+RESIDENT = "none: the same batch again and again"
 
 
 def from_headrace(work: Workload) -> Feed:
@@ -80,14 +80,20 @@ def race(name: str, feeds: dict[str, Feed], work: Workload, rounds: int) -> Rate
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     parser.add_argument("folder", type=Path, help="of photographs")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--models", nargs="+", default=["resnet18", "resnet50"])
-    parser.add_argument("--batch-size", type=int, default=256)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="to train on")
+    parser.add_argument(
+        "--models", nargs="+", default=["resnet18", "resnet50"], help="torchvision's"
+    )
+    parser.add_argument("--batch-size", type=int, default=256, help="in images")
     parser.add_argument("--batches", type=int, default=128, help="in an epoch")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="for each loader")
     args = parser.parse_args()
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch found no GPU: pass --device cpu to try this without one")
     torch.backends.cudnn.benchmark = True
     source = of_length(hr.Folder(args.folder, classes=False), args.batches * args.batch_size)
     work = Workload(source, "train", usable_cores(), args.batch_size, args.device)

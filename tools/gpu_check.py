@@ -27,7 +27,8 @@ DATA = os.environ.get("HEADRACE_TEST_DATA")
 def find_gpu() -> str:
     torch = importlib.import_module("torch") if find_spec("torch") else None
     if not torch or not torch.cuda.is_available():
-        raise SystemExit(f"No GPU was found{'' if torch else ': this Python has no torch'}.")
+        cause = f"torch {torch.__version__} sees none" if torch else "this Python has no torch"
+        raise SystemExit(f"No GPU was found: {cause}.")
     return f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
 
 
@@ -101,8 +102,10 @@ def run_parts(parts: list[str]) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--compare", choices=PARTS[:3], help="only that part, unbuilt")
-    parser.add_argument("--brief", action="store_true", help="only our kernels, on drawn images")
+    parser.add_argument("--compare", choices=PARTS[:3], help="run that part here, without building")
+    parser.add_argument(
+        "--brief", action="store_true", help='with --compare: only decoder="cuda", no public files'
+    )
     args = parser.parse_args()
     if args.compare:
         warnings.simplefilter("ignore")  # Pillow's, of the damaged files
