@@ -9,6 +9,7 @@ from PIL import Image
 
 import headrace as hr
 
+from frameworks.programs import parts
 from support import PROJECT
 
 PAGES = {path.stem: path for path in [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]}
@@ -25,6 +26,13 @@ def run_blocks(code, **given):
     names |= given
     exec("".join(code), names)
     return names
+
+
+def run_with_a_model(code, device="cpu", **more):
+    network, loader = parts.make_network().to(device), parts.make_loader(shuffle=True)
+    given = {"model": network, "optimizer": parts.make_optimizer(network), "path": Path("saved.pt")}
+    given |= {"loader": loader, "validation": parts.make_loader(), "source": loader._source}
+    return run_blocks(code, **given | more)
 
 
 def lay_out_photos(root, photos):

@@ -5,7 +5,9 @@ Each takes the loader's `output` and `decoder`, and needs only NumPy, Pillow and
 
 import importlib
 import os
+import tempfile
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -13,7 +15,7 @@ from numpy.testing import assert_array_equal
 import headrace as hr
 
 from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block
-from support import encode, picture, random_jpeg
+from support import draw_photos, encode, picture, random_jpeg
 
 TRAIN = [hr.RandomResizedCrop(48), hr.RandomHorizontalFlip(), hr.Normalize()]
 FILTERS = ["bilinear", "bilinear", "bicubic", "nearest"]
@@ -235,12 +237,12 @@ def check_peeks_breaks_and_inner_loops(output, decoder):
         loader.close()
         return seen
 
-    rng = np.random.default_rng(10)
-    samples = [{"image": random_jpeg(rng), "label": n} for n in range(23)]
     options = {"batch_size": 4, "output": output, "shuffle": True, "prefetch": 3}
-    ours = run(hr.Loader(samples, TRAIN, device="cuda", decoder=decoder, **options))
-    for one, other in zip(ours, run(hr.Loader(samples, TRAIN, **options)), strict=True):
-        assert_same(one, other)
+    with tempfile.TemporaryDirectory() as folder:
+        photos = hr.Folder(draw_photos(Path(folder)))
+        ours = run(hr.Loader(photos, TRAIN, device="cuda", decoder=decoder, **options))
+        for one, other in zip(ours, run(hr.Loader(photos, TRAIN, **options)), strict=True):
+            assert_same(one, other)
 
 
 def check_hand_over(output, decoder):

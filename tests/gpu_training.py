@@ -6,7 +6,6 @@ Each takes the loader's `decoder`, and runs in a folder of its own.
 import contextlib
 import functools
 import re
-import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -18,9 +17,9 @@ from torch.nn.functional import cross_entropy
 
 import headrace as hr
 
-from doc_pages import blocks, lay_out_photos, run_blocks, train_on_the_recipes
-from frameworks.jobs import SAMPLES, STEPS, environment, free_port
-from frameworks.programs import parts
+from doc_pages import blocks, lay_out_photos, run_blocks, run_with_a_model, train_on_the_recipes
+from frameworks import jobs
+from frameworks.jobs import SAMPLES, STEPS
 from support import PROJECT, draw_photos
 
 CHECKS = []
@@ -46,11 +45,7 @@ def check(*needs):
     return add
 
 
-def run_with_a_model(code, **more):
-    network = parts.make_network().cuda()
-    given = {"model": network, "optimizer": parts.make_optimizer(network), "path": Path("saved.pt")}
-    given |= {"loader": parts.make_loader(shuffle=True), "validation": parts.make_loader()}
-    return run_blocks(code, **given | more)
+run_on_gpu = functools.partial(run_with_a_model, device="cuda")
 
 
 @check()
@@ -71,7 +66,7 @@ def check_validating_and_resuming(decoder):
         group = f"file://{Path.cwd()}/group"
         torch.distributed.init_process_group("nccl", group, rank=0, world_size=1)
         try:
-            names = run_with_a_model(blocks("distributed"), epochs=3, cross_entropy=cross_entropy)
+            names = run_on_gpu(blocks("distributed"), epochs=3, cross_entropy=cross_entropy)
         finally:
             torch.distributed.destroy_process_group()
     assert (names["totals"][1], names["loader"].state_dict()["epoch"]) == (SAMPLES, 2)
@@ -86,10 +81,10 @@ def check_lightning(decoder):
     with_trainer, with_fabric = blocks("frameworks")[:2]
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(max_epochs=1, accelerator="cuda", devices=1, **quiet)
-    run_with_a_model(with_trainer, Classifier=Classifier, trainer=trainer)
+    run_on_gpu(with_trainer, Classifier=Classifier, trainer=trainer)
     assert (trainer.global_step, "accuracy" in trainer.callback_metrics) == (2 * STEPS, True)
     fabric = lightning.Fabric(accelerator="cuda", devices=1)
-    loaders = [run_with_a_model(with_fabric, fabric=fabric)["loader"] for _ in "ab"]
+    loaders = [run_on_gpu(with_fabric, fabric=fabric)["loader"] for _ in "ab"]
     assert [loader.state_dict()["epoch"] for loader in loaders] == [0, 1]
 
 
@@ -98,7 +93,7 @@ def check_accelerate(decoder):
     import accelerate
 
     given = {"accelerate": accelerate, "accelerator": accelerate.Accelerator(), "results": []}
-    run_with_a_model(blocks("frameworks")[2], **given)
+    run_on_gpu(blocks("frameworks")[2], **given)
     assert len(torch.cat(given["results"])) == SAMPLES
 
 
@@ -106,16 +101,16 @@ def check_accelerate(decoder):
 def check_the_example_under_torchrun(decoder):
     for name in ("train", "val"):
         Path(name).symlink_to("drawn")
-    torchrun = "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--master-port"
     example = PROJECT / "examples/train_ddp.py", "--data_dir=.", "--batch_size=8"
-    variables = environment(NCCL_SOCKET_IFNAME="lo", PYTHONPATH=":".join(sys.path))
-    variables["CUDA_VISIBLE_DEVICES"] = f"GPU-{torch.cuda.get_device_properties().uuid}"
+    variables = {
+        "CUDA_VISIBLE_DEVICES": f"GPU-{torch.cuda.get_device_properties().uuid}",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "PYTHONPATH": ":".join(sys.path),
+    }
     for epochs, expected in [
         (2, r"Epoch 1: \d+ of 23"),
         (3, r"after step 6\n.*Epoch 2: \d+ of 23"),
     ]:
         options = "--device=cuda", f"--decoder={decoder}", f"--epochs={epochs}"
-        command = map(str, [sys.executable, *torchrun, free_port(), *example, *options])
-        done = subprocess.run(list(command), env=variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        assert re.search(expected, done.stderr, re.DOTALL), done.stderr
+        output = jobs.run(*jobs.torchrun(1), *example, *options, **variables)
+        assert re.search(expected, output, re.DOTALL), output
