@@ -51,7 +51,7 @@ def from_data_loader(work: Workload) -> Feed:
     return epoch
 
 
-def race(name: str, feeds: dict[str, Feed], work: Workload, rounds: int) -> Rates:
+def training_rates(name: str, feeds: dict[str, Feed], work: Workload, rounds: int) -> Rates:
     model = get_model(name).to(work.device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9)
     labels = torch.arange(work.batch_size, device=work.device)
@@ -104,7 +104,7 @@ def main() -> None:
     resident = next(iter(from_headrace(work)()))
     feeds = {RESIDENT: lambda: [resident] * args.batches, **feeds}
     feeds["DataLoader"] = from_data_loader(work)
-    rates = {model: race(model, feeds, work, args.rounds) for model in args.models}
+    rates = {model: training_rates(model, feeds, work, args.rounds) for model in args.models}
 
     print(f"{work.threads} threads or workers, medians of {args.rounds} alternating rounds\n")
     print("| loader |", *(f"{model}, images/s |" for model in rates))

@@ -14,7 +14,7 @@ using cuda::Offset;
 using cuda::Target;
 
 constexpr uint32_t kFirstPassTurn = 2;
-// The source pixels that one thread may read, which keeps each launch short.
+// The source pixels that one output pixel may read, which keeps each launch short.
 constexpr int64_t kMostTaps = 1 << 14;
 
 const Picture& picture_of(const Scene& scene) { return scene.pictures.front(); }

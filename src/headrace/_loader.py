@@ -95,8 +95,8 @@ class Loader:
         self._skips = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
         self._threads = None if threads is None else checks.integer("threads", threads, 1, 4096)
         if prefetch is None:
-            # The CPU's part of a batch is then so short that it would run dry while one is with the
-            # GPU, and so small that two more cost little memory.
+            # With the GPU's decoder, the threads would finish two batches while the GPU works on
+            # one, and then idle. Its batches wait as compressed data, so more cost little memory.
             prefetch = 4 if decoder == "cuda" else 2
         self._prefetch = checks.integer("prefetch", prefetch, 0, 4096)
         self._layout = checks.choice("layout", layout, ("CHW", "HWC"))

@@ -138,16 +138,16 @@ class TorchLane:
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
         consumer = torch.cuda.current_stream(self._device)
         with self._active():
-            moved = {name: self._lent(value, consumer) for name, value in values.items()}
+            moved = {name: self._for_consumer(value, consumer) for name, value in values.items()}
         consumer.wait_stream(self._stream)
         return moved
 
-    def _lent(self, value: Any, consumer: torch.cuda.Stream) -> Any:
+    def _for_consumer(self, value: Any, consumer: torch.cuda.Stream) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], torch.Tensor | list):
             if not all(map(_is_small, value)) or len({item.dtype for item in value}) > 1:
-                return [self._lent(item, consumer) for item in value]
+                return [self._for_consumer(item, consumer) for item in value]
             joined = torch.cat([item.reshape(-1) for item in value])  # for one copy
-            parts = self._lent(joined, consumer).split([item.numel() for item in value])
+            parts = self._for_consumer(joined, consumer).split([item.numel() for item in value])
             return [part.view(item.shape) for part, item in zip(parts, value, strict=True)]
         if not isinstance(value, torch.Tensor):
             return value
