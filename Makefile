@@ -30,8 +30,8 @@ test: .venv/has-test $(S3_SERVER)
 # spend their time elsewhere.
 oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
-	build/oldest/bin/python -m pytest tests/sources tests/test_decode.py tests/test_pixel_values.py \
-		tests/test_command_line.py tests/test_preview.py tests/test_reproducible.py \
+	build/oldest/bin/python -m pytest tests/sources tests/steps/test_decode.py tests/steps/test_pixel_values.py \
+		tests/cli/test_command_line.py tests/delivery/test_preview.py tests/sampling/test_reproducible.py \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench

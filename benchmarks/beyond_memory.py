@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter, sleep
 
 import headrace as hr
-from headrace._bench.contenders import RECIPES
+from headrace._cli.bench.contenders import RECIPES
 
 from memory import evict, megabytes
 

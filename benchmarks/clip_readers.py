@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 from torchvision.transforms.v2 import functional
 
-from headrace._bench.contenders import Epoch
+from headrace._cli.bench.contenders import Epoch
 
 LENGTH = 4
 BATCH = 8

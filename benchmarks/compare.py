@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import headrace as hr
 from headrace import _native
-from headrace._bench import contenders
-from headrace._bench.rounds import Rates, of_length, race, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.rounds import Rates, of_length, race, ratio
 
 from derived import derive, folder_arguments
 
@@ -55,7 +55,7 @@ def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
     data_loader = contenders.data_loader(work) if "DataLoader" in case.peers else None
     if data_loader:
         data_loader()
-    levels = _native.supported_levels()[::-1]
+    levels = _native.instruction_sets()[::-1]
     runners = {}
     for level in levels if case.every_level else levels[:1]:
         runners[f"Headrace {level}"] = epoch = contenders.headrace(work.loader())
@@ -102,7 +102,7 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
 
-    print(f"This processor runs these levels: {', '.join(_native.supported_levels())}.\n")
+    print(f"This processor runs these levels: {', '.join(_native.instruction_sets())}.\n")
     print("| case | loader | images/s | rounds | times DALI | times DataLoader |")
     print("| --- | --- | ---: | ---: | ---: | ---: |")
     results = {}

@@ -11,11 +11,11 @@ from unittest.mock import patch
 import numpy as np
 
 import headrace as hr
-from headrace._bench.contenders import RECIPES
-from headrace._bench.rounds import of_length
-from headrace._cuda.feeder import Feeder, KernelFeeder
-from headrace._cuda.lane import Format, Slot
-from headrace._cuda.target import Target
+from headrace._cli.bench.contenders import RECIPES
+from headrace._cli.bench.rounds import of_length
+from headrace._delivery.cuda.stream import Format, Slot
+from headrace._delivery.cuda.target import Target
+from headrace._delivery.cuda.uploader import KernelUploader, Uploader
 
 from derived import folder_arguments
 
@@ -42,11 +42,11 @@ class Nowhere:
         return lambda *given: 0
 
 
-def make_loader(source: Any, recipe: str, feeder: type[Feeder] | None) -> hr.Loader:
+def make_loader(source: Any, recipe: str, feeder: type[Uploader] | None) -> hr.Loader:
     loader = hr.Loader(source, RECIPES[recipe], batch_size=256, shuffle=True, threads=2)
     if feeder:
         nowhere: Any = Nowhere()
-        with patch("headrace._cuda.feeder.open_driver", return_value=nowhere):
+        with patch("headrace._delivery.cuda.uploader.open_driver", return_value=nowhere):
             opened = feeder(nowhere, True)
         with patch.object(loader._workshop, "_open_gpu", return_value=opened):
             loader.peek()
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     source = of_length(hr.Folder(args.data / "imagenet"), 4096)
-    paths = {"the CPU's path": None, 'device="cuda"': Feeder, 'decoder="cuda"': KernelFeeder}
+    paths = {"the CPU's path": None, 'device="cuda"': Uploader, 'decoder="cuda"': KernelUploader}
     print("| recipe | path | microseconds a sample | share of the CPU's path | rounds |")
     print("| --- | --- | ---: | ---: | ---: |")
     for recipe in ("train", "validation"):

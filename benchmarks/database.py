@@ -17,9 +17,9 @@ from cassandra.concurrent import execute_concurrent_with_args
 from cassandra.query import tuple_factory
 
 import headrace as hr
-from headrace._bench import contenders
-from headrace._bench.contenders import Epoch
-from headrace._bench.rounds import of_length, race, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import Epoch
+from headrace._cli.bench.rounds import of_length, race, ratio
 
 from cassandra_server import HOST, Server
 from delaying_proxy import DelayingProxy

@@ -14,9 +14,9 @@ import torch
 from PIL import Image
 
 import headrace as hr
-from headrace._bench import contenders
-from headrace._bench.contenders import Epoch, Workload
-from headrace._bench.rounds import of_length, race, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import Epoch, Workload
+from headrace._cli.bench.rounds import of_length, race, ratio
 from headrace._machine import usable_cores
 
 NVJPEG = "nvJPEG, decoding alone, from memory"

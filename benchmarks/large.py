@@ -13,9 +13,9 @@ from time import process_time
 from typing import Any
 
 import headrace as hr
-from headrace._bench import contenders
-from headrace._bench.contenders import Epoch
-from headrace._bench.rounds import race, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import Epoch
+from headrace._cli.bench.rounds import race, ratio
 
 import beyond_memory
 import s3_server

@@ -14,8 +14,8 @@ from time import perf_counter
 from typing import TypeVar
 
 import headrace as hr
-from headrace._bench.contenders import RECIPES, headrace
-from headrace._bench.rounds import of_length
+from headrace._cli.bench.contenders import RECIPES, headrace
+from headrace._cli.bench.rounds import of_length
 
 from derived import derive, folder_arguments
 

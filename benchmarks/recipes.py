@@ -12,8 +12,8 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import headrace as hr
-from headrace._bench.contenders import Epoch, Files, persistent_loader
-from headrace._bench.rounds import of_length, race, ratio
+from headrace._cli.bench.contenders import Epoch, Files, persistent_loader
+from headrace._cli.bench.rounds import of_length, race, ratio
 
 from derived import folder_arguments
 

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import pyarrow.csv
 
 import headrace as hr
-from headrace._bench import contenders
-from headrace._bench.contenders import Epoch
-from headrace._bench.rounds import Rates, race, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import Epoch
+from headrace._cli.bench.rounds import Rates, race, ratio
 
 import clip_readers
 import stored

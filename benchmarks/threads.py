@@ -8,8 +8,8 @@ from statistics import median
 from time import perf_counter, process_time, thread_time
 
 import headrace as hr
-from headrace._bench.contenders import Epoch, Workload, headrace
-from headrace._bench.rounds import of_length, race, ratio
+from headrace._cli.bench.contenders import Epoch, Workload, headrace
+from headrace._cli.bench.rounds import of_length, race, ratio
 
 from derived import derive, folder_arguments
 

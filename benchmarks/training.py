@@ -12,9 +12,9 @@ import torch
 from torchvision.models import get_model
 
 import headrace as hr
-from headrace._bench import contenders
-from headrace._bench.contenders import Workload
-from headrace._bench.rounds import Rates, of_length, ratio
+from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import Workload
+from headrace._cli.bench.rounds import Rates, of_length, ratio
 from headrace._machine import usable_cores
 
 Feed = Callable[[], Iterable[torch.Tensor]]  # an epoch's normalized images, on the device

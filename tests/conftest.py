@@ -11,9 +11,9 @@ from cassandra_server import Server
 from cassandra_tables import Database, require_java
 from support import draw_photos
 
-pytest_plugins = ["bucket", "cuda_path.fixtures", "table_forms", "web_server"]
+pytest_plugins = ["bucket", "delivery.cuda.fixtures", "table_forms", "web_server"]
 
-LEVELS = _native.supported_levels()
+LEVELS = _native.instruction_sets()
 
 
 def pytest_report_header():

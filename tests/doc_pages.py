@@ -9,7 +9,7 @@ from PIL import Image
 
 import headrace as hr
 
-from frameworks.programs import parts
+from delivery.frameworks.programs import parts
 from support import PROJECT
 
 PAGES = {path.stem: path for path in [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]}

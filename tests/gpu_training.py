@@ -17,9 +17,9 @@ from torch.nn.functional import cross_entropy
 
 import headrace as hr
 
+from delivery.frameworks import jobs
+from delivery.frameworks.jobs import SAMPLES, STEPS
 from doc_pages import blocks, lay_out_photos, run_blocks, run_with_a_model, train_on_the_recipes
-from frameworks import jobs
-from frameworks.jobs import SAMPLES, STEPS
 from support import PROJECT, draw_photos
 
 CHECKS = []
@@ -76,7 +76,7 @@ def check_validating_and_resuming(decoder):
 def check_lightning(decoder):
     import lightning
 
-    from frameworks.programs.classifier import Classifier
+    from delivery.frameworks.programs.classifier import Classifier
 
     with_trainer, with_fabric = blocks("frameworks")[:2]
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}

@@ -14,8 +14,8 @@ from PIL import Image
 import headrace as hr
 
 import reference
+from delivery.frameworks.jobs import PROGRAMS, free_port, run
 from doc_pages import PAGES, blocks, lay_out_photos, run_blocks, train_on_the_recipes
-from frameworks.jobs import PROGRAMS, free_port, run
 from local_ray import ray_variables
 from support import PROJECT, difference, picture, run_python
 from writers import tar_bytes, write_samples, write_table, write_videos

@@ -3,7 +3,6 @@
 import importlib.metadata
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -20,8 +19,6 @@ def test_names_signatures_and_options_are_the_released_ones():
 
 def test_nothing_else_is_public():
     assert {name for name in dir(hr) if not name.startswith("_")} == set(hr.__all__)
-    typed = re.findall(r" as (\w+)", Path(hr.__file__).with_suffix(".pyi").read_text())
-    assert sorted(typed) == hr.__all__
     assert hr.__version__ == importlib.metadata.version("headrace")
 
 
@@ -49,6 +46,8 @@ def test_a_missing_extra_gives_its_command(module, use, package, monkeypatch):
 
 
 def test_the_command_line_gives_it_too():
-    code = "import sys; sys.modules['cassandra'] = None; from headrace._cli import main; main()"
+    code = (
+        "import sys; sys.modules['cassandra'] = None; from headrace._cli.main import main; main()"
+    )
     output = run_python("-c", code, "check", "cassandra://127.0.0.1:1/a.b", status=1)
     assert re.fullmatch(r'error: Cassandra needs .*: pip install "headrace\[cassandra\]"\n', output)

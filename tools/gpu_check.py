@@ -110,8 +110,10 @@ def main() -> None:
     if args.compare:
         warnings.simplefilter("ignore")  # Pillow's, of the damaged files
         logging.disable()
-        for module in ("feeder", "with_torch") if args.brief else ():  # no room to overrun into
-            vars(importlib.import_module(f"headrace._cuda.{module}"))["with_headroom"] = int
+        for module in ("uploader", "with_torch") if args.brief else ():  # no room to overrun into
+            vars(importlib.import_module(f"headrace._delivery.cuda.{module}"))["with_headroom"] = (
+                int
+            )
         decoders = ["cuda"] if args.brief else ["cpu", "cuda"]
         raise SystemExit(not compare(args.compare, decoders, not args.brief))
     print(gpu := find_gpu(), flush=True)

@@ -8,7 +8,7 @@ from typing import Any
 import typer.main
 
 import headrace as hr
-from headrace._cli import app
+from headrace._cli.main import app
 from headrace._sources.base import Source
 from headrace._steps import Step
 

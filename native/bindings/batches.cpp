@@ -129,22 +129,23 @@ class Loan {
                     static_cast<uint32_t>(shape.frame_count()),
                     static_cast<uint32_t>(shape.channels)};
     std::memcpy(&head.values, values.data(), sizeof head.values);
-    const cuda::Manifest manifest = batch().parcel().seal(head, only_check);
+    const cuda::Manifest manifest = batch().packed_batch().seal(head, only_check);
     nb::list launches;
     for (const auto& [kernel, tiles, entries, count] : manifest.launches) {
       launches.append(nb::make_tuple(cuda::kKernelNames[static_cast<size_t>(kernel)], tiles,
                                      cuda::kTileThreads, entries, count));
     }
-    return nb::make_tuple(manifest.size, batch().parcel().reply_size(), manifest.scratch, launches);
+    return nb::make_tuple(manifest.size, batch().packed_batch().reply_size(), manifest.scratch,
+                          launches);
   }
 
   // The CPU decodes these slots when they are sent again.
   std::vector<size_t> take_doubts() const {
     std::vector<size_t> doubts;
     for (size_t n = 0; n < batch().slots().size(); ++n) {
-      if (!batch().parcel().doubted(n)) continue;
+      if (!batch().packed_batch().doubted(n)) continue;
       batch().slots()[n].doubted = true;
-      batch().parcel()[n] = {};
+      batch().packed_batch()[n] = {};
       doubts.push_back(n);
     }
     return doubts;

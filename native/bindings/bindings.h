@@ -14,10 +14,10 @@
 #include <memory>
 #include <string_view>
 
+#include "backends/workspace.h"
+#include "containers/sample_index.h"
 #include "core/memory.h"
 #include "engine/batch.h"
-#include "formats/catalog.h"
-#include "render/workspace.h"
 
 namespace headrace::bindings {
 
@@ -29,8 +29,8 @@ using InputArray = nb::ndarray<const uint8_t, nb::device::cpu>;
 using OutputArray = nb::ndarray<nb::numpy, uint8_t>;
 
 // nanobind's own shared pointers take the GIL when released, which native threads must not do.
-struct CatalogHandle {
-  std::shared_ptr<const Catalog> catalog;
+struct IndexHandle {
+  std::shared_ptr<const SampleIndex> sample_index;
 };
 
 struct IdentityHandle {
@@ -61,9 +61,9 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-Level find_level(std::string_view name);
+InstructionSet find_instruction_set(std::string_view name);
 // The calling thread's own.
-Workspace& thread_workspace(const Level& level);
+Workspace& thread_workspace(const InstructionSet& level);
 Input to_input(const InputArray& array, int orientation);
 // An array over `bytes`, which keeps `owner` alive.
 OutputArray share(Bytes bytes, std::shared_ptr<const void> owner);
@@ -72,7 +72,7 @@ enum class BytesAs : uint8_t { copy, view };
 nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form);
 // Reads a sample on this thread, from `descriptor` if there is one. Call it without the GIL.
 // Whoever gives a descriptor also checks that the file has not changed.
-Content read_sample(const Catalog& catalog, size_t number, std::optional<int> descriptor);
+Content read_sample(const SampleIndex& sample_index, size_t number, std::optional<int> descriptor);
 nb::tuple to_tuple(const Shape& shape);
 
 inline std::span<const int64_t> to_span(const Indices& indices) {
@@ -100,7 +100,7 @@ nb::object to_array(const std::vector<T>& values) {
 }
 
 void bind_programs(nb::module_& module);
-void bind_catalogs(nb::module_& module);
+void bind_sample_indexes(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_tars(nb::module_& module);
 void bind_files(nb::module_& module);

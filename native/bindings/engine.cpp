@@ -16,21 +16,22 @@ double seconds(Clock::duration duration) { return std::chrono::duration<double>(
 
 struct TaskHandle {
   Task task;
-  Level level;
+  InstructionSet level;
   Stopwatch stopwatch;
   bool restored = false;
 
   nb::object image() const {
-    return task.catalog ? stored_image(task.image, task.content.owner, BytesAs::copy) : nb::none();
+    return task.sample_index ? stored_image(task.image, task.content.owner, BytesAs::copy)
+                             : nb::none();
   }
 
   FeatureRows features() const { return {{task.batch->slots()[task.slot].features}}; }
 
   void restore(int descriptor) {
     const WithoutGil without_gil;
-    task.content = read_sample(*task.catalog, task.number, descriptor);
+    task.content = read_sample(*task.sample_index, task.number, descriptor);
     Features features;
-    task.catalog->unpack(task.number, task.content.bytes, features);
+    task.sample_index->unpack(task.number, task.content.bytes, features);
     task.failure.clear();
     task.cached = false;
     restored = true;
@@ -48,7 +49,7 @@ class EngineHandle {
  public:
   EngineHandle(std::optional<Program> program, bool starts_in_python, bool packs, bool ragged,
                uint64_t seed, std::string_view level, const Threads& threads, size_t spare_buffers)
-      : level_(find_level(level)),
+      : level_(find_instruction_set(level)),
         engine_(Engine::start({std::move(program), starts_in_python, seed, packs, ragged}, level_,
                               threads, spare_buffers)) {}
   EngineHandle(const EngineHandle&) = delete;
@@ -65,7 +66,7 @@ class EngineHandle {
   }
 
   void submit(const BatchHandle& batch, const Indices& slots, const Indices& positions,
-              const std::optional<CatalogHandle>& catalog, const Indices& indices) const {
+              const std::optional<IndexHandle>& sample_index, const Indices& indices) const {
     if (positions.size() != slots.size() || indices.size() != slots.size()) {
       throw std::invalid_argument("each slot needs a position and an index");
     }
@@ -76,9 +77,9 @@ class EngineHandle {
       task.slot = slots(n);
       task.position = positions(n);
       task.number = indices(n);
-      if (catalog) task.catalog = catalog->catalog;
+      if (sample_index) task.sample_index = sample_index->sample_index;
       if (task.slot >= batch.batch->slots().size() ||
-          (task.catalog && task.number >= task.catalog->size())) {
+          (task.sample_index && task.number >= task.sample_index->size())) {
         throw std::out_of_range("no such slot or sample");
       }
     }
@@ -128,7 +129,7 @@ class EngineHandle {
 
  private:
   pid_t process_ = getpid();
-  Level level_;
+  InstructionSet level_;
   std::shared_ptr<Engine> engine_;
 };
 

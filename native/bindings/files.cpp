@@ -8,9 +8,9 @@
 namespace headrace::bindings {
 namespace {
 
-struct Files : CatalogHandle {
-  explicit Files(FileList list) : CatalogHandle{std::make_shared<FileCatalog>(std::move(list))} {}
-  const FileList& list() const { return static_cast<const FileCatalog&>(*catalog).files(); }
+struct Files : IndexHandle {
+  explicit Files(FileList list) : IndexHandle{std::make_shared<FileIndex>(std::move(list))} {}
+  const FileList& list() const { return static_cast<const FileIndex&>(*sample_index).files(); }
 };
 
 template <class Contiguous>
@@ -111,7 +111,7 @@ nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& exten
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  nb::class_<Files, CatalogHandle>(module, "Files")
+  nb::class_<Files, IndexHandle>(module, "Files")
       .def("path",
            [](const Files& self, size_t index) {
              if (index >= self.list().size()) throw std::out_of_range("no such file");

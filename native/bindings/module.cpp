@@ -73,14 +73,14 @@ void bind_content(nb::module_& module) {
 
 WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
 
-Level find_level(std::string_view name) {
-  for (const Level& level : supported_levels()) {
+InstructionSet find_instruction_set(std::string_view name) {
+  for (const InstructionSet& level : instruction_sets()) {
     if (level.name == name) return level;
   }
   throw std::invalid_argument("this processor lacks that instruction set");
 }
 
-Workspace& thread_workspace(const Level& level) {
+Workspace& thread_workspace(const InstructionSet& level) {
   thread_local std::optional<Workspace> workspace;
   thread_local std::string_view name;
   if (!workspace || name != level.name) workspace.emplace(level);
@@ -142,9 +142,9 @@ NB_MODULE(_native, module) {
   const nb::exception<SampleFailure> sample_failure(module, "SampleFailure");
   const nb::exception<Declined> declined(module, "Declined");
 
-  module.def("supported_levels", [] {
+  module.def("instruction_sets", [] {
     std::vector<std::string_view> names;
-    for (const Level& level : supported_levels()) names.push_back(level.name);
+    for (const InstructionSet& level : instruction_sets()) names.push_back(level.name);
     return names;
   });
   module.def("permute", permute, nb::arg("positions").noconvert(), nb::arg("size"), nb::arg("seed"),
@@ -152,7 +152,7 @@ NB_MODULE(_native, module) {
   module.def("exported_bytes", exported_bytes);
   bind_content(module);
   bind_programs(module);
-  bind_catalogs(module);
+  bind_sample_indexes(module);
   bind_records(module);
   bind_tars(module);
   bind_files(module);

@@ -20,7 +20,7 @@ struct Buffers {
 nb::tuple run(const Program& program, const InputArray& image, int orientation, const Key& key,
               std::string_view level, const Buffers* buffers) {
   const Input input = to_input(image, orientation);
-  Workspace& workspace = thread_workspace(find_level(level));
+  Workspace& workspace = thread_workspace(find_instruction_set(level));
   std::shared_ptr<Memory> result;
   size_t bytes = 0;
   Scene scene;
@@ -61,8 +61,9 @@ nb::tuple move_boxes(const Program& program, const Corners& given, const Origin&
 nb::tuple movement(const Program& program, const Origin& origin, const Key& key) {
   Planner planner(program, origin, {key[0], key[1], key[2]});
   planner.run(program.views.at(0).steps);
-  const auto [across, down, shift] = planner.moved();
-  const std::vector<double> matrix{across.x, down.x, shift.x, across.y, down.y, shift.y};
+  const auto [horizontal, vertical, shift] = planner.moved();
+  const std::vector<double> matrix{horizontal.x, vertical.x, shift.x,
+                                   horizontal.y, vertical.y, shift.y};
   return nb::make_tuple(to_array(matrix),
                         nb::make_tuple(planner.size().height, planner.size().width));
 }

@@ -1,12 +1,12 @@
 // TFRecord files, and the features that are read from them.
-#include "formats/records.h"
+#include "containers/records.h"
 
 #include "bindings/bindings.h"
+#include "containers/crc32c.h"
+#include "containers/paged_record.h"
+#include "containers/record_index.h"
+#include "containers/record_survey.h"
 #include "core/errors.h"
-#include "formats/crc32c.h"
-#include "formats/paged_record.h"
-#include "formats/record_catalog.h"
-#include "formats/record_survey.h"
 
 namespace headrace::bindings {
 namespace {
@@ -112,15 +112,15 @@ std::pair<FeatureRows, std::string> read_column(int descriptor, const Indices& s
   return {std::move(read), ""};
 }
 
-CatalogHandle record_catalog(const Containers& files, const std::vector<Indices>& ends,
-                             const nb::bytes& image, std::vector<WantedFeature> fields,
-                             bool refuses_others) {
-  auto catalog = std::make_shared<RecordCatalog>(
+IndexHandle record_index(const Containers& files, const std::vector<Indices>& ends,
+                         const nb::bytes& image, std::vector<WantedFeature> fields,
+                         bool refuses_others) {
+  auto sample_index = std::make_shared<RecordIndex>(
       RecordSchema{to_string(image), std::move(fields), refuses_others});
   for (size_t n = 0; n < files.size(); ++n) {
-    catalog->add(to_container(files[n]), to_span(ends.at(n)));
+    sample_index->add(to_container(files[n]), to_span(ends.at(n)));
   }
-  return {catalog};
+  return {sample_index};
 }
 
 nb::object scan(int descriptor, uint64_t size) {
@@ -178,7 +178,7 @@ void bind_records(nb::module_& module) {
   module.def("scan_records", scan);
   module.def("describe_record", describe_record);
   module.def("read_column", read_column);
-  module.def("record_catalog", record_catalog);
+  module.def("record_index", record_index);
   module.def("masked_crc", crc_of);
 }
 

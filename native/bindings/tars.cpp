@@ -1,6 +1,6 @@
 // WebDataset's shards.
 #include "bindings/bindings.h"
-#include "formats/tar_catalog.h"
+#include "containers/tar_index.h"
 
 namespace headrace::bindings {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 // Each sample's key, end, CRC, wanted member and whether it is scattered; and the layouts.
 nb::tuple scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
   const std::string wanted = to_string(ending);
-  TarIndex index;
+  TarListing index;
   {
     const WithoutGil without_gil;
     index = scan_tar(descriptor, wanted, with_crcs);
@@ -28,19 +28,20 @@ nb::tuple scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
   return nb::make_tuple(rows, layouts);
 }
 
-CatalogHandle tar_catalog(const Containers& files, const std::vector<Indices>& ends,
-                          const Indices& crcs, const Indices& scattered,
-                          const std::vector<nb::bytes>& images, std::vector<WantedMember> fields) {
-  std::vector<std::string> image_endings(images.size());
-  std::ranges::transform(images, image_endings.begin(), to_string);
+IndexHandle tar_index(const Containers& files, const std::vector<Indices>& ends,
+                      const Indices& crcs, const Indices& scattered,
+                      const std::vector<nb::bytes>& images, std::vector<WantedMember> fields) {
+  std::vector<std::string> image_extensions(images.size());
+  std::ranges::transform(images, image_extensions.begin(), to_string);
   const std::span sums = to_span(crcs);
   const std::span numbers = to_span(scattered);
-  auto catalog = std::make_shared<TarCatalog>(std::move(image_endings), std::move(fields),
-                                              std::vector<uint32_t>(sums.begin(), sums.end()),
-                                              std::vector<size_t>(numbers.begin(), numbers.end()));
+  auto sample_index =
+      std::make_shared<TarIndex>(std::move(image_extensions), std::move(fields),
+                                 std::vector<uint32_t>(sums.begin(), sums.end()),
+                                 std::vector<size_t>(numbers.begin(), numbers.end()));
   for (size_t n = 0; n < files.size(); ++n)
-    catalog->add(to_container(files[n]), to_span(ends.at(n)));
-  return {catalog};
+    sample_index->add(to_container(files[n]), to_span(ends.at(n)));
+  return {sample_index};
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ void bind_tars(nb::module_& module) {
              new (self) WantedMember{to_string(ending), is_integer, optional};
            });
   module.def("scan_tar", scan);
-  module.def("tar_catalog", tar_catalog);
+  module.def("tar_index", tar_index);
 }
 
 }  // namespace headrace::bindings

@@ -67,7 +67,7 @@ struct Pixels {
   ptrdiff_t channel_stride = 0;
 
   // From the lowest byte to the highest.
-  Bytes extent() const {
+  Bytes span() const {
     const uint8_t* lowest = data;
     const uint8_t* highest = data;
     for (const ptrdiff_t reach :

@@ -34,7 +34,7 @@ Batch::Batch(std::shared_ptr<const Recipe> recipe, std::shared_ptr<BufferPool> p
       sized_pools_(std::move(sized_pools)),
       epoch_(epoch),
       slots_(size),
-      parcel_(recipe_->packs ? size : 0) {}
+      packed_batch_(recipe_->packs ? size : 0) {}
 
 Origin Batch::render(size_t number, uint64_t position, const Input& input, Workspace& workspace,
                      Stopwatch& stopwatch) {
@@ -42,7 +42,7 @@ Origin Batch::render(size_t number, uint64_t position, const Input& input, Works
   if (!program) throw std::logic_error("a plain reader renders nothing");
   const std::shared_lock lock(writing_);
   if (loan_ended_) throw SampleFailure("its batch was given up");
-  if (recipe_->packs) parcel_[number] = {};
+  if (recipe_->packs) packed_batch_[number] = {};
   const Scene scene = plan_scene(*program, input, {recipe_->seed, epoch_, position});
   Slot& slot = slots_[number];
   const Stacks& stacks = slot.stacks.emplace(scene, recipe_->ragged ? 1 : slots_.size());
@@ -56,7 +56,7 @@ Origin Batch::render(size_t number, uint64_t position, const Input& input, Works
     const Stacks alone(scene, 1);
     workspace.render(scene, {alone, Memory(alone.bytes()).data()}, stopwatch);
   } else if (recipe_->packs) {
-    slot.on_cpu = workspace.pack(scene, slot.doubted, parcel_, number, stopwatch);
+    slot.on_cpu = workspace.pack(scene, slot.doubted, packed_batch_, number, stopwatch);
   } else {
     workspace.render(scene, {stacks, images_, number}, stopwatch);
   }
@@ -109,7 +109,7 @@ void Batch::find_memory(size_t size) {
 
 void Batch::borrow(std::span<uint8_t> memory) {
   if (recipe_->packs) {
-    parcel_.move_to(memory);
+    packed_batch_.move_to(memory);
   } else if (stacks_) {
     if (images().size() > memory.size()) throw std::logic_error("too little memory");
     std::ranges::copy(images(), memory.begin());
@@ -133,7 +133,7 @@ bool Batch::needs_second_try() {
     return false;
   }
   stacks_.reset();
-  parcel_.clear();
+  packed_batch_.clear();
   shapes_confirmed_ = true;
   return true;
 }

@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
+#include "backends/workspace.h"
+#include "containers/sample_index.h"
 #include "core/memory.h"
 #include "engine/buffer_pool.h"
-#include "formats/catalog.h"
 #include "plan/program.h"
-#include "render/workspace.h"
 
 namespace headrace {
 
@@ -63,12 +63,12 @@ class Batch {
   bool all_placed() const;
   Bytes images() const { return {images_, stacks_ ? stacks_->bytes() : 0}; }
   const std::shared_ptr<Memory>& buffer() const { return buffer_; }
-  cuda::Parcel& parcel() { return parcel_; }
+  cuda::PackedBatch& packed_batch() { return packed_batch_; }
 
-  // The images or the parcel go into `memory`, such as pinned pages, as far as they fit. What the
-  // batch already holds moves there, and then no task may be under way.
+  // The images or the packed batch go into `memory`, such as pinned pages, as far as they fit. What
+  // the batch already holds moves there, and then no task may be under way.
   void borrow(std::span<uint8_t> memory);
-  size_t room_needed() const { return recipe_->packs ? parcel_.size() : images().size(); }
+  size_t room_needed() const { return recipe_->packs ? packed_batch_.size() : images().size(); }
   // Waits for those who are writing there. Later tasks fail.
   void end_loan();
 
@@ -100,7 +100,7 @@ class Batch {
   bool has_small_sample_ = false;
   uint8_t* images_ = nullptr;
   std::shared_ptr<Memory> buffer_;
-  cuda::Parcel parcel_;
+  cuda::PackedBatch packed_batch_;
 
   std::shared_mutex writing_;
   std::span<uint8_t> borrowed_;

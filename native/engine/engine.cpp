@@ -63,7 +63,7 @@ void lock_eagerly(std::unique_lock<std::mutex>& lock) {
 
 void unpack(Task& task, Features& features) {
   try {
-    task.image = task.catalog->unpack(task.number, task.content.bytes, features);
+    task.image = task.sample_index->unpack(task.number, task.content.bytes, features);
   } catch (const SampleFailure& failure) {
     task.failure = failure.what();
   }
@@ -71,7 +71,7 @@ void unpack(Task& task, Features& features) {
 
 }  // namespace
 
-Engine::Engine(Recipe recipe, Level level, const Threads& threads, size_t spare_buffers)
+Engine::Engine(Recipe recipe, InstructionSet level, const Threads& threads, size_t spare_buffers)
     : recipe_(std::make_shared<const Recipe>(std::move(recipe))),
       level_(level),
       counts_(threads),
@@ -87,7 +87,7 @@ Engine::Engine(Recipe recipe, Level level, const Threads& threads, size_t spare_
     storage_.allocate = [this](size_t size) { return sized_pools_->take(size); };
 }
 
-std::shared_ptr<Engine> Engine::start(Recipe recipe, Level level, const Threads& threads,
+std::shared_ptr<Engine> Engine::start(Recipe recipe, InstructionSet level, const Threads& threads,
                                       size_t spare_buffers) {
   auto engine = std::make_shared<Engine>(std::move(recipe), level, threads, spare_buffers);
   try {
@@ -158,7 +158,7 @@ std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size) const {
 
 void Engine::submit(std::vector<Task> tasks) {
   if (tasks.empty()) return;
-  const bool files = tasks.front().catalog != nullptr;
+  const bool files = tasks.front().sample_index != nullptr;
   {
     const Lock lock(mutex_);
     if (closed_) return;

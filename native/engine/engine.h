@@ -49,11 +49,11 @@ struct Tally {
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   // The threads keep the engine alive until close().
-  static std::shared_ptr<Engine> start(Recipe recipe, Level level, const Threads& threads,
+  static std::shared_ptr<Engine> start(Recipe recipe, InstructionSet level, const Threads& threads,
                                        size_t spare_buffers);
 
   std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size) const;
-  // The tasks belong to one batch, and either all or none of them have a catalog.
+  // The tasks belong to one batch, and either all or none of them have a sample index.
   void submit(std::vector<Task> tasks);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.
@@ -73,7 +73,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool has_ring() const { return has_ring_; }
   Tally tally();
 
-  Engine(Recipe recipe, Level level, const Threads& threads, size_t spare_buffers);
+  Engine(Recipe recipe, InstructionSet level, const Threads& threads, size_t spare_buffers);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -100,7 +100,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void run_thread(void (Engine::*loop)());
 
   const std::shared_ptr<const Recipe> recipe_;
-  const Level level_;
+  const InstructionSet level_;
   const Threads counts_;
   const std::shared_ptr<BufferPool> pool_;
   const std::shared_ptr<const SizedPools> sized_pools_ = std::make_shared<SizedPools>();

@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
+#include "containers/sample_index.h"
 #include "core/stopwatch.h"
 #include "engine/batch.h"
-#include "formats/catalog.h"
 #include "io/reading.h"
 
 namespace headrace {
@@ -16,21 +16,21 @@ struct Task {
   std::shared_ptr<Batch> batch;
   size_t slot = 0;
   uint64_t position = 0;
-  std::shared_ptr<const Catalog> catalog;  // null if Python fetches the sample
+  std::shared_ptr<const SampleIndex> sample_index;  // null if Python fetches the sample
   size_t number = 0;
 
   Content content;
   Input image;                         // within the content, once that is unpacked
   std::string failure;                 // of reading or unpacking
   bool cached = false;                 // it is read from our own copy, which Python can make again
-  const Identity* identity = nullptr;  // as in Place
+  const Identity* identity = nullptr;  // as in Extent
   std::string declined;                // why our decoder left it to Pillow
 
   Reading start_reading(Storage& storage) {
-    Place place = catalog->place(number);
-    cached = place.cached;
-    identity = place.identity;
-    return {std::move(place), storage};
+    Extent extent = sample_index->extent(number);
+    cached = extent.cached;
+    identity = extent.identity;
+    return {std::move(extent), storage};
   }
 
   // Whether the content is mapped, and may have changed or gone while it was used.

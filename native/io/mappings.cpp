@@ -14,10 +14,10 @@ std::atomic<uint64_t> charged_in_process = 0;
 
 }  // namespace
 
-Pages pages_for(const Place& place) {
-  const bool large = place.range && place.range->size >= 2 * kPageTableSpan;
+Pages pages_for(const Extent& extent) {
+  const bool large = extent.range && extent.range->size >= 2 * kPageTableSpan;
   // Where pages are larger, a huge one is 32 or 512 MiB.
-  return large && place.stays_in_memory && getpagesize() == 4096 ? Pages::huge : Pages::small;
+  return large && extent.stays_in_memory && getpagesize() == 4096 ? Pages::huge : Pages::small;
 }
 
 std::shared_ptr<const Mapping> Mappings::whole(const File& file, const struct stat& status,

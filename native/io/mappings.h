@@ -6,14 +6,14 @@
 #include <optional>
 #include <utility>
 
+#include "io/extent.h"
 #include "io/file.h"
 #include "io/mapping.h"
 #include "io/page_map.h"
-#include "io/place.h"
 
 namespace headrace {
 
-Pages pages_for(const Place& place);
+Pages pages_for(const Extent& extent);
 
 // Keeps whole files mapped, because mapping a clip again costs half as much as resizing it. Their
 // page tables are private memory, so all instances together keep at most kMostBytes of files.

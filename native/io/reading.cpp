@@ -44,14 +44,14 @@ int64_t make(const Call& call) {
 
 }  // namespace
 
-Reading::Reading(Place place, Storage& storage, std::shared_ptr<const File> file)
-    : place_(std::move(place)), storage_(&storage), file_(std::move(file)) {
-  if (!file_ && keeps_file_open()) file_ = storage.open_files.find(place_.path);
+Reading::Reading(Extent extent, Storage& storage, std::shared_ptr<const File> file)
+    : extent_(std::move(extent)), storage_(&storage), file_(std::move(file)) {
+  if (!file_ && keeps_file_open()) file_ = storage.open_files.find(extent_.path);
 }
 
 std::optional<Call> Reading::next_call() {
-  if (place_.range && place_.range->size == 0 && !place_.cached) return std::nullopt;
-  if (!file_) return Call{Call::Kind::open, AT_FDCWD, place_.path.data(), 0, 0};
+  if (extent_.range && extent_.range->size == 0 && !extent_.cached) return std::nullopt;
+  if (!file_) return Call{Call::Kind::open, AT_FDCWD, extent_.path.data(), 0, 0};
   if (step_ == Call::Kind::open) prepare();
   if (done_ == range_.size) {
     check_identity();
@@ -76,7 +76,7 @@ void Reading::advance(int64_t result) {
   }
   if (step_ == Call::Kind::open) {
     file_ = std::make_shared<const File>(result);
-    if (keeps_file_open()) storage_->open_files.offer(place_.path, file_);
+    if (keeps_file_open()) storage_->open_files.offer(extent_.path, file_);
     return;
   }
   if (result == 0) fail_as_short();
@@ -92,14 +92,14 @@ void Reading::finish() {
 }
 
 void Reading::prepare() {
-  if (place_.cached) check_trailer(*file_, place_.path);
-  range_ = place_.range ? *place_.range : Range{0, file_size(file_->descriptor())};
-  if (!place_.range && range_.size == 0) throw SampleFailure("the file is empty");
-  if (!place_.range && range_.size > kLargestFile) {
+  if (extent_.cached) check_trailer(*file_, extent_.path);
+  range_ = extent_.range ? *extent_.range : Range{0, file_size(file_->descriptor())};
+  if (!extent_.range && range_.size == 0) throw SampleFailure("the file is empty");
+  if (!extent_.range && range_.size > kLargestFile) {
     throw SampleFailure("the file has " + std::to_string(range_.size) +
                         " bytes, over the limit of 4 GiB");
   }
-  if (place_.raw && storage_->may_map && range_.size >= kMapFrom && map()) return;
+  if (extent_.raw && storage_->may_map && range_.size >= kMapFrom && map()) return;
   // The kernel copies fastest between equal places in their cache lines.
   const size_t lead = range_.offset % 64;
   std::shared_ptr<Memory> memory = storage_->allocate(lead + range_.size);
@@ -111,20 +111,20 @@ void Reading::prepare() {
 bool Reading::map() {
   if (!catch_bus_errors()) return false;
   const struct stat status = file_status(file_->descriptor());
-  if (place_.identity != nullptr && !place_.cached && !place_.identity->matches(status)) {
+  if (extent_.identity != nullptr && !extent_.cached && !extent_.identity->matches(status)) {
     fail_as_changed();
   }
   if (std::cmp_less(status.st_size, range_.offset + range_.size)) fail_as_short();
   const uint64_t lead = range_.offset % getpagesize();
   const Range pages{range_.offset - lead, range_.size + lead};
   std::shared_ptr<const Mapping> mapped;
-  if (keeps_file_open()) mapped = storage_->mappings.whole(*file_, status, pages_for(place_));
+  if (keeps_file_open()) mapped = storage_->mappings.whole(*file_, status, pages_for(extent_));
   const uint64_t skipped = mapped ? pages.offset : 0;
   if (mapped && storage_->mappings.present(mapped->bytes().subspan(skipped, pages.size))) {
     done_ = pages.size;
   }
   if (!mapped) {
-    mapped = Mapping::open(file_->descriptor(), pages.offset, pages.size, pages_for(place_));
+    mapped = Mapping::open(file_->descriptor(), pages.offset, pages.size, pages_for(extent_));
   }
   if (!mapped) return false;
   memory_ = const_cast<uint8_t*>(mapped->bytes().data()) + skipped;
@@ -137,15 +137,15 @@ bool Reading::map() {
 // A write changes the stamp before the bytes, so a look after the read misses none. Mapped bytes
 // have yet to be read, and whoever does that looks afterwards.
 void Reading::check_identity() {
-  const Identity* identity = place_.identity;
-  if (identity == nullptr || (content_.mapped_file && !place_.cached)) return;
-  if (!(place_.cached ? identity->matches_path() : identity->matches(file_->descriptor()))) {
+  const Identity* identity = extent_.identity;
+  if (identity == nullptr || (content_.mapped_file && !extent_.cached)) return;
+  if (!(extent_.cached ? identity->matches_path() : identity->matches(file_->descriptor()))) {
     fail_as_changed();
   }
 }
 
 void Reading::forget_file() {
-  if (keeps_file_open()) storage_->open_files.forget(place_.path);
+  if (keeps_file_open()) storage_->open_files.forget(extent_.path);
 }
 
 void Reading::fail_as_changed() {

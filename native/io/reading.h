@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "core/memory.h"
+#include "io/extent.h"
 #include "io/mappings.h"
 #include "io/open_files.h"
-#include "io/place.h"
 
 namespace headrace {
 
@@ -44,7 +44,7 @@ constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers la
 class Reading {
  public:
   // `file`, if given, is read instead of the place's path.
-  Reading(Place place, Storage& storage, std::shared_ptr<const File> file = nullptr);
+  Reading(Extent extent, Storage& storage, std::shared_ptr<const File> file = nullptr);
 
   // The call to make next, or nothing when all is read.
   std::optional<Call> next_call();
@@ -57,7 +57,7 @@ class Reading {
   Content take() { return std::move(content_); }
 
  private:
-  bool keeps_file_open() const { return place_.range && !place_.cached; }
+  bool keeps_file_open() const { return extent_.range && !extent_.cached; }
   void prepare();
   bool map();
   void check_identity();
@@ -66,7 +66,7 @@ class Reading {
   [[noreturn]] void fail_as_changed();
   [[noreturn]] void fail_as_short();
 
-  Place place_;
+  Extent extent_;
   Storage* storage_;
   std::shared_ptr<const File> file_;
   Call::Kind step_ = Call::Kind::open;

@@ -6,7 +6,7 @@
 #include "kernels/floats.h"
 #include "plan/axis.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 // From the middle outwards. What lies beyond 3.5 sigma adds up to an eighth of a level at most.
@@ -35,7 +35,7 @@ template <class Line>
 }
 
 // `line` has room on both sides for the reflections.
-void blur_across(std::span<const float> weights, float* line, int width, uint8_t* out) {
+void blur_horizontally(std::span<const float> weights, float* line, int width, uint8_t* out) {
   for (int n = 1; n < std::ssize(weights); ++n) {
     line[-n] = line[fold(-n, width, Sampling::reflect)];
     line[width - 1 + n] = line[fold(width - 1 + n, width, Sampling::reflect)];
@@ -65,19 +65,19 @@ U8 smoothed(const uint8_t* levels, ptrdiff_t width) {
 }  // namespace
 
 // Down, from a ring of rows that are already floats, and then across.
-void apply(const effect::Blur& blur, Easel& easel) {
-  const std::vector<float> down = bell(blur.kernel.height, blur.sigma);
-  const std::vector<float> across = bell(blur.kernel.width, blur.sigma);
-  if (down.size() == 1 && across.size() == 1) return;
-  const Planes& image = easel.image;
-  const Planes& next = easel.start_next(image.size(), image.channels());
+void apply(const effect::Blur& blur, Canvas& canvas) {
+  const std::vector<float> vertical = bell(blur.kernel.height, blur.sigma);
+  const std::vector<float> horizontal = bell(blur.kernel.width, blur.sigma);
+  if (vertical.size() == 1 && horizontal.size() == 1) return;
+  const Planes& image = canvas.image;
+  const Planes& next = canvas.start_next(image.size(), image.channels());
   const int height = image.size().height;
   const int width = image.size().width;
-  const int radius = static_cast<int>(down.size()) - 1;
+  const int radius = static_cast<int>(vertical.size()) - 1;
   const size_t stride = round_up(width, kShorts);
   const int ring_rows = std::min(2 * radius + 1, height);
-  const auto side = round_up<size_t>(across.size(), kInts);
-  float* ring = easel.floats.reserve((ring_rows + 1) * stride + 2 * side);
+  const auto side = round_up<size_t>(horizontal.size(), kInts);
+  float* ring = canvas.floats.reserve((ring_rows + 1) * stride + 2 * side);
   float* sums = ring + ring_rows * stride + side;
   std::fill_n(sums + stride, side, 0.0F);  // stale bits could be subnormal, which is slow
 
@@ -97,21 +97,21 @@ void apply(const effect::Blur& blur, Easel& easel) {
       }
       const float* const* window = &rows[radius];
       for (size_t x = 0; x < stride; x += kShorts) {
-        store(sums + x, weigh(down, [&](ptrdiff_t n) { return window[n] + x; }));
+        store(sums + x, weigh(vertical, [&](ptrdiff_t n) { return window[n] + x; }));
       }
-      blur_across(across, sums, width, next.line(c, y));
+      blur_horizontally(horizontal, sums, width, next.line(c, y));
     }
   }
-  easel.move_on();
+  canvas.move_on();
 }
 
 // Goes over a plane as one long row, and then puts back its border, which doesn't change.
-void apply(const effect::Sharpness& sharpness, Easel& easel) {
-  const Planes& image = easel.image;
+void apply(const effect::Sharpness& sharpness, Canvas& canvas) {
+  const Planes& image = canvas.image;
   const int height = image.size().height;
   const ptrdiff_t width = image.size().width;
   if (height <= 2 || width <= 2) return;
-  const Planes& next = easel.start_next(image.size(), image.channels());
+  const Planes& next = canvas.start_next(image.size(), image.channels());
   const auto blend = [rest = static_cast<float>(1 - sharpness.factor)](F32 level, F32 smooth) {
     return level + (smooth - level) * rest;
   };
@@ -124,7 +124,7 @@ void apply(const effect::Sharpness& sharpness, Easel& easel) {
     for (const int y : {0, height - 1}) std::copy_n(image.line(c, y), width, next.line(c, y));
     for (size_t x = width; x < image.area(); x += width) std::copy_n(from + x - 1, 2, to + x - 1);
   }
-  easel.move_on();
+  canvas.move_on();
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -1,6 +1,6 @@
 #include "kernels/channels.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 // With the stride a constant, compilers vectorise this.
@@ -18,7 +18,7 @@ void split_rgb(const uint8_t* __restrict from, int width, uint8_t* __restrict re
 
 void ArrayRows::open(const Pixels& pixels, int frame, Rect region, int channels) {
   pixels_ = pixels;
-  array_ = pixels.extent();
+  array_ = pixels.span();
   pixels_.data += frame * pixels.frame_stride + region.top * pixels.row_stride +
                   region.left * pixels.pixel_stride;
   width_ = region.width;
@@ -69,4 +69,4 @@ Row GreyRows::row(int y) {
   return {grey};
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -5,7 +5,7 @@
 #include "kernels/rows.h"
 #include "kernels/simd.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 // A region of one frame of an array.
 class ArrayRows final : public RowSource {
@@ -48,4 +48,4 @@ class TripledRows final : public RowSource {
   RowSource& grey_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

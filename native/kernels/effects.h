@@ -8,10 +8,10 @@
 #include "kernels/planes.h"
 #include "plan/effects.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 // An image, and room to work on it.
-struct Easel {
+struct Canvas {
   Planes image;
   Planes next;
   Scratch<float> floats;
@@ -26,22 +26,22 @@ struct Easel {
 };
 
 // kernels/tone.cpp
-void apply(const effect::Brightness& brightness, Easel& easel);
-void apply(const effect::Contrast& contrast, Easel& easel);
-void apply(const effect::Saturation& saturation, Easel& easel);
-void apply(const effect::Hue& hue, Easel& easel);
-void apply(const effect::Grey& grey, Easel& easel);
-void apply(const effect::Solarize& solarize, Easel& easel);
-void apply(const effect::Posterize& posterize, Easel& easel);
-void apply(const effect::Autocontrast& autocontrast, Easel& easel);
-void apply(const effect::Equalize& equalize, Easel& easel);
+void apply(const effect::Brightness& brightness, Canvas& canvas);
+void apply(const effect::Contrast& contrast, Canvas& canvas);
+void apply(const effect::Saturation& saturation, Canvas& canvas);
+void apply(const effect::Hue& hue, Canvas& canvas);
+void apply(const effect::Grey& grey, Canvas& canvas);
+void apply(const effect::Solarize& solarize, Canvas& canvas);
+void apply(const effect::Posterize& posterize, Canvas& canvas);
+void apply(const effect::Autocontrast& autocontrast, Canvas& canvas);
+void apply(const effect::Equalize& equalize, Canvas& canvas);
 // kernels/blur.cpp
-void apply(const effect::Sharpness& sharpness, Easel& easel);
-void apply(const effect::Blur& blur, Easel& easel);
+void apply(const effect::Sharpness& sharpness, Canvas& canvas);
+void apply(const effect::Blur& blur, Canvas& canvas);
 // kernels/erase.cpp. The second gives one line of normalized values.
-void apply(const effect::Erase& erase, Easel& easel);
+void apply(const effect::Erase& erase, Canvas& canvas);
 void erased_values(const effect::Erase& erase, int channel, int y, float* values);
 // kernels/warp.cpp
-void apply(const effect::Warp& warp, Easel& easel);
+void apply(const effect::Warp& warp, Canvas& canvas);
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -5,7 +5,7 @@
 #include "kernels/effects.h"
 #include "plan/random.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int kQuantileBits = 12;
@@ -41,11 +41,11 @@ void draw_line(uint64_t seed, int channel, int y, int width, Put put) {
 
 }  // namespace
 
-void apply(const effect::Erase& erase, Easel& easel) {
+void apply(const effect::Erase& erase, Canvas& canvas) {
   const Rect rect = erase.rect;
-  for (int c = 0; c < easel.image.channels(); ++c) {
+  for (int c = 0; c < canvas.image.channels(); ++c) {
     for (int y = rect.top; y < rect.bottom(); ++y) {
-      uint8_t* levels = easel.image.line(c, y) + rect.left;
+      uint8_t* levels = canvas.image.line(c, y) + rect.left;
       if (erase.noise) {
         draw_line<8>(*erase.noise, c, y, rect.width,
                      [&](int x, uint8_t bits) { levels[x] = bits; });
@@ -66,4 +66,4 @@ void erased_values(const effect::Erase& erase, int channel, int y, float* values
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

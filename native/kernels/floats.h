@@ -5,7 +5,7 @@
 
 #include "kernels/simd.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 inline F32 to_floats(I32 values) { return __builtin_convertvector(values, F32); }
 inline I32 truncated(F32 values) { return __builtin_convertvector(values, I32); }
@@ -33,4 +33,4 @@ template <class Function, class... Bytes>
   }(unpack_floats(levels)...);
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -1,6 +1,6 @@
 #include "kernels/interleave.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 // With the number of channels a constant, compilers vectorise this.
@@ -62,4 +62,4 @@ void interleave(const Row& row, size_t width, int channels, uint8_t* to) {
   kInterleave[channels - 1](row, width, to);
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -7,9 +7,9 @@
 #include "kernels/rows.h"
 #include "kernels/simd.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 // Writes width * channels bytes, and no more.
 void interleave(const Row& row, size_t width, int channels, uint8_t* to);
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -14,7 +14,7 @@
 #include "core/image.h"
 #include "kernels/simd.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 class Lookahead {
  public:
@@ -81,4 +81,4 @@ class Lookahead {
   size_t pace_ = 0;  // bytes that a request moves on
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

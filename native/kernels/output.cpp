@@ -6,7 +6,7 @@
 #include "kernels/floats.h"
 #include "kernels/interleave.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 using Affine = Output::Affine;
@@ -182,4 +182,4 @@ void Output::erase(const effect::Erase& erase) {
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -12,7 +12,7 @@
 #include "plan/effects.h"
 #include "plan/program.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 class Output final : public RowSink {
  public:
@@ -45,4 +45,4 @@ class Output final : public RowSink {
   Scratch<float> erased_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 Picker::Stretch Picker::longest_stretch() const {
   const int width = static_cast<int>(columns_.size());
@@ -38,14 +38,15 @@ void Picker::pick_row(const uint8_t* __restrict from, Stretch stretch, uint8_t f
 }
 
 void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sink) {
-  find_picks(pass.down, pass.sampling, rows_);
-  find_picks(pass.across, pass.sampling, columns_);
+  find_picks(pass.vertical, pass.sampling, rows_);
+  find_picks(pass.horizontal, pass.sampling, columns_);
   const int width = pass.size().width;
   const Stretch stretch = longest_stretch();
   const bool in_place = stretch.source.length == width && !stretch.source.backwards;
   out_.reserve(width, channels);
 
-  const Span order{0, pass.size().height, pass.down.source.backwards != pass.down.kept.backwards};
+  const Span order{0, pass.size().height,
+                   pass.vertical.source.backwards != pass.vertical.kept.backwards};
   for (int n = 0; n < order.length; ++n) {
     const int y = order[n];
     Row row = out_.row();
@@ -65,4 +66,4 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

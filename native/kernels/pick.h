@@ -7,7 +7,7 @@
 #include "kernels/simd.h"
 #include "plan/geometry.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 class Picker {
  public:
@@ -28,4 +28,4 @@ class Picker {
   RowBuffer out_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

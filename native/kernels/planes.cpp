@@ -1,6 +1,6 @@
 #include "kernels/planes.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 using Tile = std::array<U8, kLaneBytes>;
@@ -61,4 +61,4 @@ Row PlaneRows::row(int y) {
   return row;
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

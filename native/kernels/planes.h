@@ -8,7 +8,7 @@
 #include "kernels/rows.h"
 #include "kernels/simd.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 // A plane's rows lie end to end, and after them is slack that kernels may read and write.
 class Planes final : public RowSink {
@@ -46,4 +46,4 @@ class PlaneRows final : public RowSource {
   int left_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

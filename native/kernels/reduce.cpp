@@ -1,12 +1,12 @@
 #include "kernels/reduce.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int64_t kMostScale = Stretches::kMostScale;
 // Below these scales, the other order is faster. From them on, no weight reaches a half.
-constexpr int64_t kLeastScaleDown = 2;
-constexpr int64_t kLeastScaleAcross = 3;
+constexpr int64_t kLeastVerticalScale = 2;
+constexpr int64_t kLeastHorizontalScale = 3;
 constexpr int kLeastRows = 8;  // with fewer, arranging the weights outweighs the work
 
 }  // namespace
@@ -16,38 +16,39 @@ bool Reducer::suits(const Pass& pass) {
     return axis.source.length >= least * axis.scaled &&
            axis.source.length <= kMostScale * axis.scaled;
   };
-  return pass.sampling == Sampling::bilinear && pass.down.scaled >= kLeastRows &&
-         shrinks(pass.down, kLeastScaleDown) && shrinks(pass.across, kLeastScaleAcross);
+  return pass.sampling == Sampling::bilinear && pass.vertical.scaled >= kLeastRows &&
+         shrinks(pass.vertical, kLeastVerticalScale) &&
+         shrinks(pass.horizontal, kLeastHorizontalScale);
 }
 
 void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& source,
                   RowSink& sink) {
   const auto [height, width] = pass.size();
-  Lookahead lookahead = down_.open(pass.down, source_size, channels, source);
-  const int together = down_.pixel_step();  // channels
-  across_.prepare(pass.across, together);
-  const size_t line = std::max(width, SumsAcross::kBlockWidth);
+  Lookahead lookahead = vertical_.open(pass.vertical, source_size, channels, source);
+  const int together = vertical_.pixel_step();  // channels
+  horizontal_.prepare(pass.horizontal, together);
+  const size_t line = std::max(width, HorizontalSums::kBlockWidth);
   const size_t row_stride = line * kMaxChannels;
   const PlanarRows own = {out_.reserve(row_stride * kLanes + kRowSlack),
                           static_cast<ptrdiff_t>(row_stride), line};
   // Rows go straight into the sink if nothing more would be written than it has room for.
-  const bool exact = together <= channels && width >= SumsAcross::kBlockWidth;
+  const bool exact = together <= channels && width >= HorizontalSums::kBlockWidth;
   const std::optional<PlanarRows> planar = exact ? sink.planar() : std::nullopt;
-  const Span order = down_.order();
+  const Span order = vertical_.order();
 
   for (int top = 0; top < height; top += kLanes) {
     const int count = std::min(kLanes, height - top);
-    SumsAcross::Rows rows;
-    SumsAcross::Gains gains;
+    HorizontalSums::Rows rows;
+    HorizontalSums::Gains gains;
     for (int n = 0; n < kLanes; ++n) {
-      rows[n] = n < count ? down_.next(lookahead) : rows[0];
-      gains[n] = Lane{} + static_cast<int16_t>(down_.gain(n < count ? top + n : top));
+      rows[n] = n < count ? vertical_.next(lookahead) : rows[0];
+      gains[n] = Lane{} + static_cast<int16_t>(vertical_.gain(n < count ? top + n : top));
     }
     const bool straight = planar && count == kLanes;
     const PlanarRows out = straight ? planar->from(order[top], order.backwards) : own;
     for (int c = 0; c < channels; c += together) {
-      across_.run(rows, gains, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
-      for (const uint16_t*& row : rows) row += down_.channel_step();
+      horizontal_.run(rows, gains, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
+      for (const uint16_t*& row : rows) row += vertical_.channel_step();
     }
     for (int n = 0; !straight && n < count; ++n) {
       Row row{};
@@ -57,4 +58,4 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -8,13 +8,13 @@
 #include <cstdint>
 
 #include "core/memory.h"
+#include "kernels/horizontal_sums.h"
 #include "kernels/rows.h"
 #include "kernels/simd.h"
-#include "kernels/sums_across.h"
-#include "kernels/sums_down.h"
+#include "kernels/vertical_sums.h"
 #include "plan/geometry.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 class Reducer {
  public:
@@ -23,9 +23,9 @@ class Reducer {
   void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink);
 
  private:
-  SumsDown down_;
-  SumsAcross across_;
+  VerticalSums vertical_;
+  HorizontalSums horizontal_;
   Scratch<uint8_t> out_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

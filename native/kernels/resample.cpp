@@ -3,11 +3,11 @@
 #include <bit>
 #include <span>
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 using Term = Resampler::Term;
-constexpr int kFractionBits = FilterAcross::kFractionBits;
+constexpr int kFractionBits = HorizontalFilter::kFractionBits;
 
 // Sums in 16 bits. Each term is rounded to 1/64 of a level, and there are at most 16 of them.
 template <size_t kCount>
@@ -56,39 +56,39 @@ void blend(std::span<const Term> terms, int shift, size_t length, uint8_t* out) 
 
 void Resampler::run(const Pass& pass, Size source_size, int channels, RowSource& source,
                     RowSink& sink) {
-  find_taps(pass.across, pass.sampling, finest_shift(pass.across), across_taps_);
-  across_.prepare(across_taps_, source_size.width, pass.sampling == Sampling::bicubic);
-  find_taps(pass.down, pass.sampling, finest_shift(pass.down), down_);
+  find_taps(pass.horizontal, pass.sampling, finest_shift(pass.horizontal), horizontal_taps_);
+  horizontal_.prepare(horizontal_taps_, source_size.width, pass.sampling == Sampling::bicubic);
+  find_taps(pass.vertical, pass.sampling, finest_shift(pass.vertical), vertical_);
 
   // A row's channels lie end to end, so that one loop blends them all.
   const size_t stride = round_up(pass.size().width, kShorts);
   const auto length = round_up<size_t>(stride * channels, kVectorBytes);
-  const size_t ring_rows = std::bit_ceil(static_cast<size_t>(down_.count));
+  const size_t ring_rows = std::bit_ceil(static_cast<size_t>(vertical_.count));
   int16_t* ring = ring_.reserve(std::min<size_t>(ring_rows, source_size.height) * length);
   const auto ring_row = [&](int y) { return ring + (y & (ring_rows - 1)) * length; };
-  Term* terms = terms_.reserve(down_.count);
+  Term* terms = terms_.reserve(vertical_.count);
   uint8_t* out = out_.reserve(length + kRowSlack);
   Row out_row{};
   for (int c = 0; c < channels; ++c) out_row[c] = out + c * stride;
 
   // Source rows are read top to bottom, whichever way the image is flipped.
-  const Span order{0, pass.size().height, down_.starts.front() > down_.starts.back()};
+  const Span order{0, pass.size().height, vertical_.starts.front() > vertical_.starts.back()};
   for (int n = 0, filtered = 0; n < order.length; ++n) {
     const int y = order[n];
-    const int start = down_.starts[y];
-    const int end = std::min(start + down_.count, source_size.height);
+    const int start = vertical_.starts[y];
+    const int end = std::min(start + vertical_.count, source_size.height);
     for (; filtered < end; ++filtered) {
-      across_.apply(source.row(filtered), channels, ring_row(filtered), stride);
+      horizontal_.apply(source.row(filtered), channels, ring_row(filtered), stride);
     }
     size_t count = 0;
     for (int from = start; from < end; ++from) {
       terms[count] = {ring_row(from),
-                      down_.weights[static_cast<size_t>(y) * down_.count + from - start]};
+                      vertical_.weights[static_cast<size_t>(y) * vertical_.count + from - start]};
       count += terms[count].weight != 0 ? 1 : 0;
     }
-    blend({terms, count}, down_.shift, length, out);
+    blend({terms, count}, vertical_.shift, length, out);
     sink.put(y, out_row);
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

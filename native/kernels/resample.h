@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "core/memory.h"
-#include "kernels/filter_across.h"
+#include "kernels/horizontal_filter.h"
 #include "kernels/rows.h"
 #include "plan/geometry.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 class Resampler {
  public:
@@ -22,12 +22,12 @@ class Resampler {
   };
 
  private:
-  Taps across_taps_;
-  Taps down_;
-  FilterAcross across_;
+  Taps horizontal_taps_;
+  Taps vertical_;
+  HorizontalFilter horizontal_;
   Scratch<int16_t> ring_;
   Scratch<Term> terms_;
   Scratch<uint8_t> out_;
 };
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

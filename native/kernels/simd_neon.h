@@ -3,7 +3,7 @@
 
 #include "kernels/vectors.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 constexpr bool kCanShuffle = true;
 
@@ -86,4 +86,4 @@ inline I16 interleave_high_halves(I32 a, I32 b) {
   return as<I16>(vtrn2q_s16(as<int16x8_t>(a), as<int16x8_t>(b)));
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -5,7 +5,7 @@
 
 #include "kernels/vectors.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 constexpr bool kCanShuffle = kLanes > 1;
 
@@ -232,4 +232,4 @@ inline U8 narrow(I16 a, I16 b) { return as<U8>(in_order(as<I64>(pack(a, b)))); }
 
 inline I16 narrow(I32 a, I32 b) { return as<I16>(in_order(as<I64>(pack(a, b)))); }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -4,7 +4,7 @@
 #include "kernels/effects.h"
 #include "kernels/floats.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 using Rgb = std::array<U8, 3>;
@@ -96,39 +96,39 @@ Counts count_levels(const uint8_t* levels, size_t area) {
 
 }  // namespace
 
-void apply(const effect::Brightness& brightness, Easel& easel) {
+void apply(const effect::Brightness& brightness, Canvas& canvas) {
   if (brightness.factor == 1) return;
-  change_levels(easel.image, [factor = static_cast<float>(brightness.factor)](U8 levels) {
+  change_levels(canvas.image, [factor = static_cast<float>(brightness.factor)](U8 levels) {
     return in_floats([&](F32 level) { return level * factor; }, levels);
   });
 }
 
-void apply(const effect::Contrast& contrast, Easel& easel) {
+void apply(const effect::Contrast& contrast, Canvas& canvas) {
   if (contrast.factor == 1) return;
   const auto factor = static_cast<float>(contrast.factor);
-  const auto rest = static_cast<float>(mean_grey(easel.image) * (1 - contrast.factor));
-  change_levels(easel.image, [=](U8 levels) {
+  const auto rest = static_cast<float>(mean_grey(canvas.image) * (1 - contrast.factor));
+  change_levels(canvas.image, [=](U8 levels) {
     return in_floats([&](F32 level) { return level * factor + rest; }, levels);
   });
 }
 
-void apply(const effect::Saturation& saturation, Easel& easel) {
+void apply(const effect::Saturation& saturation, Canvas& canvas) {
   if (saturation.factor == 1) return;
   const auto blend = [factor = static_cast<float>(saturation.factor),
                       rest = static_cast<float>(1 - saturation.factor)](F32 level, F32 grey) {
     return level * factor + grey * rest;
   };
-  change_colours(easel.image, [=](U8 red, U8 green, U8 blue) {
+  change_colours(canvas.image, [=](U8 red, U8 green, U8 blue) {
     const U8 grey = grey_of(red, green, blue);
     return Rgb{in_floats(blend, red, grey), in_floats(blend, green, grey),
                in_floats(blend, blue, grey)};
   });
 }
 
-void apply(const effect::Hue& hue, Easel& easel) {
+void apply(const effect::Hue& hue, Canvas& canvas) {
   if (hue.turns == 0) return;
   const auto sixths = static_cast<uint16_t>((hue.turns - std::floor(hue.turns)) * 6 * 4096);
-  change_colours(easel.image, [=](U8 red, U8 green, U8 blue) {
+  change_colours(canvas.image, [=](U8 red, U8 green, U8 blue) {
     const auto r = zip<1>(as<I16>(red), I16{});
     const auto g = zip<1>(as<I16>(green), I16{});
     const auto b = zip<1>(as<I16>(blue), I16{});
@@ -138,26 +138,26 @@ void apply(const effect::Hue& hue, Easel& easel) {
   });
 }
 
-void apply(const effect::Grey&, Easel& easel) {
-  change_colours(easel.image, [](U8 red, U8 green, U8 blue) {
+void apply(const effect::Grey&, Canvas& canvas) {
+  change_colours(canvas.image, [](U8 red, U8 green, U8 blue) {
     const U8 grey = grey_of(red, green, blue);
     return Rgb{grey, grey, grey};
   });
 }
 
-void apply(const effect::Solarize& solarize, Easel& easel) {
+void apply(const effect::Solarize& solarize, Canvas& canvas) {
   const auto first = static_cast<uint8_t>(std::ceil(solarize.threshold));
-  change_levels(easel.image, [first](U8 levels) { return levels ^ as<U8>(levels >= first); });
+  change_levels(canvas.image, [first](U8 levels) { return levels ^ as<U8>(levels >= first); });
 }
 
-void apply(const effect::Posterize& posterize, Easel& easel) {
-  change_levels(easel.image, [kept = static_cast<uint8_t>(0xFF00 >> posterize.bits)](U8 levels) {
+void apply(const effect::Posterize& posterize, Canvas& canvas) {
+  change_levels(canvas.image, [kept = static_cast<uint8_t>(0xFF00 >> posterize.bits)](U8 levels) {
     return levels & kept;
   });
 }
 
-void apply(const effect::Autocontrast&, Easel& easel) {
-  const Planes& image = easel.image;
+void apply(const effect::Autocontrast&, Canvas& canvas) {
+  const Planes& image = canvas.image;
   for (int c = 0; c < image.colours(); ++c) {
     uint8_t lowest = 255;
     uint8_t highest = 0;
@@ -173,8 +173,8 @@ void apply(const effect::Autocontrast&, Easel& easel) {
   }
 }
 
-void apply(const effect::Equalize&, Easel& easel) {
-  const Planes& image = easel.image;
+void apply(const effect::Equalize&, Canvas& canvas) {
+  const Planes& image = canvas.image;
   const size_t area = image.area();
   for (int c = 0; c < image.colours(); ++c) {
     uint8_t* levels = image.line(c);
@@ -192,4 +192,4 @@ void apply(const effect::Equalize&, Easel& easel) {
   }
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

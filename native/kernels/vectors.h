@@ -23,7 +23,7 @@
 #define HEADRACE_X86(name) _mm_##name
 #endif
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 
 constexpr int kVectorBytes = HEADRACE_VECTOR_BYTES;
 constexpr int kLaneBytes = 16;
@@ -223,4 +223,4 @@ inline I16 interleave_high_halves(I32 a, I32 b);
 // The high 16 bits of each value: all of a, then all of b.
 inline I64 high_halves(I32 a, I32 b) { return as<I64>(narrow(a >> 16, b >> 16)); }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

@@ -3,7 +3,7 @@
 #include "kernels/effects.h"
 #include "kernels/floats.h"
 
-namespace headrace::HEADRACE_LEVEL {
+namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int kBorder = 3;  // one pixel before each row and column, and two after
@@ -29,10 +29,10 @@ void join_channels(const Planes& image, uint32_t border, uint32_t* words) {
 class Positions {
  public:
   Positions(const Transform& to_source, Size source, int y)
-      : start_(to_source({0.5, y + 0.5})), step_(to_source.across), source_(source) {}
+      : start_(to_source({0.5, y + 0.5})), step_(to_source.horizontal), source_(source) {}
 
-  F32 across(F32 x) const { return along(x, start_.x, step_.x, source_.width); }
-  F32 down(F32 x) const { return along(x, start_.y, step_.y, source_.height); }
+  F32 horizontal(F32 x) const { return along(x, start_.x, step_.x, source_.width); }
+  F32 vertical(F32 x) const { return along(x, start_.y, step_.y, source_.height); }
 
  private:
   static F32 along(F32 x, double start, double step, int length) {
@@ -53,16 +53,16 @@ F32 columns_from(size_t first) {
 
 class Warping {
  public:
-  Warping(const effect::Warp& warp, Easel& easel)
+  Warping(const effect::Warp& warp, Canvas& canvas)
       : warp_(warp),
-        source_(easel.image.size()),
-        channels_(easel.image.channels()),
+        source_(canvas.image.size()),
+        channels_(canvas.image.channels()),
         stride_(source_.width + kBorder),
         length_(round_up(warp.size.width, kInts)),
         fill_(warp.fill.value_or(Levels{})) {
     const size_t words = static_cast<size_t>(stride_) * (source_.height + kBorder) + kInts;
-    taps_ = easel.words.reserve(4 * length_ + words);
-    join_channels(easel.image, warp.bilinear ? 0 : as<uint32_t>(fill_), taps_ + 4 * length_);
+    taps_ = canvas.words.reserve(4 * length_ + words);
+    join_channels(canvas.image, warp.bilinear ? 0 : as<uint32_t>(fill_), taps_ + 4 * length_);
     corner_ = taps_ + 4 * length_;
   }
 
@@ -83,8 +83,8 @@ class Warping {
     const uint32_t* __restrict corner = corner_;
     for (size_t x = 0; x < length_; x += kInts) {
       const F32 columns = columns_from(x);
-      store(taps + x, (rounded(positions.down(columns)) + 1) * stride_ +
-                          rounded(positions.across(columns)) + 1);
+      store(taps + x, (rounded(positions.vertical(columns)) + 1) * stride_ +
+                          rounded(positions.horizontal(columns)) + 1);
     }
 #pragma GCC unroll 4
     for (size_t x = 0, end = length_; x < end; ++x) taps[x] = corner[taps[x]];
@@ -95,8 +95,8 @@ class Warping {
     const size_t length = length_;
     for (size_t x = 0; x < length; x += kInts) {
       const F32 columns = columns_from(x);
-      store(taps + x, truncated(positions.down(columns) + 1.0F) * stride_ +
-                          truncated(positions.across(columns) + 1.0F));
+      store(taps + x, truncated(positions.vertical(columns) + 1.0F) * stride_ +
+                          truncated(positions.horizontal(columns) + 1.0F));
     }
     for (size_t x = 0, stride = stride_; x < length; ++x) {
       const uint32_t* first = corner_ + taps[x];
@@ -104,7 +104,8 @@ class Warping {
     }
     for (size_t x = 0; x < length; x += kInts) {
       const F32 columns = columns_from(x);
-      store(taps + x, blended(taps + x, positions.across(columns), positions.down(columns)));
+      store(taps + x,
+            blended(taps + x, positions.horizontal(columns), positions.vertical(columns)));
     }
   }
 
@@ -140,11 +141,11 @@ class Warping {
 
 }  // namespace
 
-void apply(const effect::Warp& warp, Easel& easel) {
-  Warping warping(warp, easel);
-  const Planes& next = easel.start_next(warp.size, easel.image.channels());
+void apply(const effect::Warp& warp, Canvas& canvas) {
+  Warping warping(warp, canvas);
+  const Planes& next = canvas.start_next(warp.size, canvas.image.channels());
   for (int y = 0; y < warp.size.height; ++y) warping.make_row(y, next);
-  easel.move_on();
+  canvas.move_on();
 }
 
-}  // namespace headrace::HEADRACE_LEVEL
+}  // namespace headrace::HEADRACE_ISA

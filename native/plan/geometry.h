@@ -13,13 +13,15 @@ namespace headrace {
 // Any crops and flips, at most one resize or padding, any crops and flips, then any effects.
 struct Pass {
   Sampling sampling = Sampling::copy;
-  Axis down;
-  Axis across;
+  Axis vertical;
+  Axis horizontal;
   Levels fill{};
   std::vector<Effect> effects;
   Rect wanted;  // of the result. Only effects, which see a whole image, make more than this
 
-  Size size() const { return {down.kept.length, across.kept.length}; }  // before the effects
+  Size size() const {
+    return {vertical.kept.length, horizontal.kept.length};
+  }  // before the effects
 };
 
 struct Geometry {

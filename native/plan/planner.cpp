@@ -38,7 +38,7 @@ Planner::Planner(const Program& program, const Origin& origin, const SampleKey& 
 
 void Planner::run(std::span<const Step> steps) {
   for (const Step& step : steps) {
-    Random random = key_.draws(step.random_step);
+    Random random = key_.random_values(step.random_step);
     step.rule(*this, random);
   }
 }
@@ -49,15 +49,15 @@ Geometry Planner::finish() && {
   for (auto pass = geometry_.passes.rbegin(); pass != geometry_.passes.rend(); ++pass) {
     pass->wanted = needed;
     if (pass->effects.empty()) {
-      pass->down.kept.keep(needed.top, needed.height);
-      pass->across.kept.keep(needed.left, needed.width);
+      pass->vertical.kept.keep(needed.top, needed.height);
+      pass->horizontal.kept.keep(needed.left, needed.width);
       pass->wanted = {0, 0, needed.height, needed.width};
     }
     check_pixel_limit("after the steps, the image would be", pass->size(), program_.max_pixels);
-    const Span rows = reach(pass->down, pass->sampling);
-    const Span columns = reach(pass->across, pass->sampling);
-    pass->down.source.start -= rows.start;
-    pass->across.source.start -= columns.start;
+    const Span rows = reach(pass->vertical, pass->sampling);
+    const Span columns = reach(pass->horizontal, pass->sampling);
+    pass->vertical.source.start -= rows.start;
+    pass->horizontal.source.start -= columns.start;
     needed = {rows.start, columns.start, rows.length, columns.length};
   }
   geometry_.region = geometry_.transposed ? needed.transposed() : needed;
@@ -66,13 +66,13 @@ Geometry Planner::finish() && {
 
 void Planner::crop(Rect rect) {
   Pass& pass = open_pass();
-  pass.down.kept.keep(rect.top, rect.height);
-  pass.across.kept.keep(rect.left, rect.width);
+  pass.vertical.kept.keep(rect.top, rect.height);
+  pass.horizontal.kept.keep(rect.left, rect.width);
   move(Transform::shift(-rect.left, -rect.top), rect.size());
 }
 
 void Planner::flip(bool vertical) {
-  Span& kept = (vertical ? open_pass().down : open_pass().across).kept;
+  Span& kept = (vertical ? open_pass().vertical : open_pass().horizontal).kept;
   kept.backwards = !kept.backwards;
   move(vertical ? Transform::stretch(1, -1).then(Transform::shift(0, size_.height))
                 : Transform::stretch(-1, 1).then(Transform::shift(size_.width, 0)),
@@ -107,8 +107,8 @@ void Planner::pad(std::array<int, 4> sides, Sampling border, const Fill& fill) {
   if (padded == size_) return;
   rescale(padded, border);
   Pass& pass = geometry_.passes.back();
-  pass.down.border = std::max(sides[1], 0);
-  pass.across.border = std::max(sides[0], 0);
+  pass.vertical.border = std::max(sides[1], 0);
+  pass.horizontal.border = std::max(sides[0], 0);
   pass.fill = levels_of(fill);
   move(Transform::shift(add(0), add(1)), padded);
 }
@@ -136,8 +136,8 @@ void Planner::paint(const Effect& effect) {
 
 Pass& Planner::start_pass() {
   Pass& pass = geometry_.passes.emplace_back();
-  pass.down = whole(size_.height);
-  pass.across = whole(size_.width);
+  pass.vertical = whole(size_.height);
+  pass.horizontal = whole(size_.width);
   return pass;
 }
 
@@ -150,8 +150,8 @@ Pass& Planner::open_pass() {
 void Planner::rescale(Size scaled, Sampling sampling) {
   Pass& pass = open_pass().sampling == Sampling::copy ? open_pass() : start_pass();
   pass.sampling = sampling;
-  pass.down = {pass.down.kept, scaled.height, 0, {0, scaled.height}};
-  pass.across = {pass.across.kept, scaled.width, 0, {0, scaled.width}};
+  pass.vertical = {pass.vertical.kept, scaled.height, 0, {0, scaled.height}};
+  pass.horizontal = {pass.horizontal.kept, scaled.width, 0, {0, scaled.width}};
   size_ = scaled;
 }
 

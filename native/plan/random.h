@@ -1,5 +1,5 @@
 // All randomness is a pure function of a few integers. Users' runs depend on every constant here:
-// tests/test_reproducible.py pins the results.
+// tests/sampling/test_reproducible.py pins the results.
 #pragma once
 
 #include <cstdint>
@@ -37,7 +37,7 @@ struct SampleKey {
   uint64_t epoch = 0;
   uint64_t position = 0;
 
-  Random draws(uint64_t random_step) const { return {seed, epoch, position, random_step}; }
+  Random random_values(uint64_t random_step) const { return {seed, epoch, position, random_step}; }
 };
 
 }  // namespace headrace

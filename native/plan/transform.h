@@ -9,26 +9,28 @@ struct Point {
 };
 
 struct Transform {
-  Point across{1, 0};  // where a step along each axis leads
-  Point down{0, 1};
+  Point horizontal{1, 0};  // where a step along each axis leads
+  Point vertical{0, 1};
   Point origin;
 
   static Transform shift(double x, double y) { return {{1, 0}, {0, 1}, {x, y}}; }
   static Transform stretch(double x, double y) { return {{x, 0}, {0, y}, {}}; }
 
   Point turned(Point p) const {
-    return {across.x * p.x + down.x * p.y, across.y * p.x + down.y * p.y};
+    return {horizontal.x * p.x + vertical.x * p.y, horizontal.y * p.x + vertical.y * p.y};
   }
   Point operator()(Point p) const { return {turned(p).x + origin.x, turned(p).y + origin.y}; }
 
   Transform then(const Transform& next) const {
-    return {next.turned(across), next.turned(down), next(origin)};
+    return {next.turned(horizontal), next.turned(vertical), next(origin)};
   }
 
   Transform inverse() const {
-    const double area = across.x * down.y - across.y * down.x;
+    const double area = horizontal.x * vertical.y - horizontal.y * vertical.x;
     return shift(-origin.x, -origin.y)
-        .then({{down.y / area, -across.y / area}, {-down.x / area, across.x / area}, {}});
+        .then({{vertical.y / area, -horizontal.y / area},
+               {-vertical.x / area, horizontal.x / area},
+               {}});
   }
 };
 

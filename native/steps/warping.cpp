@@ -34,8 +34,8 @@ Size expanded(const Motion& motion, Size size) {
   const Point centre = transform(middle(size));
   const auto length = [&](double Point::* axis) {
     constexpr double kGrace = 1e-4;  // for rounding errors
-    const double reach = std::abs(transform.across.*axis) * middle(size).x +
-                         std::abs(transform.down.*axis) * middle(size).y - kGrace;
+    const double reach = std::abs(transform.horizontal.*axis) * middle(size).x +
+                         std::abs(transform.vertical.*axis) * middle(size).y - kGrace;
     return checked_side(std::ceil(centre.*axis + reach) - std::floor(centre.*axis - reach));
   };
   return {length(&Point::y), length(&Point::x)};

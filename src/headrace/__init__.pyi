@@ -1,14 +1,13 @@
-# For type checkers and editors, which don't run `__getattr__`.
-from ._decode import decode as decode
+# The public names, one to a line. Type checkers read this file, and so does `__init__.py`.
+from ._cli.ingest import ingest as ingest
 from ._errors import Error as Error
 from ._errors import SampleError as SampleError
 from ._errors import SourceError as SourceError
-from ._ingest import ingest as ingest
+from ._executors.ray.options import RayWorkers as RayWorkers
 from ._loader import Loader as Loader
-from ._order import BlockShuffle as BlockShuffle
-from ._order import Repeated as Repeated
-from ._order import Weighted as Weighted
-from ._ray.options import RayWorkers as RayWorkers
+from ._sampling.order import BlockShuffle as BlockShuffle
+from ._sampling.order import Repeated as Repeated
+from ._sampling.order import Weighted as Weighted
 from ._sources.cassandra.source import Cassandra as Cassandra
 from ._sources.clips.source import ArrowClips as ArrowClips
 from ._sources.csv.source import CSV as CSV
@@ -47,6 +46,7 @@ from ._steps import Resize as Resize
 from ._steps import SanitizeBoundingBoxes as SanitizeBoundingBoxes
 from ._steps import TrivialAugmentWide as TrivialAugmentWide
 from ._steps import Views as Views
+from ._steps.decoding.decode import decode as decode
 
 __version__: str
 __all__: list[str]

@@ -1,10 +1,12 @@
 """Checks of users' arguments. Each returns the value in its plain form."""
 
+import importlib
 import math
 import numbers
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,3 +59,15 @@ def values(name: str, given: Any, counts: Collection[int]) -> tuple[Any, ...]:
     if len(items) not in counts:
         raise ValueError(f"{name} must have {' or '.join(map(str, counts))} values, not {given!r}")
     return items
+
+
+def import_extra(module: str, needed_for: str, package: str = "") -> ModuleType:
+    """Imports what only some users install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise ModuleNotFoundError(
+            f"{needed_for} needs the module {module}: pip install {package or module}", name=module
+        ) from None

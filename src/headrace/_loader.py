@@ -10,28 +10,28 @@ from typing import Any, Literal, NamedTuple, Self
 from PIL import Image
 
 from . import _checks as checks
-from ._annotations.nested import walk
-from ._annotations.untold import untold
-from ._cuda.target import find_target
-from ._epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
+from ._delivery.cuda.target import find_target
+from ._delivery.frameworks import Output
 from ._errors import Error, SampleError, SourceError
-from ._loop import Loop, OpenLoops
-from ._machine import simd_level, usable_cores
-from ._order import OrderFunction, Ordering, Repeated, warn_if_cache_thrashes
-from ._output import Output
-from ._peers import PeerCheck, Shuffle
-from ._pipeline import ReadOptions, Recipe
-from ._plan import make_plan
-from ._progress import Place, Progress
-from ._ranks import Shard, checked_shard, find_shard, local_ranks
-from ._ray.options import RayWorkers
+from ._executors.loop import Loop, OpenLoops
+from ._executors.pipeline import ReadOptions, Recipe
+from ._executors.ray.options import RayWorkers
+from ._executors.runtime import Workshop
+from ._machine import instruction_set, usable_cores
+from ._sampling.epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
+from ._sampling.order import OrderFunction, Ordering, Repeated, warn_if_cache_thrashes
+from ._sampling.peers import PeerCheck, Shuffle
+from ._sampling.progress import Cursor, Progress
+from ._sampling.ranks import RankShare, checked_shard, find_shard, local_ranks
+from ._sampling.state import Origin, make_state, read_state
 from ._sources.base import Source
 from ._sources.samples import to_source
 from ._sources.stream import Stream
-from ._state import Origin, make_state, read_state
 from ._stats import Stats
 from ._steps import Step
-from ._workshop import Workshop
+from ._steps.annotations.nested import walk
+from ._steps.annotations.untold import untold
+from ._steps.plan import make_plan
 
 _log = logging.getLogger("headrace")
 
@@ -138,7 +138,7 @@ class Loader:
         if shuffle or order is not None:
             warn_if_cache_thrashes(source, order)
         if order is None:
-            Schedule(self._batch_size, self._last, self._shard or Shard(0, 1)).check_fits(
+            Schedule(self._batch_size, self._last, self._shard or RankShare(0, 1)).check_fits(
                 len(source)
             )
         if source._in_place and not self._plan.early:
@@ -191,7 +191,7 @@ class Loader:
 
         Clips and views are strips, and masks and boxes are drawn. A notebook shows the result.
         """
-        from ._preview import draw_batch  # fonts are slow to import
+        from ._delivery.preview import draw_batch  # fonts are slow to import
 
         count = checks.integer("count", count, 1, 1024)
         batch = self._output.convert_all(self._peek(), self._workshop.lane)
@@ -211,7 +211,7 @@ class Loader:
             if isinstance(epoch, StreamedEpoch):
                 self._peeked = epoch
             elif epoch.upcoming(block=True) is None:  # set_epoch kept a place at the epoch's end
-                epoch = self._epoch_from(place := Place(place.epoch + 1), schedule)
+                epoch = self._epoch_from(place := Cursor(place.epoch + 1), schedule)
             loop = Loop(epoch, place.epoch)
             self._workshop.run(loop, self._thread_count(), self._skips, reads_ahead=False)
             batch = loop.peek(skip)
@@ -249,7 +249,7 @@ class Loader:
             *([f"all that on {workers!r}, but Normalize here"] if workers else ()),
             *(target.describe(self._plan) if target else ()),
             f"batches: {self._batch_size} samples, {self._layout}, {self._output.framework}",
-            f"rank {rank} of {world}, threads={self._thread_count()}, {simd_level()}",
+            f"rank {rank} of {world}, threads={self._thread_count()}, {instruction_set()}",
         ]
         print(text := "\n".join(lines))
         return text
@@ -299,13 +299,13 @@ class Loader:
         for loop in self._loops:
             loop.end()
 
-    def _next_start(self, schedule: Schedule) -> Place:
-        def has_steps(place: Place) -> bool:
+    def _next_start(self, schedule: Schedule) -> Cursor:
+        def has_steps(place: Cursor) -> bool:
             return bool(schedule.step_starts(self._ordering[place.epoch].length, place.position))
 
         return self._progress.next_start(has_steps)
 
-    def _epoch_from(self, place: Place, schedule: Schedule) -> Epoch:
+    def _epoch_from(self, place: Cursor, schedule: Schedule) -> Epoch:
         source = self._source
         if not isinstance(source, Stream):
             return IndexedEpoch(source, self._ordering[place.epoch], schedule, place.position)
@@ -370,7 +370,7 @@ class _Batches(Iterator[Any]):
         converted = loader._convert(batch)
         if loader._workshop.target:
             self._loop.send_ahead()
-        loader._progress.reached = self._place = Place(self._loop.number, end)
+        loader._progress.reached = self._place = Cursor(self._loop.number, end)
         now, handed = perf_counter(), loader._workshop.handed
         handed.images += len(batch["_index"])
         handed.waited_seconds += now - asked

@@ -8,10 +8,10 @@ from pathlib import Path
 from . import _native
 from ._errors import Error
 
-_LEVELS = _native.supported_levels()
+_LEVELS = _native.instruction_sets()
 
 
-def simd_level() -> str:
+def instruction_set() -> str:
     wanted = os.environ.get("HEADRACE_SIMD", "").strip().lower() or _LEVELS[-1]
     if wanted not in _LEVELS:
         raise Error(f"HEADRACE_SIMD is {wanted!r}, but this processor runs {', '.join(_LEVELS)}")
@@ -20,7 +20,7 @@ def simd_level() -> str:
 
 def has_io_uring() -> bool:
     threads = _native.Threads(0, 1, True, False)
-    engine = _native.Engine(None, False, False, False, 0, simd_level(), threads, 0)
+    engine = _native.Engine(None, False, False, False, 0, instruction_set(), threads, 0)
     engine.close()
     return engine.has_ring()
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "formats/crc32c.h"
+#include "containers/crc32c.h"
 #include "io/reading.h"
 #include "reduction.h"
 #include "trial.h"
@@ -12,8 +12,9 @@ int main(int argc, char** argv) try {
   using namespace headrace;
   using namespace headrace::testing;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const auto levels = levels_to_try();
-  const auto level = std::ranges::find(levels, std::string_view(arguments.at(0)), &Level::name);
+  const auto levels = instruction_sets_to_try();
+  const auto level =
+      std::ranges::find(levels, std::string_view(arguments.at(0)), &InstructionSet::name);
   if (level == levels.end()) throw std::runtime_error("this processor lacks that level");
   Workspace workspace(*level);
   Storage storage;

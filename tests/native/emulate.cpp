@@ -1,7 +1,7 @@
-// Serves the launches of tests/cuda_path/double.py, in buffers that ASan guards.
+// Serves the launches of tests/delivery/cuda/double.py, in buffers that ASan guards.
 //
 // A request is a line "KERNEL TILES THREADS ENTRIES COUNT" and three sizes, then that many bytes of
-// the parcel, the scratch and the images. The reply is those bytes afterwards.
+// the packed batch, the scratch and the images. The reply is those bytes afterwards.
 #include <array>
 #include <iostream>
 #include <string>

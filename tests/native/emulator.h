@@ -26,12 +26,12 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t picks) {
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-#include "cuda/device/kernels.cu"
+#include "backends/cuda/device/kernels.cu"
 
 namespace headrace::testing {
 
 struct Arguments {
-  uint8_t* parcel;
+  uint8_t* packed_batch;
   uint8_t* scratch;
   uint8_t* images;
   uint64_t entries;
@@ -59,7 +59,7 @@ inline void emulate(std::string_view name, uint32_t tiles, uint32_t threads,
     const uint32_t turn = random();
     for (const uint32_t lane : lanes) {
       threadIdx.x = (lane + turn) % threads;
-      kernel(given.parcel, given.scratch, given.images, given.entries, given.count);
+      kernel(given.packed_batch, given.scratch, given.images, given.entries, given.count);
     }
   }
 }

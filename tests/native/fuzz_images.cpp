@@ -12,9 +12,9 @@ namespace {
 using namespace headrace;
 using namespace headrace::testing;
 
-Outcome run_at_all_levels(const Program& program, const Input& input) {
+Outcome run_with_every_instruction_set(const Program& program, const Input& input) {
   std::optional<Outcome> first;
-  for (const Level& level : levels_to_try()) {
+  for (const InstructionSet& level : instruction_sets_to_try()) {
     // A new workspace's buffers are as small as this input allows, which shows overruns best.
     Workspace workspace(level);
     const Outcome outcome = run_trial(workspace, program, input);
@@ -28,25 +28,25 @@ Outcome run_at_all_levels(const Program& program, const Input& input) {
 Outcome run_packed(Workspace& workspace, const Program& program, Bytes file, bool doubted) try {
   const Scene scene = plan_scene(program, file, {});
   const Picture& picture = scene.pictures.front();
-  cuda::Parcel parcel(1);
+  cuda::PackedBatch packed_batch(1);
   Stopwatch stopwatch;
-  workspace.pack(scene, doubted, parcel, 0, stopwatch);
-  std::vector<uint8_t> packed(parcel.size());
-  parcel.move_to(packed);
+  workspace.pack(scene, doubted, packed_batch, 0, stopwatch);
+  std::vector<uint8_t> packed(packed_batch.size());
+  packed_batch.move_to(packed);
   cuda::Head head{{},
                   1,
                   picture.format->channels_first ? 1U : 0U,
                   1,
                   static_cast<uint32_t>(picture.shape.channels)};
   for (auto& levels : head.values.values) std::iota(levels.values, std::end(levels.values), 0);
-  const cuda::Manifest manifest = parcel.seal(head, false);
+  const cuda::Manifest manifest = packed_batch.seal(head, false);
   std::vector<uint8_t> scratch(manifest.scratch);
   std::vector<uint8_t> images(picture.shape.values());
   for (const auto& [kernel, tiles, entries, count] : manifest.launches) {
     emulate(cuda::kKernelNames[static_cast<size_t>(kernel)], tiles, cuda::kTileThreads,
             {packed.data(), scratch.data(), images.data(), entries, count});
   }
-  return {parcel.doubted(0), parcel.doubted(0) ? 0 : hash(images)};
+  return {packed_batch.doubted(0), packed_batch.doubted(0) ? 0 : hash(images)};
 } catch (const Declined&) {
   return {true};
 } catch (const SampleFailure&) {
@@ -61,20 +61,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);
   program.max_pixels = 1 << 20;
-  const Outcome first = run_at_all_levels(program, file);
+  const Outcome first = run_with_every_instruction_set(program, file);
   if (program.views.size() == 1 && program.views[0].output.dtype == Dtype::uint8) {
-    Workspace workspace(supported_levels().back());
+    Workspace workspace(instruction_sets().back());
     Outcome outcome = run_packed(workspace, program, file, false);
     if (outcome.refused) outcome = run_packed(workspace, program, file, true);
     if (outcome != first) std::abort();
   }
   if (const Decoded raw = as_array(file, number);
       number % 3 == 1 && raw.pixels.shape.size.area() > 0) {
-    run_at_all_levels(program, raw);
+    run_with_every_instruction_set(program, raw);
   }
   if (number % 7 == 0) {
     const Reduction reduction(file, number);
-    run_at_all_levels(reduction.program(), reduction.input());
+    run_with_every_instruction_set(reduction.program(), reduction.input());
   }
   return 0;
 }

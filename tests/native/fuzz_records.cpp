@@ -10,13 +10,13 @@
 #include <numeric>
 #include <optional>
 
+#include "containers/crc32c.h"
+#include "containers/paged_record.h"
+#include "containers/record_index.h"
+#include "containers/record_survey.h"
+#include "containers/records.h"
+#include "containers/tar_index.h"
 #include "core/errors.h"
-#include "formats/crc32c.h"
-#include "formats/paged_record.h"
-#include "formats/record_catalog.h"
-#include "formats/record_survey.h"
-#include "formats/records.h"
-#include "formats/tar_catalog.h"
 #include "io/file.h"
 
 namespace {
@@ -155,11 +155,11 @@ void try_tar(Bytes given) {
     require(std::ranges::binary_search(endings, "txt") == sample.value.has_value());
     require(start < sample.end && sample.end <= bytes.size());
     const Bytes own = Bytes(bytes).subspan(start, sample.end - start);
-    TarCatalog catalog({"jpg", "png"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc},
-                       {});
-    catalog.add({"", true}, std::array{static_cast<int64_t>(own.size())});
+    TarIndex sample_index({"jpg", "png"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc},
+                          {});
+    sample_index.add({"", true}, std::array{static_cast<int64_t>(own.size())});
     Features features;
-    if (unless_refused([&] { return catalog.unpack(0, own, features); })) {
+    if (unless_refused([&] { return sample_index.unpack(0, own, features); })) {
       require(features[0] == (sample.value ? Values(std::vector{*sample.value}) : Values()));
     }
     start = sample.end;

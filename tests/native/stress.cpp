@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr size_t kBatchSize = 12;
 
 // Stands in for the threads that call Pillow.
-void help(Engine& engine, Level level) {
+void help(Engine& engine, InstructionSet level) {
   Workspace workspace(level);
   const uint8_t grey = 128;
   while (!engine.closed()) {
@@ -29,7 +29,7 @@ void help(Engine& engine, Level level) {
   }
 }
 
-std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const Catalog>& files,
+std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const SampleIndex>& files,
                               uint64_t step) {
   auto batch = engine.new_batch(0, kBatchSize);
   std::vector<Task> tasks(kBatchSize);
@@ -38,7 +38,7 @@ std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const Catalo
     task.batch = batch;
     task.slot = slot;
     task.position = step * kBatchSize + slot;
-    task.catalog = files;
+    task.sample_index = files;
     task.number = task.position % files->size();
   }
   engine.submit(std::move(tasks));
@@ -46,13 +46,13 @@ std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const Catalo
 }
 
 // Each step's batch must hash to what `known` holds from an earlier run.
-void run(const std::shared_ptr<const Catalog>& files, Random random,
+void run(const std::shared_ptr<const SampleIndex>& files, Random random,
          std::vector<std::optional<uint64_t>>& known) {
   Program program;
   const Step resize{
       [](Planner& planner, Random&) { planner.resize({32, 32}, Sampling::bilinear); }};
   program.views = {{{resize}, {Dtype::float32, true, {1}, {0}}}};
-  const Level level = supported_levels().back();
+  const InstructionSet level = instruction_sets().back();
   const auto from_one = [&](int most) { return size_t{1} + random.up_to(most - 1); };
   const Threads threads{from_one(6), from_one(8), random.up_to(1) == 0, random.up_to(1) == 0,
                         from_one(5000)};
@@ -84,7 +84,7 @@ void run(const std::shared_ptr<const Catalog>& files, Random random,
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const auto files =
-      std::make_shared<const FileCatalog>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
+      std::make_shared<const FileIndex>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
   if (files->size() == 0) throw std::runtime_error("no .jpg files");
   std::vector<std::optional<uint64_t>> known(20);
   for (uint64_t seed = 0; seed < 40; ++seed) run(files, {seed}, known);

@@ -5,16 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "backends/workspace.h"
 #include "core/errors.h"
 #include "plan/program.h"
 #include "plan/random.h"
-#include "render/workspace.h"
 #include "steps/steps.h"
 
 namespace headrace::testing {
 
-inline std::vector<Level> levels_to_try() {
-  std::vector<Level> levels = supported_levels();
+inline std::vector<InstructionSet> instruction_sets_to_try() {
+  std::vector<InstructionSet> levels = instruction_sets();
 #ifdef HEADRACE_EMULATE_AVX512
   if (levels.back().name == "avx2") {
     levels.push_back({"avx512", avx512::make_renderer});
@@ -83,10 +83,11 @@ inline Program program_numbered(uint64_t number) {
       output.bias = {-2.1F, -2.0F, -1.8F};
     }
     if (output.dtype != Dtype::uint8 && random.up_to(3) == 0) {
-      steps.push_back({[](Planner& planner, Random& draws) {
+      steps.push_back({[](Planner& planner, Random& random_values) {
         const auto [height, width] = planner.size();
         planner.normalize();
-        planner.paint(effect::Erase{{height / 2, 1, height / 3, width - 1}, {}, draws.next()});
+        planner.paint(
+            effect::Erase{{height / 2, 1, height / 3, width - 1}, {}, random_values.next()});
       }});
     }
   }

@@ -9,7 +9,7 @@ from PIL import Image
 
 import headrace as hr
 
-from frameworks.jobs import run, torchrun
+from delivery.frameworks.jobs import run, torchrun
 from support import PROJECT, difference, picture, run_python
 from writers import write_samples, write_videos
 

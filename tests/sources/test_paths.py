@@ -6,7 +6,7 @@ import re
 import pytest
 
 import headrace as hr
-from headrace._cloud.client import Client
+from headrace._io.stores.client import Client
 from headrace._sources.paths import find_files
 
 

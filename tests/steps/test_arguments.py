@@ -9,7 +9,7 @@ import pytest
 from torchvision.transforms import v2
 
 import headrace as hr
-from headrace._plan import make_plan
+from headrace._steps.plan import make_plan
 
 from support import numbered
 

@@ -128,7 +128,7 @@ def test_fusing_threads_and_levels_change_no_byte(rng, monkeypatch):
         images, steps = [random_jpeg(rng, 120) for _ in range(6)], random_steps(rng)
         apart = [s for step in steps for s in (step, hr.Map(lambda sample, rng: sample))]
         expected = transform(images, apart, threads=1)
-        for level in _native.supported_levels():
+        for level in _native.instruction_sets():
             monkeypatch.setenv("HEADRACE_SIMD", level)
             for ours, theirs in zip(transform(images, steps, threads=3), expected, strict=True):
                 assert_array_equal(ours, theirs, str(steps))

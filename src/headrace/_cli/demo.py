@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from .._bench.contenders import RECIPES
-from .._bench.rounds import of_length
 from .._loader import Loader
+from .bench.contenders import RECIPES
+from .bench.rounds import of_length
 from .opening import Kind, Options, open_source
 from .pictures import draw_data_set
 from .preview import Picture

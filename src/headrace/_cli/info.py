@@ -4,8 +4,9 @@ import importlib.metadata
 import json
 import platform
 
-from .. import _cache, _native
-from .._machine import has_io_uring, simd_level, usable_cores
+from .. import _native
+from .._io import cache
+from .._machine import has_io_uring, instruction_set, usable_cores
 from .opening import AsJson
 from .terminal import show
 
@@ -21,12 +22,12 @@ def info(as_json: AsJson = False) -> None:
     facts = {
         "version": importlib.metadata.version("headrace"),
         "python": f"{platform.python_version()} on {platform.platform()}",
-        "instruction_set": simd_level(),
-        "instruction_sets": _native.supported_levels(),
+        "instruction_set": instruction_set(),
+        "instruction_sets": _native.instruction_sets(),
         "io": f"pread; {ring}",
         "usable_cores": usable_cores(),
         "cuda": _cuda_state(),
-        "cache": f"{_cache.folder()}, up to {_cache.limit() / 1e9:g} GB",
+        "cache": f"{cache.folder()}, up to {cache.limit() / 1e9:g} GB",
         "packages": _installed(),
     }
     lines = (

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from .._cloud.address import split_query
-from .._cloud.client import Client
-from .._cloud.url import Location
 from .._errors import Error, SourceError
+from .._io.stores.address import split_query
+from .._io.stores.client import Client
+from .._io.url import Location
 from .._sources.folder import has_extension
 from .._sources.paths import find_files
 from .._sources.tables.source import Arrow, Parquet

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from .._bench.contenders import RECIPES
 from .._loader import Loader
 from .._steps import SanitizeBoundingBoxes
+from .bench.contenders import RECIPES
 from .decoding import Boxes, DecodeOptions, Masks, decoding
 from .opening import Data, Kind, Options, open_source
 from .terminal import show

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._annotations.nested import walk
-from .._annotations.untold import untold
-from .._decode import as_encoded, whole_image
 from .._loader import Loader
-from .._metadata import with_less_metadata
-from .._pillow import open_image
 from .._sources.base import Sample, Source
 from .._steps import CenterCrop, Decode, Map
+from .._steps.annotations.nested import walk
+from .._steps.annotations.untold import untold
+from .._steps.decoding.decode import as_encoded, whole_image
+from .._steps.decoding.metadata import with_less_metadata
+from .._steps.decoding.pillow import open_image
 
 _BATCH_SIZE = 64
 

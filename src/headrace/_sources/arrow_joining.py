@@ -7,8 +7,8 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._cloud.url import Location
 from .._errors import SourceError
+from .._io.url import Location
 
 _WIDE = {
     pa.string(): pa.large_string(),

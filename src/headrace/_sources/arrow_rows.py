@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .arrow_joining import plain_type
 from .base import Column, Indices, by_part, in_given_order
-from .collate import MisfitError
+from .columns import MisfitError
 from .stored import Rows
 
 

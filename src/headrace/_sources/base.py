@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._cloud.client import Client
-from .._cloud.url import Location, Url, is_url
 from .._errors import SourceError
-from .._fingerprint import Part, fingerprint
-from .data_file import Container
+from .._io.data_file import Container
+from .._io.stores.client import Client
+from .._io.url import Location, Url, is_url
+from .fingerprint import Part, fingerprint
 
 Indices = NDArray[np.int64]
 Sample = dict[str, Any]
 Column = NDArray[Any] | list[Any]
-Reads = tuple[_native.Catalog, Indices]  # where samples lie, and numbers there
+Reads = tuple[_native.SampleIndex, Indices]  # where samples lie, and numbers there
 Answer = Callable[[Sample | BaseException, int], None]  # and how many bytes came
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from .. import _native
-from .._cloud.url import Location, Url, locate
 from .._errors import SourceError
+from .._io.url import Location, Url, locate
 from .base import Indices
 from .field import class_names, quoted
 from .listing import Listing, list_images, top_folders
@@ -48,7 +48,7 @@ class Folder(StoredSource):
         wanted = classes if classes is None or isinstance(classes, bool) else class_names(classes)
         self.root = locate("root", root, self._client)
         self._read_remotely(isinstance(self.root, Url))
-        endings = _endings(extensions)
+        endings = _checked_extensions(extensions)
         listed = list_images(self.root, endings, RARE_EXTENSIONS if extensions is None else ())
         self._files = listed.files
         self._classes = {"label": self._choose_classes(wanted, listed, endings)}
@@ -109,7 +109,7 @@ class Folder(StoredSource):
     def _key(self, index: int) -> str:
         return name_below(self.root, self._files.path(index))
 
-    def _make_catalog(self) -> _native.Catalog:
+    def _make_sample_index(self) -> _native.SampleIndex:
         return self._files
 
 
@@ -215,7 +215,7 @@ def has_extension(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
-def _endings(extensions: Iterable[str] | str | None) -> list[str]:
+def _checked_extensions(extensions: Iterable[str] | str | None) -> list[str]:
     if extensions is None:
         return list(EXTENSIONS)
     lone = isinstance(extensions, str) or not isinstance(extensions, Iterable)

@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import _cache, _native
-from .._cloud.url import Location, Url, read_range
+from .. import _native
 from .._errors import SourceError
+from .._io import cache
+from .._io.data_file import DataFile
+from .._io.url import Location, Url, read_range
 from .arrow_errors import damage_as
 from .arrow_joining import is_text, plain_type
 from .base import Indices
-from .data_file import DataFile
 from .ipc_messages import FOOTER_END, MAGIC, Message, is_compressed, is_file_form, walk
 from .paths import for_each
 
@@ -89,7 +90,7 @@ class IpcFile:
         if not self.size:
             raise pa.ArrowInvalid("it is empty")
         if isinstance(self.path, Url):
-            yield _cache.sparse_file(
+            yield cache.sparse_file(
                 str(self.path), self.size, partial(self._mirror, self.path, skipped)
             )
             return
@@ -103,7 +104,7 @@ class IpcFile:
                 raise SourceError(f"can't read {self.path}: its storage failed to deliver a part")
 
     def _mirror(
-        self, url: Url, skipped: Sequence[str] | None, memory: mmap.mmap, write: _cache.WriteAt
+        self, url: Url, skipped: Sequence[str] | None, memory: mmap.mmap, write: cache.WriteAt
     ) -> pa.Buffer:
         """A sparse local copy. PyArrow tells from the metadata alone where the values lie."""
         data = pa.py_buffer(memory)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _native
-from .._cloud.url import Location, Url
 from .._errors import SourceError
+from .._io.url import Location, Url
 from .paths import folder_names
 
 _NOT_DATA = ("__MACOSX", "lost+found")

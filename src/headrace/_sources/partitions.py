@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
-from .._cloud.address import is_web
-from .._cloud.url import Location
+from .._io.stores.address import is_web
+from .._io.url import Location
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _LEADING_ZERO = re.compile(r"0[0-9]")

@@ -11,12 +11,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
-from .. import _cache
-from .._cloud.address import is_web, redacted, split_query
-from .._cloud.client import Client
-from .._cloud.url import Location, Url, locate
 from .._errors import SourceError
-from .._retry import pool_initializer
+from .._io import cache
+from .._io.retry import pool_initializer
+from .._io.stores.address import is_web, redacted, split_query
+from .._io.stores.client import Client
+from .._io.url import Location, Url, locate
 from .field import quoted
 from .shard_names import check_one_split, one_save
 
@@ -208,21 +208,21 @@ def _matches(parts: list[str], pattern: list[str]) -> bool:
 
 
 @contextlib.contextmanager
-def on_disk(file: Location, unpack: Callable[[_cache.Write], None] | None = None) -> Iterator[int]:
+def on_disk(file: Location, unpack: Callable[[cache.Write], None] | None = None) -> Iterator[int]:
     """A descriptor of the file, or of a temporary download, or of what `unpack` writes."""
     if isinstance(file, Path) and not unpack:
         with file.open("rb") as opened:
             yield opened.fileno()
         return
 
-    def download(write: _cache.Write) -> None:
+    def download(write: cache.Write) -> None:
         with file.open("rb") as opened:
             while piece := opened.read(1 << 20):
                 write(piece)
 
     with (
-        _cache.heavy_work(),
-        _cache.temporary_file(str(file), unpack or download, limited=bool(unpack)) as copy,
+        cache.heavy_work(),
+        cache.temporary_file(str(file), unpack or download, limited=bool(unpack)) as copy,
     ):
         yield copy.fileno()
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .. import _native
-from .._cloud.url import Location
 from .._errors import SourceError
+from .._io.url import Location
 from .base import Indices
 
 _HEIF = (".heic", ".heif", ".hif")

@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import _checks as checks
 from .._errors import SampleError
-from .._fingerprint import Part
 from .base import Column, Indices, Sample, Source, no_such_field
-from .collate import MisfitError, holds, stacked
+from .columns import MisfitError, holds, stacked
+from .fingerprint import Part
 from .sequence_identity import sequence_identity
 from .thread_safety import detached, is_known_safe, lock_names, taking_turns
 

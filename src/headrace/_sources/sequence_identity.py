@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fingerprint import Part, names_identity
+from .fingerprint import Part, names_identity
 
 _END_BYTES = 64  # of a file, whose last bytes depend on much of what comes before them
 _SOME_VALUES = 64  # of an array

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
-from .._cloud.url import Location
 from .._errors import SourceError
+from .._io.url import Location
 from .field import quoted
 from .splits import named_alike, splits_in
 

@@ -10,12 +10,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .. import _cache, _native
-from .._cloud.url import Location, Url, read_range
+from .. import _native
 from .._errors import SourceError
-from .._fingerprint import Part
+from .._io import cache
+from .._io.data_file import Container, DataFile
+from .._io.url import Location, Url, read_range
 from .base import Indices, by_part, find_part, part_of
-from .data_file import Container, DataFile
+from .fingerprint import Part
 from .paths import described
 from .stored import StoredSource
 
@@ -60,7 +61,7 @@ class ShardedSource(StoredSource, Generic[S]):
 
     @staticmethod
     @abstractmethod
-    def _unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy: ...
+    def _unpacked_copy(cache_folder: Path, file: DataFile) -> cache.Copy: ...
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -98,16 +99,19 @@ class ShardedSource(StoredSource, Generic[S]):
         return use(read_range(shard.path, start, size))
 
     @cached_property
-    def _copies(self) -> list[_cache.Copy | None]:
-        cache = _cache.folder()
-        return [self._unpacked_copy(cache, s.file) if s.compressed else None for s in self._shards]
+    def _copies(self) -> list[cache.Copy | None]:
+        cache_folder = cache.folder()
+        return [
+            self._unpacked_copy(cache_folder, s.file) if s.compressed else None
+            for s in self._shards
+        ]
 
     def _container(self, index: int) -> Container | None:
         number = find_part(self._starts, index)[0]
         return self._shards[number].file.container(self._copies[number])
 
-    def _catalog_files(self) -> list[tuple[bytes, bool, _native.Identity | None]]:
-        return [s.file.for_catalog(c) for s, c in zip(self._shards, self._copies, strict=True)]
+    def _engine_files(self) -> list[tuple[bytes, bool, _native.Identity | None]]:
+        return [s.file.for_engine(c) for s, c in zip(self._shards, self._copies, strict=True)]
 
     def _blocks(self, indices: Indices) -> Indices:
         return part_of(self._starts, indices)

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._cloud.url import Location
 from .._errors import SourceError
+from .._io.url import Location
 from .arrow_columns import Conversion
 from .arrow_joining import concatenated, joined_column
 from .arrow_rows import ByFile

@@ -12,14 +12,14 @@ import numpy as np
 from PIL import Image
 
 from .. import _native
-from .._cloud.client import Client
-from .._cloud.url import Location, is_url
-from .._cloud.waiters import in_background
 from .._errors import SampleError
-from .._fingerprint import Part, names_identity
+from .._io.data_file import Container
+from .._io.stores.client import Client
+from .._io.stores.waiters import in_background
+from .._io.url import Location, is_url
 from .base import Answer, Column, Indices, Reads, Sample, Source, no_such_field, only_row
-from .collate import MisfitError
-from .data_file import Container
+from .columns import MisfitError
+from .fingerprint import Part, names_identity
 
 _READ_AHEAD_BYTES = 256 << 20  # from an object store
 
@@ -35,11 +35,11 @@ class StoredSource(Source):
     _columns: Mapping[str, Rows]
 
     @abstractmethod
-    def _make_catalog(self) -> _native.Catalog: ...
+    def _make_sample_index(self) -> _native.SampleIndex: ...
 
     @cached_property
-    def _catalog(self) -> _native.Catalog:
-        return self._make_catalog()
+    def _sample_index(self) -> _native.SampleIndex:
+        return self._make_sample_index()
 
     def _read_remotely(self, is_remote: bool) -> None:
         """The engine can't read objects, so Python asks for them, through a window."""
@@ -47,10 +47,12 @@ class StoredSource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out what refers to this machine's cache."""
-        return {name: v for name, v in self.__dict__.items() if name not in ("_catalog", "_copies")}
+        return {
+            name: v for name, v in self.__dict__.items() if name not in ("_sample_index", "_copies")
+        }
 
     def _reads(self, indices: Indices) -> Reads:
-        return self._catalog, indices
+        return self._sample_index, indices
 
     def _rows(self, indices: Indices) -> Indices:
         """Where the samples' fields are in the columns."""
@@ -83,7 +85,7 @@ class StoredSource(Source):
 
     def _identity(self) -> Iterator[Part]:
         if not (files := self._data_files()):
-            yield names_identity([self._catalog.place(n)[0] for n in range(len(self))])
+            yield names_identity([self._sample_index.extent(n)[0] for n in range(len(self))])
             return
         # A lone file may be moved under any name. And names alone would not do, since the files of
         # two data sets are often named alike.
@@ -97,7 +99,7 @@ class StoredSource(Source):
 
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
-            image, features = fetch(self._catalog, index, self._container(index), self._client)
+            image, features = fetch(self._sample_index, index, self._container(index), self._client)
             return {"image": image} | only_row(self._fields(indices, features))
 
     def _ask(self, index: int, answer: Answer) -> bool:
@@ -115,20 +117,20 @@ class StoredSource(Source):
 
 
 def fetch(
-    catalog: _native.Catalog, number: int, container: Container | None, client: Client
+    sample_index: _native.SampleIndex, number: int, container: Container | None, client: Client
 ) -> tuple[Any, _native.Features]:
     """One sample's image and features, from the cache, an object store or a file."""
     if container:
-        return container.read(lambda descriptor: catalog.fetch(number, descriptor))
-    path, span = catalog.place(number)
+        return container.read(lambda descriptor: sample_index.fetch(number, descriptor))
+    path, span = sample_index.extent(number)
     if not is_url(url := os.fsdecode(path)):
-        return catalog.fetch(number, None)
-    client.survey(len(catalog), lambda other: os.fsdecode(catalog.place(other)[0]))
+        return sample_index.fetch(number, None)
+    client.survey(len(sample_index), lambda other: os.fsdecode(sample_index.extent(other)[0]))
     try:
         data = client.read_sample(url, span)
     except OSError as error:
         raise _native.SampleFailure(error.strerror) from None
-    return catalog.unpack(number, np.frombuffer(data, np.uint8))
+    return sample_index.unpack(number, np.frombuffer(data, np.uint8))
 
 
 def is_image(data: bytes) -> bool:

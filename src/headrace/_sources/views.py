@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._cloud.url import Location
 from .._errors import SourceError
-from .._fingerprint import Part
+from .._io.data_file import Container
+from .._io.url import Location
 from .base import (
     Answer,
     Column,
@@ -24,8 +24,8 @@ from .base import (
     find_part,
     in_given_order,
 )
-from .collate import MisfitError, holds
-from .data_file import Container
+from .columns import MisfitError, holds
+from .fingerprint import Part
 from .samples import to_source
 
 
@@ -218,13 +218,15 @@ class Concat(Source):
     @cached_property
     def _joined(self) -> Reads:
         reads = [source._reads(np.arange(len(source))) for source in self._sources]
-        firsts = accumulate((len(catalog) for catalog, _ in reads), initial=0)
+        firsts = accumulate((len(sample_index) for sample_index, _ in reads), initial=0)
         numbers = [own + first for (_, own), first in zip(reads, firsts, strict=False)]
-        return _native.join_catalogs([catalog for catalog, _ in reads]), np.concatenate(numbers)
+        return _native.join_indexes([sample_index for sample_index, _ in reads]), np.concatenate(
+            numbers
+        )
 
     def _reads(self, indices: Indices) -> Reads:
-        catalog, numbers = self._joined
-        return catalog, numbers[indices]
+        sample_index, numbers = self._joined
+        return sample_index, numbers[indices]
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         if self._merged is not None:

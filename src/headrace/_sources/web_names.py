@@ -5,8 +5,8 @@ import os
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._cloud.address import SCHEMES, is_web, split_query
-from .._cloud.url import Location
+from .._io.stores.address import SCHEMES, is_web, split_query
+from .._io.url import Location
 
 
 def resolved_on_web(names: pa.ChunkedArray, root: Location) -> pa.ChunkedArray:

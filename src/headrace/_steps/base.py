@@ -18,7 +18,7 @@ _FILLED = ("image", "video", "tensor", "mask", "others", "boundingboxes", "keypo
 class Step:
     """The rule of the same name in `native/steps` gets a step's fields."""
 
-    _draws: ClassVar[bool] = True  # whether it takes one of a sample's random streams
+    _is_random: ClassVar[bool] = True  # whether it takes one of a sample's random streams
     _moves: ClassVar[bool] = True  # whether it may change masks or boxes
     _nests: ClassVar[bool] = True  # whether a step may hold it that is drawn for each sample
 

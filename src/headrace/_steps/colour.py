@@ -137,7 +137,7 @@ class Normalize(_Colour):
     _: KW_ONLY
     dtype: Any = "float32"
 
-    _draws = _nests = False
+    _is_random = _nests = False
 
     def __post_init__(self) -> None:
         mean, std = (

@@ -65,7 +65,7 @@ class Resize(Step):
     max_size: int | None = None
     antialias: bool | None = True
 
-    _draws = False
+    _is_random = False
 
     def __post_init__(self) -> None:
         sides = () if self.size is None else _sides(self.size)
@@ -109,7 +109,7 @@ class Pad(Step):
     fill: Any = 0
     padding_mode: PaddingMode = "constant"
 
-    _draws = False
+    _is_random = False
 
     def __post_init__(self) -> None:
         self._settle(
@@ -125,7 +125,7 @@ class CenterCrop(Step):
 
     size: Size
 
-    _draws = False
+    _is_random = False
     _takes_floats = True
 
     def __post_init__(self) -> None:
@@ -214,7 +214,7 @@ class SanitizeBoundingBoxes(Step):
     min_area: float = 1.0
     labels_getter: Any = "default"
 
-    _draws = False
+    _is_random = False
     _takes_floats = True
 
     def __post_init__(self) -> None:

@@ -11,9 +11,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from ..._checks import import_extra
 from ..._errors import SourceError
-from ..._extras import import_extra
-from ..._retry import TransientError, retrying
+from ..._io.retry import TransientError, retrying
 from ..field import quoted
 from ..npy import BadValueError
 from . import tls

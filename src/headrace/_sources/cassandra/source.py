@@ -10,13 +10,13 @@ import numpy as np
 
 from ... import _checks as checks
 from ..._errors import SampleError, SourceError
-from ..._fingerprint import Part
-from ..._retry import TransientError, retrying
+from ..._io.retry import TransientError, retrying
+from ..._io.window import MOST_REQUESTS, Window
 from ..base import Answer, Column, Indices, Sample, Source, no_such_field
-from ..collate import Collator, MisfitError
+from ..columns import Collator, MisfitError
 from ..field import Field, Fields, all_fields, checked_fields
+from ..fingerprint import Part
 from ..npy import BadValueError, is_npy
-from ..window import MOST_REQUESTS, Window
 from .ids import GivenIds, found_ids, given_ids
 from .settings import Settings
 from .table import Table, split_name

@@ -2,12 +2,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ... import _cache, _native
 from ... import _checks as checks
-from ..._cloud.url import Location, Url
+from ... import _native
 from ..._errors import SourceError
+from ..._io import cache
+from ..._io.data_file import Container
+from ..._io.url import Location, Url
 from ..base import Column, Indices, find_part, part_of
-from ..data_file import Container
 from ..field import Field, Fields, all_fields, checked_fields, quoted
 from ..partitions import is_companion
 from ..paths import Paths, described, find_files, for_each
@@ -132,11 +133,11 @@ class ArrowClips(StoredSource):
         return f"{self._video_name(video)}, frames {start} to {start + self._length - 1}"
 
     @cached_property
-    def _copies(self) -> list[_cache.Copy | None]:
-        cache = _cache.folder() if any(b.offsets is None for _, b in self._batches) else None
+    def _copies(self) -> list[cache.Copy | None]:
+        cache_folder = cache.folder() if any(b.offsets is None for _, b in self._batches) else None
         return [
-            _cache.Copy(cache, file.data_file, batch.number, partial(file.unpack, batch))
-            if cache and batch.offsets is None
+            cache.Copy(cache_folder, file.data_file, batch.number, partial(file.unpack, batch))
+            if cache_folder and batch.offsets is None
             else None
             for file, batch in self._batches
         ]
@@ -154,12 +155,12 @@ class ArrowClips(StoredSource):
         sizes = [b.unpacked_bounds()[-1] if b.offsets is None else 0 for _, b in self._batches]
         return np.array(sizes, np.int64)
 
-    def _make_catalog(self) -> _native.Catalog:
+    def _make_sample_index(self) -> _native.SampleIndex:
         containers, table = [], np.empty((len(self._clips), 6), np.int64)
         for number, ((file, batch), copy) in enumerate(
             zip(self._batches, self._copies, strict=True)
         ):
-            containers.append(file.data_file.for_catalog(copy))
+            containers.append(file.data_file.for_engine(copy))
             videos = slice(self._first_videos[number], self._first_videos[number + 1])
             offsets = batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets
             table[videos, 0], table[videos, 1], table[videos, 2] = (
@@ -168,6 +169,6 @@ class ArrowClips(StoredSource):
                 self._clips[videos],
             )
             table[videos, 3:] = batch.shapes[:, 1:]
-        return _native.clip_catalog(
+        return _native.clip_index(
             containers, table, list(self._faults.items()), self._length, self._hop
         )

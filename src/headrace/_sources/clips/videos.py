@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ... import _cache, _native
-from ..._cloud.url import Location
+from ... import _native
 from ..._errors import SourceError
+from ..._io import cache
+from ..._io.data_file import DataFile
+from ..._io.url import Location
 from ..arrow_joining import concatenated
 from ..base import Indices
-from ..data_file import DataFile
 from ..field import quoted
 from ..ipc import IpcFile, batches, buffers_of, extents, is_binary, open_ipc
 from ..small_columns import FileColumns, reaches
 
-CHECK_BYTES = 4  # after each frame of an unpacked copy: see native/formats/clip_catalog.h
+CHECK_BYTES = 4  # after each frame of an unpacked copy: see native/containers/clip_index.h
 
 _SHAPE = "shape"
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -123,9 +124,9 @@ class VideoFile:
             self.batches.append(RecordBatch(number, first_row, shapes, offsets, faults))
             first_row += len(column)
 
-    def unpack(self, batch: RecordBatch, write: _cache.Write) -> None:
-        """In the format of native/formats/clip_catalog.h."""
-        with _cache.heavy_work():  # a record batch is unpacked whole, in memory
+    def unpack(self, batch: RecordBatch, write: cache.Write) -> None:
+        """In the format of native/containers/clip_index.h."""
+        with cache.heavy_work():  # a record batch is unpacked whole, in memory
             frames = self._file.read_column(batch.number, self._frames)
             if len(frames) != len(batch.shapes):
                 raise _native.SampleFailure("its record batch is damaged")

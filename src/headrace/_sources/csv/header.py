@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..._cloud.url import is_url
 from ..._errors import SourceError
+from ..._io.url import is_url
 from .names import (
     IMAGE_HEADING,
     URL_HEADING,

@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from ..._cloud.url import is_url
+from ..._io.url import is_url
 from .cells import spread
 from .images import ImageRoot
 from .names import IMAGE_HEADING, URL_HEADING, annotation_words, may_head_files, names_image

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ... import _native
-from ..._cloud.address import SCHEMES
-from ..._cloud.client import CannotListError
-from ..._cloud.url import Location, Url, is_url
 from ..._errors import SourceError
+from ..._io.stores.address import SCHEMES
+from ..._io.stores.client import CannotListError
+from ..._io.url import Location, Url, is_url
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
 from ..folder import EXTENSIONS, has_extension

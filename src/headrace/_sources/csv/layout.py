@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from ..._cloud.url import is_url
 from ..._errors import SourceError
+from ..._io.url import is_url
 from .header import Row, Top, usual_width
 from .names import IMAGE_HEADING, Existing, may_head_files, names_image
 from .number_text import looks_numeric

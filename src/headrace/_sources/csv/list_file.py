@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._cloud.url import Location
+from ..._io.url import Location
 from ..arrow_columns import text_and_bounds
 from .cells import spread
 from .layout import Layout

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import _native
-from ..._cloud.url import Location, Url
 from ..._errors import SourceError
+from ..._io.url import Location, Url
 from ..field import Field, all_fields, quoted
 from ..stored import Rows
 from .image_column import INDEX_HEADING, ImageColumn

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from ..._cloud.url import is_url
+from ..._io.url import is_url
 from ..folder import EXTENSIONS, has_extension
 
 # Picks the cells that stand for a file below the root.

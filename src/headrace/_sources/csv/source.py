@@ -4,9 +4,9 @@ from typing import Literal
 
 from ... import _checks as checks
 from ... import _native
-from ..._cloud.address import redacted
-from ..._cloud.url import Location, is_url, locate
 from ..._errors import SampleError, SourceError
+from ..._io.stores.address import redacted
+from ..._io.url import Location, is_url, locate
 from ..base import Sample
 from ..field import Fields, checked_fields
 from ..paths import name_below
@@ -93,5 +93,5 @@ class CSV(StoredSource):
             return self._root / (find_spelling(self._root, name) or name.replace("\\", "/"))
         return self._root / name.replace("\\", "/")
 
-    def _make_catalog(self) -> _native.Catalog:
+    def _make_sample_index(self) -> _native.SampleIndex:
         return self._files

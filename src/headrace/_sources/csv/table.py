@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from ..._cloud.url import Location, Url
 from ..._errors import SourceError
+from ..._io.url import Location, Url
 from ..arrow_columns import text_and_bounds
 from ..base import Indices
 from ..paths import unreadable

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from ..._cloud.url import is_url
+from ..._io.url import is_url
 from .names import Existing, names_image
 from .number_text import looks_numeric
 

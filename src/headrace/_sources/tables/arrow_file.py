@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import _native
-from ..._cloud.url import Location
+from ..._io.data_file import DataFile
+from ..._io.url import Location
 from ..arrow_joining import concatenated
 from ..base import Indices
-from ..data_file import DataFile
 from ..ipc import IpcFile, batches, buffers_of, bytes_of, extents, has_path, open_ipc
 from ..ipc_messages import batch_starts, is_compressed, null_count
 from ..small_columns import FileColumns

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ... import _cache, _native
-from ..._cloud.client import Client
-from ..._cloud.url import Location, Url, is_url
+from ... import _native
+from ..._io import cache
+from ..._io.data_file import Container, DataFile
+from ..._io.stores.client import Client
+from ..._io.url import Location, Url, is_url
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, find_part
-from ..collate import MisfitError
-from ..data_file import Container, DataFile
+from ..columns import MisfitError
 from ..ipc import bytes_of
 from ..stored import fetch
 from .links import Links
@@ -48,8 +49,8 @@ class Packed:
     read: Callable[[], Iterable[pa.Array]]
     links: Links | None
 
-    def unpack(self, write: _cache.Write) -> None:
-        """In the format of native/formats/value_catalog.h."""
+    def unpack(self, write: cache.Write) -> None:
+        """In the format of native/containers/value_index.h."""
 
         def write_checked(data: Any) -> int:
             write(data.data)
@@ -57,7 +58,7 @@ class Packed:
             return len(data) + CHECK_BYTES
 
         tables, written = [without_bytes(0)], 0
-        with _cache.heavy_work():
+        with cache.heavy_work():
             for chunk in filter(len, self.read()):
                 values, codes = _distinct(bytes_of(chunk))
                 text, bounds = text_and_bounds(values.cast(pa.large_binary()).fill_null(b""))
@@ -106,7 +107,9 @@ class Blobs:
         self.starts = np.cumsum([0, *(part.rows for part in self.parts)])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in self.__dict__.items() if name not in ("catalog", "_copies")}
+        return {
+            name: v for name, v in self.__dict__.items() if name not in ("sample_index", "_copies")
+        }
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -121,39 +124,43 @@ class Blobs:
         return self.parts[number].file.container(self._copies[number])
 
     @cached_property
-    def _copies(self) -> list[_cache.Copy | None]:
-        cache = _cache.folder() if any(isinstance(part, Packed) for part in self.parts) else None
+    def _copies(self) -> list[cache.Copy | None]:
+        cache_folder = (
+            cache.folder() if any(isinstance(part, Packed) for part in self.parts) else None
+        )
         return [
-            _cache.Copy(cache, part.file, ("values", self._key, part.number), part.unpack)
-            if cache and isinstance(part, Packed)
+            cache.Copy(cache_folder, part.file, ("values", self._key, part.number), part.unpack)
+            if cache_folder and isinstance(part, Packed)
             else None
             for part in self.parts
         ]
 
     @cached_property
-    def catalog(self) -> _native.Catalog:
-        files = [p.file.for_catalog(copy) for p, copy in zip(self.parts, self._copies, strict=True)]
+    def sample_index(self) -> _native.SampleIndex:
+        files = [p.file.for_engine(copy) for p, copy in zip(self.parts, self._copies, strict=True)]
         tables = [
             part.ranges if isinstance(part, InPlace) else without_bytes(part.rows)
             for part in self.parts
         ]
         named = [part.links.files if part.links else None for part in self.parts]
-        return _native.value_catalog(files, tables, named, not self._is_image)
+        return _native.value_index(files, tables, named, not self._is_image)
 
     def linked_file(self, row: int) -> Location | None:
         """The path or URL that the row is read from, if it has been seen to hold no bytes."""
         if not self.parts[find_part(self.starts, row)[0]].links:
             return None
-        path, span = self.catalog.place(row)
+        path, span = self.sample_index.extent(row)
         name = os.fsdecode(path)
         return None if span else Url(name, self._client) if is_url(name) else Path(name)
 
     def read(self, row: int) -> Any:
         number = find_part(self.starts, row)[0]
         if self.parts[number].links and (copy := self._copies[number]):
-            copy.read(partial(self.catalog.prepare, row))  # only unpacking shows who has no bytes
+            copy.read(
+                partial(self.sample_index.prepare, row)
+            )  # only unpacking shows who has no bytes
         container = None if self.linked_file(row) else self.container(row)
-        return fetch(self.catalog, row, container, self._client)[0]
+        return fetch(self.sample_index, row, container, self._client)[0]
 
     def __getitem__(self, rows: Indices) -> list[Any]:
         values = []

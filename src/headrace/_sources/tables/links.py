@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import _native
-from ..._cloud.address import SCHEMES
-from ..._cloud.url import Location, Url
+from ..._io.stores.address import SCHEMES
+from ..._io.url import Location, Url
 from ..arrow_columns import text_and_bounds
 from ..partitions import is_partition
 

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ... import _native
-from ..._cloud.url import Location
 from ..._errors import SourceError
+from ..._io.data_file import DataFile
+from ..._io.url import Location
 from ..arrow_errors import damage_as
 from ..arrow_joining import concatenated
-from ..data_file import DataFile
 from ..ipc import has_path
 from ..small_columns import FileColumns, reaches
 from .blobs import InPlace, Packed, Part, without_bytes

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from ..._cloud.client import Client
-from ..._cloud.url import is_url
 from ..._errors import SourceError
+from ..._io.stores.client import Client
+from ..._io.url import is_url
 from ..arrow_joining import is_text
-from ..collate import MisfitError
+from ..columns import MisfitError
 from ..field import Field, all_fields, quoted
 from ..small_columns import SmallColumns
 from ..stored import Rows, is_image

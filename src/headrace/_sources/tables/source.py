@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import _native
-from ..._cloud.url import Location, is_url
 from ..._errors import SourceError
+from ..._io.data_file import Container
+from ..._io.url import Location, is_url
 from ..base import Column, Indices, Sample, find_part, only_row, part_of
-from ..data_file import Container
 from ..field import Fields, checked_fields
 from ..partitions import is_companion
 from ..paths import Paths, described, find_files, for_each
@@ -93,8 +93,8 @@ class _TableSource(StoredSource):
     def _blocks(self, indices: Indices) -> Indices:
         return part_of(self._images.starts, indices)
 
-    def _make_catalog(self) -> _native.Catalog:
-        return self._images.catalog
+    def _make_sample_index(self) -> _native.SampleIndex:
+        return self._images.sample_index
 
 
 class Arrow(_TableSource):

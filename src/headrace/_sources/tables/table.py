@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._cloud.url import Location
 from ..._errors import SourceError
+from ..._io.data_file import DataFile
+from ..._io.url import Location
 from ..arrow_joining import is_text
-from ..data_file import DataFile
 from ..field import Field, quoted
 from ..ipc import has_path, holds_bytes
 from ..small_columns import FileColumns, reaches

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ... import _native
 from ..base import Column, Indices
-from ..collate import MisfitError
+from ..columns import MisfitError
 from ..lists import split
 from .survey import Kind
 

@@ -13,13 +13,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from ... import _cache, _native
-from ..._cloud.client import Client
-from ..._cloud.url import Location, read_range, size_of
+from ... import _native
 from ..._errors import SourceError
+from ..._io import cache
+from ..._io.data_file import DataFile
+from ..._io.inflate import GZIP, inflate
+from ..._io.stores.client import Client
+from ..._io.url import Location, read_range, size_of
 from ..base import Indices
-from ..data_file import DataFile
-from ..inflate import GZIP, inflate
 from ..paths import Paths, find_files, for_each, on_disk
 from ..sharded import Shard
 from .survey import Group, Survey
@@ -45,11 +46,11 @@ def is_data(name: str) -> bool:
     return bool(_DATA_NAME.search(name))
 
 
-def unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy:
-    return _cache.Copy(cache, file, 0, partial(_inflate, file.path))
+def unpacked_copy(cache_folder: Path, file: DataFile) -> cache.Copy:
+    return cache.Copy(cache_folder, file, 0, partial(_inflate, file.path))
 
 
-def with_descriptor(file: DataFile, copy: _cache.Copy | None, use: Callable[[int], T]) -> T:
+def with_descriptor(file: DataFile, copy: cache.Copy | None, use: Callable[[int], T]) -> T:
     if container := file.container(copy):
         return container.read(use)
     with on_disk(file.path) as descriptor:
@@ -60,61 +61,61 @@ def open_shards(paths: Paths, client: Client) -> tuple[list[RecordShard], Survey
     """Also gives the survey of all their records, if scanning them has just made one."""
     found = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
     files = for_each(DataFile, found)
-    entry = _cache.name_for("record offsets and origins", [file.stamp for file in files])
-    if stored := _cache.load(entry):
+    entry = cache.name_for("record offsets and origins", [file.stamp for file in files])
+    if stored := cache.load(entry):
         # Each file's count, whether it is compressed, whether it is indexed, and then all the ends.
         head, ends = np.split(np.frombuffer(stored, np.int64), [3 * len(files)])
         counts, *flags = head.reshape(3, -1)
         compressed, indexed = (map(bool, own) for own in flags)
         split = np.split(ends, np.cumsum(counts))
         return list(map(RecordShard, files, compressed, split, indexed)), None
-    opened = for_each(partial(_open_shard, _cache.folder()), files)
+    opened = for_each(partial(_open_shard, cache.folder()), files)
     shards = [shard for shard, _ in opened]
     head = np.array([(len(s.ends), s.compressed, s.indexed) for s in shards], np.int64).T.ravel()
-    _cache.store(entry, np.concatenate([head, *(shard.ends for shard in shards)]).tobytes())
+    cache.store(entry, np.concatenate([head, *(shard.ends for shard in shards)]).tobytes())
     if any(shard.indexed for shard in shards):
         return shards, None
     survey = Survey(chain.from_iterable(groups for _, groups in opened))
-    _cache.store(_survey_entry(shards), survey.to_bytes())
+    cache.store(_survey_entry(shards), survey.to_bytes())
     return shards, survey
 
 
 def survey_all(shards: Sequence[RecordShard]) -> Survey:
     """Of every record, from the cache if that has it."""
-    if stored := _cache.load(_survey_entry(shards)):
+    if stored := cache.load(_survey_entry(shards)):
         return Survey.from_bytes(stored)
-    cache = _cache.folder()
+    cache_folder = cache.folder()
 
     def look(shard: RecordShard) -> list[Group]:
-        return _look_through(cache, shard.file, shard.compressed, shard.ends)[1]
+        return _look_through(cache_folder, shard.file, shard.compressed, shard.ends)[1]
 
     survey = Survey(chain.from_iterable(for_each(look, shards)))
-    _cache.store(_survey_entry(shards), survey.to_bytes())
+    cache.store(_survey_entry(shards), survey.to_bytes())
     return survey
 
 
 def _survey_entry(shards: Sequence[RecordShard]) -> str:
-    return _cache.name_for("record features", [s.file.stamp for s in shards if len(s.ends)])
+    return cache.name_for("record features", [s.file.stamp for s in shards if len(s.ends)])
 
 
-def _open_shard(cache: Path, file: DataFile) -> tuple[RecordShard, list[Group]]:
+def _open_shard(cache_folder: Path, file: DataFile) -> tuple[RecordShard, list[Group]]:
     head = read_range(file.path, 0, HEADER_BYTES)
     # A record's length may well look like the start of a compressed stream.
     compressed = not _starts_record(head) and _is_compressed(head)
     if not compressed and (indexed := _from_index(file.path)) is not None:
         return RecordShard(file, False, indexed, True), []
-    ends, groups = _look_through(cache, file, compressed)
+    ends, groups = _look_through(cache_folder, file, compressed)
     return RecordShard(file, compressed, ends, False), groups
 
 
 def _look_through(
-    cache: Path, file: DataFile, compressed: bool, known_ends: Indices | None = None
+    cache_folder: Path, file: DataFile, compressed: bool, known_ends: Indices | None = None
 ) -> tuple[Indices, list[Group]]:
     """Scans and surveys a file in one go, so that an object is downloaded once."""
     found: list[tuple[Indices, list[Group]]] = []
 
     def look(descriptor: int) -> None:
-        size = os.fstat(descriptor).st_size - _cache.TRAILER_BYTES * compressed
+        size = os.fstat(descriptor).st_size - cache.TRAILER_BYTES * compressed
         ends = _native.scan_records(descriptor, size) if known_ends is None else known_ends
         survey = _native.RecordSurvey()
         damaged = survey.add_file(descriptor, ends, compressed)
@@ -124,7 +125,7 @@ def _look_through(
 
     try:
         with contextlib.suppress(_DamagedRecordsError):
-            with_descriptor(file, unpacked_copy(cache, file) if compressed else None, look)
+            with_descriptor(file, unpacked_copy(cache_folder, file) if compressed else None, look)
     except _native.SampleFailure as failure:
         raise SourceError(f"{file}{', once unpacked' * compressed}: {failure}") from None
     return found[-1]
@@ -143,7 +144,7 @@ def _is_compressed(head: bytes) -> bool:
     return is_zlib or head.startswith(GZIP)
 
 
-def _inflate(path: Location, write: _cache.Write) -> None:
+def _inflate(path: Location, write: cache.Write) -> None:
     started = False
 
     def checked(data: bytes | memoryview) -> None:

@@ -4,8 +4,8 @@ from itertools import accumulate
 import numpy as np
 
 from ... import _native
-from ..._cloud.url import Url
 from ..._errors import SampleError, SourceError
+from ..._io.url import Url
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
 from ..field import Field, Fields, checked_fields
 from ..paths import Paths, for_each
@@ -103,11 +103,11 @@ class TFRecord(ShardedSource[RecordShard]):
         unpacked = " once unpacked" if shard.compressed else ""
         return f"{shard.path}, record {record} at offset {shard.start(record)}{unpacked}"
 
-    def _make_catalog(self) -> _native.Catalog:
+    def _make_sample_index(self) -> _native.SampleIndex:
         wanted = [part for feature in self._features.values() for part in feature.wanted()]
-        files, ends = self._catalog_files(), [shard.ends for shard in self._shards]
+        files, ends = self._engine_files(), [shard.ends for shard in self._shards]
         image = stored_key(self._image)
-        return _native.record_catalog(files, ends, image, wanted, self._refuses_others)
+        return _native.record_index(files, ends, image, wanted, self._refuses_others)
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         return {

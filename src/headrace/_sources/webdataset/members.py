@@ -14,10 +14,10 @@ import numpy as np
 from ... import _native
 from ..._errors import SourceError
 from ..base import Column
-from ..collate import MisfitError
+from ..columns import MisfitError
 from ..field import Field, cast_exactly, checked_default, quoted
 from ..npy import BadValueError, read_npy
-from .endings import last_part
+from .extensions import last_part
 from .numbers import to_number
 
 KEY = "__key__"

@@ -7,15 +7,16 @@ from functools import partial
 
 import pyarrow as pa
 
-from ... import _cache, _native
-from ..._cloud.url import Location, read_range
+from ... import _native
 from ..._errors import SourceError
+from ..._io import cache
+from ..._io.data_file import DataFile
+from ..._io.inflate import GZIP, inflate
+from ..._io.url import Location, read_range
 from ..base import Indices
-from ..data_file import DataFile
-from ..inflate import GZIP, inflate
 from ..paths import on_disk
 from ..sharded import Shard
-from .endings import Layout
+from .extensions import Layout
 
 _INDEX = pa.schema(
     {
@@ -63,9 +64,9 @@ def _reopen(path: Location) -> DataFile:
 
 def _index(file: DataFile, compressed: bool, ending: str) -> tuple[pa.RecordBatch, list[Layout]]:
     file.check()
-    entry = _cache.name_for("tar samples and layouts", file.stamp, ending)
-    if not (stored := _cache.load(entry)):
-        _cache.store(entry, stored := _scan(file, compressed, ending))
+    entry = cache.name_for("tar samples and layouts", file.stamp, ending)
+    if not (stored := cache.load(entry)):
+        cache.store(entry, stored := _scan(file, compressed, ending))
     size = int.from_bytes(stored[-_LENGTH_BYTES:])
     layouts = json.loads(stored[size:-_LENGTH_BYTES])
     index = pa.ipc.read_record_batch(pa.py_buffer(stored)[:size], _INDEX)

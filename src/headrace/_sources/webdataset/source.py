@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ... import _cache, _native
+from ... import _native
+from ..._io import cache
+from ..._io.data_file import DataFile
+from ..._io.inflate import inflate
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
-from ..data_file import DataFile
 from ..field import Fields, checked_fields
-from ..inflate import inflate
 from ..paths import Paths, find_files, for_each
 from ..sharded import ShardedSource
 from ..stored import fetch
-from .endings import all_endings, default_fields, find_image, given_image, merged
+from .extensions import all_extensions, default_fields, find_image, given_image, merged
 from .members import KEY, Member, choose_member, default_member
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class WebDataset(ShardedSource["TarShard"]):
         files = find_files(paths, self._client, "tar", self._is_data, _is_companion)
         super().__init__(for_each(open_shard, files))
         place, layouts = self._place, merged(chain.from_iterable(s.layouts for s in self._shards))
-        endings = all_endings(layouts)
+        endings = all_extensions(layouts)
         self._key_fields = [name for name, field in (wanted or {}).items() if field.key == KEY]
         members = {
             name: choose_member(name, field, endings, place)
@@ -70,8 +71,8 @@ class WebDataset(ShardedSource["TarShard"]):
         return name.endswith((".tar", ".tar.gz", ".tgz"))
 
     @staticmethod
-    def _unpacked_copy(cache: Path, file: DataFile) -> _cache.Copy:
-        return _cache.Copy(cache, file, "tar", partial(inflate, file.path))
+    def _unpacked_copy(cache_folder: Path, file: DataFile) -> cache.Copy:
+        return cache.Copy(cache_folder, file, "tar", partial(inflate, file.path))
 
     def _completed(self, name: str, member: Member) -> Member:
         """With what only the data can tell: the names of its classes, or a label's type."""
@@ -84,11 +85,13 @@ class WebDataset(ShardedSource["TarShard"]):
 
     def _some_stored(self, ending: str) -> Iterable[Any]:
         """The members of that ending, in samples from all over the data."""
-        catalog = self._catalog_of([_native.WantedMember(os.fsencode(ending), False, True)])
+        sample_index = self._sample_index_of(
+            [_native.WantedMember(os.fsencode(ending), False, True)]
+        )
 
         def read(index: int) -> list[Any]:
             try:
-                _, features = fetch(catalog, index, self._container(index), self._client)
+                _, features = fetch(sample_index, index, self._container(index), self._client)
             except _native.SampleFailure:
                 return []
             return features.strings(0, False)[0]
@@ -102,13 +105,13 @@ class WebDataset(ShardedSource["TarShard"]):
     def _name(self, index: int) -> str:
         return f"{self._find(index)[0].path}, key {self._key(index)!r}"
 
-    def _make_catalog(self) -> _native.Catalog:
-        return self._catalog_of([member.wanted() for member in self._members.values()])
+    def _make_sample_index(self) -> _native.SampleIndex:
+        return self._sample_index_of([member.wanted() for member in self._members.values()])
 
-    def _catalog_of(self, wanted: list[_native.WantedMember]) -> _native.Catalog:
+    def _sample_index_of(self, wanted: list[_native.WantedMember]) -> _native.SampleIndex:
         starts = zip(self._shards, self._starts, strict=False)
-        return _native.tar_catalog(
-            self._catalog_files(),
+        return _native.tar_index(
+            self._engine_files(),
             [shard.ends for shard in self._shards],
             np.concatenate([shard.crcs for shard in self._shards]),
             np.concatenate([shard.scattered + start for shard, start in starts]),

@@ -1,0 +1,139 @@
+#include "backends/cpu/renderer.h"
+
+#include <algorithm>
+
+#include "backends/cuda/packer.h"
+#include "codecs/jpeg/decoder.h"
+#include "kernels/channels.h"
+#include "kernels/effects.h"
+#include "kernels/output.h"
+#include "kernels/pick.h"
+#include "kernels/planes.h"
+#include "kernels/reduce.h"
+#include "kernels/resample.h"
+
+namespace headrace::HEADRACE_ISA {
+namespace {
+
+// The smallest that holds what every picture needs.
+Rect common_region(const Scene& scene) {
+  Rect common = scene.pictures.front().geometry.region;
+  for (const Picture& picture : scene.pictures) {
+    const Rect region = picture.geometry.region;
+    const int top = std::min(common.top, region.top);
+    const int left = std::min(common.left, region.left);
+    common = {top, left, std::max(common.bottom(), region.bottom()) - top,
+              std::max(common.right(), region.right()) - left};
+  }
+  return common;
+}
+
+// Whether the channels of a grey image may come to differ.
+bool adds_colour(const Pass& pass) {
+  return !pass.effects.empty() || pass.fill[0] != pass.fill[1] || pass.fill[0] != pass.fill[2];
+}
+
+class FusedRenderer final : public Renderer {
+ public:
+  void render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) override {
+    const auto* header = std::get_if<jpeg::Header>(&scene.image);
+    const Rect common = common_region(scene);
+    const bool shared = header != nullptr && scene.pictures.size() > 1;
+    if (header != nullptr) jpeg_.open(*header, common, stopwatch);
+    if (shared) {
+      decoded_.reshape(common.size(), scene.channels);
+      for (int y = 0; y < common.height; ++y) decoded_.put(y, jpeg_.row(y));
+    }
+    for (size_t view = 0; view < scene.pictures.size(); ++view) {
+      const auto& [geometry, shape, format] = scene.pictures[view];
+      const Rect region = geometry.region;
+      PlaneRows part(decoded_, region.top - common.top, region.left - common.left);
+      RowSource* rows = &array_;
+      if (header != nullptr) rows = shared ? static_cast<RowSource*>(&part) : &jpeg_;
+      output_.prepare(*format, shape.size, shape.channels);
+      for (int frame = 0; frame < shape.frame_count(); ++frame) {
+        if (header == nullptr) {
+          array_.open(std::get<Pixels>(scene.image), frame, region, scene.channels);
+        }
+        render_frame(*rows, scene.channels, geometry, shape.channels,
+                     out[view] + frame * shape.frame_values() * format->value_bytes());
+      }
+    }
+    finish_streaming();
+    stopwatch.lap(Stage::transform);
+  }
+
+  const char* pack(const Scene& scene, bool must, cuda::PackedBatch& packed_batch,
+                   cuda::PackedSample& packed_sample, Stopwatch& stopwatch) override {
+    if (!packer_) packer_ = std::make_unique<Packer>();
+    return packer_->pack(scene, must, packed_batch, packed_sample, stopwatch);
+  }
+
+ private:
+  void render_frame(RowSource& decoded, int channels, const Geometry& geometry, int out_channels,
+                    uint8_t* out) {
+    RowSource* rows = &decoded;
+    TripledRows tripled(decoded);
+    if (channels > out_channels) {
+      grey_.open(decoded, geometry.region.width);
+      rows = &grey_;
+      channels = out_channels;
+    } else if (channels < out_channels && std::ranges::any_of(geometry.passes, adds_colour)) {
+      rows = &tripled;
+      channels = out_channels;
+    }
+    output_.aim(out, channels < out_channels);  // grey stays one channel until the end
+
+    Size size = geometry.region.size();
+    PlaneRows made(canvas_.image, 0, 0);
+    if (geometry.transposed) {
+      canvas_.image.transpose(*rows, size, channels);
+      rows = &made;
+      size = canvas_.image.size();
+    }
+    for (const Pass& pass : geometry.passes) {
+      const bool last = &pass == &geometry.passes.back();
+      if (last && pass.effects.empty()) {
+        run(pass, size, channels, *rows, output_);
+        break;
+      }
+      run(pass, size, channels, *rows, canvas_.start_next(pass.size(), channels));
+      canvas_.move_on();
+      for (const Effect& effect : pass.effects) {
+        std::visit([&](const auto& given) { apply(given, canvas_); }, effect);
+      }
+      made = {canvas_.image, pass.wanted.top, pass.wanted.left};
+      rows = &made;
+      size = pass.wanted.size();
+      for (int y = 0; last && y < size.height; ++y) output_.put(y, made.row(y));
+    }
+    for (const effect::Erase& erase : geometry.erasures) output_.erase(erase);
+  }
+
+  void run(const Pass& pass, Size source_size, int channels, RowSource& source, RowSink& sink) {
+    if (Reducer::suits(pass)) {
+      reducer_.run(pass, source_size, channels, source, sink);
+    } else if (is_filter(pass.sampling)) {
+      resampler_.run(pass, source_size, channels, source, sink);
+    } else {
+      picker_.run(pass, channels, source, sink);
+    }
+  }
+
+  JpegDecoder jpeg_;
+  ArrayRows array_;
+  GreyRows grey_;
+  Planes decoded_;  // once, for several pictures
+  Canvas canvas_;
+  Reducer reducer_;
+  Resampler resampler_;
+  Picker picker_;
+  Output output_;
+  std::unique_ptr<Packer> packer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Renderer> make_renderer() { return std::make_unique<FusedRenderer>(); }
+
+}  // namespace headrace::HEADRACE_ISA

@@ -1,0 +1,187 @@
+// What the CPU sends to the GPU. Both sides compile this file, and NVRTC has no standard headers.
+//
+// Note [Packed batch]: a batch travels as one packed batch.
+//
+//     | Head | a doubt for each slot | a packed sample for each sample | the entries of each launch
+//     |
+//
+// A packed sample holds a sample's tasks, and the bits, pixels and tables that they read. Their
+// offsets count from the packed sample's start, or from the start of the sample's scratch. A launch
+// runs one kernel on a list of entries, each of which gives a task some tiles (CUDA's thread
+// blocks).
+#pragma once
+
+#ifdef __CUDACC_RTC__
+using uint8_t = unsigned char;
+using int16_t = short;
+using uint16_t = unsigned short;
+using int32_t = int;
+using uint32_t = unsigned;
+using int64_t = long long;
+using uint64_t = unsigned long long;
+#else
+#include <cstdint>
+#endif
+
+namespace headrace::cuda {
+
+template <class T, int kLength>
+struct Array {
+  T values[kLength];  // NOLINT(modernize-avoid-c-arrays)
+
+  T& operator[](uint32_t n) { return values[n]; }
+  const T& operator[](uint32_t n) const { return values[n]; }
+};
+
+using Offset = uint64_t;
+using Pixel = uint32_t;  // up to four channels, the first in the lowest byte
+
+constexpr int kTileThreads = 128;
+
+struct Head {
+  Array<Array<uint32_t, 256>, 4> values;  // the output's bits for each channel and level
+  uint32_t value_bytes;
+  uint32_t channels_first;
+  uint32_t frames;
+  uint32_t channels;
+};
+
+struct Entry {
+  Offset packed_sample;
+  Offset scratch;
+  uint32_t task;
+  uint32_t slot;
+  uint32_t first_tile;
+  uint32_t items;       // the task's blocks or pixels
+  uint32_t tile_items;  // a multiple of kTileThreads
+};
+
+// A symbol is: coefficients passed << 9 | bits in its value << 5 | bits in its code.
+struct HuffmanTable {
+  static constexpr int kWindow = 10;
+
+  Array<uint16_t, 1 << kWindow> quick;  // 0 if the code is longer
+  Array<uint16_t, 256> symbols;         // in the order of their codes
+  Array<uint32_t, 17> ends;             // one more than the last code of each length
+  Array<uint32_t, 17> up_to;            // how many codes have at most this length
+};
+
+// One component's blocks, into a plane of samples. Only the MCUs that the crop touches are sent.
+struct BlocksTask {
+  Offset stream;
+  Offset starts;     // of each block's AC codes, in bits of the whole scan
+  Offset dcs;        // each block's DC value
+  Offset bits_left;  // how many bits were left out before each row of MCUs
+  Offset table;
+  Offset plane;
+  uint32_t last_word;  // of the stream
+  int columns;
+  int top;  // this and the next count blocks from the first MCU's corner
+  int left;
+  int vertical;  // 1 if an MCU has two blocks in this direction, and else 0
+  int horizontal;
+  int first_block;
+  int mcu_blocks;
+  int row_blocks;
+  Array<uint16_t, 64> quantizers;  // in zigzag order
+};
+
+// Where a task puts its pixels: on a canvas in the scratch, or as a frame of the batch.
+struct Target {
+  static constexpr int kCanvas = -1;
+
+  Offset canvas;
+  int frame;
+  int width;
+};
+
+// Swapping the steps transposes it.
+struct Canvas {
+  Offset pixels;
+  int height;
+  int width;
+  int row_step;
+  int column_step;
+};
+
+enum class Conversion : uint8_t { none, from_grey, to_grey };
+
+struct Plane {
+  Offset samples;
+  int stride;
+  int top;  // these four are the first and last of the component's real samples that it holds
+  int left;
+  int bottom;
+  int right;
+};
+
+enum class Chroma : uint8_t { none, full, half_width, half_both };
+
+struct ColourTask {
+  Array<Plane, 3> planes;
+  Target target;
+  int top;
+  int left;
+  Chroma chroma;
+  bool repeats;  // libjpeg doesn't interpolate the chroma of a very narrow image
+  Conversion conversion;
+};
+
+struct UnpackTask {
+  Offset pixels;
+  Offset row_step;
+  Offset channel_step;
+  Target target;
+  int pixel_step;
+  int channels;
+  Conversion conversion;
+};
+
+struct PickTask {
+  Canvas source;
+  Target target;
+  Offset rows;  // a negative pick means the fill
+  Offset columns;
+  Pixel fill;
+};
+
+// See Taps in plan/axis.h.
+struct Filter {
+  Offset starts;
+  Offset weights;
+  int count;
+  int shift;
+};
+
+struct FilterTask {
+  Canvas source;
+  Target target;
+  Filter vertical;
+  Filter horizontal;
+  bool overshoots;
+};
+
+// One side of a Sweep, of plan/stretches.h.
+struct Ramp {
+  int top;
+  int rows;
+  int weight;  // the top row's
+  int slope;
+};
+
+struct ReducedRow {
+  int first_ramp;
+  int end_ramp;
+  uint32_t gain;
+};
+
+struct ReduceTask {
+  Canvas source;
+  Target target;
+  Offset rows;
+  Offset ramps;
+  Filter horizontal;
+  uint32_t lost_units;
+};
+
+}  // namespace headrace::cuda

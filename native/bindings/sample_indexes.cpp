@@ -1,0 +1,170 @@
+// What all catalogs offer, and those of joined sources, clips and binary columns.
+#include <fcntl.h>
+
+#include <stdexcept>
+
+#include "bindings/bindings.h"
+#include "containers/clip_index.h"
+#include "containers/value_index.h"
+#include "io/reading.h"
+
+namespace headrace::bindings {
+namespace {
+
+using VideoTable = nb::ndarray<const int64_t, nb::shape<-1, 6>, nb::c_contig, nb::device::cpu>;
+
+using RangeTable = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::device::cpu>;
+
+using StampTuple = std::tuple<uint64_t, int64_t, int64_t, uint64_t>;
+
+Stamp to_stamp(const StampTuple& stamp) {
+  const auto [size, modified, changed, inode] = stamp;
+  return {size, modified, changed, inode};
+}
+
+// The image and the features in what `read` gives, which runs without the GIL.
+template <class Read>
+nb::tuple unpacked(const IndexHandle& self, size_t number, Read read) {
+  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
+  Content content;
+  Input image;
+  Features features;
+  {
+    const WithoutGil without_gil;
+    content = read();
+    image = self.sample_index->unpack(number, content.bytes, features);
+  }
+  return nb::make_tuple(stored_image(image, content.owner, BytesAs::copy),
+                        FeatureRows{{std::move(features)}});
+}
+
+nb::tuple fetch(const IndexHandle& self, size_t number, std::optional<int> descriptor) {
+  return unpacked(self, number,
+                  [&] { return read_sample(*self.sample_index, number, descriptor); });
+}
+
+void prepare(const IndexHandle& self, size_t number, int descriptor) {
+  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
+  const WithoutGil without_gil;
+  self.sample_index->prepare(number, descriptor);
+}
+
+// These two are for bytes that Python brings from elsewhere.
+nb::tuple extent(const IndexHandle& self, size_t number) {
+  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
+  const Extent extent = self.sample_index->extent(number);
+  const auto& range = extent.range;
+  return nb::make_tuple(to_bytes(extent.path), range ? nb::make_tuple(range->offset, range->size)
+                                                     : nb::object(nb::none()));
+}
+
+nb::tuple unpack(const IndexHandle& self, size_t number, const InputArray& array) {
+  return unpacked(self, number, [bytes = as_bytes(array)] {
+    const auto copy = std::make_shared<Memory>(bytes.size());
+    std::ranges::copy(bytes, copy->data());
+    return Content{copy->bytes(), copy};
+  });
+}
+
+IndexHandle value_index(const Containers& files, const std::vector<RangeTable>& tables,
+                        const std::vector<std::optional<IndexHandle>>& named, bool may_be_empty) {
+  auto sample_index = std::make_shared<ValueIndex>(may_be_empty);
+  for (size_t n = 0; n < files.size(); ++n) {
+    const RangeTable& table = tables.at(n);
+    std::vector<Range> ranges(table.shape(0));
+    for (size_t row = 0; row < ranges.size(); ++row) {
+      ranges[row] = {static_cast<uint64_t>(table(row, 0)), static_cast<uint64_t>(table(row, 1))};
+    }
+    const auto& handle = named.at(n);
+    auto names =
+        handle ? std::dynamic_pointer_cast<const FileIndex>(handle->sample_index) : nullptr;
+    if (names && names->size() != ranges.size()) throw std::invalid_argument("not a name a row");
+    sample_index->add(to_container(files[n]), ranges, std::move(names));
+  }
+  return {sample_index};
+}
+
+struct MappingHandle {
+  std::shared_ptr<const Mapping> mapping;
+};
+
+void map_file(MappingHandle* self, int descriptor, size_t size) {
+  catch_bus_errors();
+  auto mapping = Mapping::open(descriptor, 0, size, Pages::small);
+  if (!mapping) {
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
+  new (self) MappingHandle{std::move(mapping)};
+}
+
+IndexHandle join_indexes(const std::vector<IndexHandle>& handles) {
+  std::vector<std::shared_ptr<const SampleIndex>> parts;
+  parts.reserve(handles.size());
+  for (const IndexHandle& handle : handles) parts.push_back(handle.sample_index);
+  return {std::make_shared<JoinedIndex>(std::move(parts))};
+}
+
+// A row of `table` has a Video's numbers, in their order.
+IndexHandle clip_index(const Containers& files, const VideoTable& table,
+                       const std::vector<std::pair<size_t, std::string>>& faults, int length,
+                       uint64_t hop) {
+  std::vector<Container> containers(files.size());
+  std::ranges::transform(files, containers.begin(), to_container);
+  std::vector<Video> videos(table.shape(0));
+  for (size_t n = 0; n < videos.size(); ++n) {
+    const auto wide = [&](int column) { return static_cast<size_t>(table(n, column)); };
+    const auto narrow = [&](int column) { return static_cast<int>(table(n, column)); };
+    if (wide(0) >= files.size()) throw std::out_of_range("no such file");
+    videos[n] = {wide(0), wide(1), wide(2), {narrow(3), narrow(4)}, narrow(5), ""};
+  }
+  for (const auto& [video, fault] : faults) videos.at(video).fault = fault;
+  return {std::make_shared<ClipIndex>(std::move(containers), std::move(videos), length, hop)};
+}
+
+}  // namespace
+
+Content read_sample(const SampleIndex& sample_index, size_t number, std::optional<int> descriptor) {
+  std::shared_ptr<const File> file;
+  if (descriptor) file = std::make_shared<const File>(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
+  if (descriptor) sample_index.prepare(number, *descriptor);
+  Storage storage;
+  Extent extent = sample_index.extent(number);
+  if (descriptor) extent.identity = nullptr;
+  if (!extent.range) file = nullptr;  // the sample has a file of its own
+  Reading reading(std::move(extent), storage, std::move(file));
+  reading.finish();
+  return reading.take();
+}
+
+void bind_sample_indexes(nb::module_& module) {
+  nb::class_<IdentityHandle>(module, "Identity")
+      .def("__init__",
+           [](IdentityHandle* self, const nb::bytes& path, const StampTuple& stamp) {
+             new (self)
+                 IdentityHandle{std::make_shared<Identity>(to_string(path), to_stamp(stamp))};
+           })
+      .def("matches",
+           [](const IdentityHandle& self, const StampTuple& stamp) {
+             return self.identity->matches(to_stamp(stamp));
+           })
+      .def("accept", [](const IdentityHandle& self, const StampTuple& stamp) {
+        self.identity->accept(to_stamp(stamp));
+      });
+  nb::class_<IndexHandle>(module, "SampleIndex")
+      .def("__len__", [](const IndexHandle& self) { return self.sample_index->size(); })
+      .def("fetch", fetch, nb::arg(), nb::arg().none())
+      .def("prepare", prepare)
+      .def("extent", extent)
+      .def("unpack", unpack);
+  nb::class_<MappingHandle>(module, "MappedFile")
+      .def("__init__", map_file)
+      .def("array",
+           [](const MappingHandle& self) { return share(self.mapping->bytes(), self.mapping); })
+      .def("damaged", [](const MappingHandle& self) { return self.mapping->damaged(); });
+  module.def("value_index", value_index);
+  module.def("join_indexes", join_indexes);
+  module.def("clip_index", clip_index);
+}
+
+}  // namespace headrace::bindings

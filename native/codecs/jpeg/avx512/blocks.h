@@ -1,0 +1,44 @@
+// codecs/jpeg/blocks.h with a block in each element of a vector.
+//
+// All blocks go through the 63 coefficients together, and each reads a symbol when it has used up
+// the one before. So a step yields one coefficient of every block, as the inverse DCT wants it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "codecs/jpeg/avx512/ac_tables.h"
+#include "codecs/jpeg/coefficients.h"
+#include "kernels/simd.h"
+
+namespace headrace::HEADRACE_ISA {
+
+class BlockQueue {
+ public:
+  // A step is one chain of dependent instructions, so two vectors take theirs side by side.
+  static constexpr int kGroups = 2;
+  static constexpr int kCapacity = kGroups * kShorts;
+
+  int size() const { return size_; }
+  void clear() { size_ = 0; }
+
+  template <class Extent>
+  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, Extent place) {
+    for (int n = 0; n < count; ++n) {
+      const size_t from = place(n);
+      starts_[size_ + n] = ac_starts[from];
+      dcs_[size_ + n] = dcs[from];
+    }
+    size_ += count;
+  }
+  void decode(const jpeg::Codebook& book, const AcTables& tables, const uint8_t* stream);
+  Coefficients& group(int number) { return groups_[number]; }
+
+ private:
+  std::array<Coefficients, kGroups> groups_;
+  std::array<uint32_t, kCapacity> starts_{};
+  std::array<int16_t, kCapacity> dcs_{};
+  int size_ = 0;
+};
+
+}  // namespace headrace::HEADRACE_ISA

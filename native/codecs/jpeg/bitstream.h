@@ -1,0 +1,37 @@
+// A scan as one plain stream of bits.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "codecs/jpeg/header.h"
+#include "core/memory.h"
+#include "kernels/simd.h"
+
+namespace headrace::HEADRACE_ISA {
+
+// The bits from `bit` on, at the top of a word. At least kPeekBits of them are real.
+constexpr int kPeekBits = 57;
+inline uint64_t peek(const uint8_t* stream, uint64_t bit) {
+  return __builtin_bswap64(load<uint64_t>(stream + (bit >> 3))) << (bit & 7);
+}
+
+class Bitstream {
+ public:
+  // Zeros after the last byte, so that readers need to check their place only now and then.
+  static constexpr size_t kPadding = 1024;
+
+  // Removes the stuffed zeros and the restart markers, and checks all markers. Throws Declined.
+  void unstuff(const jpeg::Header& header);
+
+  const uint8_t* data() const { return bytes_.data(); }
+  // A scan without restart markers is one interval.
+  uint32_t interval_start(size_t interval) const { return boundaries_[interval]; }
+  uint32_t interval_end(size_t interval) const { return boundaries_[interval + 1]; }
+
+ private:
+  Scratch<uint8_t> bytes_;
+  std::vector<uint32_t> boundaries_;  // in bits
+};
+
+}  // namespace headrace::HEADRACE_ISA

@@ -1,0 +1,182 @@
+#include "containers/crc32c.h"
+
+#include <array>
+
+#include "core/unaligned.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#define HEADRACE_WITH_CRC [[gnu::target("sse4.2")]]
+#else
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#define HEADRACE_WITH_CRC
+#endif
+
+namespace headrace {
+namespace {
+
+constexpr uint32_t kPolynomial = 0x82F63B78;
+
+// What a 32-bit state becomes after a fixed number of zero bytes. That is linear in the state, so
+// its four bytes can be looked up apart.
+class Advance {
+ public:
+  explicit Advance(size_t zero_bytes) {
+    for (size_t bit = 0; bit < 32; ++bit) {
+      uint32_t state = 1U << bit;
+      for (size_t n = 0; n < 8 * zero_bytes; ++n) state = state >> 1 ^ (state & 1) * kPolynomial;
+      for (size_t byte = 0; byte < 256; ++byte) {
+        tables_[bit / 8][byte] ^= (byte >> bit % 8 & 1) * state;
+      }
+    }
+  }
+
+  uint32_t operator()(uint32_t state) const {
+    return tables_[0][state & 255] ^ tables_[1][state >> 8 & 255] ^ tables_[2][state >> 16 & 255] ^
+           tables_[3][state >> 24];
+  }
+
+ private:
+  std::array<std::array<uint32_t, 256>, 4> tables_{};
+};
+
+constexpr size_t kStrand = 512;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): they only count
+const Advance kByOne(1);
+const Advance kByFour(4);
+const Advance kByEight(8);
+const Advance kByStrand(kStrand);
+// NOLINTEND(bugprone-throwing-static-initialization)
+
+uint32_t continue_by_table(uint32_t state, Bytes bytes) {
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
+    state =
+        kByEight(state ^ read_as<uint32_t>(bytes.data())) ^ kByFour(read_as<uint32_t>(&bytes[4]));
+  }
+  for (const uint8_t byte : bytes) state = kByOne(state ^ byte);
+  return state;
+}
+
+HEADRACE_WITH_CRC inline uint64_t step(uint64_t state, const uint8_t* eight_bytes) {
+#ifdef __x86_64__
+  return _mm_crc32_u64(state, read_as<uint64_t>(eight_bytes));
+#else
+  asm(".arch_extension crc\n crc32cx %w0, %w0, %x1"
+      : "+r"(state)
+      : "r"(read_as<uint64_t>(eight_bytes)));
+  return state;
+#endif
+}
+
+// The instruction takes three cycles and one can start in each, so three strands run side by side.
+HEADRACE_WITH_CRC uint32_t continue_in_hardware(uint64_t state, Bytes bytes) {
+  for (; bytes.size() >= 3 * kStrand; bytes = bytes.subspan(3 * kStrand)) {
+    uint64_t second = 0;
+    uint64_t third = 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < kStrand; at += 8) {
+      state = step(state, &bytes[at]);
+      second = step(second, &bytes[kStrand + at]);
+      third = step(third, &bytes[2 * kStrand + at]);
+    }
+    state = kByStrand(kByStrand(state) ^ second) ^ third;
+  }
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) state = step(state, bytes.data());
+  return continue_by_table(state, bytes);
+}
+
+#ifdef __x86_64__
+
+constexpr size_t kFolded = 256;
+
+constexpr int64_t power_of_x(size_t exponent) {
+  uint32_t power = 1U << 31;
+  for (size_t n = 0; n < exponent; ++n) power = power >> 1 ^ (power & 1) * kPolynomial;
+  return power;
+}
+
+// Multiplying the halves of 16 bytes by these moves them `kDistance` bytes on.
+template <size_t kDistance>
+constexpr std::array kMovers = {power_of_x(8 * kDistance + 31), power_of_x(8 * kDistance - 33)};
+
+// Bytes that are moved on join the bytes there. What is left in the end has the CRC of the whole.
+[[gnu::target("avx512f,vpclmulqdq")]] uint32_t fold(uint32_t state, Bytes bytes) {
+  const auto [for_low, for_high] = kMovers<kFolded>;
+  const __m512i powers = _mm512_set4_epi64(for_high, for_low, for_high, for_low);
+  using Block [[gnu::vector_size(64)]] = long long;
+  auto sums = read_as<std::array<Block, kFolded / sizeof(Block)>>(bytes.data());
+  sums[0] ^= Block{state};
+  for (bytes = bytes.subspan(kFolded); bytes.size() >= kFolded; bytes = bytes.subspan(kFolded)) {
+#pragma GCC unroll 4
+    for (size_t n = 0; n < sums.size(); ++n) {
+      sums[n] = _mm512_clmulepi64_epi128(sums[n], powers, 0x00) ^
+                _mm512_clmulepi64_epi128(sums[n], powers, 0x11) ^
+                _mm512_loadu_si512(&bytes[n * sizeof(Block)]);
+    }
+  }
+  const auto left = std::bit_cast<std::array<uint8_t, kFolded>>(sums);
+  return continue_in_hardware(continue_in_hardware(0, left), bytes);
+}
+
+// With half the width, folding may be no faster than the strands, but it uses other units. So a
+// round folds its first half while the strands take its second.
+[[gnu::target("avx2,vpclmulqdq")]] uint32_t fold_beside_strands(uint32_t state, Bytes bytes) {
+  using Block [[gnu::vector_size(32)]] = long long;
+  constexpr size_t kHalf = 3 * kStrand;
+  std::array<Block, 3> sums{};
+  const Block near = _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums>));
+  const Block past_strands =
+      _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums + kHalf>));
+  for (; bytes.size() >= 2 * kHalf; bytes = bytes.subspan(2 * kHalf)) {
+    std::array<uint64_t, 3> strands{};
+    Block powers = past_strands;
+    Block joining{state};
+#pragma GCC unroll 16
+    for (size_t at = 0; at < kStrand; at += sizeof(Block)) {
+#pragma GCC unroll 3
+      for (size_t n = 0; n < 3; ++n) {
+        sums[n] = _mm256_clmulepi64_epi128(sums[n], powers, 0x00) ^
+                  _mm256_clmulepi64_epi128(sums[n], powers, 0x11) ^
+                  _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&bytes[3 * at]) + n);
+#pragma GCC unroll 4
+        for (size_t word = 0; word < sizeof(Block); word += 8) {
+          strands[n] = step(strands[n], &bytes[kHalf + n * kStrand + at + word]);
+        }
+      }
+      sums[0] ^= joining;
+      joining = Block{};
+      powers = near;
+    }
+    state = kByStrand(kByStrand(strands[0]) ^ strands[1]) ^ strands[2];
+  }
+  const uint32_t folded =
+      continue_in_hardware(0, std::bit_cast<std::array<uint8_t, sizeof sums>>(sums));
+  return continue_in_hardware(kByStrand(kByStrand(kByStrand(folded))) ^ state, bytes);
+}
+
+#endif
+
+bool has_instruction() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("sse4.2");
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
+#endif
+}
+
+}  // namespace
+
+uint32_t crc32c_by_table(Bytes bytes) { return ~continue_by_table(~0U, bytes); }
+
+uint32_t crc32c(Bytes bytes) {
+#ifdef __x86_64__
+  if (bytes.size() >= 16 * kFolded && __builtin_cpu_supports("vpclmulqdq")) {
+    if (__builtin_cpu_supports("avx512f")) return ~fold(~0U, bytes);
+    if (__builtin_cpu_supports("avx2")) return ~fold_beside_strands(~0U, bytes);
+  }
+#endif
+  return has_instruction() ? ~continue_in_hardware(~0U, bytes) : crc32c_by_table(bytes);
+}
+
+}  // namespace headrace

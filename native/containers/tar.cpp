@@ -1,0 +1,227 @@
+#include "containers/tar.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+#include <numeric>
+#include <string_view>
+#include <unordered_map>
+
+#include "containers/crc32c.h"
+#include "core/errors.h"
+#include "io/file.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kBlock = 512;
+constexpr uint64_t kLargestExtension = 1 << 20;  // a long name, or PAX records
+constexpr uint64_t kLargestSample = uint64_t{4} << 30;
+
+// Where a header has its fields.
+constexpr Range kName{0, 100};
+constexpr Range kSize{124, 12};
+constexpr Range kChecksum{148, 8};
+constexpr size_t kType = 156;
+constexpr Range kMagic{257, 6};
+constexpr Range kPrefix{345, 155};
+
+std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+std::string_view up_to_null(std::string_view text) { return text.substr(0, text.find('\0')); }
+
+std::string_view text_of(Bytes header, Range field) {
+  return up_to_null(as_text(header.subspan(field.offset, field.size)));
+}
+
+std::optional<uint64_t> to_number(std::string_view text, int base) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, text.find(' '));
+  uint64_t number = 0;
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number, base);
+  return text.empty() || (error == std::errc{} && end == last) ? std::optional(number)
+                                                               : std::nullopt;
+}
+
+// Octal, or from 8 GiB on, big-endian after a first byte of 128.
+std::optional<uint64_t> size_of(Bytes header) {
+  if (header[kSize.offset] != 0x80) return to_number(text_of(header, kSize), 8);
+  const Bytes digits = header.subspan(kSize.offset, kSize.size).last(8);
+  return std::accumulate(digits.begin(), digits.end(), uint64_t{0},
+                         [](uint64_t sum, uint8_t digit) { return sum << 8 | digit; });
+}
+
+// The sum of all bytes, with spaces in its own place.
+bool has_right_checksum(Bytes header) {
+  const auto sum = [](Bytes bytes) { return std::accumulate(bytes.begin(), bytes.end(), 0U); };
+  return to_number(text_of(header, kChecksum), 8) ==
+         sum(header) - sum(header.subspan(kChecksum.offset, kChecksum.size)) + ' ' * kChecksum.size;
+}
+
+// Each record is "<its length> <key>=<value>\n". Returns whether they all are.
+bool read_pax(std::string_view records, std::string& name, std::optional<uint64_t>& size) {
+  while (!up_to_null(records).empty()) {
+    const uint64_t length = to_number(records, 10).value_or(0);
+    const size_t space = records.find(' ');
+    if (length > records.size() || length < 3 || space > length - 3) return false;
+    const std::string_view record = records.substr(space + 1, length - space - 2);
+    if (record.starts_with("path=")) name = record.substr(5);
+    if (record.starts_with("size=")) size = to_number(record.substr(5), 10);
+    if (record.starts_with("GNU.sparse.")) return false;
+    records.remove_prefix(length);
+  }
+  return true;
+}
+
+// Such as README.md. In lower case, "notice.txt" may be the caption of "notice.jpg".
+bool is_document(std::string_view stem, std::string_view ending) {
+  constexpr std::array<std::string_view, 10> kStems{"README",    "Readme",  "readme", "LICENSE",
+                                                    "LICENCE",   "COPYING", "NOTICE", "AUTHORS",
+                                                    "CHANGELOG", "CITATION"};
+  constexpr std::array<std::string_view, 7> kExtensions{"md",  "txt", "rst", "html",
+                                                        "pdf", "cff", "bib"};
+  return std::ranges::count(kStems, stem) > 0 && std::ranges::count(kExtensions, ending) > 0;
+}
+
+std::optional<Member> to_member(const std::string& name, Range data) {
+  const size_t base = name.rfind('/') + 1;
+  const size_t dot = name.find('.', base);
+  const std::string_view top = std::string_view(name).substr(0, name.find('/'));
+  const bool is_metadata = top.starts_with("__") && top.ends_with("__");
+  if (dot == base || dot == std::string::npos || is_metadata) return std::nullopt;
+  std::string ending = name.substr(dot + 1);
+  for (char& letter : ending) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  if (is_document(std::string_view(name).substr(base, dot - base), ending)) return std::nullopt;
+  return Member{name.substr(0, dot), std::move(ending), data};
+}
+
+std::string name_of(Bytes header) {
+  const bool has_prefix = text_of(header, kMagic) == "ustar" && header[kPrefix.offset] != 0;
+  const std::string folder = has_prefix ? std::string(text_of(header, kPrefix)) + "/" : "";
+  return folder + std::string(text_of(header, kName));
+}
+
+// Where all samples have the same members, a key that comes again is another whole sample.
+void find_scattered(TarListing& index) {
+  if (index.layouts.size() < 2) return;
+  std::unordered_map<std::string_view, size_t> runs;
+  for (const TarSample& sample : index.samples) ++runs[sample.key];
+  for (TarSample& sample : index.samples) {
+    sample.scattered = runs[sample.key] > 1;
+    if (sample.scattered) ++index.layouts[sample.layout].scattered;
+  }
+}
+
+}  // namespace
+
+std::optional<Member> TarReader::next() {
+  std::string long_name;  // these two are for the next entry
+  std::optional<uint64_t> long_size;
+  while (const std::optional<Entry> entry = next_entry(long_name, long_size)) {
+    if (entry->type == 'L' || entry->type == 'x') {
+      if (entry->data.size > kLargestExtension) fail("a name or its attributes are over 1 MiB");
+      const std::string_view text = as_text(read_(entry->data));
+      if (entry->type == 'L') {
+        long_name = up_to_null(text);
+      } else if (!read_pax(text, long_name, long_size)) {
+        fail("the next member's attributes are damaged, or it is sparse");
+      }
+    } else if (entry->type != 'K' && entry->type != 'g') {
+      long_name.clear();
+      long_size.reset();
+      last_name_ = entry->name;
+      std::optional<Member> member = to_member(entry->name, entry->data);
+      if (!member || entry->type == '5') continue;  // a folder
+      if (entry->type == '0' || entry->type == '\0' || entry->type == '7') return member;
+      throw SampleFailure("its member '" + entry->name +
+                          "' is a link, or no plain file: pack it with tar -h --hard-dereference");
+    }
+  }
+  return std::nullopt;
+}
+
+// Goes on after an end mark, as tar files that were joined with cat need.
+std::optional<TarReader::Entry> TarReader::next_entry(const std::string& long_name,
+                                                      std::optional<uint64_t> long_size) {
+  for (; offset_ < size_; offset_ += kBlock) {
+    if (size_ - offset_ < kBlock) fail(offset_ == 0 ? "it is no tar file" : "it is cut off");
+    const Bytes header = read_({offset_, kBlock});
+    passed_end_mark_ = std::ranges::all_of(header, [](uint8_t byte) { return byte == 0; });
+    if (passed_end_mark_) continue;
+    const std::optional<uint64_t> size = size_of(header);
+    if (!size || !has_right_checksum(header)) fail("it is no tar file, is damaged, or has changed");
+    Entry entry{static_cast<char>(header[kType]), long_name, {offset_ + kBlock, *size}};
+    if (entry.type == '0' || entry.type == '\0') entry.data.size = long_size.value_or(*size);
+    if (entry.type >= '1' && entry.type <= '6') entry.data.size = 0;
+    if (long_name.empty()) entry.name = name_of(header);
+    const uint64_t left = size_ - entry.data.offset;
+    if (entry.data.size > left || round_up(entry.data.size, kBlock) > left) {
+      throw SampleFailure("it is cut off within its member '" + entry.name + "'");
+    }
+    offset_ = entry.data.offset + round_up(entry.data.size, kBlock);
+    return entry;
+  }
+  return std::nullopt;
+}
+
+void TarReader::fail(const std::string& cause) const {
+  throw SampleFailure((last_name_.empty() ? "" : "after its member '" + last_name_ + "': ") +
+                      cause);
+}
+
+TarListing scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
+  std::vector<uint8_t> buffer;
+  const auto read = [&](Range range) {
+    buffer.resize(std::max(buffer.size(), range.size));
+    const std::span room(buffer.data(), range.size);
+    if (read_at(descriptor, room, range.offset) < range.size) throw SampleFailure("it has shrunk");
+    return Bytes(room);
+  };
+  TarReader reader(read, file_size(descriptor));
+  TarListing index;
+  std::vector<TarSample>& samples = index.samples;
+  std::map<std::vector<std::string>, size_t> layout_numbers;
+  std::vector<std::string> endings;  // of the last sample
+  const auto end_sample = [&] {
+    if (samples.empty()) return;
+    std::ranges::sort(endings);
+    endings.erase(std::ranges::unique(endings).begin(), endings.end());
+    const auto [layout, is_new] = layout_numbers.try_emplace(endings, index.layouts.size());
+    if (is_new) index.layouts.push_back({endings});
+    samples.back().layout = layout->second;
+    ++index.layouts[layout->second].samples;
+    endings.clear();
+  };
+  for (uint64_t start = 0; const std::optional<Member> member = reader.next();) {
+    if (samples.empty() || samples.back().key != member->key) {
+      end_sample();
+      start = samples.empty() ? 0 : samples.back().end;
+      samples.emplace_back().key = member->key;
+    }
+    samples.back().end = reader.offset();
+    if (reader.offset() - start > kLargestSample) {
+      throw SampleFailure("its sample '" + member->key + "' is over the limit of 4 GiB");
+    }
+    if (member->ending == ending) samples.back().value = as_text(read(member->data));
+    endings.push_back(member->ending);
+  }
+  end_sample();
+  if (!reader.passed_end_mark()) {
+    throw SampleFailure(samples.empty()
+                            ? "it is empty or cut off"
+                            : "it is cut off after the key '" + samples.back().key + "'");
+  }
+  for (size_t n = 0, start = 0; with_crcs && n < samples.size(); start = samples[n++].end) {
+    samples[n].crc = masked_crc(read({start, samples[n].end - start}));
+  }
+  find_scattered(index);
+  return index;
+}
+
+}  // namespace headrace

@@ -1,0 +1,112 @@
+#include "containers/tar_index.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "containers/crc32c.h"
+#include "core/errors.h"
+
+namespace headrace {
+namespace {
+
+constexpr size_t kMostNamed = 8;  // of a sample's members, in a message
+constexpr const char* kBlanks = " \t\r\n";
+
+// A blank member counts as a missing one.
+Values to_integer(const std::string& text, const WantedMember& wanted) {
+  const size_t first = std::min(text.find_first_not_of(kBlanks), text.size());
+  if (first == text.size()) {
+    if (wanted.optional) return {};
+    throw SampleFailure("its member ." + wanted.ending + " is empty: give it a Field(default=...)");
+  }
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(&text[first], text.data() + text.size(), number);
+  if (error != std::errc{} || text.find_first_not_of(kBlanks, end - text.data()) < text.size()) {
+    throw SampleFailure("its member ." + wanted.ending +
+                        " is no whole number that fits int64: give it a Field with classes=True "
+                        "for names, or with another dtype, such as float or str");
+  }
+  return std::vector{number};
+}
+
+std::vector<Member> members_of(Bytes sample) {
+  TarReader reader([&](Range range) { return sample.subspan(range.offset, range.size); },
+                   sample.size());
+  std::vector<Member> members;
+  while (std::optional<Member> member = reader.next()) {
+    if (!members.empty() && member->key != members.front().key) {
+      throw SampleFailure("the file has changed since it was indexed");
+    }
+    members.push_back(std::move(*member));
+  }
+  std::ranges::sort(members, {}, &Member::ending);
+  if (const auto twice = std::ranges::adjacent_find(members, {}, &Member::ending);
+      twice != members.end()) {
+    throw SampleFailure("it has two members ." + twice->ending);
+  }
+  return members;
+}
+
+// The member that would be the missing one, were it not for a dot in the sample's name.
+const Member* with_dotted_name(std::span<const Member> members,
+                               std::span<const std::string> endings) {
+  // Beside a member like "1.cls", one like "1.mask.png" is no image under a longer name.
+  const bool all_dotted = std::ranges::all_of(
+      members, [](const Member& member) { return member.ending.find('.') != std::string::npos; });
+  for (const std::string& ending : all_dotted ? endings : endings.first(1)) {
+    for (const Member& member : members) {
+      if (member.ending.ends_with("." + ending)) return &member;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void TarIndex::fail_as_missing(size_t number, std::span<const std::string> endings,
+                               std::span<const Member> members, const std::string& remedy) const {
+  std::string message = "it has no member ." + endings.front() + ", only";
+  for (const Member& member : members.first(std::min(members.size(), kMostNamed))) {
+    message += " ." + member.ending;
+  }
+  if (members.size() > kMostNamed) message += " and more";
+  if (const Member* dotted = with_dotted_name(members, endings)) {
+    throw SampleFailure(message + ": a key ends at the first dot, so if '" + dotted->key + "." +
+                        dotted->ending + "' is that member, rename it to have no dot in its key");
+  }
+  if (std::ranges::binary_search(scattered_, number)) {
+    throw SampleFailure(message +
+                        ": its key comes again elsewhere, but a sample's members must lie side by "
+                        "side, as with tar --sort=name");
+  }
+  throw SampleFailure(message + remedy);
+}
+
+Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
+  if (container_of(number).cached && masked_crc(bytes) != crcs_.at(number)) {
+    throw SampleFailure("its unpacked copy in the cache is damaged");
+  }
+  const std::vector<Member> members = members_of(bytes);
+  const auto find = [&](const std::string& ending) -> std::optional<Bytes> {
+    const auto found = std::ranges::find(members, ending, &Member::ending);
+    if (found == members.end()) return std::nullopt;
+    return bytes.subspan(found->data.offset, found->data.size);
+  };
+  std::optional<Bytes> image;
+  for (size_t n = 0; !image && n < images_.size(); ++n) image = find(images_[n]);
+  if (!image) fail_as_missing(number, images_, members, "");
+  features.assign(fields_.size(), {});
+  for (size_t n = 0; n < fields_.size(); ++n) {
+    const WantedMember& wanted = fields_[n];
+    if (const auto data = find(wanted.ending)) {
+      std::vector<std::string> text(1);
+      text[0].assign(data->begin(), data->end());
+      features[n] = wanted.is_integer ? to_integer(text[0], wanted) : Values(std::move(text));
+    } else if (!wanted.optional) {
+      fail_as_missing(number, {&wanted.ending, 1}, members, ": give it a Field(default=...)");
+    }
+  }
+  return *image;
+}
+
+}  // namespace headrace

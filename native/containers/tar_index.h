@@ -1,0 +1,45 @@
+// The samples in some WebDataset shards. One read brings all of a sample's members.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "containers/sample_index.h"
+#include "containers/tar.h"
+
+namespace headrace {
+
+struct WantedMember {
+  std::string ending;
+  bool is_integer = false;  // as text
+  bool optional = false;
+};
+
+class TarIndex final : public SequentialIndex {
+ public:
+  // The image is the first of `images` that a sample has. `crcs` has one for each sample, which
+  // counts if that is read from the cache. `scattered` has the numbers of such samples, in order.
+  TarIndex(std::vector<std::string> images, std::vector<WantedMember> fields,
+           std::vector<uint32_t> crcs, std::vector<size_t> scattered)
+      : images_(std::move(images)),
+        fields_(std::move(fields)),
+        crcs_(std::move(crcs)),
+        scattered_(std::move(scattered)) {}
+
+  Input unpack(size_t number, Bytes bytes, Features& features) const override;
+
+ private:
+  // `endings` are those that would have done. `remedy` is for a member that is simply not there.
+  [[noreturn]] void fail_as_missing(size_t number, std::span<const std::string> endings,
+                                    std::span<const Member> members,
+                                    const std::string& remedy) const;
+
+  std::vector<std::string> images_;
+  std::vector<WantedMember> fields_;
+  std::vector<uint32_t> crcs_;
+  std::vector<size_t> scattered_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,69 @@
+"""What a framework lends the loader on one GPU: a side stream, and memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Stacks = list[tuple[int, Shape]]  # each view's offset and shape
+
+
+class Format(NamedTuple):
+    dtype: str
+    channels_first: bool
+    values: NDArray[Any]  # (4, 256): what each level of each channel becomes; bfloat16 as its bits
+    as_levels: bool = True  # or else the CPU has made the values
+
+
+@dataclass
+class Slot:
+    """Staging memory for one batch."""
+
+    memory: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    owner: Any = None  # what its lane knows it by
+    # Waits until no queued work uses the memory.
+    settle: Callable[[], object] = lambda: None
+
+
+class Lane(Protocol):
+    """All of its work is queued in order. A call that uses a slot renews `settle`."""
+
+    index: int  # in the framework's numbering
+
+    def new_slot(self, size: int) -> Slot: ...
+
+    def upload_images(self, slot: Slot, stacks: Stacks) -> list[Any]:
+        """The slot's images, each view in its format."""
+
+    def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Moves arrays to the GPU, and makes all of them safe for the consumer to use."""
+
+    def read_back(self, images: Any) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class KernelStream(Lane, Protocol):
+    """A lane on whose stream our own kernels run. Addresses are the GPU's."""
+
+    ordinal: int  # in the driver's numbering
+    stream: int
+    kernel_format: Format  # in which kernels write
+
+    def upload(self, slot: Slot, size: int) -> int: ...
+
+    def download(self, slot: Slot, size: int) -> None:
+        """Copies the start of the last upload back."""
+
+    def scratch(self, size: int) -> int: ...
+
+    def new_images(self, slot: Slot, shape: Shape) -> tuple[int, Callable[[], Any]]:
+        """Where kernels write, and what gives the images once the slot has settled."""
+
+
+def with_headroom(size: int) -> int:
+    """Parcels vary in size, and allocating is slow."""
+    return size + size // 4

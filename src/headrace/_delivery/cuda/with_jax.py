@@ -1,0 +1,133 @@
+"""The lanes for JAX, which stages uploads in pinned memory and on a stream of its own."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ... import _native
+from ..._errors import Error
+from .driver import Block, open_driver
+from .stream import Format, Shape, Slot, Stacks, with_headroom
+
+
+def gpus() -> list[Any]:
+    try:
+        return list(jax.local_devices(backend="cuda"))
+    except RuntimeError as error:
+        raise Error(f'device="cuda", but JAX found no GPU: {error}') from None
+
+
+def gpu_count() -> int:
+    return len(gpus())
+
+
+def current_index() -> int:
+    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return gpus().index(default) if default in gpus() else 0
+
+
+def open_stream(index: int, formats: list[Format], for_kernels: bool) -> "JaxStream":
+    return (JaxKernelStream if for_kernels else JaxStream)(index, formats)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _look_up(values: Any, levels: Any, channels_first: bool) -> tuple[Any, Any]:
+    """The images, and a receipt that is ready when they are. The user may delete the images."""
+    if values is None:  # the CPU has made them
+        return levels, levels.ravel()[0]
+    channels = np.arange(levels.shape[-3 if channels_first else -1])
+    images = values[channels[:, None, None] if channels_first else channels, levels]
+    return images, levels.ravel()[0]
+
+
+class JaxStream:
+    def __init__(self, index: int, formats: list[Format]) -> None:
+        self.index, self._device = index, gpus()[index]
+        self._formats = formats
+        self._tables = [
+            jax.device_put(values.view(jax.numpy.dtype(dtype)), self._device) if as_levels else None
+            for dtype, _, values, as_levels in formats
+        ]
+
+    def new_slot(self, size: int) -> Slot:
+        return Slot(np.empty(size, np.uint8))
+
+    def upload_images(self, slot: Slot, stacks: Stacks) -> list[Any]:
+        made = []
+        for format, table, (offset, shape) in zip(self._formats, self._tables, stacks, strict=True):
+            dtype = jax.numpy.dtype("uint8" if format.as_levels else format.dtype)
+            staged = jax.device_put(np.ndarray(shape, dtype, slot.memory, offset), self._device)
+            made.append(_look_up(table, staged, format.channels_first))
+        receipts = [receipt for _, receipt in made]
+        slot.settle = lambda: [receipt.block_until_ready() for receipt in receipts]
+        return [images for images, _ in made]
+
+    def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
+        def holds_arrays(value: Any) -> bool:
+            is_list = isinstance(value, list) and value
+            return holds_arrays(value[0]) if is_list else isinstance(value, jax.Array)
+
+        arrays = {name: value for name, value in values.items() if holds_arrays(value)}
+        return values | dict(jax.device_put(arrays, self._device))
+
+    def read_back(self, images: Any) -> bytes:
+        return np.asarray(images).tobytes()
+
+    def close(self) -> None:
+        pass
+
+
+class JaxKernelStream(JaxStream):
+    """JAX lends no stream or memory. So kernels write uint8 into ours, and JAX normalizes that."""
+
+    def __init__(self, index: int, formats: list[Format]) -> None:
+        super().__init__(index, formats)
+        [format] = formats
+        levels = np.tile(np.arange(256, dtype=np.uint8), (len(format.values), 1))
+        self.kernel_format = Format("uint8", format.channels_first, levels)
+        self._driver = open_driver(self._device.local_hardware_id)
+        self.ordinal, self.stream = self._driver.ordinal, self._driver.stream
+        self._rooms: dict[str, Block] = {}
+
+    def _room(self, rooms: dict[str, Block], name: str, size: int) -> Block:
+        if name not in rooms or rooms[name].size < size:
+            rooms.pop(name, None)
+            rooms[name] = self._driver.allocate(with_headroom(size))
+        return rooms[name]
+
+    def new_slot(self, size: int) -> Slot:
+        return Slot(self._driver.allocate_pinned(size), owner={})
+
+    def upload(self, slot: Slot, size: int) -> int:
+        inbox = self._room(self._rooms, "inbox", size)
+        self._driver.upload(inbox, slot.memory[:size])
+        slot.settle = self._driver.mark()
+        return inbox.address
+
+    def download(self, slot: Slot, size: int) -> None:
+        self._driver.download(slot.memory[:size], self._rooms["inbox"])
+        slot.settle = self._driver.mark()
+
+    def scratch(self, size: int) -> int:
+        return self._room(self._rooms, "scratch", size).address
+
+    def new_images(self, slot: Slot, shape: Shape) -> tuple[int, Callable[[], Any]]:
+        block = self._room(slot.owner, "images", math.prod(shape))
+        block.wait_for_readers()
+
+        def images() -> Any:
+            exported = _native.device_array(block.address, shape, self.ordinal)
+            levels = jax.dlpack.from_dlpack(exported, copy=False)
+            made, receipt = _look_up(self._tables[0], levels, self.kernel_format.channels_first)
+            block.readers.append(receipt.block_until_ready)
+            return made
+
+        return block.address, images
+
+    def close(self) -> None:
+        self._rooms.clear()
+        self._driver.free_unused()

@@ -1,0 +1,149 @@
+"""A labelled picture of a batch."""
+
+import colorsys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from .. import _native
+from .._errors import SampleError
+from .._sources.base import Source
+from .._steps import Decode
+from .._steps.decoding.decode import whole_image
+from .._steps.fused import FusedSteps, View
+
+_SHEET_WIDTH, _GAP, _TITLE_HEIGHT = 1400, 4, 20
+_SMALLEST_SIDE, _LARGEST_SIDE = 128, 320  # of an image's longer side, as it is shown
+_MOST_FRAMES = 8
+_GOLDEN_RATIO = 0.618  # as a step in hue, it keeps neighbouring numbers far apart
+_COLOURS = 255 * np.array([colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.9, 1) for n in range(256)])
+_IGNORED = 255
+
+
+def draw_batch(
+    batch: Mapping[str, Any],
+    count: int,
+    source: Source,
+    last: FusedSteps | None,
+    channels_first: bool,
+) -> Image.Image:
+    """Each of the first samples is a strip of its views or frames. `last` has made the batch."""
+    final = last or FusedSteps(Decode(), decodes=True)
+    if not last:
+        batch, channels_first = {**batch, "image": _decoded(batch, count, source)}, False
+    stacks = [
+        images
+        for name, listed in dict.fromkeys((view.name, view.listed) for view in final.views)
+        for images in (batch[name] if listed else [batch[name]])
+    ]
+
+    def strip(slot: int) -> Iterator[Image.Image]:
+        masks = [_on_host(batch[name][slot]) for name in final.decode.masks]
+        boxes = [_on_host(batch[name][slot]) for name in final.decode.boxes]
+        for view, images in zip(final.views, stacks, strict=True):
+            frames = _levels(_on_host(images[slot]), view, channels_first)
+            for frame in np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round()):
+                own = [mask[int(frame)] if mask.ndim == 3 else mask for mask in masks]
+                yield _annotated(frames[int(frame)], own, boxes)
+
+    slots = range(min(count, len(batch["_index"])))
+    return _sheet([(_title(batch, n, source), _side_by_side(list(strip(n)))) for n in slots])
+
+
+def _decoded(batch: Mapping[str, Any], count: int, source: Source) -> list[NDArray[Any]]:
+    """A plain reader's images."""
+    images = []
+    for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
+        try:
+            images.append(whole_image(image, Decode()))
+        except _native.SampleFailure as failure:
+            raise SampleError(f"{source._name(index)}: {failure}", index) from None
+    return images
+
+
+def _title(batch: Mapping[str, Any], slot: int, source: Source) -> str:
+    """Its label, or else its first text, or else what the source calls it."""
+    texts = (v[slot] for v in batch.values() if isinstance(v, list) and isinstance(v[0], str))
+    label = batch[source._label][slot] if source._label in batch else None
+    if isinstance(label, str) or getattr(label, "shape", None) in ((), (1,)):
+        value, classes = _on_host(label).item(), source.classes
+        title = classes[value] if type(value) is int and 0 <= value < len(classes) else value
+    else:
+        title = next(texts, None) or _name(source, int(batch["_index"][slot]))
+    shown = f"{title:.4g}" if isinstance(title, float) else str(title)
+    return shown if _on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
+
+
+def _name(source: Source, index: int) -> str:
+    """A bare number would look like a label."""
+    key = source._key(index)
+    return f"#{key}" if key.isdecimal() else key
+
+
+def _on_host(value: Any) -> NDArray[Any]:
+    if hasattr(value, "is_floating_point"):  # torch's
+        value = (value.float() if value.is_floating_point() else value).cpu()
+    return np.asarray(value)
+
+
+def _levels(image: NDArray[Any], view: View, channels_first: bool) -> NDArray[Any]:
+    """As (T, H, W, 3), from 0 to 255."""
+    frames = image.reshape(-1, *image.shape[-3:]).astype(np.float32)
+    frames = np.moveaxis(frames, 1, -1) if channels_first else frames
+    if view.normalize:
+        frames = (frames * view.normalize.std + view.normalize.mean) * 255
+    elif image.dtype != np.uint8:  # a Map's own scale
+        frames = (frames - frames.min()) * 255 / (np.ptp(frames) or 1)
+    return frames[..., [0, 1, 2] if frames.shape[-1] >= 3 else [0, 0, 0]].clip(0, 255)
+
+
+def _annotated(
+    levels: NDArray[Any], masks: list[NDArray[Any]], boxes: list[NDArray[Any]]
+) -> Image.Image:
+    for mask in masks:
+        if mask.shape == levels.shape[:2]:  # a Map may have given it any form
+            tint = np.where((mask == _IGNORED)[..., None], 255, _COLOURS[mask.astype(int) % 256])
+            levels = np.where((mask != 0)[..., None], (levels + tint) / 2, levels)
+    image = Image.fromarray(levels.round().astype(np.uint8))
+    scale = np.clip(max(image.size), _SMALLEST_SIDE, _LARGEST_SIDE) / max(image.size)
+    image = image.resize(
+        (max(round(image.width * scale), 1), max(round(image.height * scale), 1)),
+        Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BILINEAR,
+    )
+    for own in boxes:
+        for corners in np.sort(own.reshape(-1, 2, 2) * scale, 1) if own.shape[1:] == (4,) else ():
+            ImageDraw.Draw(image).rectangle(corners.ravel().tolist(), outline="yellow", width=2)
+    return image
+
+
+def _side_by_side(images: list[Image.Image]) -> Image.Image:
+    width = max(sum(image.width + 1 for image in images) - 1, _SMALLEST_SIDE)  # for the title
+    size = width, max(image.height for image in images)
+    joined, left = Image.new("RGB", size, "white"), 0
+    for image in images:
+        joined.paste(image, (left, 0))
+        left += image.width + 1
+    return joined
+
+
+def _sheet(tiles: Sequence[tuple[str, Image.Image]]) -> Image.Image:
+    """Images over their titles, in rows."""
+    corners, left, top, right, bottom = [], _GAP, _GAP, 0, 0
+    for _, image in tiles:
+        if left > _GAP and left + image.width > _SHEET_WIDTH:
+            left, top = _GAP, bottom
+        corners.append((left, top))
+        left += image.width + _GAP
+        right, bottom = max(right, left), max(bottom, top + image.height + _TITLE_HEIGHT)
+    made, font = Image.new("RGB", (right, bottom), "white"), ImageFont.load_default(13)
+    for (title, image), (left, top) in zip(tiles, corners, strict=True):
+        made.paste(image, (left, top))
+        # The font has little beyond ASCII.
+        text = " ".join(title[:200].split()).encode("ascii", "backslashreplace").decode()
+        while len(text) > 3 and font.getlength(text) > image.width:
+            text = text[:-4] + "..."
+        ImageDraw.Draw(made).text((left, top + image.height + 1), text, "black", font)
+    return made

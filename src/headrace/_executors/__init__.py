@@ -1,0 +1,1 @@
+"""Turns requests into batches, on local threads or on Ray's actors."""

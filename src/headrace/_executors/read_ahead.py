@@ -1,0 +1,42 @@
+"""Asks a server for an epoch's samples long before their batches are begun."""
+
+import os
+from collections import deque
+
+from .._io.window import MOST_REQUESTS, Window
+from .._sampling.epochs import Epoch, Request
+
+
+class ReadingAhead:
+    """An epoch whose requests come with their reads. It owns those that it has not passed."""
+
+    def __init__(self, epoch: Epoch, window: Window) -> None:
+        self._epoch, self._window = epoch, window
+        self._planned: deque[Request] = deque()
+        self._process = os.getpid()
+
+    def upcoming(self, block: bool) -> Request | None:
+        while request := self._epoch.upcoming(block):
+            if len(self._planned) * len(request.positions) > MOST_REQUESTS:
+                break
+            reads = self._window.add(request.source, request.order.at(request.positions))
+            self._planned.append(request._replace(reads=reads))
+            self._epoch.advance()
+        return self._planned[0] if self._planned else None
+
+    def advance(self) -> None:
+        self._planned.popleft()
+
+    def put_back(self, requests: list[Request]) -> None:
+        self._epoch.put_back([*requests, *self._planned])
+        self._drop_reads()
+
+    def close(self) -> None:
+        self._epoch.close()
+        self._drop_reads()
+
+    def _drop_reads(self) -> None:
+        while self._planned and os.getpid() == self._process:
+            self._window.drop(self._planned.popleft().reads or ())
+
+    __del__ = _drop_reads

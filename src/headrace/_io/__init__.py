@@ -1,0 +1,1 @@
+"""Paths, object stores, reading ahead, and the cache."""

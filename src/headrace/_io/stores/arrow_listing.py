@@ -1,0 +1,72 @@
+"""Lists a bucket with PyArrow, which unlike obstore takes any key. It gives no tags."""
+
+import os
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._errors import SourceError
+from ..retry import TransientError
+from .reply import CONNECT_SECONDS, SILENT_SECONDS
+
+_REFUSALS = ("ACCESS_DENIED", "PERMISSION_DENIED", "UNAUTHENTICATED")
+
+
+def list_with_pyarrow(folder: str, *, deep: bool, reason: str) -> tuple[list[str], list[str]]:
+    """The names of its objects, and of its folders. `reason` says why obstore can't list it."""
+    from pyarrow import fs  # slow to import
+
+    scheme, _, base = folder.partition("://")
+    try:
+        system = _s3() if scheme == "s3" else _gcs()
+        found = system.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=deep))
+    except (ImportError, OSError, ValueError) as error:
+        problem = f"{reason}. Listing past it failed: {error}"
+        if isinstance(error, OSError) and not any(word in str(error) for word in _REFUSALS):
+            raise TransientError(problem) from None
+        raise SourceError(f"can't list {folder}: {problem}") from None
+    objects, folders = (
+        [entry.path[len(base) + 1 :] for entry in found if entry.type == kind]
+        for kind in (fs.FileType.File, fs.FileType.Directory)
+    )
+    return objects, folders
+
+
+def _s3() -> Any:
+    """With the variables that obstore reads. PyArrow finds the credentials itself."""
+    from pyarrow.fs import S3FileSystem
+
+    return S3FileSystem(
+        anonymous=skips_signature("s3://"),
+        region=_first("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1",
+        connect_timeout=CONNECT_SECONDS,
+        request_timeout=SILENT_SECONDS,
+        **_endpoint(_first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")),
+    )
+
+
+def _gcs() -> Any:
+    from pyarrow.fs import GcsFileSystem
+
+    if any(name.startswith("GOOGLE_SERVICE_ACCOUNT") for name in os.environ):
+        raise ValueError("PyArrow takes a service account only as GOOGLE_APPLICATION_CREDENTIALS")
+    return GcsFileSystem(
+        anonymous=skips_signature("gs://"),
+        retry_time_limit=timedelta(seconds=CONNECT_SECONDS),
+        **_endpoint(_first("GOOGLE_BASE_URL")),
+    )
+
+
+def _endpoint(url: str) -> dict[str, str]:
+    parts = urlsplit(url)
+    address = parts.netloc + parts.path.rstrip("/")
+    return {"scheme": parts.scheme, "endpoint_override": address} if url else {}
+
+
+def _first(*variables: str) -> str:
+    return next(filter(None, map(os.environ.get, variables)), "")
+
+
+def skips_signature(url: str) -> bool:
+    variable = "AWS_SKIP_SIGNATURE" if url.startswith("s3") else "GOOGLE_SKIP_SIGNATURE"
+    return _first(variable).lower() in ("1", "true", "on", "yes", "y")

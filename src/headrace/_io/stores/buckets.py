@@ -1,0 +1,210 @@
+"""Single requests to S3 and Google Cloud Storage, through obstore."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+from ..._checks import import_extra
+from ..._errors import Error, SourceError
+from ..retry import TransientError
+from .address import server_of
+from .arrow_listing import list_with_pyarrow, skips_signature
+from .reply import CONNECT_SECONDS, SILENT_SECONDS, RefusedError, Reply, Span, error_for
+from .web import Web
+
+Page = list[tuple[str, Reply | None]]  # names, with their descriptions where those are known
+
+_OPTIONS = {
+    # A plain http:// comes only from the user, as an endpoint in the environment.
+    "client_options": {
+        "allow_http": True,
+        "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
+        "read_timeout": timedelta(seconds=SILENT_SECONDS),
+        "timeout": timedelta(days=1),
+    },
+    # Its pauses hardly grow, can't be cancelled, and are not shared among requests.
+    "retry_config": {"max_retries": 0},
+}
+_LISTED_AT_ONCE = 1000
+_PLAIN_KEY = re.compile(r"[\w./=-]+", re.ASCII)  # which obstore takes as an offset unchanged
+_STATUS = re.compile(r"status code: (\d{3})")
+_EXPLANATION = re.compile(r"<(?:Code|Message)>([^<]*)")  # the rest may repeat a session's token
+_WRONG_REGION = re.compile(
+    r"incorrectly configured region|PermanentRedirect|IllegalLocationConstraint|the region \S+ is"
+)
+_WRONG_LOGIN = re.compile(
+    r"<Code>(?:ExpiredToken|InvalidToken|TokenRefreshRequired|InvalidAccessKeyId"
+    r"|SignatureDoesNotMatch|RequestTimeTooSkewed)<"
+)
+_UNUSABLE_REPLY = re.compile(r"Header missing|non-partial response|InvalidCertificate")
+_ASKING_THE_MACHINE = re.compile(r"/latest/(?:api|meta-data)/|/computeMetadata/")
+
+_started_in: set[int] = set()  # the process that has obstore's threads; a fork's child inherits it
+
+
+class _OddKeyError(RefusedError):
+    """obstore takes no key with an empty segment or a control character."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(
+            f"the key {key!r} has an empty part, a dot as a part or a control character: rename it"
+        )
+        self.key = key
+
+
+class _NoLengthError(Exception):
+    """obstore takes no chunked reply, such as a proxy in front of a store may give."""
+
+
+class Buckets:
+    """Its methods raise `RefusedError`, `TransientError` or, for wrong settings, `SourceError`."""
+
+    def __init__(self) -> None:
+        self._stores: dict[str, Any] = {}
+
+    def read(self, url: str, span: Span | None, most_bytes: float) -> Reply:
+        with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
+            result = store.get(key, options={"range": (span[0], sum(span))} if span else None)
+            described = _described(result.meta)
+            if not span and described.size > most_bytes:
+                raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
+            encoding = result.attributes.get("Content-Encoding", "")
+            return Reply(bytes(result.bytes()), described.size, described.tag, encoding)
+        return self._web.read(self._presigned(url), span, most_bytes)
+
+    def describe(self, url: str) -> Reply:
+        with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
+            return _described(store.head(key))
+        return self._web.describe(self._presigned(url))
+
+    @cached_property
+    def _web(self) -> Web:
+        return Web()
+
+    def _presigned(self, url: str) -> str:
+        """For reading it as from any web server."""
+        if skips_signature(url):
+            raise SourceError(
+                f"can't read {url}: its replies lack a Content-Length: name it by its https:// URL"
+            )
+        with self.asking(url) as (store, key):
+            return str(_obstore(url).sign(store, "GET", key, timedelta(minutes=10)))
+
+    @contextlib.contextmanager
+    def asking(self, url: str) -> Iterator[tuple[Any, str]]:
+        """Gives the store, and the key within it."""
+        obstore = _obstore(url)
+        _started_in.add(os.getpid())
+        root = server_of(url)
+        key = url[len(root) + 1 :]
+        if "//" not in key and ("./" in key or key.endswith(".")):
+            key = posixpath.normpath(key)  # from a manifest's relative name
+        if root not in self._stores:
+            try:
+                self._stores[root] = obstore.store.from_url(root, **_OPTIONS)
+            except (obstore.exceptions.BaseError, ValueError) as error:
+                raise SourceError(f"can't read {url}: {_summary(error)}") from None
+        try:
+            yield self._stores[root], key
+        except FileNotFoundError:
+            raise error_for(404) from None
+        except (obstore.exceptions.BaseError, ValueError) as error:
+            raise _translated(url, error) from None
+
+
+def _obstore(url: str) -> Any:
+    return import_extra("obstore", f"reading {url}", '"headrace[cloud]"')
+
+
+def check_process() -> None:
+    if _started_in - {os.getpid()}:
+        raise Error(
+            "object stores can't be used in a process that was forked after using one: start "
+            'processes with the "spawn" method'
+        )
+
+
+class Listing:
+    """The keys below a folder. After a failure, it goes on from where it was."""
+
+    def __init__(self, buckets: Buckets, folder: str, *, deep: bool) -> None:
+        self._buckets, self._folder, self._deep = buckets, folder, deep
+        self._pages: Iterator[Any] | None = None
+        self._offset: str | None = None
+        self._seen: set[str] = set()
+        self.done = False
+        self.folders: list[str] = []  # directly in it, once a listing that is not deep is done
+
+    def next_page(self) -> Page:
+        try:
+            page = self._from_obstore()
+        except _OddKeyError as odd:
+            if self._folder.endswith(f"/{odd.key}"):  # not a key in the folder, but its own name
+                raise
+            # obstore fails the whole page that has such a key, and can't be told to pass it.
+            names, self.folders = list_with_pyarrow(self._folder, deep=self._deep, reason=str(odd))
+            page, self.done = [(name, None) for name in names], True
+        page = [entry for entry in page if entry[0] not in self._seen]
+        self._seen.update(name for name, _ in page)
+        return page
+
+    def _from_obstore(self) -> Page:
+        with self._buckets.asking(self._folder) as (store, prefix):
+            if self._deep:
+                pages, self._pages = self._pages, None  # one that has failed is not used again
+                pages = pages or store.list(prefix, offset=self._offset, chunk_size=_LISTED_AT_ONCE)
+                metas: list[Any] = next(pages, [])
+                self._pages, self.done = pages, not metas
+            else:
+                found = store.list_with_delimiter(prefix)
+                self.folders = [path[len(prefix) :].strip("/") for path in found["common_prefixes"]]
+                metas, self.done = found["objects"], True
+        plain = (meta["path"] for meta in reversed(metas) if _PLAIN_KEY.fullmatch(meta["path"]))
+        self._offset = next(plain, self._offset)
+        return [(meta["path"][len(prefix) :].lstrip("/"), _described(meta)) for meta in metas]
+
+
+def _described(meta: Mapping[str, Any]) -> Reply:
+    return Reply(b"", meta["size"], meta["e_tag"] or str(meta["last_modified"]))
+
+
+def _summary(error: Exception) -> str:
+    return str(error).partition("\n\nDebug source")[0]
+
+
+def _translated(url: str, error: Exception) -> Exception:
+    """obstore tells most failures apart only in its text."""
+    text = _summary(error)
+    explanation = ": ".join(_EXPLANATION.findall(text))
+    status = _STATUS.search(text)
+    cause = error_for(int(status[1]), explanation) if status else None
+    if _WRONG_REGION.search(text):
+        return SourceError(
+            f"can't read {url}: its bucket is in another region: set AWS_REGION to that one"
+            + (f" ({explanation})" if explanation else "")
+        )
+    if _WRONG_LOGIN.search(text):
+        return SourceError(f"can't read {url}: {cause}")
+    if _ASKING_THE_MACHINE.search(text):
+        cloud = "AWS" if url.startswith("s3") else "GOOGLE"
+        login = "AWS_ACCESS_KEY_ID and its secret" if cloud == "AWS" else "GOOGLE_SERVICE_ACCOUNT"
+        return TransientError(
+            f"the machine gives no credentials: set {login}, or for a public bucket "
+            f"{cloud}_SKIP_SIGNATURE=true ({cause or text})"
+        )
+    if "Content-Length Header missing" in text:
+        return _NoLengthError()
+    if cause:
+        return TransientError(str(cause)) if explanation.startswith("RequestTimeout") else cause
+    if odd := re.search(r'Path "(.*?)" contained|Error parsing Path "(.*?)"', text, re.DOTALL):
+        return _OddKeyError(odd[1] or odd[2])
+    if unusable := _UNUSABLE_REPLY.search(str(error)):
+        return SourceError(
+            f"can't read {url}: {text}" + f" ({unusable[0]})" * (unusable[0] not in text)
+        )
+    return RefusedError(text) if isinstance(error, ValueError) else TransientError(text)

@@ -1,0 +1,188 @@
+"""One source's connection to buckets and web servers, which also notices when an object changes."""
+
+import errno
+import hashlib
+import math
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from ..._errors import SourceError
+from .. import cache
+from ..retry import TransientError
+from .address import is_web, redacted
+from .buckets import Buckets, Listing, Page, check_process
+from .failures import Failures
+from .reply import RefusedError, Reply, Span, unpacked
+from .web import Web
+
+_MOST_IMAGE_BYTES = 4 << 30
+_SURVEYED_SAMPLES = 64
+
+
+def _digest(text: str) -> int:
+    encoded = text.encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(encoded, digest_size=7).digest())
+
+
+class CannotListError(SourceError):
+    """A folder is on a web server, or its listing is refused. An outage is no such error."""
+
+
+class Client:
+    """An object that is missing, forbidden or otherwise not to be had is an `OSError`, as a file
+    would be. A failure of the server, of a listing or of a range is a `SourceError`."""
+
+    def __init__(self) -> None:
+        self._versions: dict[int, int] = {}  # as digests, since a folder may have millions
+        self._sizes: dict[str, int] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self._failures, self._buckets = Failures(), Buckets()
+        self._webs: dict[int, Web] = {}  # a forked process must not use its parent's connections
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_versions": self._versions.copy(), "_sizes": self._sizes.copy()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._start()
+
+    def survey(self, count: int, name: Callable[[int], str]) -> None:
+        """Learns, once, how the source's samples are spread over servers."""
+        if not self._failures.shares:
+            # Steps of the golden ratio don't fall in with rows that take servers in turn.
+            spread = (int(n * 0.6180339887 % 1 * count) for n in range(_SURVEYED_SAMPLES))
+            self._failures.survey(map(name, range(count) if count <= _SURVEYED_SAMPLES else spread))
+
+    def read(self, url: str, span: Span | None = None, *, is_image: bool = False) -> bytes:
+        """The whole object, or at most (offset, size) of it."""
+        if span and not span[1]:
+            return b""
+        server = self._server(url)
+        minor = not span and self._failures.is_minor(url, is_image=is_image)
+
+        def attempt() -> bytes:
+            if span and isinstance(server, Web):
+                reply = server.read_known(url, span, partial(self._is_same, url, span))
+            else:
+                reply = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
+            data, size, tag, _ = reply
+            expected = min(span[1], size - span[0]) if span else size
+            is_complete = len(data) == expected
+            if is_complete and not span:
+                data = unpacked(reply)
+            if _goes_by_content(url, span):
+                size, tag = len(data), str(zlib.crc32(data))
+            if (span or is_complete) and not self._is_same(url, span, size, tag):
+                if minor:
+                    raise RefusedError("it has changed since it was first read")
+                raise changed(url)
+            if not is_complete:
+                raise TransientError(f"the reply has {len(data):,} bytes, not {expected:,}")
+            return data
+
+        probe = None if span else lambda other: server.read(other, None, _MOST_IMAGE_BYTES)
+        try:
+            return self._failures.retrying(
+                url, attempt, minor=minor, is_image=is_image, probe=probe
+            )
+        except RefusedError as error:
+            if span:
+                raise changed(url) if error.status in (404, 416) else _failure(url, error) from None
+            if error.status != 404:  # which says nothing about credentials
+                self._failures.note_refusal(url, error, is_image=is_image)
+            raise _os_error(url, error) from None
+
+    def read_sample(self, url: str, span: Span | None = None) -> bytes:
+        """As `read`, but through the cache if downloads are kept."""
+        if not cache.keeps_downloads():
+            return self.read(url, span, is_image=True)
+
+        def name() -> str:
+            return cache.name_for("download", url, self._versions.get(_key(url, span)), span)
+
+        if (data := cache.load(name())) is None:
+            data = self.read(url, span, is_image=True)
+            cache.store(name(), data)  # under the version that has now been seen
+        return data
+
+    def describe(self, url: str) -> tuple[int, int]:
+        """The object's size and version."""
+        if url not in self._sizes:
+            server = self._server(url)
+            try:
+                described = self._failures.retrying(url, lambda: server.describe(url))
+            except RefusedError as error:
+                raise _os_error(url, error) from None
+            self._note(url, described)
+            self._sizes[url] = described.size
+        return self._sizes[url], self._versions[_digest(url)]
+
+    def names_below(self, folder: str, *, deep: bool, for_shards: bool = False) -> Iterator[str]:
+        """The sizes of shards are kept, which saves asking for each."""
+        for page in self._pages(folder, Listing(self._buckets, folder, deep=deep)):
+            for name, described in page:
+                if described:
+                    self._note(url := f"{folder}/{name}", described)
+                    if for_shards:
+                        self._sizes[url] = described.size
+                yield name
+
+    def folders_in(self, folder: str) -> list[str]:
+        """The names of the folders directly in one."""
+        list(self._pages(folder, listing := Listing(self._buckets, folder, deep=False)))
+        return listing.folders
+
+    def _pages(self, folder: str, listing: Listing) -> Iterator[Page]:
+        if is_web(folder):
+            raise CannotListError(
+                f"{redacted(folder)} can't be listed: name its files, in a manifest, in a list or "
+                "with {0..9}"
+            )
+        check_process()
+        try:
+            while not listing.done:
+                yield self._failures.retrying(folder, listing.next_page)
+        except RefusedError as error:
+            raise CannotListError(f"can't read {folder}: {error}") from None
+
+    def _server(self, url: str) -> Web | Buckets:
+        if is_web(url):
+            return self._webs.get(os.getpid()) or self._webs.setdefault(os.getpid(), Web())
+        check_process()
+        return self._buckets
+
+    def _note(self, url: str, described: Reply) -> None:
+        if not self._is_same(url, (0, 0), described.size, described.tag):
+            raise changed(url)
+
+    def _is_same(self, url: str, span: Span | None, size: int, tag: str) -> bool:
+        version = _digest(tag.removeprefix("W/").strip('"') + f" {size}")
+        return self._versions.setdefault(_key(url, span), version) == version
+
+
+def _goes_by_content(url: str, span: Span | None) -> bool:
+    """Many web servers give one image another tag or date each time."""
+    return span is None and is_web(url)
+
+
+def _key(url: str, span: Span | None) -> int:
+    return _digest(f"whole {url}" if _goes_by_content(url, span) else url)
+
+
+def changed(url: str) -> SourceError:
+    return SourceError(f"{redacted(url)} has changed since the source was opened")
+
+
+def _failure(url: str, error: RefusedError) -> SourceError:
+    return SourceError(f"can't read {redacted(url)}: {error}")
+
+
+def _os_error(url: str, error: RefusedError) -> OSError:
+    if error.status == 404:
+        return FileNotFoundError(errno.ENOENT, "No such object", redacted(url))
+    return PermissionError(errno.EACCES, str(error), redacted(url))

@@ -1,0 +1,75 @@
+"""Threads that wait for requests, as many as a window has under way."""
+
+import contextvars
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from ..retry import POLL_SECONDS, check_cancelled
+
+T = TypeVar("T")
+
+_MOST_THREADS = 512
+_IDLE_SECONDS = 10
+
+
+class _Waiters:
+    """Unlike an executor's threads, these end when idle, and don't hold up the program's exit."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+
+    def start(self, job: Callable[[], None]) -> None:
+        with self._lock:
+            self._unfinished += 1
+            grows = self._threads < min(self._unfinished, _MOST_THREADS)
+            self._threads += grows
+        self._jobs.put(job)
+        if grows:
+            threading.Thread(target=self._serve, name="headrace-request", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                with self._lock:
+                    if self._threads > self._unfinished:
+                        self._threads -= 1
+                        return
+            else:
+                with self._lock:
+                    self._unfinished -= 1
+
+
+_waiters_of: Callable[[int], _Waiters] = functools.cache(lambda process: _Waiters())
+
+
+def in_background(job: Callable[[], None]) -> None:
+    """`job` must raise nothing. What cancels the caller's requests also cancels its own."""
+    _waiters_of(os.getpid()).start(functools.partial(contextvars.copy_context().run, job))
+
+
+def interruptibly(request: Callable[[], T]) -> T:
+    """Keeps a silent server from holding up Ctrl-C or the program's exit."""
+    if threading.current_thread().daemon:  # nobody waits for such a thread
+        return request()
+    check_cancelled()
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(request())
+        except BaseException as error:  # the caller raises it
+            future.set_exception(error)
+
+    in_background(run)
+    while not wait([future], POLL_SECONDS).done:
+        check_cancelled()
+    return future.result()

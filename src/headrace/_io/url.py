@@ -1,0 +1,128 @@
+"""A URL that does as much of a `Path`'s work as the sources need."""
+
+import contextlib
+import io
+import os
+import posixpath
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from .. import _checks as checks
+from .stores.address import SCHEMES, is_web, redacted, split_query, unsigned
+from .stores.address import is_url as is_url
+from .stores.client import Client
+
+_READ_AT_ONCE = 8 << 20
+
+
+@dataclass(frozen=True, order=True, repr=False)
+class Url:
+    """`os.fspath` gives all its text. `str` is for messages, and leaves out any secrets."""
+
+    text: str
+    client: Client = field(compare=False)
+
+    def __fspath__(self) -> str:
+        return self.text
+
+    def __str__(self) -> str:
+        return redacted(self.text)
+
+    __repr__ = __str__
+
+    def __truediv__(self, name: str) -> "Url":
+        """A name without a query gets this URL's, which may be a token for the whole folder."""
+        if is_url(name):
+            return replace(self, text=name)
+        path, query = split_query(self.text)
+        name = name.replace("#", "%23") if is_web(path) else name
+        return replace(self, text=f"{path}/{name}{query * ('?' not in name)}")
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(split_query(self.text)[0])
+
+    @property
+    def stem(self) -> str:
+        return posixpath.splitext(self.name)[0]
+
+    @property
+    def parent(self) -> "Url":
+        return replace(self, text=posixpath.dirname(split_query(self.text)[0]))
+
+    def with_name(self, name: str) -> "Url":
+        return replace(self, text=self.parent.text + split_query(self.text)[1]) / name
+
+    def is_file(self) -> bool:
+        """False also if it is forbidden, which is how S3 may answer for a missing key."""
+        with contextlib.suppress(OSError):
+            return self._names_object() and self.size() > 0
+        return False
+
+    def check_access(self) -> None:
+        """Raises an `OSError` that says why it is no file, unless it is simply missing."""
+        with contextlib.suppress(FileNotFoundError):
+            if self._names_object():
+                self.size()
+
+    def _names_object(self) -> bool:
+        return is_web(self.text) or self.text.count("/") > 2
+
+    def size(self) -> int:
+        return self.client.describe(self.text)[0]
+
+    def stamp(self) -> tuple[str, int, int]:
+        return unsigned(self.text), *self.client.describe(self.text)
+
+    def read_bytes(self) -> bytes:
+        return self.client.read(self.text)
+
+    def open(self, mode: str, buffering: int = _READ_AT_ONCE) -> IO[bytes]:
+        return io.BufferedReader(_Reader(self), max(buffering, 1))
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, url: Url) -> None:
+        self._url, self._size, self._offset = url, url.size(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._offset = (0, self._offset, self._size)[whence] + offset
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        data = read_range(self._url, self._offset, len(buffer))
+        buffer[: len(data)] = data
+        self._offset += len(data)
+        return len(data)
+
+
+Location: TypeAlias = Path | Url
+
+
+def locate(name: str, given: object, client: Client) -> Location:
+    """Checks a user's argument."""
+    if isinstance(given, str) and is_url(given):
+        return Url(given if split_query(given)[1] else given.rstrip("/"), client)
+    if isinstance(given, str) and "://" in given and not os.path.exists(given):
+        raise ValueError(
+            f"{name} may start with {' or '.join(SCHEMES)}, but starts with {given.partition('://')[0]}://"
+        )
+    return checks.path(name, given)
+
+
+def size_of(file: Location) -> int:
+    return file.size() if isinstance(file, Url) else file.stat().st_size
+
+
+def read_range(file: Location, offset: int, size: int) -> bytes:
+    """Fewer bytes if the file ends first."""
+    if isinstance(file, Url):
+        return file.client.read(file.text, (offset, max(min(size, file.size() - offset), 0)))
+    with file.open("rb", buffering=0) as opened:
+        return os.pread(opened.fileno(), size, offset)

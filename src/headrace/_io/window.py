@@ -1,0 +1,215 @@
+"""Keeps enough requests to a server under way to cover its latency.
+
+The window counts the samples that have been asked for and not yet taken. It doubles, once a round
+trip, while takers have to wait. It stops when answers come much later than the fastest did: the
+requests are then queueing, and more of them would only time out.
+"""
+
+import enum
+import threading
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+
+from .._errors import Error, SourceError
+from .._sources.base import Indices, Sample, Source
+from .retry import TransientError, cancelled_by
+
+MOST_REQUESTS = 4096
+_LEAST_REQUESTS = 4
+_GIVING_UP_SECONDS = 1  # after one read gives up, others fail with it, or each would take as long
+_QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
+
+
+class _State(enum.Enum):
+    WAITING = enum.auto()
+    ASKED = enum.auto()
+    ANSWERED = enum.auto()
+    GONE = enum.auto()
+
+
+@dataclass(slots=True, eq=False)
+class Read:
+    source: Source
+    index: int
+    state: _State = _State.WAITING
+    asked_at: float = 0.0
+    latency: float = 0.0
+    size: int = 0
+    answer: Sample | BaseException | None = None  # None for a sample that needs no server
+    # Held until the read is answered or gone. A lock is the cheapest thing to wait for.
+    pending: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.pending.acquire()
+
+
+class Window:
+    """Any thread may call any method."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self.size = _LEAST_REQUESTS
+        self.answers = 0
+        self._most_bytes = most_bytes
+        self._lock = threading.RLock()  # a finalizer may drop reads at any moment
+        self._waiting: deque[Read] = deque()
+        self._asked: set[Read] = set()
+        self._failed: set[Read] = set()
+        self._answered = self._answered_bytes = 0
+        self._usual_bytes = 0.0
+        self._fastest = float("inf")
+        self._resized_at = 0.0
+        self._fault: tuple[str, float] | None = None
+        self._closed = threading.Event()
+
+    def add(self, source: Source, indices: Indices, *, urgent: bool = False) -> list[Read]:
+        """Each read must be taken or dropped."""
+        reads = [Read(source, index) for index in indices.tolist()]
+        with self._lock:
+            if urgent:
+                self._waiting.extendleft(reversed(reads))
+            else:
+                self._waiting.extend(reads)
+        try:
+            self._ask_more()
+        except BaseException:  # Ctrl-C
+            self.drop(reads)
+            raise
+        return reads
+
+    def take(self, read: Read) -> Sample | None:
+        """Waits for the sample. Returns None if it needs no server."""
+        start = monotonic()
+        self._check_fault(read, start)
+        with self._lock:
+            waits = read.state is not _State.ANSWERED
+            # Later samples may fill the window, so this one can't wait its turn.
+            overdue = read.state is _State.WAITING
+            if overdue:
+                self._note_asked(read)
+        if overdue:
+            self._ask(read)
+        read.pending.acquire()
+        with self._lock:
+            if read.state is _State.GONE:
+                raise Error("the read was cancelled")
+            answer = read.answer
+            if waits and isinstance(answer, dict):
+                self._resize(read)
+            self._forget(read)
+        self._check_fault(read, start)
+        try:
+            if isinstance(answer, TransientError):
+                return self._outlast(read)
+            if isinstance(answer, BaseException):
+                raise answer
+        except SourceError as error:
+            self._fault = str(error), monotonic() + _GIVING_UP_SECONDS
+            raise
+        finally:
+            self._ask_more()
+        return answer
+
+    def drop(self, reads: Iterable[Read]) -> None:
+        with self._lock:
+            for read in reads:
+                self._forget(read)
+            while self._waiting and self._waiting[0].state is not _State.WAITING:
+                self._waiting.popleft()
+
+    def close(self) -> None:
+        """Also ends the retries of all reads."""
+        self._closed.set()
+        with self._lock:
+            self.drop([*self._waiting, *self._asked])
+
+    def _check_fault(self, read: Read, start: float) -> None:
+        if (fault := self._fault) and start < fault[1]:
+            self.drop([read])
+            raise SourceError(fault[0])
+
+    def _has_room(self) -> bool:
+        held = len(self._asked) + self._answered
+        if not self._usual_bytes:
+            return not held  # the first answer tells how large samples are
+        expected = self._answered_bytes + (len(self._asked) + 1) * self._usual_bytes
+        return held < self.size and (not held or expected <= self._most_bytes)
+
+    def _ask_more(self) -> None:
+        while True:
+            with self._lock:
+                if not (self._waiting and self._has_room()):
+                    return
+                read = self._waiting.popleft()
+                if read.state is not _State.WAITING:
+                    continue
+                self._note_asked(read)
+            self._ask(read)
+
+    def _note_asked(self, read: Read) -> None:
+        read.state, read.asked_at = _State.ASKED, monotonic()
+        self._asked.add(read)
+
+    def _ask(self, read: Read) -> None:
+        try:
+            with cancelled_by(self._closed):
+                asked = read.source._ask(read.index, partial(self._receive, read))
+            if not asked:
+                self._receive(read, None, 0)
+        except Exception as error:
+            self._receive(read, error, 0)
+
+    def _receive(self, read: Read, answer: Sample | BaseException | None, size: int) -> None:
+        with self._lock:
+            if read.state is not _State.ASKED:
+                return
+            self._asked.remove(read)
+            self._settle(read, answer, size)
+            if isinstance(answer, TransientError):
+                self._failed.add(read)
+            elif isinstance(answer, dict):
+                self.answers += 1
+                read.latency = monotonic() - read.asked_at
+                self._fastest = min(self._fastest, read.latency)
+                self._usual_bytes += (max(size, 1) - self._usual_bytes) / min(self.answers, 32)
+
+    def _settle(self, read: Read, answer: Sample | BaseException | None, size: int) -> None:
+        read.state, read.answer, read.size = _State.ANSWERED, answer, size
+        self._answered += 1
+        self._answered_bytes += size
+        read.pending.release()
+
+    def _forget(self, read: Read) -> None:
+        if read.state is _State.ANSWERED:
+            self._answered -= 1
+            self._answered_bytes -= read.size
+            self._failed.discard(read)
+        elif read.state is not _State.GONE:
+            self._asked.discard(read)
+            read.pending.release()
+        read.state, read.answer = _State.GONE, None
+
+    def _resize(self, late: Read) -> None:
+        if late.asked_at < self._resized_at:
+            return
+        tolerated = 2 * self._fastest + _QUEUEING_SECONDS
+        if late.latency < tolerated:
+            self.size, self._resized_at = min(2 * self.size, MOST_REQUESTS), monotonic()
+        elif late.latency > 4 * tolerated:
+            self.size, self._resized_at = max(self.size // 2, _LEAST_REQUESTS), monotonic()
+
+    def _outlast(self, read: Read) -> Sample:
+        """Retries one read until the server is back, and only then the others that failed."""
+        with cancelled_by(self._closed):
+            sample = read.source._sample(read.index)
+        with self._lock:
+            # One whose lock is taken is with its taker already.
+            again = [other for other in self._failed if other.pending.acquire(blocking=False)]
+            for other in again:
+                self._forget(other)
+                self._note_asked(other)
+        for other in again:
+            self._ask(other)
+        return sample

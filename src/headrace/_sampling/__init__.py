@@ -1,0 +1,1 @@
+"""Which samples each rank takes in each iteration, and where a loader has got to."""

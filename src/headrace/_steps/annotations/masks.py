@@ -1,0 +1,82 @@
+"""Reads a mask's values, and gives it its image's geometry."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ... import _native
+from ..._io.url import Location
+from ..._sources.field import cast_exactly
+from ..decoding.decode import as_encoded
+from ..decoding.pillow import read_values
+
+Array = NDArray[Any]
+
+
+def read_mask(stored: object, locate: Callable[[str], Location], max_pixels: int) -> Array:
+    """Returns (H, W) or (T, H, W) values, as uint8, uint16 or int32."""
+    if isinstance(stored, str | os.PathLike):
+        if not os.fspath(stored):
+            raise _native.SampleFailure("it names no file")
+        path = locate(os.fspath(stored))
+        try:
+            return read_mask(path.read_bytes(), locate, max_pixels)
+        except (OSError, _native.SampleFailure) as error:
+            raise _native.SampleFailure(f"{path}: {getattr(error, 'strerror', error)}") from None
+    if (encoded := as_encoded(stored)) is not None:
+        stored = stored if isinstance(stored, bytes) else encoded.tobytes()
+    is_image = isinstance(stored, bytes | Image.Image)
+    return _one_channel(native_type(read_values(stored, max_pixels) if is_image else stored))
+
+
+def native_type(given: object) -> Array:
+    values = np.asarray(given)
+    if values.dtype.kind not in "biu" or values.ndim not in (2, 3) or not values.size:
+        found = f"{values.dtype} of shape {values.shape}" if values.ndim else repr(given)[:80]
+        raise _native.SampleFailure(
+            f"it must be an image, its file's name or bytes, or (H, W) integers, not {found}"
+        )
+    small = values.dtype.kind != "i" and values.itemsize <= 2
+    cast, misfit = cast_exactly(values, np.dtype(f"u{values.itemsize}" if small else np.int32))
+    if misfit is not None:
+        raise _native.SampleFailure(f"its value {values.flat[misfit]} does not fit int32")
+    return cast
+
+
+def _one_channel(values: Array) -> Array:
+    """Grey is often saved as three equal channels, or with alpha."""
+    if values.ndim == 2 or values.shape[-1] > 4:
+        return values[0] if values.shape[:-2] == (1,) else values
+    if values.shape[-1] >= 3 and np.any(values[..., 1:3] != values[..., :1]):
+        raise _native.SampleFailure(
+            "it has colours, not class numbers: save it with a palette or in grey, or turn its "
+            "colours into numbers in a Map(decode=False)"
+        )
+    if values.shape[-1] % 2 == 0 and np.ptp(values[..., -1]):
+        raise _native.SampleFailure("its alpha channel varies: save the class numbers alone")
+    return values[..., 0]
+
+
+def check_shape(mask: Array, origin: _native.Origin) -> None:
+    image = origin.shape[:-1]
+    if mask.shape not in (image, image[-2:]):
+        raise _native.SampleFailure(
+            f"its shape is {mask.shape}, but the image's is {image}"
+            + (": give instances one mask of their numbers" if mask.ndim > len(image) else "")
+        )
+
+
+def move_planes(
+    mask: Array,
+    program: _native.Program,
+    origin: _native.Origin,
+    key: tuple[int, int, int],
+    level: str,
+) -> Array:
+    # The bytes of a value move as the channels of a pixel.
+    data, shape, _ = program.run(mask[..., None].view(np.uint8), origin.orientation, key, level)
+    return data.view(mask.dtype).reshape(shape[:-1])

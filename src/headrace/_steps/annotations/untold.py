@@ -1,0 +1,69 @@
+"""Finds boxes and masks that `Decode` was not told of, which would not follow their image."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Number
+from typing import Any
+
+from PIL import Image
+
+from .. import Decode
+from .nested import Path, described, typed_kind
+
+Size = tuple[int, ...]
+
+_KINDS = {
+    **dict.fromkeys(("boxes", "bbox", "bboxes", "bndbox", "bounding_box"), "boxes"),
+    **dict.fromkeys(("mask", "masks", "seg", "segmentation", "segmentation_mask"), "mask"),
+    # These are mostly classes, so their value decides, as it does for all masks.
+    **dict.fromkeys(("label", "labels", "target", "annotation"), "mask"),
+}
+_MEMBER_EXTENSIONS = ("json", "npy", "png", "tif", "tiff")  # as in a WebDataset's "seg.png"
+_IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".gif", ".bmp")
+_IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
+_WITHIN = ". Decode takes whole fields, so first move it to a field in a Map(decode=False)"
+
+
+def untold(
+    values: Iterable[tuple[Path, Any]], decode: Decode, size: Callable[[], Size] | None = None
+) -> Iterator[str]:
+    """A message for each. Pixels count as a mask only if they have the image's `size`."""
+    for path, value in values:
+        kind = _kind_by_name(path[-1])
+        if not kind or isinstance(value, Number) or path[0] in (*decode.boxes, *decode.masks):
+            continue
+        if typed_kind(value[0] if isinstance(value, list) and value else value):
+            continue
+        if kind == "mask" and not _is_mask(value, size):
+            continue
+        # Without their numbers, so that a list's items give one message.
+        subject = described(tuple(0 if isinstance(key, int) else key for key in path))
+        within = _WITHIN * (len(path) > 1)
+        if kind == "boxes":
+            yield (
+                f"the boxes in {subject} would not follow the image, because their format is "
+                "unknown: name them with Decode(boxes=..., box_format=...), or else leave them out "
+                f"or rename them, with the source's fields= or in your data set{within}"
+            )
+        else:
+            yield (
+                f"the mask in {subject} would not follow the image: name it with "
+                f"Decode(masks=...), or else leave it out or rename it{within}"
+            )
+
+
+@functools.lru_cache(4096)
+def _kind_by_name(key: object) -> str:
+    *others, last = re.split(r"[/.]", str(key).lower())
+    return _KINDS.get(others[-1] if others and last in _MEMBER_EXTENSIONS else last, "")
+
+
+def _is_mask(value: Any, size: Callable[[], Size] | None) -> bool:
+    if isinstance(value, str | os.PathLike):
+        return str(value).lower().endswith(_IMAGE_EXTENSIONS)
+    if isinstance(value, bytes | memoryview):
+        return bytes(value[:4]).startswith(_IMAGE_SIGNATURES)
+    shape = value.size[::-1] if isinstance(value, Image.Image) else getattr(value, "shape", ())
+    return size is not None and len(shape) > 1 and size() in (shape[:2], shape[-2:])

@@ -1,0 +1,1 @@
+"""The last codec, Pillow, and the decoding of single images."""

@@ -1,0 +1,146 @@
+"""A stretch of steps that runs as one, and its native program."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, dropwhile
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from . import Decode, Normalize, RandomErasing, Step, Views
+from .base import Fill
+
+
+@dataclass(frozen=True)
+class View:
+    """One of the images that are made of each sample."""
+
+    name: str
+    listed: bool  # the batch has a list of views under that name
+    shared: tuple[Step, ...]  # whose draws all views have in common
+    own: tuple[Step, ...] = ()
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.shared + self.own
+
+    @property
+    def normalize(self) -> Normalize | None:
+        return next((step for step in self.steps if isinstance(step, Normalize)), None)
+
+    @property
+    def dtype(self) -> str:
+        return self.normalize.dtype if self.normalize else "uint8"
+
+    @cached_property
+    def stored_dtype(self) -> np.dtype[Any]:
+        """NumPy has no bfloat16, so its bits travel as integers."""
+        return np.dtype("int16" if self.dtype == "bfloat16" else self.dtype)
+
+    @property
+    def erases_floats(self) -> bool:
+        late = dropwhile(lambda step: not isinstance(step, Normalize), self.steps)
+        return any(isinstance(step, RandomErasing) for step in all_steps(late))
+
+    def output(self, channels_first: bool, as_levels: bool) -> _native.OutputFormat:
+        if not self.normalize:
+            return _native.OutputFormat(_native.Dtype.uint8, channels_first, [], [])
+        mean, std = np.broadcast_arrays(self.normalize.mean, self.normalize.std)
+        dtype = _native.Dtype["uint8" if as_levels else self.dtype]
+        scale, bias = 1 / (255 * std), -mean / std
+        return _native.OutputFormat(dtype, channels_first, scale.tolist(), bias.tolist())
+
+
+@dataclass(frozen=True)
+class FusedSteps:
+    """Only a plan's first pass decodes; later ones take what they get."""
+
+    decode: Decode
+    decodes: bool
+    steps: tuple[Step, ...] = ()
+    first_random_step: int = 0
+
+    @cached_property
+    def views(self) -> list[View]:
+        for at, step in enumerate(self.steps):
+            if isinstance(step, Views):
+                before, after = self.steps[:at], self.steps[at + 1 :]
+                return [
+                    View(name, own is not given, before, own + after)
+                    for name, given in step.views.items()
+                    for own in (given if given and isinstance(given[0], tuple) else [given])
+                ]
+        return [View("image", False, self.steps)]
+
+    @cached_property
+    def moves(self) -> bool:
+        """Whether its steps may change masks or boxes. Decoding may also rotate them."""
+        return any(step._moves for step in all_steps(self.steps))
+
+    def by_name(self, images: Iterable[Any]) -> dict[str, Any]:
+        """Arranges something for each view as a batch does."""
+        named: dict[str, Any] = {}
+        for view, made in zip(self.views, images, strict=True):
+            named[view.name] = [*named.get(view.name, ()), made] if view.listed else made
+        return named
+
+    def compile(self, *, channels_first: bool = False, as_levels: bool = False) -> _native.Program:
+        """With `as_levels` it makes uint8, and leaves the normalizing to others where it can."""
+        outputs = [
+            view.output(channels_first, as_levels and not view.erases_floats) for view in self.views
+        ]
+        return self._program(self.decode._channels if self.decodes else 0, outputs, for_masks=False)
+
+    def compile_for_masks(self) -> _native.Program:
+        unchanged = _native.OutputFormat(_native.Dtype.uint8, False, [], [])
+        return self._program(0, [unchanged], for_masks=True)
+
+    def _program(
+        self, channels: int, outputs: list[_native.OutputFormat], for_masks: bool
+    ) -> _native.Program:
+        random_steps = count(self.first_random_step)
+        shared = _to_native(self.views[0].shared, random_steps)
+        views = [
+            _native.View(shared + _to_native(view.own, random_steps), output)
+            for view, output in zip(self.views, outputs, strict=True)
+        ]
+        decode = self.decode
+        declines_alpha = bool(channels) and (decode.mode is None or decode.background is not None)
+        return _native.Program(
+            channels, decode.exif, decode.max_pixels, for_masks, views, declines_alpha
+        )
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    """Each step, followed by those that it may run."""
+    for step in steps:
+        yield step
+        for branch in step._branches:
+            yield from all_steps(branch)
+
+
+def _to_native(steps: Sequence[Step], random_steps: Iterator[int]) -> list[_native.Step]:
+    made = []
+    for step in steps:
+        # A user's subclass runs as the step that it derives from.
+        kind = next(c for c in type(step).__mro__ if c.__module__.startswith(f"{__package__}."))
+        if not dataclasses.is_dataclass(kind):
+            raise TypeError(f"{step!r} is not one of Headrace's steps: use Map(fn) for your code")
+        fields = {field.name: getattr(step, field.name) for field in dataclasses.fields(kind)}
+        number = next(random_steps) if step._is_random else 0
+        branches = [_to_native(branch, random_steps) for branch in step._branches]
+        made.append(_native.Step(kind.__name__, dict(_plain_fields(fields)), branches, number))
+    return made
+
+
+def _plain_fields(fields: dict[str, Any]) -> Iterator[tuple[str, str | list[float]]]:
+    for name, value in fields.items():
+        if isinstance(value, Fill):
+            yield from _plain_fields({name: value.image, f"mask_{name}": value.mask})
+        elif isinstance(value, str):
+            yield name, value
+        elif name not in ("transforms", "labels_getter"):  # branches, and Python's own business
+            yield name, [] if value is None else np.ravel(value).astype(float).tolist()

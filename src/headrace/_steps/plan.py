@@ -1,0 +1,145 @@
+"""Checks a list of steps, and makes each stretch between `Map`s one native pass."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
+from .base import Fill, checked_steps, warn_of_fractions
+from .fused import FusedSteps, View, all_steps
+
+
+@dataclass(frozen=True)
+class Plan:
+    early: tuple[FusedSteps | Map, ...]  # these run on Python's threads
+    final: FusedSteps | None  # this writes the batch; a plain reader has none
+    ragged: bool = False
+    handed: tuple[str, ...] | None = None  # the fields that the user gets, if not all
+    checks_rotation: bool = False  # only Python hears that EXIF rotated a photo beside its boxes
+
+    @property
+    def views(self) -> list[View]:
+        return self.final.views if self.final else []
+
+    @property
+    def annotations(self) -> tuple[str, ...]:
+        """The fields that move with the image."""
+        return (*self.final.decode.masks, *self.final.decode.boxes) if self.final else ()
+
+    @property
+    def in_python(self) -> bool:
+        """Whether every sample goes through Python's threads."""
+        needs_pillow = self.final and self.final.decode._needs_pillow
+        return bool(self.early or self.annotations or self.checks_rotation or needs_pillow)
+
+    def hands_over(self, field: str) -> bool:
+        return self.handed is None or field in self.handed
+
+    def image_names(self) -> list[str]:
+        return list(dict.fromkeys(view.name for view in self.views)) or ["image"]
+
+    def describe(self) -> Iterator[str]:
+        stages = (*self.early, self.final) if self.final else self.early
+        for stage in stages:
+            if isinstance(stage, Map):
+                name = getattr(stage.fn, "__qualname__", None) or repr(stage.fn)
+                yield f"Python, with the GIL: Map({name})"
+            elif stage.decodes or stage.steps:
+                decoding = [f"{stage.decode!r}, of the needed region only"] * stage.decodes
+                yield "\n  ".join(["one fused native pass:", *decoding, *_described(stage)])
+        if self.annotations:
+            yield f"on Python's threads, with the same geometry: {', '.join(self.annotations)}"
+        if not self.final:
+            yield "no decoding: images come as a list, as stored"
+
+
+def _described(fused: FusedSteps) -> Iterator[str]:
+    yield from map(repr, fused.views[0].shared)
+    owns = [(view.name, view.own) for view in fused.views if view.own]
+    for name, own in dict.fromkeys(owns):
+        yield "\n    ".join([f"{owns.count((name, own))} x {name!r}:", *map(repr, own)])
+
+
+def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
+    stages: list[FusedSteps | Map] = []
+    decode: Decode | None = None
+    stretch: list[Step] = []
+
+    def close(decode: Decode) -> FusedSteps:
+        passes = [stage for stage in stages if isinstance(stage, FusedSteps)]
+        drawn = sum(step._is_random for fused in passes for step in all_steps(fused.steps))
+        fused = FusedSteps(decode, not passes, tuple(stretch), drawn)
+        stretch.clear()
+        _check(fused)
+        return fused
+
+    for step in checked_steps("steps", steps):
+        if isinstance(step, Map) and not step.decode:
+            if decode:
+                raise ValueError("Map(decode=False) must come before the steps that need pixels")
+            stages.append(step)
+            continue
+        if decode and isinstance(step, Decode):
+            raise ValueError("Decode must come once, before the steps that need pixels")
+        decode = decode or (step if isinstance(step, Decode) else Decode())
+        if isinstance(step, Map):
+            if any(isinstance(earlier, Views) for earlier in stretch):
+                raise ValueError("Map takes one image: put it before Views")
+            fused = close(decode)
+            if fused.views[0].dtype == "bfloat16":
+                raise ValueError("NumPy has no bfloat16: put Map before that Normalize")
+            stages += [fused, step]
+        elif not isinstance(step, Decode):
+            stretch.append(step)
+    return Plan(tuple(stages), close(decode) if decode else None, ragged)
+
+
+def _check(fused: FusedSteps) -> None:
+    decode = fused.decode
+    if splits := sum(isinstance(step, Views) for step in fused.steps):
+        if splits > 1:
+            raise ValueError("Views must come once: give it all the views")
+        if decode.masks or decode.boxes:
+            raise ValueError("Views makes only images: it can't go with Decode's masks or boxes")
+    for view in fused.views:
+        _check_order(view)
+        for step in all_steps(view.steps):
+            if isinstance(step, SanitizeBoundingBoxes) and len(decode.boxes) != 1:
+                raise ValueError(
+                    f"SanitizeBoundingBoxes needs one field of boxes, as in "
+                    f'Decode(boxes=("boxes",)), not {decode.boxes}. If they are in a dict, first '
+                    "move them and their labels to fields in a Map(decode=False)"
+                )
+            if fused.decodes:
+                _check_counts(step, decode)
+    fused.compile()  # finds a step that has no rule
+
+
+def _check_order(view: View) -> None:
+    normalized = erased = False
+    for step in all_steps(view.steps):
+        if normalized and not step._takes_floats:
+            raise ValueError(f"{step!r} needs uint8 pixels: have one Normalize, and put it last")
+        if isinstance(step, RandomErasing):
+            erased = normalized
+            values = step.value if isinstance(step.value, tuple) else ()
+            warn_of_fractions("before Normalize, value", () if normalized else values)
+            if not normalized and not all(0 <= value <= 255 for value in values):
+                raise ValueError(
+                    f"before Normalize, RandomErasing's value must be from 0 to 255, not {values}"
+                )
+        elif erased and not (step._branches or isinstance(step, SanitizeBoundingBoxes)):
+            raise ValueError(f"put {step!r} before the RandomErasing that follows Normalize")
+        normalized |= isinstance(step, Normalize)
+
+
+def _check_counts(step: Step, decode: Decode) -> None:
+    channels = decode._channels
+    for name in ("mean", "std", "fill", "value"):
+        given = getattr(step, name, ())
+        given = given.image if isinstance(given, Fill) else given
+        if channels and isinstance(given, tuple) and len(given) not in (0, 1, channels):
+            counts = f"1 or {channels} values" if channels > 1 else "1 value"
+            raise ValueError(
+                f"{type(step).__name__}'s {name} must have {counts} for mode "
+                f"{decode.mode or 'RGB'!r}, not {given}"
+            )

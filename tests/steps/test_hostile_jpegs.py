@@ -1,0 +1,127 @@
+"""Whatever the bytes, the result is Pillow's pixels or a clear error."""
+
+import contextlib
+import io
+import os
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
+
+import headrace as hr
+from headrace import _native
+from headrace._machine import instruction_set
+from headrace._steps.plan import make_plan
+
+from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block, with_random_codes
+from support import (
+    cut,
+    encode,
+    picture,
+    pillow_pixels,
+    pillow_reasons,
+    random_jpeg,
+    random_region,
+)
+
+CRAFTED = crafted_jpegs(side=200)
+MUTATIONS = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 4000))
+LIMIT = 2_000_000  # pixels, since a changed header may claim a huge size
+
+
+@pytest.mark.parametrize("name", CRAFTED)
+def test_streams_that_are_hard_to_walk(name, level, rng):
+    expected = pillow_pixels(CRAFTED[name])
+    assert pillow_reasons([CRAFTED[name]]) == {}
+    for region in [(0, 0, 200, 200), *(random_region(rng, 200, 200) for _ in range(5))]:
+        assert_array_equal(hr.decode(CRAFTED[name], region=region), cut(expected, region))
+
+
+def test_random_huffman_tables(level, rng):
+    files = [with_random_codes(int(rng.integers(8, 100)), rng) for _ in range(30)]
+    assert pillow_reasons(files) == {}
+    for data in files:
+        assert_array_equal(hr.decode(data), pillow_pixels(data))
+
+
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+def test_large_flat_images(subsampling, level, rng):
+    pixels = picture(rng, 1500, 2000, "flat")
+    pixels[700:900, 900:1200] = picture(rng, 200, 300, "noise")
+    data = encode(pixels, subsampling=subsampling)
+    assert_array_equal(hr.decode(data), pillow_pixels(data))
+    assert pillow_reasons([data]) == {}
+
+
+DC, DAMAGED, OVERFLOW = value(0, 0), "damaged JPEG data", "JPEG whose values overflow"
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (with_block(DC, *[(SIXTEEN_ZEROS, "")] * 3, value(15, 9)), DAMAGED),
+        (with_block(DC, *[value(0, 1)] * 62, value(1, 1)), DAMAGED),
+        (with_block(DC, (None, "1" * 17), (END, "")), DAMAGED),
+        (with_block((None, "1" * 17), (END, "")), DAMAGED),
+        (with_block(DC, (END, ""))[:-400] + b"\xff\xd9", DAMAGED),
+        (with_block(DC, (END, "")).replace(b"\xff\xd9", b"\xff\xd0\xff\xd9"), "misplaced marker"),
+        (with_block(DC, value(0, 1023), (END, ""), quantizer=8), OVERFLOW),
+        (with_block(DC, value(0, 512), (END, ""), quantizer=128), OVERFLOW),  # wraps to 0
+        (with_block(value(0, 2047), (END, ""), quantizer=32), OVERFLOW),
+    ],
+    ids=lambda given: given if isinstance(given, str) else "",
+)
+def test_surprises_are_left_to_pillow(data, reason, level):
+    assert_array_equal(hr.decode(data), pillow_pixels(data))
+    [found] = pillow_reasons([data])
+    assert reason in found
+
+
+def test_a_run_of_zeros_may_end_a_block(level):
+    data = with_block(DC, value(14, 3), *[(SIXTEEN_ZEROS, "")] * 3)
+    assert_array_equal(hr.decode(data), pillow_pixels(data))
+
+
+def pillows_verdict(data):
+    """Upright pixels, or None if Pillow can't decode them. Unreadable EXIF data turns nothing."""
+    try:
+        image = Image.open(io.BytesIO(data))
+        image.load()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+    with contextlib.suppress(SyntaxError, TypeError, ValueError, AttributeError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image.convert("RGB"))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_changed_bytes_give_pillows_pixels_or_an_error(level, rng):
+    originals = [random_jpeg(rng) for _ in range(60)] + list(crafted_jpegs(side=64).values())
+    originals += [encode(picture(rng, 120, 160), subsampling=n % 3, quality=90) for n in range(9)]
+    outcomes = Counter()
+    for number in range(MUTATIONS):
+        data = mutate(originals[number % len(originals)], rng)
+        try:
+            ours = hr.decode(data, max_pixels=LIMIT)
+        except hr.SampleError as error:
+            ours, message = None, str(error)
+        if ours is None and "over the limit" in message:
+            continue
+        expected = pillows_verdict(data)
+        assert (ours is None) == (expected is None), f"mutation {number}"
+        if ours is not None:
+            assert_array_equal(ours, expected, f"mutation {number}")
+        outcomes["error" if ours is None else "ours" if takes_our_decoder(data) else "Pillow"] += 1
+    assert min(outcomes[kind] for kind in ("error", "ours", "Pillow")) > MUTATIONS // 10
+
+
+def takes_our_decoder(data):
+    program = make_plan([hr.Decode(max_pixels=LIMIT)]).final.compile()
+    try:
+        program.run(np.frombuffer(data, np.uint8), 1, (0, 0, 0), instruction_set())
+    except _native.Declined:
+        return False
+    return True
