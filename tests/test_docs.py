@@ -52,7 +52,7 @@ def lay_out_containers(root, photos):
         for n in range(shard, len(samples), 3):
             described = json.dumps({"width": Image.open(paths[n]).width}).encode()
             own = {"jpg": samples[n]["image"], "cls": b"1", "txt": b"a photo", "json": described}
-            members |= {f"{n}.{ending}": data for ending, data in own.items()}
+            members |= {f"{n}.{extension}": data for extension, data in own.items()}
         (root / f"shards/train-{shard:03}.tar").write_bytes(tar_bytes(members))
 
 

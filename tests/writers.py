@@ -81,7 +81,7 @@ def tar_bytes(members, format=tarfile.PAX_FORMAT):
 
 
 def write_table(path, columns, rows=5, *, form="file", compression=None):
-    """Parquet or Arrow, by the name's ending, with `rows` to a row group or a record batch."""
+    """Parquet or Arrow, by the name's extension, with `rows` to a row group or a record batch."""
     table = pa.table(columns)
     if path.suffix == ".parquet":
         pq.write_table(table, path, rows, compression=compression or "snappy")

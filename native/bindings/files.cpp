@@ -66,11 +66,12 @@ Files take(const Files& files, const Indices& numbers) {
 
 // The numbers of the files that have none of these.
 nb::object without_extensions(const Files& files, const std::vector<nb::bytes>& extensions) {
-  std::vector<std::string> endings(extensions.size());
-  std::ranges::transform(extensions, endings.begin(), to_string);
+  std::vector<std::string> wanted_extensions(extensions.size());
+  std::ranges::transform(extensions, wanted_extensions.begin(), to_string);
   std::vector<int64_t> numbers;
   for (size_t n = 0; n < files.list().size(); ++n) {
-    if (!has_extension(files.list().name(n), endings)) numbers.push_back(static_cast<int64_t>(n));
+    if (!has_extension(files.list().name(n), wanted_extensions))
+      numbers.push_back(static_cast<int64_t>(n));
   }
   return to_array(numbers);
 }
@@ -90,8 +91,8 @@ Files named_files(const nb::bytes& root,
 
 nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& extensions) {
   const std::string path = to_string(root);
-  std::vector<std::string> endings(extensions.size());
-  std::ranges::transform(extensions, endings.begin(), to_string);
+  std::vector<std::string> wanted_extensions(extensions.size());
+  std::ranges::transform(extensions, wanted_extensions.begin(), to_string);
   const auto notice_ctrl_c = [] {
     const nb::gil_scoped_acquire with_gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -99,7 +100,7 @@ nb::tuple list_folder(const nb::bytes& root, const std::vector<nb::bytes>& exten
   Listing listing;
   try {
     const WithoutGil without_gil;
-    listing = list_tree(path, endings, notice_ctrl_c);
+    listing = list_tree(path, wanted_extensions, notice_ctrl_c);
   } catch (const ListingFailure& failure) {
     errno = failure.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, failure.path.c_str());

@@ -6,8 +6,8 @@ namespace headrace::bindings {
 namespace {
 
 // Each sample's key, end, CRC, wanted member and whether it is scattered; and the layouts.
-nb::tuple scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
-  const std::string wanted = to_string(ending);
+nb::tuple scan(int descriptor, const nb::bytes& extension, bool with_crcs) {
+  const std::string wanted = to_string(extension);
   TarListing index;
   {
     const WithoutGil without_gil;
@@ -21,9 +21,9 @@ nb::tuple scan(int descriptor, const nb::bytes& ending, bool with_crcs) {
   }
   nb::list layouts;
   for (const TarLayout& layout : index.layouts) {
-    nb::list endings;
-    for (const std::string& own : layout.endings) endings.append(to_bytes(own));
-    layouts.append(nb::make_tuple(endings, layout.samples, layout.scattered));
+    nb::list extensions;
+    for (const std::string& own : layout.extensions) extensions.append(to_bytes(own));
+    layouts.append(nb::make_tuple(extensions, layout.samples, layout.scattered));
   }
   return nb::make_tuple(rows, layouts);
 }
@@ -49,8 +49,8 @@ IndexHandle tar_index(const Containers& files, const std::vector<Indices>& ends,
 void bind_tars(nb::module_& module) {
   nb::class_<WantedMember>(module, "WantedMember")
       .def("__init__",
-           [](WantedMember* self, const nb::bytes& ending, bool is_integer, bool optional) {
-             new (self) WantedMember{to_string(ending), is_integer, optional};
+           [](WantedMember* self, const nb::bytes& extension, bool is_integer, bool optional) {
+             new (self) WantedMember{to_string(extension), is_integer, optional};
            });
   module.def("scan_tar", scan);
   module.def("tar_index", tar_index);

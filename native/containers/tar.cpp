@@ -78,13 +78,13 @@ bool read_pax(std::string_view records, std::string& name, std::optional<uint64_
 }
 
 // Such as README.md. In lower case, "notice.txt" may be the caption of "notice.jpg".
-bool is_document(std::string_view stem, std::string_view ending) {
+bool is_document(std::string_view stem, std::string_view extension) {
   constexpr std::array<std::string_view, 10> kStems{"README",    "Readme",  "readme", "LICENSE",
                                                     "LICENCE",   "COPYING", "NOTICE", "AUTHORS",
                                                     "CHANGELOG", "CITATION"};
   constexpr std::array<std::string_view, 7> kExtensions{"md",  "txt", "rst", "html",
                                                         "pdf", "cff", "bib"};
-  return std::ranges::count(kStems, stem) > 0 && std::ranges::count(kExtensions, ending) > 0;
+  return std::ranges::count(kStems, stem) > 0 && std::ranges::count(kExtensions, extension) > 0;
 }
 
 std::optional<Member> to_member(const std::string& name, Range data) {
@@ -93,12 +93,12 @@ std::optional<Member> to_member(const std::string& name, Range data) {
   const std::string_view top = std::string_view(name).substr(0, name.find('/'));
   const bool is_metadata = top.starts_with("__") && top.ends_with("__");
   if (dot == base || dot == std::string::npos || is_metadata) return std::nullopt;
-  std::string ending = name.substr(dot + 1);
-  for (char& letter : ending) {
+  std::string extension = name.substr(dot + 1);
+  for (char& letter : extension) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  if (is_document(std::string_view(name).substr(base, dot - base), ending)) return std::nullopt;
-  return Member{name.substr(0, dot), std::move(ending), data};
+  if (is_document(std::string_view(name).substr(base, dot - base), extension)) return std::nullopt;
+  return Member{name.substr(0, dot), std::move(extension), data};
 }
 
 std::string name_of(Bytes header) {
@@ -175,7 +175,7 @@ void TarReader::fail(const std::string& cause) const {
                       cause);
 }
 
-TarListing scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
+TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs) {
   std::vector<uint8_t> buffer;
   const auto read = [&](Range range) {
     buffer.resize(std::max(buffer.size(), range.size));
@@ -187,16 +187,16 @@ TarListing scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
   TarListing index;
   std::vector<TarSample>& samples = index.samples;
   std::map<std::vector<std::string>, size_t> layout_numbers;
-  std::vector<std::string> endings;  // of the last sample
+  std::vector<std::string> extensions;  // of the last sample
   const auto end_sample = [&] {
     if (samples.empty()) return;
-    std::ranges::sort(endings);
-    endings.erase(std::ranges::unique(endings).begin(), endings.end());
-    const auto [layout, is_new] = layout_numbers.try_emplace(endings, index.layouts.size());
-    if (is_new) index.layouts.push_back({endings});
+    std::ranges::sort(extensions);
+    extensions.erase(std::ranges::unique(extensions).begin(), extensions.end());
+    const auto [layout, is_new] = layout_numbers.try_emplace(extensions, index.layouts.size());
+    if (is_new) index.layouts.push_back({extensions});
     samples.back().layout = layout->second;
     ++index.layouts[layout->second].samples;
-    endings.clear();
+    extensions.clear();
   };
   for (uint64_t start = 0; const std::optional<Member> member = reader.next();) {
     if (samples.empty() || samples.back().key != member->key) {
@@ -208,8 +208,8 @@ TarListing scan_tar(int descriptor, const std::string& ending, bool with_crcs) {
     if (reader.offset() - start > kLargestSample) {
       throw SampleFailure("its sample '" + member->key + "' is over the limit of 4 GiB");
     }
-    if (member->ending == ending) samples.back().value = as_text(read(member->data));
-    endings.push_back(member->ending);
+    if (member->extension == extension) samples.back().value = as_text(read(member->data));
+    extensions.push_back(member->extension);
   }
   end_sample();
   if (!reader.passed_end_mark()) {

@@ -12,12 +12,12 @@
 namespace headrace {
 
 struct Member {
-  std::string key;     // the path, up to the first dot of its last part
-  std::string ending;  // after that dot, in lower case
+  std::string key;        // the path, up to the first dot of its last part
+  std::string extension;  // after that dot, in lower case
   Range data;
 };
 
-// Passes over folders, hidden files and names without an ending. Throws SampleFailure.
+// Passes over folders, hidden files and names without an extension. Throws SampleFailure.
 class TarReader {
  public:
   // Gives exactly these bytes, until its next call.
@@ -58,7 +58,7 @@ struct TarSample {
 
 // The samples that have the same members.
 struct TarLayout {
-  std::vector<std::string> endings;  // sorted
+  std::vector<std::string> extensions;  // sorted
   size_t samples = 0;
   size_t scattered = 0;
 };
@@ -69,6 +69,6 @@ struct TarListing {
 };
 
 // Throws SampleFailure.
-TarListing scan_tar(int descriptor, const std::string& ending, bool with_crcs);
+TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs);
 
 }  // namespace headrace

@@ -17,12 +17,13 @@ Values to_integer(const std::string& text, const WantedMember& wanted) {
   const size_t first = std::min(text.find_first_not_of(kBlanks), text.size());
   if (first == text.size()) {
     if (wanted.optional) return {};
-    throw SampleFailure("its member ." + wanted.ending + " is empty: give it a Field(default=...)");
+    throw SampleFailure("its member ." + wanted.extension +
+                        " is empty: give it a Field(default=...)");
   }
   int64_t number = 0;
   const auto [end, error] = std::from_chars(&text[first], text.data() + text.size(), number);
   if (error != std::errc{} || text.find_first_not_of(kBlanks, end - text.data()) < text.size()) {
-    throw SampleFailure("its member ." + wanted.ending +
+    throw SampleFailure("its member ." + wanted.extension +
                         " is no whole number that fits int64: give it a Field with classes=True "
                         "for names, or with another dtype, such as float or str");
   }
@@ -39,23 +40,24 @@ std::vector<Member> members_of(Bytes sample) {
     }
     members.push_back(std::move(*member));
   }
-  std::ranges::sort(members, {}, &Member::ending);
-  if (const auto twice = std::ranges::adjacent_find(members, {}, &Member::ending);
+  std::ranges::sort(members, {}, &Member::extension);
+  if (const auto twice = std::ranges::adjacent_find(members, {}, &Member::extension);
       twice != members.end()) {
-    throw SampleFailure("it has two members ." + twice->ending);
+    throw SampleFailure("it has two members ." + twice->extension);
   }
   return members;
 }
 
 // The member that would be the missing one, were it not for a dot in the sample's name.
 const Member* with_dotted_name(std::span<const Member> members,
-                               std::span<const std::string> endings) {
+                               std::span<const std::string> extensions) {
   // Beside a member like "1.cls", one like "1.mask.png" is no image under a longer name.
-  const bool all_dotted = std::ranges::all_of(
-      members, [](const Member& member) { return member.ending.find('.') != std::string::npos; });
-  for (const std::string& ending : all_dotted ? endings : endings.first(1)) {
+  const bool all_dotted = std::ranges::all_of(members, [](const Member& member) {
+    return member.extension.find('.') != std::string::npos;
+  });
+  for (const std::string& extension : all_dotted ? extensions : extensions.first(1)) {
     for (const Member& member : members) {
-      if (member.ending.ends_with("." + ending)) return &member;
+      if (member.extension.ends_with("." + extension)) return &member;
     }
   }
   return nullptr;
@@ -63,16 +65,17 @@ const Member* with_dotted_name(std::span<const Member> members,
 
 }  // namespace
 
-void TarIndex::fail_as_missing(size_t number, std::span<const std::string> endings,
+void TarIndex::fail_as_missing(size_t number, std::span<const std::string> extensions,
                                std::span<const Member> members, const std::string& remedy) const {
-  std::string message = "it has no member ." + endings.front() + ", only";
+  std::string message = "it has no member ." + extensions.front() + ", only";
   for (const Member& member : members.first(std::min(members.size(), kMostNamed))) {
-    message += " ." + member.ending;
+    message += " ." + member.extension;
   }
   if (members.size() > kMostNamed) message += " and more";
-  if (const Member* dotted = with_dotted_name(members, endings)) {
+  if (const Member* dotted = with_dotted_name(members, extensions)) {
     throw SampleFailure(message + ": a key ends at the first dot, so if '" + dotted->key + "." +
-                        dotted->ending + "' is that member, rename it to have no dot in its key");
+                        dotted->extension +
+                        "' is that member, rename it to have no dot in its key");
   }
   if (std::ranges::binary_search(scattered_, number)) {
     throw SampleFailure(message +
@@ -87,8 +90,8 @@ Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
     throw SampleFailure("its unpacked copy in the cache is damaged");
   }
   const std::vector<Member> members = members_of(bytes);
-  const auto find = [&](const std::string& ending) -> std::optional<Bytes> {
-    const auto found = std::ranges::find(members, ending, &Member::ending);
+  const auto find = [&](const std::string& extension) -> std::optional<Bytes> {
+    const auto found = std::ranges::find(members, extension, &Member::extension);
     if (found == members.end()) return std::nullopt;
     return bytes.subspan(found->data.offset, found->data.size);
   };
@@ -98,12 +101,12 @@ Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
   features.assign(fields_.size(), {});
   for (size_t n = 0; n < fields_.size(); ++n) {
     const WantedMember& wanted = fields_[n];
-    if (const auto data = find(wanted.ending)) {
+    if (const auto data = find(wanted.extension)) {
       std::vector<std::string> text(1);
       text[0].assign(data->begin(), data->end());
       features[n] = wanted.is_integer ? to_integer(text[0], wanted) : Values(std::move(text));
     } else if (!wanted.optional) {
-      fail_as_missing(number, {&wanted.ending, 1}, members, ": give it a Field(default=...)");
+      fail_as_missing(number, {&wanted.extension, 1}, members, ": give it a Field(default=...)");
     }
   }
   return *image;

@@ -12,7 +12,7 @@
 namespace headrace {
 
 struct WantedMember {
-  std::string ending;
+  std::string extension;
   bool is_integer = false;  // as text
   bool optional = false;
 };
@@ -31,8 +31,8 @@ class TarIndex final : public SequentialIndex {
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
 
  private:
-  // `endings` are those that would have done. `remedy` is for a member that is simply not there.
-  [[noreturn]] void fail_as_missing(size_t number, std::span<const std::string> endings,
+  // `extensions` are those that would have done. `remedy` is for a member that is simply not there.
+  [[noreturn]] void fail_as_missing(size_t number, std::span<const std::string> extensions,
                                     std::span<const Member> members,
                                     const std::string& remedy) const;
 

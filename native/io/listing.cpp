@@ -166,10 +166,10 @@ bool has_extension(std::string_view name, const std::vector<std::string>& extens
   const auto same_letter = [](char a, char lower) {
     return (a >= 'A' && a <= 'Z' ? a + 32 : a) == lower;
   };
-  return std::ranges::any_of(extensions, [&](std::string_view ending) {
-    if (ending.empty()) return name.find('.') == std::string_view::npos;
-    return name.size() > ending.size() &&
-           std::ranges::equal(name.substr(name.size() - ending.size()), ending, same_letter);
+  return std::ranges::any_of(extensions, [&](std::string_view extension) {
+    if (extension.empty()) return name.find('.') == std::string_view::npos;
+    return name.size() > extension.size() &&
+           std::ranges::equal(name.substr(name.size() - extension.size()), extension, same_letter);
   });
 }
 

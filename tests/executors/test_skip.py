@@ -131,14 +131,14 @@ def test_a_lack_of_memory_is_no_bad_sample(monkeypatch, rng):
         list(skipping([(data, 0)], batch_size=1))
 
 
-def tar_with_bad_members(path, ending, good, bad_ones):
+def tar_with_bad_members(path, extension, good, bad_ones):
     members = [
         member
         for n in range(24)
         for member in [
             (f"{n}.png", encode(np.full((2, 2), n, np.uint8), "PNG")),
             (f"{n}.cls", b"%d" % n),
-            (f"{n}.{ending}", good(n)[:-3] if n in bad_ones else good(n)),
+            (f"{n}.{extension}", good(n)[:-3] if n in bad_ones else good(n)),
         ]
     ]
     path.write_bytes(tar_bytes(members))
@@ -151,10 +151,10 @@ def npy(n):
 
 
 @pytest.mark.parametrize("more", [[], [hr.Map(lambda sample, rng: sample)]], ids=["native", "Map"])
-@pytest.mark.parametrize(("ending", "good"), [("json", lambda n: b"[%d]  " % n), ("npy", npy)])
-def test_a_bad_field_is_skipped_like_a_bad_image(ending, good, more, tmp_path):
+@pytest.mark.parametrize(("extension", "good"), [("json", lambda n: b"[%d]  " % n), ("npy", npy)])
+def test_a_bad_field_is_skipped_like_a_bad_image(extension, good, more, tmp_path):
     bad = {1, *range(5, 16), 23}
-    shard = tar_with_bad_members(tmp_path / "a.tar", ending, good, bad)
+    shard = tar_with_bad_members(tmp_path / "a.tar", extension, good, bad)
     source = hr.Concat([hr.Subset(shard, range(3)), hr.Subset(shard, range(3, 24))])
     loader = skipping(source, more, batch_size=8)
     batches = list(loader)
@@ -162,8 +162,8 @@ def test_a_bad_field_is_skipped_like_a_bad_image(ending, good, more, tmp_path):
     labels = joined(batches, "label")
     assert labels[joined(batches, "_valid")].tolist() == sorted(set(range(24)) - bad)
     assert_array_equal(joined(batches, "image")[:, 0, 0, 0], labels)
-    assert_array_equal(joined(batches, ending)[:, 0], labels)
-    with pytest.raises(hr.SampleError, match=f"key '5': its '{ending}'"):
+    assert_array_equal(joined(batches, extension)[:, 0], labels)
+    with pytest.raises(hr.SampleError, match=f"key '5': its '{extension}'"):
         list(hr.Loader(hr.Subset(source, range(2, 24)), [hr.Decode(), *more], batch_size=8))
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
-from headrace._sources import data_file
+from headrace._io import data_file
 
 from writers import example, framed, tar_bytes, write_table, write_videos
 

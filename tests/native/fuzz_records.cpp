@@ -151,8 +151,8 @@ void try_tar(Bytes given) {
   const auto index = unless_refused([&] { return scan_tar(file.descriptor(), "txt", true); });
   if (!index) return;
   for (size_t start = 0; const TarSample& sample : index->samples) {
-    const std::vector<std::string>& endings = index->layouts.at(sample.layout).endings;
-    require(std::ranges::binary_search(endings, "txt") == sample.value.has_value());
+    const std::vector<std::string>& extensions = index->layouts.at(sample.layout).extensions;
+    require(std::ranges::binary_search(extensions, "txt") == sample.value.has_value());
     require(start < sample.end && sample.end <= bytes.size());
     const Bytes own = Bytes(bytes).subspan(start, sample.end - start);
     TarIndex sample_index({"jpg", "png"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc},

@@ -31,7 +31,9 @@ payloads += [
 ]
 files = [b"".join(map(framed, payloads[start : start + 3])) for start in (0, 3, 5, 12)]
 for form, key in enumerate(["a/b", "é" * 70, "long/" * 30 + "c"] * 2):
-    members = {f"{key}{n}.{ending}": b"12" for n in range(2) for ending in ("jpg", "cls", "txt")}
+    members = {
+        f"{key}{n}.{extension}": b"12" for n in range(2) for extension in ("jpg", "cls", "txt")
+    }
     files.append(tar_bytes(members, form % 3 if key.isascii() else 2))
 files.append(tar_bytes(dict.fromkeys(["0.jpg", "1.a.jpg", "1.a.cls", "0.txt", "2.png"], b" ")))
 folder = Path(sys.argv[1])

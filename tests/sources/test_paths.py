@@ -201,7 +201,7 @@ def test_a_folder_without_data_says_what_it_has(place):
 
 
 @pytest.mark.parametrize(
-    ("source", "ending"),
+    ("source", "extension"),
     [
         (hr.TFRecord, "tfrecord"),
         (hr.WebDataset, "tar"),
@@ -210,8 +210,8 @@ def test_a_folder_without_data_says_what_it_has(place):
         (hr.ArrowClips, "arrow"),
     ],
 )
-def test_every_source_checks_its_shards(source, ending, tmp_path):
-    (tmp_path / f"x-00000-of-00002.{ending}").touch()
+def test_every_source_checks_its_shards(source, extension, tmp_path):
+    (tmp_path / f"x-00000-of-00002.{extension}").touch()
     with pytest.raises(hr.SourceError, match="lacks 1 of 2 shards"):
         source(tmp_path)
 

@@ -23,9 +23,9 @@ def members(count, start=0, key="{:03}", **more):
     """Each image has its number after its end."""
     own = [{"jpg": JPEG + b"%d" % n, "cls": b"%d" % n} | more for n in range(start, start + count)]
     return {
-        f"{key.format(n)}.{ending}": data
+        f"{key.format(n)}.{extension}": data
         for n, sample in enumerate(own, start)
-        for ending, data in sample.items()
+        for extension, data in sample.items()
     }
 
 

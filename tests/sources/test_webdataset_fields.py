@@ -26,9 +26,9 @@ def npy(value):
 def numbered(samples):
     """Each has a JPEG, unless it has None in its place."""
     return [
-        (f"{n}.{ending}", data)
+        (f"{n}.{extension}", data)
         for n, sample in enumerate(samples)
-        for ending, data in ({"jpg": JPEG} | sample).items()
+        for extension, data in ({"jpg": JPEG} | sample).items()
         if data is not None
     ]
 
@@ -75,9 +75,9 @@ def test_arrays_beside_none_go_to_the_framework(open_tar):
 
 def test_a_label_and_a_field_that_is_asked_for_are_required(open_tar):
     members = numbered([{}, {"cls": b"1", "txt": b"a"}])
-    for options, ending in (({}, "cls"), ({"fields": ["txt"]}, "txt")):
+    for options, extension in (({}, "cls"), ({"fields": ["txt"]}, "txt")):
         source = open_tar(members, **options)
-        with pytest.raises(hr.SampleError, match=rf"key '0'.*no member \.{ending}.*default="):
+        with pytest.raises(hr.SampleError, match=rf"key '0'.*no member \.{extension}.*default="):
             whole(source)
         assert whole(source, on_error="skip")["_valid"].tolist() == [False, True]
     assert whole(open_tar(members, fields={"txt": hr.Field(default="")}))["txt"] == ["", "a"]
@@ -194,8 +194,8 @@ def test_too_many_rare_members(open_tar):
     ids=lambda value: "" if isinstance(value, hr.Field) else repr(value[-12:]),
 )
 def test_a_bad_member_is_its_own_samples_fault(field, good, bad, open_tar):
-    ending = field.key.partition(".")[0]
-    members = numbered([{ending: data} for data in (good, good, bad, good)])
+    extension = field.key.partition(".")[0]
+    members = numbered([{extension: data} for data in (good, good, bad, good)])
     source = open_tar(members, fields={"value": field})
     assert source.classes in ([], ["cat"])
     for read in (whole, lambda source: source.column("value"), lambda source: source[2]):

@@ -139,8 +139,8 @@ def pairs(tmp_path, rng):
     for n in range(7):
         mask = with_palette(rng.integers(0, 21, (30 + n, 40), np.uint8))
         samples.append({"image": encode(picture(rng, 30 + n, 40)), "mask": encode(mask, "PNG")})
-        for field, ending in (("image", "jpg"), ("mask", "png")):
-            path = tmp_path / f"{field}s/{n // 4}/{n}.{ending}"
+        for field, extension in (("image", "jpg"), ("mask", "png")):
+            path = tmp_path / f"{field}s/{n // 4}/{n}.{extension}"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(samples[n][field])
     return samples

@@ -48,16 +48,18 @@ class Folder(StoredSource):
         wanted = classes if classes is None or isinstance(classes, bool) else class_names(classes)
         self.root = locate("root", root, self._client)
         self._read_remotely(isinstance(self.root, Url))
-        endings = _checked_extensions(extensions)
-        listed = list_images(self.root, endings, RARE_EXTENSIONS if extensions is None else ())
+        wanted_extensions = _checked_extensions(extensions)
+        listed = list_images(
+            self.root, wanted_extensions, RARE_EXTENSIONS if extensions is None else ()
+        )
         self._files = listed.files
-        self._classes = {"label": self._choose_classes(wanted, listed, endings)}
+        self._classes = {"label": self._choose_classes(wanted, listed, wanted_extensions)}
         label_of = {name: label for label, name in enumerate(self.classes)}
         top_labels = np.array([label_of.get(top, -1) for top in listed.tops], np.int64)
         labels = np.repeat(top_labels, listed.counts)
         used = labels >= 0 if self.classes else np.ones(len(labels), bool)
         if extensions is None:
-            rare, copies = rare_files(self._files, endings)
+            rare, copies = rare_files(self._files, wanted_extensions)
             used[copies] = False
             check_readable(self.root, self._files, used, rare[used[rare]])
         if not used.all():
@@ -68,7 +70,7 @@ class Folder(StoredSource):
             self._columns = {**self._columns, "mask": _Names(found)}
 
     def _choose_classes(
-        self, wanted: list[str] | bool | None, listed: Listing, endings: list[str]
+        self, wanted: list[str] | bool | None, listed: Listing, wanted_extensions: list[str]
     ) -> list[str]:
         _, tops, counts = listed
         found = list(dict.fromkeys(tops[1:]))  # the root comes first
@@ -93,7 +95,7 @@ class Folder(StoredSource):
             raise SourceError(f"{self.root} has no images in class folders")
         if wanted is None:
             _check_no_splits(self.root, filled)
-            _check_labels_agree(self.root, names, filled, endings)
+            _check_labels_agree(self.root, names, filled, wanted_extensions)
         return names
 
     def __len__(self) -> int:
@@ -123,7 +125,7 @@ def _check_no_splits(root: Location, folders: set[str]) -> None:
 
 
 def _check_labels_agree(
-    root: Location, names: list[str], filled: set[str], endings: list[str]
+    root: Location, names: list[str], filled: set[str], wanted_extensions: list[str]
 ) -> None:
     """A split with other classes than the training split's may number the shared ones otherwise."""
     is_split = any(map(splits_in, os.fspath(root).split("/")[-1 - _MOST_NESTING :]))
@@ -140,7 +142,7 @@ def _check_labels_agree(
         train = _training_folder(root)
         theirs = top_folders(train) if train else []
         if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
-            theirs = list_images(train, endings, RARE_EXTENSIONS).tops[1:]
+            theirs = list_images(train, wanted_extensions, RARE_EXTENSIONS).tops[1:]
     except (OSError, SourceError):
         return
     if moved := shifted(theirs):
@@ -220,6 +222,6 @@ def _checked_extensions(extensions: Iterable[str] | str | None) -> list[str]:
         return list(EXTENSIONS)
     lone = isinstance(extensions, str) or not isinstance(extensions, Iterable)
     given = [extensions] if lone else list(extensions)
-    if not given or not all(isinstance(ending, str) for ending in given):
+    if not given or not all(isinstance(extension, str) for extension in given):
         raise TypeError(f"extensions must be like ['.jpg', '.png'], not {extensions!r}")
-    return ["." + str(ending).lstrip("*.").lower() if ending else "" for ending in given]
+    return ["." + str(extension).lstrip("*.").lower() if extension else "" for extension in given]

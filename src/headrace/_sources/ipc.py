@@ -24,7 +24,7 @@ from .base import Indices
 from .ipc_messages import FOOTER_END, MAGIC, Message, is_compressed, is_file_form, walk
 from .paths import for_each
 
-ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
+EXTENSIONS = (".arrow", ".arrows", ".feather", ".ipc")
 
 _STREAM_END = b"\xff" * 4 + bytes(4)
 _PEEK = 64 << 10  # holds most messages' metadata, and costs a store no more than one byte would

@@ -22,13 +22,13 @@ class Listing(NamedTuple):
     counts: list[int]
 
 
-def list_images(root: Location, endings: list[str], rare: Sequence[str] = ()) -> Listing:
-    """The `rare` endings are listed too, but no message names them."""
-    wanted = [*endings, *rare]
+def list_images(root: Location, extensions: list[str], rare: Sequence[str] = ()) -> Listing:
+    """The `rare` extensions are listed too, but no message names them."""
+    wanted = [*extensions, *rare]
     listing, other = _objects(root, wanted) if isinstance(root, Url) else _files(root, wanted)
     if not len(listing.files):
         hint = f"; to read files such as {other}, pass extensions=" if other else ""
-        raise SourceError(f"no images in {root}: no name ends in {' '.join(endings)}{hint}")
+        raise SourceError(f"no images in {root}: no name ends in {' '.join(extensions)}{hint}")
     return listing
 
 
@@ -37,12 +37,13 @@ def top_folders(root: Location) -> list[str]:
     return [name for name in folder_names(root) if name not in _NOT_DATA]
 
 
-def _files(root: Path, endings: list[str]) -> tuple[Listing, str]:
+def _files(root: Path, extensions: list[str]) -> tuple[Listing, str]:
     """Also gives a file that is no image, as the next does."""
     try:
         root.stat()
         files, other = _native.list_folder(
-            os.fsencode(os.path.join(root, "")), [os.fsencode(ending) for ending in endings]
+            os.fsencode(os.path.join(root, "")),
+            [os.fsencode(extension) for extension in extensions],
         )
     except OSError as error:
         raise SourceError(f"can't list the folder {error.filename}: {error.strerror}") from None
@@ -51,12 +52,12 @@ def _files(root: Path, endings: list[str]) -> tuple[Listing, str]:
     return Listing(files, tops, files.counts()), os.fsdecode(other)
 
 
-def _objects(root: Url, endings: list[str]) -> tuple[Listing, str]:
-    found, other, suffixes = [], "", tuple(filter(None, endings))
+def _objects(root: Url, extensions: list[str]) -> tuple[Listing, str]:
+    found, other, suffixes = [], "", tuple(filter(None, extensions))
     for name in root.client.names_below(root.text, deep=True):
         *folders, base = parts = name.split("/")
         if not any(part.startswith(".") or part in _NOT_DATA for part in parts):
-            if base.lower().endswith(suffixes) or ("." not in base and "" in endings):
+            if base.lower().endswith(suffixes) or ("." not in base and "" in extensions):
                 found.append(("".join(folders[:1]), "/".join(folders), name))
             else:
                 other = name

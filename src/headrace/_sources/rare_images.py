@@ -35,11 +35,11 @@ def _is_readable(extension: str) -> bool:
 
 
 def rare_files(files: _native.Files, usual: list[str]) -> tuple[Indices, Indices]:
-    """The files without a usual ending, and those of them that have a better copy beside them.
+    """The files without a usual extension, and those of them that have a better copy beside them.
 
     Cameras and converters leave such pairs, as "1.CR2" with "1.jpg" or with "1.CR2.jpg".
     """
-    rare = files.without_extensions([os.fsencode(ending) for ending in usual])
+    rare = files.without_extensions([os.fsencode(extension) for extension in usual])
     if not len(rare):
         return rare, rare
     paths = [files.path(n) for n in range(len(files))]
@@ -60,7 +60,7 @@ def check_readable(
 ) -> None:
     """`rare` are among the files that are `used`."""
     examples = {_extension(path): path for path in map(files.path, rare[::-1].tolist())}
-    if not (lacking := sorted(ending for ending in examples if not _is_readable(ending))):
+    if not (lacking := sorted(extension for extension in examples if not _is_readable(extension))):
         return
     present = {_extension(files.path(n)) for n in np.flatnonzero(used).tolist()}
     plugin = ", as pillow_heif.register_heif_opener() does" * any(e in _HEIF for e in lacking)

@@ -18,7 +18,7 @@ NamesIn = Callable[[Location], Iterable[str]]  # lists a folder
 
 _NUMBERED = re.compile(
     r"(?P<stem>.*?)(?<!\d)(?P<number>\d{1,9})(?P<of>[-_]of[-_])(?P<count>0*\d{1,6})(?!\d)"
-    r"(?P<hash>-[0-9a-f]{8,}(?![0-9a-z]))?(?P<ending>.*)"
+    r"(?P<hash>-[0-9a-f]{8,}(?![0-9a-z]))?(?P<extension>.*)"
 )
 _OR_A_LIST = "or name the files to read in a list"
 
@@ -34,7 +34,7 @@ class _Shard(NamedTuple):
     @property
     def series(self) -> tuple[str, str]:
         """What its name shares with the shards of other saves of the same data."""
-        return self.name["stem"], self.name["ending"].removesuffix(".gz")
+        return self.name["stem"], self.name["extension"].removesuffix(".gz")
 
 
 def _numbered(files: Iterable[Location]) -> list[_Shard]:
@@ -131,7 +131,7 @@ def _without_extension(name: str) -> str:
 def _without_numbering(name: str) -> str:
     """And without the extension. A digit stands in for the numbers and the hash."""
     numbered = _NUMBERED.fullmatch(name)
-    return _without_extension(f"{numbered['stem']}0{numbered['ending']}" if numbered else name)
+    return _without_extension(f"{numbered['stem']}0{numbered['extension']}" if numbered else name)
 
 
 def _check_numbering(files: Sequence[Location], pattern: str, names_in: NamesIn) -> None:
@@ -157,7 +157,7 @@ def _check_one_save(shards: list[_Shard]) -> None:
         patterns = [
             "{stem}*{of}{count}".format_map(name.groupdict())
             + "-*" * bool(name["hash"])
-            + name["ending"]
+            + name["extension"]
             for name in (save[0].name for save in saves)
         ]
         raise SourceError(
@@ -177,11 +177,11 @@ def _check_whole(shards: list[_Shard], pattern: str, names_in: NamesIn) -> None:
     model, numbers = shards[0], {shard.number for shard in shards}
     folder, total = model.file.parent, model.total
     width = min(len(shard.name["number"]) for shard in shards)
-    stem, _, of, count, digest, ending = model.name.groups("")
+    stem, _, of, count, digest, extension = model.name.groups("")
 
     def name(number: int) -> str:
         unknown = re.sub(r"\w", "?", digest)  # only a wildcard matches it
-        return f"{stem}{number:0{width}}{of}{count}{unknown}{ending}"
+        return f"{stem}{number:0{width}}{of}{count}{unknown}{extension}"
 
     known = numbers
     if numbers.isdisjoint((0, total)) and any(fnmatchcase(name(n), pattern) for n in (0, total)):

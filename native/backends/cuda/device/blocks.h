@@ -143,7 +143,7 @@ inline void decode_block(const Thread& thread, Columns& columns) {
     }
     *line = samples;
   }
-  if (!sound) thread.doubt();
+  if (!sound) thread.report_decode_failure();
 }
 
 }  // namespace headrace::cuda

@@ -74,7 +74,7 @@ class Thread {
   }
 
   // Has the CPU decode this sample again. All who write here write the same.
-  void doubt() const { packed_batch_[sizeof(Head) + entry_.slot] = 1; }
+  void report_decode_failure() const { packed_batch_[sizeof(Head) + entry_.slot] = 1; }
 
   // Stores `make(y, x)` for each of its pixels. They lie kTileThreads apart, so that neighbouring
   // threads always touch neighbouring memory. `make` should hold copies of what it needs: after

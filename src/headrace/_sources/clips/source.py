@@ -40,7 +40,7 @@ class ArrowClips(StoredSource):
         image: str | None = None,
         fields: Fields = None,
     ) -> None:
-        from ..ipc import ENDINGS  # PyArrow is slow to import
+        from ..ipc import EXTENSIONS  # PyArrow is slow to import
         from .videos import VideoFile
 
         self._length = checks.integer("length", length, 1, 2**31 - 1)
@@ -55,7 +55,7 @@ class ArrowClips(StoredSource):
                 raise ValueError(f"fields takes columns by name, and not as {quoted(_OWN_FIELDS)}")
         keys = None if wanted is None else {field.key for field in wanted.values()}
         files = find_files(
-            paths, self._client, "Arrow", lambda name: name.endswith(ENDINGS), is_companion
+            paths, self._client, "Arrow", lambda name: name.endswith(EXTENSIONS), is_companion
         )
         self._place = described(files)
         self._files = for_each(lambda path: VideoFile(path, image, keys), files)

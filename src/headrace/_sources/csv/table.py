@@ -80,7 +80,7 @@ def parsing(path: Location) -> Iterator[None]:
 
 def _arrows_own(data: bytes, start: int = 0) -> pa.Buffer:
     """A copy. Arrow's threads let go of it after reading has returned, and if they then had to
-    take the GIL for Python's bytes, a program that is ending would abort.
+    take the GIL for Python's bytes, a program that is extension would abort.
     """
     buffer = pa.allocate_buffer(len(data) - start)
     pa.FixedSizeBufferWriter(buffer).write(memoryview(data)[start:])

@@ -108,9 +108,9 @@ class Arrow(_TableSource):
 
     @staticmethod
     def _is_data(name: str) -> bool:
-        from ..ipc import ENDINGS
+        from ..ipc import EXTENSIONS
 
-        return name.endswith(ENDINGS) and not name.startswith("cache-")  # what a map() leaves
+        return name.endswith(EXTENSIONS) and not name.startswith("cache-")  # what a map() leaves
 
     @staticmethod
     def _read(path: Location, request: "Request") -> "Table":

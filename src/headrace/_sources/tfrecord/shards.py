@@ -163,7 +163,7 @@ def _from_index(path: Location) -> Indices | None:
     A wrong entry that passes is still caught when its record is read.
     """
     stems = dict.fromkeys([path.name, path.stem])
-    indices = (path.with_name(stem + ending) for stem in stems for ending in _INDEX_ENDINGS)
+    indices = (path.with_name(stem + extension) for stem in stems for extension in _INDEX_ENDINGS)
     index = next((index for index in indices if index.is_file()), None)
     if index is None:
         return None

@@ -1,4 +1,4 @@
-"""Tells from the members' endings which is the image, and which fields there are."""
+"""Tells from the members' extensions which is the image, and which fields there are."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -20,7 +20,7 @@ _DOTS = (
 class Layout(NamedTuple):
     """The samples that have the same members."""
 
-    endings: tuple[str, ...]
+    extensions: tuple[str, ...]
     samples: int
     scattered: int  # those of them whose key comes again elsewhere in their shard
 
@@ -29,47 +29,51 @@ def merged(layouts: Iterable[Layout]) -> list[Layout]:
     samples: Counter[tuple[str, ...]] = Counter()
     scattered: Counter[tuple[str, ...]] = Counter()
     for layout in layouts:
-        samples[layout.endings] += layout.samples
-        scattered[layout.endings] += layout.scattered
-    return [Layout(endings, count, scattered[endings]) for endings, count in samples.items()]
+        samples[layout.extensions] += layout.samples
+        scattered[layout.extensions] += layout.scattered
+    return [
+        Layout(extensions, count, scattered[extensions]) for extensions, count in samples.items()
+    ]
 
 
 def all_extensions(layouts: Iterable[Layout]) -> list[str]:
-    return sorted({ending for layout in layouts for ending in layout.endings})
+    return sorted({extension for layout in layouts for extension in layout.extensions})
 
 
-def last_part(ending: str) -> str:
-    return ending.rpartition(".")[2]
+def last_part(extension: str) -> str:
+    return extension.rpartition(".")[2]
 
 
-def _role(ending: str) -> str:
+def _role(extension: str) -> str:
     """What comes before the format, as "left." does in "left.jpg"."""
-    return ending.removesuffix(last_part(ending))
+    return extension.removesuffix(last_part(extension))
 
 
 def given_image(given: str, layouts: Sequence[Layout], place: str) -> list[str]:
-    endings, found = [e.strip(" .").lower() for e in given.split(";")], all_extensions(layouts)
-    if not set(endings).isdisjoint(found):
-        return endings
-    if dotted := [other for other in found for ending in endings if other.endswith(f".{ending}")]:
+    extensions, found = [e.strip(" .").lower() for e in given.split(";")], all_extensions(layouts)
+    if not set(extensions).isdisjoint(found):
+        return extensions
+    if dotted := [
+        other for other in found for extension in extensions if other.endswith(f".{extension}")
+    ]:
         raise _dots_first(dotted, place)
     raise SourceError(
         f"{place}: no sample has a member {given!r}: pass image=, as one of {quoted(found)}"
     )
 
 
-def _dots_first(endings: Sequence[str], place: str) -> SourceError:
+def _dots_first(extensions: Sequence[str], place: str) -> SourceError:
     return SourceError(
         f"{place}: the images' names have a further dot, as in those that end in "
-        f"'.{endings[0]}': {_DOTS}. Otherwise pass image=, as one of {quoted(endings)}"
+        f"'.{extensions[0]}': {_DOTS}. Otherwise pass image=, as one of {quoted(extensions)}"
     )
 
 
 def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) -> list[str]:
-    """The endings that a sample's image may have, the likeliest first."""
+    """The extensions that a sample's image may have, the likeliest first."""
     held = [
-        ([e for e in endings if last_part(e) in _FORMATS and e not in taken], samples)
-        for endings, samples, _ in layouts
+        ([e for e in extensions if last_part(e) in _FORMATS and e not in taken], samples)
+        for extensions, samples, _ in layouts
     ]
     if (role := _image_role(held)) is None:
         raise _no_image(layouts, held, place)
@@ -77,11 +81,14 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
     alone: Counter[str] = Counter()
     beside: Counter[str] = Counter()
     for images, samples in held:
-        own = [ending for ending in images if _role(ending) == role]
+        own = [extension for extension in images if _role(extension) == role]
         (alone if len(own) == 1 else beside).update(dict.fromkeys(own, samples))
     formats = [role + name for name in _FORMATS if role + name not in taken]
-    first, *others = sorted(formats, key=lambda ending: -alone[ending])
-    return [first, *(ending for ending in others if beside[ending] < max(alone[ending], 1))]
+    first, *others = sorted(formats, key=lambda extension: -alone[extension])
+    return [
+        first,
+        *(extension for extension in others if beside[extension] < max(alone[extension], 1)),
+    ]
 
 
 def _image_role(held: _Held) -> str | None:
@@ -91,7 +98,7 @@ def _image_role(held: _Held) -> str | None:
         if len(images) == 1:
             sole[_role(images[0])] += samples
         if images:
-            plain[min(sum(not _role(ending) for ending in images), 2)] += samples
+            plain[min(sum(not _role(extension) for extension in images), 2)] += samples
     # One sample with nothing but "jpg" shows that "mask.png" is the optional one of the two.
     if sole[""] > plain[2] and 2 * plain[0] <= plain.total():
         return ""
@@ -100,18 +107,18 @@ def _image_role(held: _Held) -> str | None:
 
 def _no_image(layouts: Sequence[Layout], held: _Held, place: str) -> SourceError:
     images: Counter[str] = Counter()
-    for endings, samples in held:
-        images.update(dict.fromkeys(endings, samples))
-    total = sum(samples for endings, samples in held if endings)
+    for extensions, samples in held:
+        images.update(dict.fromkeys(extensions, samples))
+    total = sum(samples for extensions, samples in held if extensions)
     if not images:
         return SourceError(
             f"{place}: can't tell which member is the image: pass image=, as one of "
             f"{quoted(all_extensions(layouts))}"
         )
-    if not (usual := sorted(ending for ending, count in images.items() if 2 * count > total)):
+    if not (usual := sorted(extension for extension, count in images.items() if 2 * count > total)):
         if any(map(_role, images)):
             return SourceError(
-                f"{place}: the images' endings differ from sample to sample, as "
+                f"{place}: the images' extensions differ from sample to sample, as "
                 f"{quoted(list(images)[:3])} do: {_DOTS}"
             )
         usual = sorted(images)
@@ -127,14 +134,16 @@ def _no_image(layouts: Sequence[Layout], held: _Held, place: str) -> SourceError
 def default_fields(
     layouts: Sequence[Layout], image: Collection[str], place: str
 ) -> tuple[dict[str, Field], set[str]]:
-    """All but the image, and the endings that some samples lack.
+    """All but the image, and the extensions that some samples lack.
 
     What has no image is no sample and has no say, unless it is a piece of a scattered one.
     """
     images = set(image)
-    own = [one for one in layouts if one.scattered or not images.isdisjoint(one.endings)]
-    counts = Counter(ending for layout in own for ending in layout.endings if ending not in images)
-    optional = {ending for ending, count in counts.items() if count < len(own)}
+    own = [one for one in layouts if one.scattered or not images.isdisjoint(one.extensions)]
+    counts = Counter(
+        extension for layout in own for extension in layout.extensions if extension not in images
+    )
+    optional = {extension for extension, count in counts.items() if count < len(own)}
     check_few_optional(optional, place, f". Also, {_DOTS}" * any(map(_role, optional)))
     fields = all_fields(sorted(counts), place)
     named = {"label" if n == "cls" and "label" not in fields else n: f for n, f in fields.items()}

@@ -31,7 +31,7 @@ _BAD_MEMBER = (BadValueError, ValueError, RecursionError)
 
 @dataclass(frozen=True)
 class Member:
-    ending: str
+    extension: str
     within: tuple[str, ...]  # the way to a value within JSON
     field: Field
     labels: dict[str, int]  # of its classes
@@ -39,7 +39,7 @@ class Member:
 
     @cached_property
     def _kind(self) -> str:
-        return last_part(self.ending)
+        return last_part(self.extension)
 
     @cached_property
     def _is_integer(self) -> bool:
@@ -59,7 +59,7 @@ class Member:
 
     def wanted(self) -> _native.WantedMember:
         optional = self.may_be_none or self.field.default is not None
-        return _native.WantedMember(os.fsencode(self.ending), self._is_integer, optional)
+        return _native.WantedMember(os.fsencode(self.extension), self._is_integer, optional)
 
     def from_features(self, features: _native.Features, number: int) -> Column:
         """Raises `MisfitError`, as `column` does."""
@@ -169,22 +169,22 @@ def _whole_number(data: bytes) -> int | None:
 
 
 def default_member(name: str, field: Field, optional: Collection[str]) -> Member:
-    """For a field that nobody asked for. `optional` has the endings that some samples lack."""
-    ending = str(field.key)
-    is_array = last_part(ending) in _INTEGERS and ending not in optional
-    return Member(ending, (), field, {}, may_be_none=name != "label" and not is_array)
+    """For a field that nobody asked for. `optional` has the extensions that some samples lack."""
+    extension = str(field.key)
+    is_array = last_part(extension) in _INTEGERS and extension not in optional
+    return Member(extension, (), field, {}, may_be_none=name != "label" and not is_array)
 
 
-def choose_member(name: str, field: Field, endings: Sequence[str], place: str) -> Member:
+def choose_member(name: str, field: Field, extensions: Sequence[str], place: str) -> Member:
     if not isinstance(field.key, str) or (field._is_number and field.dtype.shape):
-        raise ValueError(f"the field {name!r} must name a member's ending, with no shape")
-    key = "cls" if field.key == "label" and "label" not in endings else field.key.lstrip(".")
+        raise ValueError(f"the field {name!r} must name a member's extension, with no shape")
+    key = "cls" if field.key == "label" and "label" not in extensions else field.key.lstrip(".")
     head, in_json, tail = f".{key}".partition(".json.")
-    ending = (f"{head}.json"[1:] if in_json else key).lower()
-    if ending not in endings and field.default is None:
-        raise SourceError(f"{place}: no member {ending!r}; it has {quoted(endings)}")
+    extension = (f"{head}.json"[1:] if in_json else key).lower()
+    if extension not in extensions and field.default is None:
+        raise SourceError(f"{place}: no member {extension!r}; it has {quoted(extensions)}")
     labels = {} if isinstance(field.classes, bool) else {c: n for n, c in enumerate(field.classes)}
-    member = Member(ending, tuple(tail.split(".")) if in_json else (), field, labels)
+    member = Member(extension, tuple(tail.split(".")) if in_json else (), field, labels)
     if field.default is not None and not field.classes and member.dtype is not None:
         checked_default(name, field.default, member.dtype)
     return member

@@ -40,9 +40,9 @@ class TarShard(Shard):
     def key(self, sample: int) -> str:
         return os.fsdecode(self.keys[sample].as_py())
 
-    def members(self, ending: str) -> list[bytes | None]:
-        """Each sample's member of that ending."""
-        index, _ = _index(self.file, self.compressed, ending)
+    def members(self, extension: str) -> list[bytes | None]:
+        """Each sample's member of that extension."""
+        index, _ = _index(self.file, self.compressed, extension)
         return index["value"].to_pylist()  # type: ignore[no-any-return]
 
 
@@ -62,18 +62,18 @@ def _reopen(path: Location) -> DataFile:
     return open_shard(path).file
 
 
-def _index(file: DataFile, compressed: bool, ending: str) -> tuple[pa.RecordBatch, list[Layout]]:
+def _index(file: DataFile, compressed: bool, extension: str) -> tuple[pa.RecordBatch, list[Layout]]:
     file.check()
-    entry = cache.name_for("tar samples and layouts", file.stamp, ending)
+    entry = cache.name_for("tar samples and layouts", file.stamp, extension)
     if not (stored := cache.load(entry)):
-        cache.store(entry, stored := _scan(file, compressed, ending))
+        cache.store(entry, stored := _scan(file, compressed, extension))
     size = int.from_bytes(stored[-_LENGTH_BYTES:])
     layouts = json.loads(stored[size:-_LENGTH_BYTES])
     index = pa.ipc.read_record_batch(pa.py_buffer(stored)[:size], _INDEX)
-    return index, [Layout(tuple(endings), *counts) for endings, *counts in layouts]
+    return index, [Layout(tuple(extensions), *counts) for extensions, *counts in layouts]
 
 
-def _scan(file: DataFile, compressed: bool, ending: str) -> bytes:
+def _scan(file: DataFile, compressed: bool, extension: str) -> bytes:
     """The index, then the layouts as JSON, and then the length of the index."""
     path = file.path
     # Not from a copy in the cache, which can't be trusted without these very checksums.
@@ -82,10 +82,10 @@ def _scan(file: DataFile, compressed: bool, ending: str) -> bytes:
         on_disk(path, partial(inflate, path) if compressed else None) as descriptor,
     ):
         try:
-            rows, layouts = _native.scan_tar(descriptor, os.fsencode(ending), compressed)
+            rows, layouts = _native.scan_tar(descriptor, os.fsencode(extension), compressed)
         except _native.SampleFailure as failure:
             raise SourceError(f"{path}: {failure}") from None
     columns = list(zip(*rows, strict=True)) or [()] * len(_INDEX)
     index: bytes = pa.record_batch(columns, _INDEX).serialize().to_pybytes()
-    named = [(list(map(os.fsdecode, endings)), *counts) for endings, *counts in layouts]
+    named = [(list(map(os.fsdecode, extensions)), *counts) for extensions, *counts in layouts]
     return index + json.dumps(named).encode() + len(index).to_bytes(_LENGTH_BYTES)

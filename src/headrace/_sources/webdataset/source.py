@@ -28,12 +28,12 @@ def _is_companion(name: str) -> bool:
 
 
 class WebDataset(ShardedSource["TarShard"]):
-    """The samples in tar shards, plain or gzipped: runs of members that differ only in ending.
+    """The samples in tar shards, plain or gzipped: runs of members that differ only in extension.
 
     Args:
         paths: a file, a folder, a pattern such as "train-{0000..0146}.tar", or a list of these.
-        image: the images' ending, or several as "jpg;png"; by default it is found.
-        fields: other endings, or `{name: Field(...)}`; by default all, with "cls" as "label" and
+        image: the images' extension, or several as "jpg;png"; by default it is found.
+        fields: other extensions, or `{name: Field(...)}`; by default all, with "cls" as "label" and
             None where a sample lacks one. "json.width" reaches into JSON, and "__key__" is the
             sample's name.
     """
@@ -44,20 +44,20 @@ class WebDataset(ShardedSource["TarShard"]):
         from .shards import open_shard  # PyArrow is slow to import
 
         if not isinstance(image, str | None):
-            raise TypeError(f"image must be an ending such as 'jpg', not {image!r}")
+            raise TypeError(f"image must be an extension such as 'jpg', not {image!r}")
         wanted = checked_fields(fields)
         files = find_files(paths, self._client, "tar", self._is_data, _is_companion)
         super().__init__(for_each(open_shard, files))
         place, layouts = self._place, merged(chain.from_iterable(s.layouts for s in self._shards))
-        endings = all_extensions(layouts)
+        extensions = all_extensions(layouts)
         self._key_fields = [name for name, field in (wanted or {}).items() if field.key == KEY]
         members = {
-            name: choose_member(name, field, endings, place)
+            name: choose_member(name, field, extensions, place)
             for name, field in (wanted or {}).items()
             if field.key != KEY
         }
         if image is None:
-            self._image = find_image(layouts, {m.ending for m in members.values()}, place)
+            self._image = find_image(layouts, {m.extension for m in members.values()}, place)
         else:
             self._image = given_image(image, layouts, place)
         if wanted is None:
@@ -77,16 +77,16 @@ class WebDataset(ShardedSource["TarShard"]):
     def _completed(self, name: str, member: Member) -> Member:
         """With what only the data can tell: the names of its classes, or a label's type."""
         if member.field.classes is True:
-            stored = for_each(lambda shard: shard.members(member.ending), self._shards)
+            stored = for_each(lambda shard: shard.members(member.extension), self._shards)
             return member.with_classes(list(chain.from_iterable(stored)))
         if name == "label" and member.may_hold_integers:
-            return member.as_label(self._some_stored(member.ending))
+            return member.as_label(self._some_stored(member.extension))
         return member
 
-    def _some_stored(self, ending: str) -> Iterable[Any]:
-        """The members of that ending, in samples from all over the data."""
+    def _some_stored(self, extension: str) -> Iterable[Any]:
+        """The members of that extension, in samples from all over the data."""
         sample_index = self._sample_index_of(
-            [_native.WantedMember(os.fsencode(ending), False, True)]
+            [_native.WantedMember(os.fsencode(extension), False, True)]
         )
 
         def read(index: int) -> list[Any]:
@@ -135,7 +135,7 @@ class WebDataset(ShardedSource["TarShard"]):
 
         def read(part: tuple[int, Indices, Indices]) -> Column:
             number, places, own = part
-            stored = self._shards[number].members(member.ending)
+            stored = self._shards[number].members(member.extension)
             with self._naming(indices[places]):
                 return member.column([stored[sample] for sample in own.tolist()])
 
