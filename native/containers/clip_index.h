@@ -9,8 +9,8 @@
 
 namespace headrace {
 
-// In our own unpacked copies, each frame is followed by its masked CRC. A video whose frames turned
-// out not to fit its shape has zeros there, and the CRCs inverted.
+// In our own unpacked copies, each frame is followed by its masked CRC. If a video's frames don't
+// fit its shape, the copy has zeros for them, and inverted CRCs.
 constexpr size_t kFrameCheckBytes = 4;
 
 struct Video {

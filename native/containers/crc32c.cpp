@@ -18,8 +18,8 @@ namespace {
 
 constexpr uint32_t kPolynomial = 0x82F63B78;
 
-// What a 32-bit state becomes after a fixed number of zero bytes. That is linear in the state, so
-// its four bytes can be looked up apart.
+// Advances a CRC state over a fixed number of zero bytes. That is linear in the state, so each of
+// its four bytes can be looked up separately.
 class Advance {
  public:
   explicit Advance(size_t zero_bytes) {
@@ -41,12 +41,12 @@ class Advance {
   std::array<std::array<uint32_t, 256>, 4> tables_{};
 };
 
-constexpr size_t kStrand = 512;
-// NOLINTBEGIN(bugprone-throwing-static-initialization): they only count
+constexpr size_t kStreamBytes = 512;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): these constructors only do arithmetic
 const Advance kByOne(1);
 const Advance kByFour(4);
 const Advance kByEight(8);
-const Advance kByStrand(kStrand);
+const Advance kByStream(kStreamBytes);
 // NOLINTEND(bugprone-throwing-static-initialization)
 
 uint32_t continue_by_table(uint32_t state, Bytes bytes) {
@@ -58,7 +58,7 @@ uint32_t continue_by_table(uint32_t state, Bytes bytes) {
   return state;
 }
 
-HEADRACE_WITH_CRC inline uint64_t step(uint64_t state, const uint8_t* eight_bytes) {
+HEADRACE_WITH_CRC inline uint64_t crc_word(uint64_t state, const uint8_t* eight_bytes) {
 #ifdef __x86_64__
   return _mm_crc32_u64(state, read_as<uint64_t>(eight_bytes));
 #else
@@ -69,20 +69,20 @@ HEADRACE_WITH_CRC inline uint64_t step(uint64_t state, const uint8_t* eight_byte
 #endif
 }
 
-// The instruction takes three cycles and one can start in each, so three strands run side by side.
+// The CRC instruction takes three cycles and one can start in each, so three streams interleave.
 HEADRACE_WITH_CRC uint32_t continue_in_hardware(uint64_t state, Bytes bytes) {
-  for (; bytes.size() >= 3 * kStrand; bytes = bytes.subspan(3 * kStrand)) {
+  for (; bytes.size() >= 3 * kStreamBytes; bytes = bytes.subspan(3 * kStreamBytes)) {
     uint64_t second = 0;
     uint64_t third = 0;
 #pragma GCC unroll 8
-    for (size_t at = 0; at < kStrand; at += 8) {
-      state = step(state, &bytes[at]);
-      second = step(second, &bytes[kStrand + at]);
-      third = step(third, &bytes[2 * kStrand + at]);
+    for (size_t at = 0; at < kStreamBytes; at += 8) {
+      state = crc_word(state, &bytes[at]);
+      second = crc_word(second, &bytes[kStreamBytes + at]);
+      third = crc_word(third, &bytes[2 * kStreamBytes + at]);
     }
-    state = kByStrand(kByStrand(state) ^ second) ^ third;
+    state = kByStream(kByStream(state) ^ second) ^ third;
   }
-  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) state = step(state, bytes.data());
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) state = crc_word(state, bytes.data());
   return continue_by_table(state, bytes);
 }
 
@@ -96,13 +96,14 @@ constexpr int64_t power_of_x(size_t exponent) {
   return power;
 }
 
-// Multiplying the halves of 16 bytes by these moves them `kDistance` bytes on.
+// Carry-less multiplication of the halves of 16 bytes by these moves them `kDistance` bytes on.
 template <size_t kDistance>
-constexpr std::array kMovers = {power_of_x(8 * kDistance + 31), power_of_x(8 * kDistance - 33)};
+constexpr std::array kFoldConstants = {power_of_x(8 * kDistance + 31),
+                                       power_of_x(8 * kDistance - 33)};
 
-// Bytes that are moved on join the bytes there. What is left in the end has the CRC of the whole.
+// Folding moves bytes forward and XORs them into the bytes there, which keeps the CRC of the whole.
 [[gnu::target("avx512f,vpclmulqdq")]] uint32_t fold(uint32_t state, Bytes bytes) {
-  const auto [for_low, for_high] = kMovers<kFolded>;
+  const auto [for_low, for_high] = kFoldConstants<kFolded>;
   const __m512i powers = _mm512_set4_epi64(for_high, for_low, for_high, for_low);
   using Block [[gnu::vector_size(64)]] = long long;
   auto sums = read_as<std::array<Block, kFolded / sizeof(Block)>>(bytes.data());
@@ -119,21 +120,22 @@ constexpr std::array kMovers = {power_of_x(8 * kDistance + 31), power_of_x(8 * k
   return continue_in_hardware(continue_in_hardware(0, left), bytes);
 }
 
-// With half the width, folding may be no faster than the strands, but it uses other units. So a
-// round folds its first half while the strands take its second.
-[[gnu::target("avx2,vpclmulqdq")]] uint32_t fold_beside_strands(uint32_t state, Bytes bytes) {
+// With 256-bit vectors, folding may be no faster than the CRC instruction, but it uses other
+// execution units. So a round folds its first half while three streams take its second.
+[[gnu::target("avx2,vpclmulqdq")]] uint32_t fold_beside_streams(uint32_t state, Bytes bytes) {
   using Block [[gnu::vector_size(32)]] = long long;
-  constexpr size_t kHalf = 3 * kStrand;
+  constexpr size_t kHalf = 3 * kStreamBytes;
   std::array<Block, 3> sums{};
-  const Block near = _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums>));
-  const Block past_strands =
-      _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kMovers<sizeof sums + kHalf>));
+  const Block near =
+      _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kFoldConstants<sizeof sums>));
+  const Block past_streams =
+      _mm256_broadcastsi128_si256(std::bit_cast<__m128i>(kFoldConstants<sizeof sums + kHalf>));
   for (; bytes.size() >= 2 * kHalf; bytes = bytes.subspan(2 * kHalf)) {
-    std::array<uint64_t, 3> strands{};
-    Block powers = past_strands;
+    std::array<uint64_t, 3> streams{};
+    Block powers = past_streams;
     Block joining{state};
 #pragma GCC unroll 16
-    for (size_t at = 0; at < kStrand; at += sizeof(Block)) {
+    for (size_t at = 0; at < kStreamBytes; at += sizeof(Block)) {
 #pragma GCC unroll 3
       for (size_t n = 0; n < 3; ++n) {
         sums[n] = _mm256_clmulepi64_epi128(sums[n], powers, 0x00) ^
@@ -141,18 +143,18 @@ constexpr std::array kMovers = {power_of_x(8 * kDistance + 31), power_of_x(8 * k
                   _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&bytes[3 * at]) + n);
 #pragma GCC unroll 4
         for (size_t word = 0; word < sizeof(Block); word += 8) {
-          strands[n] = step(strands[n], &bytes[kHalf + n * kStrand + at + word]);
+          streams[n] = crc_word(streams[n], &bytes[kHalf + n * kStreamBytes + at + word]);
         }
       }
       sums[0] ^= joining;
       joining = Block{};
       powers = near;
     }
-    state = kByStrand(kByStrand(strands[0]) ^ strands[1]) ^ strands[2];
+    state = kByStream(kByStream(streams[0]) ^ streams[1]) ^ streams[2];
   }
   const uint32_t folded =
       continue_in_hardware(0, std::bit_cast<std::array<uint8_t, sizeof sums>>(sums));
-  return continue_in_hardware(kByStrand(kByStrand(kByStrand(folded))) ^ state, bytes);
+  return continue_in_hardware(kByStream(kByStream(kByStream(folded))) ^ state, bytes);
 }
 
 #endif
@@ -173,7 +175,7 @@ uint32_t crc32c(Bytes bytes) {
 #ifdef __x86_64__
   if (bytes.size() >= 16 * kFolded && __builtin_cpu_supports("vpclmulqdq")) {
     if (__builtin_cpu_supports("avx512f")) return ~fold(~0U, bytes);
-    if (__builtin_cpu_supports("avx2")) return ~fold_beside_strands(~0U, bytes);
+    if (__builtin_cpu_supports("avx2")) return ~fold_beside_streams(~0U, bytes);
   }
 #endif
   return has_instruction() ? ~continue_in_hardware(~0U, bytes) : crc32c_by_table(bytes);

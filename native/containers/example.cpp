@@ -37,7 +37,7 @@ class Fields {
 
   bool at_end() const { return rest_.empty(); }
 
-  // Passes over groups, an obsolete form that only unknown fields can have.
+  // Skips groups, an obsolete form that only unknown fields can have.
   std::optional<Field> next() {
     size_t open_groups = 0;
     while (!at_end()) {
@@ -111,7 +111,7 @@ class Fields {
 };
 
 // Calls `add(number, bytes)` for each value, packed or not. A float comes as its bits. If `add`
-// returns false, the rest of a packed list is passed over.
+// returns false, the rest of a packed list is skipped.
 template <class Add>
 void read_list(FeatureKind kind, Bytes list, const Pager* pager, Add add) {
   const Wire single = kind == FeatureKind::floats ? Wire::fixed32 : Wire::varint;
@@ -129,8 +129,8 @@ void read_list(FeatureKind kind, Bytes list, const Pager* pager, Add add) {
   }
 }
 
-// A message that comes in pieces is merged: lists of one kind join, and another kind starts anew.
-// `kind` is that of the Feature's pieces so far.
+// Protobuf merges a message that comes in pieces: lists of one kind are joined, and another kind
+// replaces them. `kind` is that of the Feature's pieces so far.
 template <class Start, class Add>
 void read_feature(Bytes piece, FeatureKind& kind, const Pager* pager, Start start, Add add) {
   Fields lists(piece, pager);

@@ -1,4 +1,4 @@
-// Parses a tf.train.Example or SequenceExample where it lies, by protobuf's rules.
+// Parses a tf.train.Example or SequenceExample without copying it, by protobuf's rules.
 //
 //     Example          { Features features = 1 }
 //     SequenceExample  { Features context = 1; FeatureLists feature_lists = 2 }
@@ -19,13 +19,13 @@
 
 namespace headrace {
 
-// As protobuf numbers them, and as Values orders them.
+// The values are protobuf's field numbers, and also the indices of the Values variant.
 enum class FeatureKind : uint8_t { none, bytes, floats, ints };
 
-// As protobuf numbers them.
+// The values are protobuf's field numbers.
 enum class Section : uint8_t { features = 1, feature_lists };
 
-// Is told of bytes before they are looked at, for a record that is read only as far as needed.
+// Called with bytes before the parser looks at them, so that a record can be read on demand.
 using Pager = std::function<void(Bytes)>;
 
 struct FeatureSummary {
@@ -36,7 +36,7 @@ struct FeatureSummary {
 
 size_t count_of(const Values& values);
 
-// Of a feature list.
+// The contents of a feature list. "Step" is TensorFlow's word for one element of the sequence.
 struct Steps {
   Values values;  // of all the steps, end to end
   std::vector<int64_t> sizes;
@@ -53,7 +53,7 @@ class Example {
   explicit Example(Bytes payload, const Pager* pager = nullptr)
       : payload_(payload), pager_(pager) {}
 
-  // In the stored order. Of entries with one key, the last counts.
+  // Visits entries in their stored order. If a key repeats, its last entry is the one that counts.
   void for_each_entry(Section section, const std::function<void(const Entry&)>& visit) const;
   // It may stop counting at `most` values, which leaves the rest of a long list unread.
   FeatureSummary summary(Bytes entry, size_t most = SIZE_MAX) const;

@@ -31,7 +31,7 @@ void PagedRecord::check_crc() {
 
 void PagedRecord::page_in(Bytes bytes) {
   if (bytes.empty()) return;
-  // Places are counted from the start of the record's first page.
+  // Offsets here count from the start of the record's first page.
   const size_t skew = range_.offset % kPage;
   const size_t start = skew + (bytes.data() - memory_.data());
   size_t first = start / kPage;

@@ -1,4 +1,4 @@
-// A record of which only the pages are read that its parser looks at.
+// A record that is read on demand: only the pages that its parser looks at.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class PagedRecord {
   PagedRecord& operator=(const PagedRecord&) = delete;
   ~PagedRecord() = default;
 
-  // Goes to another record of the file. An earlier Example is of no use afterwards.
+  // Moves to another record of the file, which invalidates any earlier Example.
   void move_to(Range range);
   Example example();
   // Reads the whole record.

@@ -20,7 +20,7 @@ struct WantedFeature {
   FeatureKind kind = FeatureKind::ints;  // floats may also come as integers
   size_t count = 0;                      // 0 for a list of any length
   bool optional = false;
-  std::string dtype;  // whose range these are
+  std::string dtype;  // the type whose range is `lowest` to `highest`
   double lowest = -1e300;
   double highest = 1e300;
   FeaturePart part = FeaturePart::values;
@@ -29,7 +29,7 @@ struct WantedFeature {
 struct RecordSchema {
   std::string image;
   std::vector<WantedFeature> fields;
-  // For fields that are meant to be all there are, but were found from only some records.
+  // Makes unknown features an error. Set if `fields` was inferred from only some of the records.
   bool refuses_others = false;
 
   // Returns the image, without copying it. Throws SampleFailure.

@@ -38,7 +38,7 @@ size_t RecordSurvey::add_file(int descriptor, std::span<const int64_t> ends, boo
   std::vector<uint8_t> window(kWindow);
   int64_t window_start = 0;
   int64_t window_end = 0;
-  size_t without_say = 0;
+  size_t ignored = 0;
   for (size_t n = 0; n < ends.size(); ++n) {
     const int64_t start = n == 0 ? 0 : ends[n - 1];
     const auto size = static_cast<size_t>(ends[n] - start);
@@ -62,10 +62,10 @@ size_t RecordSurvey::add_file(int descriptor, std::span<const int64_t> ends, boo
         add(paged.example(), [&] { paged.check_crc(); });
       }
     } catch (const SampleFailure&) {
-      ++without_say;
+      ++ignored;
     }
   }
-  return without_say;
+  return ignored;
 }
 
 void RecordSurvey::add(const Example& example, const std::function<void()>& check_crc) {
@@ -95,15 +95,15 @@ void RecordSurvey::describe(const Example& example) {
   example.for_each_entry(Section::feature_lists, [&](const Example::Entry& entry) {
     features_.push_back({1, entry.key, features_.size(), example.steps_summary(entry.bytes)});
   });
-  // Of entries with one key the last counts, and unique keeps the first.
+  // If a key repeats, its last entry counts. That one sorts first, because unique keeps the first.
   const auto name = [](const Feature& feature) { return std::pair(feature.section, feature.key); };
   std::ranges::sort(features_, {}, [](const Feature& feature) {
-    return std::tuple(feature.section, feature.key, SIZE_MAX - feature.extent);
+    return std::tuple(feature.section, feature.key, SIZE_MAX - feature.position);
   });
   features_.erase(std::ranges::unique(features_, {}, name).begin(), features_.end());
 }
 
-// Whether the record at hand has only forms that were seen, and every key that all others had.
+// Whether the current record has only forms seen before, and every key that all others had.
 bool RecordSurvey::is_usual(const Group& group) const {
   size_t keys_in_all = 0;
   for (const Feature& feature : features_) {

@@ -13,7 +13,7 @@
 
 namespace headrace {
 
-// Damaged and malformed records have no say.
+// Damaged and malformed records are ignored.
 class RecordSurvey {
  public:
   struct Tally {
@@ -22,19 +22,19 @@ class RecordSurvey {
     std::array<std::array<size_t, 3>, 4> forms{};
   };
 
-  // The records whose largest feature of bytes has the same key. The image is not known yet, and
-  // this lets the caller leave out the records that lack it.
+  // The records whose largest bytes feature has the same key. Which feature is the image is not
+  // known yet, and this grouping lets the caller leave out the records that lack it.
   struct Group {
     size_t records = 0;
-    size_t keys_in_all = 0;
+    size_t keys_in_all = 0;  // how many keys every record of the group has
     std::array<std::map<std::string, Tally, std::less<>>, 2> sections;  // features, feature lists
   };
   using Groups = std::map<std::string, Group, std::less<>>;
 
-  // Throws SampleFailure if the record has no say.
+  // Throws SampleFailure if the record is damaged or malformed.
   void add_record(Bytes record);
-  // `ends` has the offset after each record. Returns how many had no say. Of large records it
-  // reads only the pages with keys, unless `whole` has it check every CRC. Throws SampleFailure.
+  // `ends` has the offset after each record. Returns how many it ignored. Of large records it reads
+  // only the pages with keys, unless `whole` has it check every CRC. Throws SampleFailure.
   size_t add_file(int descriptor, std::span<const int64_t> ends, bool whole);
 
   const Groups& groups() const { return groups_; }
@@ -43,17 +43,17 @@ class RecordSurvey {
   struct Feature {
     size_t section;
     std::string_view key;
-    size_t extent;  // in the stored order
+    size_t position;  // in the stored order
     FeatureSummary summary;
   };
 
-  // `check_crc` is called before a record is believed that differs from all the earlier ones.
+  // Calls `check_crc` before it counts a record that differs from all the earlier ones.
   void add(const Example& example, const std::function<void()>& check_crc);
   void describe(const Example& example);
   bool is_usual(const Group& group) const;
 
   Groups groups_;
-  std::vector<Feature> features_;  // of the record at hand
+  std::vector<Feature> features_;  // of the current record
 };
 
 }  // namespace headrace

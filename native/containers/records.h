@@ -16,10 +16,9 @@ bool starts_record(Bytes bytes);
 
 // These throw SampleFailure.
 
-// Where each record in a file's first `size` bytes ends. Of large records it reads only the
-// headers.
+// The end offset of each record in the first `size` bytes. Large records' payloads are not read.
 std::vector<int64_t> scan_records(int descriptor, uint64_t size);
-// The payload of a whole record, once its header is found to agree.
+// The payload of a whole record, after checking that its header agrees with its size.
 Bytes record_payload(Bytes record);
 void check_payload_crc(Bytes record);
 

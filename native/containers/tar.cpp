@@ -19,7 +19,7 @@ constexpr uint64_t kBlock = 512;
 constexpr uint64_t kLargestExtension = 1 << 20;  // a long name, or PAX records
 constexpr uint64_t kLargestSample = uint64_t{4} << 30;
 
-// Where a header has its fields.
+// The positions of a tar header's fields.
 constexpr Range kName{0, 100};
 constexpr Range kSize{124, 12};
 constexpr Range kChecksum{148, 8};
@@ -55,14 +55,14 @@ std::optional<uint64_t> size_of(Bytes header) {
                          [](uint64_t sum, uint8_t digit) { return sum << 8 | digit; });
 }
 
-// The sum of all bytes, with spaces in its own place.
+// The checksum is the sum of all header bytes, with its own field counted as spaces.
 bool has_right_checksum(Bytes header) {
   const auto sum = [](Bytes bytes) { return std::accumulate(bytes.begin(), bytes.end(), 0U); };
   return to_number(text_of(header, kChecksum), 8) ==
          sum(header) - sum(header.subspan(kChecksum.offset, kChecksum.size)) + ' ' * kChecksum.size;
 }
 
-// Each record is "<its length> <key>=<value>\n". Returns whether they all are.
+// Each PAX record is "<its length> <key>=<value>\n". Returns false for a malformed or sparse one.
 bool read_pax(std::string_view records, std::string& name, std::optional<uint64_t>& size) {
   while (!up_to_null(records).empty()) {
     const uint64_t length = to_number(records, 10).value_or(0);
@@ -77,7 +77,7 @@ bool read_pax(std::string_view records, std::string& name, std::optional<uint64_
   return true;
 }
 
-// Such as README.md. In lower case, "notice.txt" may be the caption of "notice.jpg".
+// Matches names like README.md. Case matters: "notice.txt" may be the caption of "notice.jpg".
 bool is_document(std::string_view stem, std::string_view extension) {
   constexpr std::array<std::string_view, 10> kStems{"README",    "Readme",  "readme", "LICENSE",
                                                     "LICENCE",   "COPYING", "NOTICE", "AUTHORS",
@@ -107,7 +107,8 @@ std::string name_of(Bytes header) {
   return folder + std::string(text_of(header, kName));
 }
 
-// Where all samples have the same members, a key that comes again is another whole sample.
+// Flags the samples whose key comes again elsewhere. If all samples have the same members, a
+// repeated key is another whole sample, so nothing is flagged.
 void find_scattered(TarListing& index) {
   if (index.layouts.size() < 2) return;
   std::unordered_map<std::string_view, size_t> runs;
@@ -146,7 +147,7 @@ std::optional<Member> TarReader::next() {
   return std::nullopt;
 }
 
-// Goes on after an end mark, as tar files that were joined with cat need.
+// Continues after an end-of-archive mark, so that tar files joined with cat can be read.
 std::optional<TarReader::Entry> TarReader::next_entry(const std::string& long_name,
                                                       std::optional<uint64_t> long_size) {
   for (; offset_ < size_; offset_ += kBlock) {

@@ -17,10 +17,10 @@ struct Member {
   Range data;
 };
 
-// Passes over folders, hidden files and names without an extension. Throws SampleFailure.
+// Skips folders, hidden files and names without an extension. Throws SampleFailure.
 class TarReader {
  public:
-  // Gives exactly these bytes, until its next call.
+  // Returns exactly these bytes, which stay valid until its next call.
   using Read = std::function<Bytes(Range)>;
 
   TarReader(Read read, uint64_t size) : read_(std::move(read)), size_(size) {}

@@ -19,8 +19,8 @@ struct WantedMember {
 
 class TarIndex final : public SequentialIndex {
  public:
-  // The image is the first of `images` that a sample has. `crcs` has one for each sample, which
-  // counts if that is read from the cache. `scattered` has the numbers of such samples, in order.
+  // The image is the first of `images` that a sample has. `crcs` has one for each sample, checked
+  // on reads from the cache. `scattered` lists, in order, the samples with TarSample::scattered.
   TarIndex(std::vector<std::string> images, std::vector<WantedMember> fields,
            std::vector<uint32_t> crcs, std::vector<size_t> scattered)
       : images_(std::move(images)),
@@ -31,7 +31,7 @@ class TarIndex final : public SequentialIndex {
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
 
  private:
-  // `extensions` are those that would have done. `remedy` is for a member that is simply not there.
+  // `extensions` are the acceptable ones. `remedy` ends the message if no other cause is found.
   [[noreturn]] void fail_as_missing(size_t number, std::span<const std::string> extensions,
                                     std::span<const Member> members,
                                     const std::string& remedy) const;

@@ -17,7 +17,7 @@ struct Range {
   uint64_t size = 0;
 };
 
-// A file in the cache ends with so much of its own name, unless it is cut off or another's.
+// A cached file ends with this many bytes of its own name, which exposes a cut-off or wrong file.
 constexpr size_t kTrailerBytes = 32;
 
 // Where one sample's bytes lie.
@@ -25,18 +25,18 @@ struct Extent {
   std::string path;
   std::optional<Range> range;  // none for the whole file
   bool raw = false;            // pixels, which are used as they are and so worth mapping
-  bool cached = false;         // the file is our own copy, and may go or be replaced at any time
-  // Of the file, or of the one that it is a copy of. The sample index owns it.
+  bool cached = false;         // the file is our own copy, and may vanish or be replaced any time
+  // The identity of the file, or of its original if it is a copy. The sample index owns it.
   const Identity* identity = nullptr;
-  bool stays_in_memory = false;  // so what is read beside these bytes isn't read in vain
+  bool stays_in_memory = false;  // the data fits in memory, so read-ahead isn't wasted
 };
 
 // Bytes that were read or mapped, and what keeps them alive.
 struct Content {
   Bytes bytes;
   std::shared_ptr<const void> owner;
-  // If they are mapped. They then change with the file, for as long as they are used.
-  const Mapping* mapping = nullptr;  // which is the owner
+  // Set only for mapped bytes, which change with the file for as long as they are used.
+  const Mapping* mapping = nullptr;  // the same object as `owner`
   std::shared_ptr<const File> mapped_file = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// What tells that a file of many samples is still the one that its source opened.
+// Detects whether a file of many samples is still the one that its source opened.
 #pragma once
 
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 namespace headrace {
 
 // Every write changes a stamp, and so do chmod and touch. Telling those apart is left to Python
-// (see _sources/data_file.py), which then accepts the new stamp.
+// (see _io/data_file.py), which then accepts the new stamp.
 struct Stamp {
   uint64_t size = 0;
   int64_t modified = 0;  // this and the next in nanoseconds
@@ -28,7 +28,7 @@ class Identity {
 
   bool matches(const Stamp& stamp) const;
   bool matches(const struct stat& status) const;
-  // These two are false also if the system won't say.
+  // These two also return false if the file's status can't be read.
   bool matches(int descriptor) const;
   bool matches_path() const;
 

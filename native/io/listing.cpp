@@ -34,8 +34,8 @@ bool is_data(std::string_view name) {
   return !name.starts_with('.') && name != "__MACOSX" && name != "lost+found";
 }
 
-// A link, or an entry of no stated kind, that is named like an image is taken to be one: reading it
-// will tell. Only the others cost a round trip.
+// A link or an entry of unknown type that is named like an image is taken to be one: reading it
+// will tell. Only the others cost a stat call, which is a round trip to a file server.
 int kind_of(int folder, const dirent& entry, bool named_like_image) {
   if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type;
   if (named_like_image && std::string_view(entry.d_name).find('.') != std::string_view::npos)

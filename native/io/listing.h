@@ -23,7 +23,7 @@ struct Listing {
   std::string other_file;  // one that has none of the extensions, to help explain an empty list
 };
 
-// `extensions` are lower-case extensions; "" stands for names without a dot.
+// `extensions` are in lower case; "" stands for names without a dot.
 bool has_extension(std::string_view name, const std::vector<std::string>& extensions);
 
 // `root` ends with a slash. `poll` is called now and then on the calling thread, and may throw.

@@ -34,7 +34,7 @@ bool replace_with_zeros(const void* address) {
     uint8_t* start = slot.start;
     const size_t size = slot.size;
     const size_t at = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start);
-    // The second look at `start` tells that the slot was not given to another in between.
+    // Reading `start` again shows that the slot was not reused for another mapping in between.
     if (start == nullptr || at >= size || slot.start != start) continue;
     slot.damaged = true;  // first, since other threads see the zeros at once
     const size_t kept = at - at % kPageBytes;
@@ -45,7 +45,7 @@ bool replace_with_zeros(const void* address) {
   return false;
 }
 
-void pass_on(const struct sigaction& previous, siginfo_t* info, void* context) {
+void forward_signal(const struct sigaction& previous, siginfo_t* info, void* context) {
   const bool was_sent = info->si_code <= 0;  // the kernel lets nobody ignore a real fault
   if (previous.sa_handler == SIG_IGN && was_sent) return;
   const bool has_handler = previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN;
@@ -60,8 +60,8 @@ void pass_on(const struct sigaction& previous, siginfo_t* info, void* context) {
   }
 }
 
-// A handler that came after ours passes signals back to ours. If we then came before it again with
-// the same function, they would go round for ever. So there is one for each that we displace.
+// A handler installed after ours forwards signals to ours. If we then displaced it with the same
+// function, signals would loop for ever. So each handler that we displace gets its own function.
 constexpr size_t kMostDisplaced = 16;
 std::array<struct sigaction, kMostDisplaced> displaced;
 
@@ -70,7 +70,7 @@ void handle(int /*signal*/, siginfo_t* info, void* context) {
   const int error_number = errno;
   const bool mended = info->si_code == BUS_ADRERR && replace_with_zeros(info->si_addr);
   errno = error_number;
-  if (!mended) pass_on(displaced[kNumber], info, context);
+  if (!mended) forward_signal(displaced[kNumber], info, context);
 }
 
 constexpr auto kHandlers = []<size_t... kNumbers>(std::index_sequence<kNumbers...>) {
@@ -128,7 +128,7 @@ Mapping::~Mapping() {
 }
 
 bool Mapping::damaged() const {
-  // Unlike a plain load, this can't overtake the caller's reads of the bytes, as ARM's could.
+  // Unlike a plain load on ARM, this can't be reordered before the caller's reads of the bytes.
   bool expected = false;
   return !slots[slot_].damaged.compare_exchange_strong(expected, false);
 }

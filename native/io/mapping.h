@@ -1,8 +1,8 @@
-// A mapped range of a file, which the process survives the loss of.
+// A mapped range of a file. The process survives if the file shrinks or its storage fails.
 //
 // Note [Bus errors]: touching a mapped page that the file no longer has, or that the storage can't
-// deliver, raises SIGBUS. Our handler puts zeros in place of the rest of that mapping and marks it
-// as damaged, so the reader runs to its end, and must then ask damaged() before it trusts what it
+// deliver, raises SIGBUS. Our handler replaces the rest of that mapping with zeros and marks it as
+// damaged. So the reader runs to its end, and must then ask damaged() before it trusts what it
 // read. Any other SIGBUS goes to the handler that was there before ours.
 #pragma once
 
@@ -18,7 +18,7 @@ enum class Pages : uint8_t { small, huge };
 
 class Mapping {
  public:
-  // `offset` must be that of a page. Returns null, with errno set, if the system refuses.
+  // `offset` must be page-aligned. Returns null, with errno set, if the system refuses.
   static std::shared_ptr<const Mapping> open(int descriptor, uint64_t offset, size_t size,
                                              Pages pages);
 
@@ -35,8 +35,8 @@ class Mapping {
   size_t slot_;  // in the table that the handler searches
 };
 
-// Puts our handler first, and returns whether it is. Call it before each use of a mapping:
-// Python's faulthandler and others may come later than we, and end the process on any SIGBUS.
+// Makes our SIGBUS handler the first, and returns whether it is. Call it before each use of a
+// mapping: others, such as Python's faulthandler, may be installed later and end the process.
 bool catch_bus_errors();
 
 }  // namespace headrace

@@ -30,7 +30,7 @@ class Mappings {
   std::shared_ptr<const Mapping> whole(const File& file, const struct stat& status, Pages pages);
   // Whether these pages of a file from whole() are all still there.
   bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
-  // Lets go of the mappings, and keeps no more.
+  // Releases the mappings, and keeps none from now on.
   void close();
 
  private:

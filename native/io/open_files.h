@@ -23,7 +23,7 @@ class OpenFiles {
   void offer(const std::string& path, const std::shared_ptr<const File>& file);
   // The next read opens the path again.
   void forget(const std::string& path);
-  // Lets go of the files, and keeps no more.
+  // Releases the files, and keeps none from now on.
   void close();
 
  private:

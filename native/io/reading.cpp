@@ -52,21 +52,21 @@ Reading::Reading(Extent extent, Storage& storage, std::shared_ptr<const File> fi
 std::optional<Call> Reading::next_call() {
   if (extent_.range && extent_.range->size == 0 && !extent_.cached) return std::nullopt;
   if (!file_) return Call{Call::Kind::open, AT_FDCWD, extent_.path.data(), 0, 0};
-  if (step_ == Call::Kind::open) prepare();
+  if (phase_ == Call::Kind::open) prepare();
   if (done_ == range_.size) {
     check_identity();
     return std::nullopt;
   }
   const size_t left = range_.size - done_;
   const size_t size =
-      std::min(left, step_ == Call::Kind::read ? storage_->largest_read : kLargestCall);
-  return Call{step_, file_->descriptor(), memory_ + done_, size, range_.offset + done_};
+      std::min(left, phase_ == Call::Kind::read ? storage_->largest_read : kLargestCall);
+  return Call{phase_, file_->descriptor(), memory_ + done_, size, range_.offset + done_};
 }
 
 void Reading::advance(int64_t result) {
   if (result == -EINTR) return;
-  // Before Linux 5.14 pages can't be asked for ahead, and come when they are touched.
-  if (step_ == Call::Kind::populate && (result == 0 || result == -EINVAL)) {
+  // Before Linux 5.14, populating fails with EINVAL, and pages are read when they are touched.
+  if (phase_ == Call::Kind::populate && (result == 0 || result == -EINVAL)) {
     done_ = std::min<uint64_t>(done_ + kLargestCall, range_.size);
     return;
   }
@@ -74,7 +74,7 @@ void Reading::advance(int64_t result) {
     forget_file();
     fail_to_read(result == -EFAULT ? EIO : static_cast<int>(-result));
   }
-  if (step_ == Call::Kind::open) {
+  if (phase_ == Call::Kind::open) {
     file_ = std::make_shared<const File>(result);
     if (keeps_file_open()) storage_->open_files.offer(extent_.path, file_);
     return;
@@ -84,7 +84,7 @@ void Reading::advance(int64_t result) {
 }
 
 void Reading::abandon(int64_t result) const {
-  if (step_ == Call::Kind::open && result >= 0) close(static_cast<int>(result));
+  if (phase_ == Call::Kind::open && result >= 0) close(static_cast<int>(result));
 }
 
 void Reading::finish() {
@@ -100,12 +100,12 @@ void Reading::prepare() {
                         " bytes, over the limit of 4 GiB");
   }
   if (extent_.raw && storage_->may_map && range_.size >= kMapFrom && map()) return;
-  // The kernel copies fastest between equal places in their cache lines.
+  // The kernel copies fastest if source and destination have the same offset in a cache line.
   const size_t lead = range_.offset % 64;
   std::shared_ptr<Memory> memory = storage_->allocate(lead + range_.size);
   memory_ = memory->data() + lead;
   content_ = {{memory_, range_.size}, std::move(memory)};
-  step_ = Call::Kind::read;
+  phase_ = Call::Kind::read;
 }
 
 bool Reading::map() {
@@ -130,12 +130,12 @@ bool Reading::map() {
   memory_ = const_cast<uint8_t*>(mapped->bytes().data()) + skipped;
   content_ = {{memory_ + lead, range_.size}, mapped, mapped.get(), file_};
   range_ = pages;
-  step_ = Call::Kind::populate;
+  phase_ = Call::Kind::populate;
   return true;
 }
 
-// A write changes the stamp before the bytes, so a look after the read misses none. Mapped bytes
-// have yet to be read, and whoever does that looks afterwards.
+// A write changes the stamp before the bytes, so a check after the read misses none. Mapped bytes
+// have yet to be read, so the code that reads them makes this check afterwards.
 void Reading::check_identity() {
   const Identity* identity = extent_.identity;
   if (identity == nullptr || (content_.mapped_file && !extent_.cached)) return;

@@ -1,4 +1,4 @@
-// Reading one sample, apart from how its system calls are made: in turn, or through io_uring.
+// Reads one sample as a series of system calls, which are made directly or through io_uring.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct Storage {
   };
   // Mapped bytes save a copy, but must not reach the user: they vanish if the file shrinks.
   bool may_map = false;
-  size_t largest_read = kLargestCall;  // lower, it makes every read a short one
+  size_t largest_read = kLargestCall;  // a lower limit forces short reads
 };
 
 // A system call that may wait for storage.
@@ -43,7 +43,7 @@ constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers la
 // next_call(), advance() and finish() throw SampleFailure.
 class Reading {
  public:
-  // `file`, if given, is read instead of the place's path.
+  // `file`, if given, is read instead of the extent's path.
   Reading(Extent extent, Storage& storage, std::shared_ptr<const File> file = nullptr);
 
   // The call to make next, or nothing when all is read.
@@ -61,7 +61,7 @@ class Reading {
   void prepare();
   bool map();
   void check_identity();
-  // A descriptor that is kept open may be of a file that has been replaced since.
+  // Drops the descriptor that is kept open, since its file may have been replaced.
   void forget_file();
   [[noreturn]] void fail_as_changed();
   [[noreturn]] void fail_as_short();
@@ -69,8 +69,8 @@ class Reading {
   Extent extent_;
   Storage* storage_;
   std::shared_ptr<const File> file_;
-  Call::Kind step_ = Call::Kind::open;
-  Range range_;  // that `memory_` stands for
+  Call::Kind phase_ = Call::Kind::open;
+  Range range_;  // the part of the file that `memory_` holds
   uint8_t* memory_ = nullptr;
   uint64_t done_ = 0;
   Content content_;

@@ -22,7 +22,7 @@ class Ring {
   static std::unique_ptr<Ring> open(unsigned depth);
   virtual ~Ring() = default;
 
-  // The call's memory must stay until its completion has been taken.
+  // The call's memory must stay valid until its completion has been taken.
   virtual void queue(const Call& call, uint64_t tag) = 0;
   // Starts the queued calls. Those that the page cache can serve are complete on return.
   virtual void submit() = 0;

@@ -9,8 +9,9 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-// From the middle outwards. What lies beyond 3.5 sigma adds up to an eighth of a level at most.
-std::vector<float> bell(int length, double sigma) {
+// The weights, from the middle outwards. Those beyond 3.5 sigma are left out, because they add up
+// to an eighth of a level at most.
+std::vector<float> gaussian_weights(int length, double sigma) {
   const auto radius = static_cast<size_t>(std::min<double>(length >> 1, 3.5 * sigma + 0.5));
   std::vector<float> weights(radius + 1, 1);
   double sum = 1;
@@ -47,7 +48,7 @@ void blur_horizontally(std::span<const float> weights, float* line, int width, u
   }
 }
 
-// The mean of the 3 x 3 pixels around each, in which that itself counts five times.
+// The mean of the 3 x 3 pixels around each pixel, with the middle one counted five times.
 U8 smoothed(const uint8_t* levels, ptrdiff_t width) {
   const auto middle = zip<1>(load<U16>(levels), U16{});
   Halves<U16> sums{middle.low * 4 + 6, middle.high * 4 + 6};
@@ -64,10 +65,10 @@ U8 smoothed(const uint8_t* levels, ptrdiff_t width) {
 
 }  // namespace
 
-// Down, from a ring of rows that are already floats, and then across.
+// Blurs vertically, from a ring of rows that are already floats, and then horizontally.
 void apply(const effect::Blur& blur, Canvas& canvas) {
-  const std::vector<float> vertical = bell(blur.kernel.height, blur.sigma);
-  const std::vector<float> horizontal = bell(blur.kernel.width, blur.sigma);
+  const std::vector<float> vertical = gaussian_weights(blur.kernel.height, blur.sigma);
+  const std::vector<float> horizontal = gaussian_weights(blur.kernel.width, blur.sigma);
   if (vertical.size() == 1 && horizontal.size() == 1) return;
   const Planes& image = canvas.image;
   const Planes& next = canvas.start_next(image.size(), image.channels());
@@ -105,7 +106,7 @@ void apply(const effect::Blur& blur, Canvas& canvas) {
   canvas.move_on();
 }
 
-// Goes over a plane as one long row, and then puts back its border, which doesn't change.
+// Treats a plane as one long row, and then restores its border, which must not change.
 void apply(const effect::Sharpness& sharpness, Canvas& canvas) {
   const Planes& image = canvas.image;
   const int height = image.size().height;

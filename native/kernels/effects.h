@@ -10,14 +10,14 @@
 
 namespace headrace::HEADRACE_ISA {
 
-// An image, and room to work on it.
+// The image that effects change, and their scratch memory.
 struct Canvas {
   Planes image;
   Planes next;
   Scratch<float> floats;
   Scratch<uint32_t> words;
 
-  // For a kernel that can't work in place: it writes the next image, and then moves on to that.
+  // A kernel that can't work in place writes to start_next()'s image, and then calls move_on().
   Planes& start_next(Size size, int channels) {
     next.reshape(size, channels);
     return next;
@@ -38,7 +38,7 @@ void apply(const effect::Equalize& equalize, Canvas& canvas);
 // kernels/blur.cpp
 void apply(const effect::Sharpness& sharpness, Canvas& canvas);
 void apply(const effect::Blur& blur, Canvas& canvas);
-// kernels/erase.cpp. The second gives one line of normalized values.
+// kernels/erase.cpp. erased_values() gives one line of the rectangle as normalized values.
 void apply(const effect::Erase& erase, Canvas& canvas);
 void erased_values(const effect::Erase& erase, int channel, int y, float* values);
 // kernels/warp.cpp

@@ -1,4 +1,4 @@
-// Noise is seeded for each line, so that it depends on no layout, and a clip's frames share it.
+// Noise is seeded for each line, so that it is the same in any layout and in all frames of a clip.
 #include <cmath>
 #include <numbers>
 
@@ -27,7 +27,7 @@ const std::array<float, 1 << kQuantileBits>& normal_quantiles() {
   return quantiles;
 }
 
-// Calls `put` with each place of a line and `kBits` random bits.
+// Calls `put(x, bits)` with `kBits` random bits for each column of a line.
 template <int kBits, class Put>
 void draw_line(uint64_t seed, int channel, int y, int width, Put put) {
   Random random{seed, static_cast<uint64_t>(channel), static_cast<uint64_t>(y)};

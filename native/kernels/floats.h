@@ -10,13 +10,13 @@ namespace headrace::HEADRACE_ISA {
 inline F32 to_floats(I32 values) { return __builtin_convertvector(values, F32); }
 inline I32 truncated(F32 values) { return __builtin_convertvector(values, I32); }
 
-// To the nearest, and a tie to the even one, for sizes below 2^22: the sum has no bits of fraction.
+// Rounds to nearest, ties to even, for magnitudes below 2^22: adding kLarge leaves no fraction.
 inline I32 rounded(F32 values) {
   constexpr float kLarge = 0x1.8p23F;
   return as<I32>(values + kLarge) - as<int32_t>(kLarge);
 }
 
-// A vector of levels, in the order that packing undoes.
+// Converts a vector of levels to floats, in an order that pack() undoes.
 inline std::array<F32, 4> unpack_floats(U8 levels) {
   const auto halves = zip<1>(as<I32>(levels), I32{});
   const auto low = zip<2>(halves.low, I32{});

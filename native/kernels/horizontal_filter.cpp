@@ -16,8 +16,8 @@ void HorizontalFilter::prepare(const Taps& taps, int source_width, bool overshoo
   prepare_dots(taps, source_width);
 }
 
-// For each vector of quads: an offset a lane, the shuffle of the first pair, and each pair's
-// weights.
+// Lays out, for each vector of quads: a source offset for each lane, the shuffle for the first pair
+// of taps, and the weights of each pair.
 bool HorizontalFilter::prepare_shuffles(const Taps& taps) {
   pairs_ = divide_up(taps.count, 2);
   if (pairs_ > kMostPairs) return false;
@@ -33,12 +33,12 @@ bool HorizontalFilter::prepare_shuffles(const Taps& taps) {
           std::min(taps.starts[std::min(first, last)], taps.starts[std::min(first + 3, last)]);
       *offsets++ = offset;
       for (size_t n = first; n < first + 4 && n <= last; ++n) {
-        const int place = taps.starts[n] - offset;
-        if (place + 2 * pairs_ > kLaneBytes) return false;
+        const int index = taps.starts[n] - offset;
+        if (index + 2 * pairs_ > kLaneBytes) return false;
         int16_t* slot = vectors + lane * 8 + (n - first) * 2;
-        // The high bytes name no byte, which widens the pixels.
-        slot[0] = static_cast<int16_t>(0x8000 | place);
-        slot[1] = static_cast<int16_t>(0x8000 | (place + 1));
+        // A shuffle index of 0x80 gives a zero high byte, which widens the pixels to 16 bits.
+        slot[0] = static_cast<int16_t>(0x8000 | index);
+        slot[1] = static_cast<int16_t>(0x8000 | (index + 1));
         for (int tap = 0; tap < taps.count; ++tap) {
           slot[(1 + tap / 2) * kShorts + tap % 2] = taps.weights[n * taps.count + tap];
         }
@@ -48,7 +48,7 @@ bool HorizontalFilter::prepare_shuffles(const Taps& taps) {
   return true;
 }
 
-// For each vector of single outputs: an offset a lane, and the weights of each 8 taps.
+// Lays out, for each vector of outputs, an offset for each lane and the weights, 8 taps at a time.
 void HorizontalFilter::prepare_dots(const Taps& taps, int source_width) {
   const int count = std::min(taps.count, source_width);
   octets_ = divide_up(count, 8);
@@ -90,8 +90,8 @@ void HorizontalFilter::apply_shuffles(const uint8_t* const* row, int16_t* __rest
         const auto pixels = load_lanes<U8>([&](int lane) { return row[c] + offsets[lane]; });
 #pragma GCC unroll 4
         for (ptrdiff_t pair = 0; pair < kPairs; ++pair) {
-          const I16 places = load<I16>(vectors) + shorts(2 * static_cast<int>(pair));
-          sums[c][quad] += dot_pairs(as<I16>(shuffle(pixels, as<U8>(places))),
+          const I16 indices = load<I16>(vectors) + shorts(2 * static_cast<int>(pair));
+          sums[c][quad] += dot_pairs(as<I16>(shuffle(pixels, as<U8>(indices))),
                                      load<I16>(vectors + (1 + pair) * kShorts));
         }
       }

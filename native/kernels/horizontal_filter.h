@@ -1,4 +1,4 @@
-// The horizontal half of a resize: rows of bytes to rows of levels with 7 more bits.
+// The horizontal pass of a resize: rows of bytes to rows of levels with 7 fractional bits.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace headrace::HEADRACE_ISA {
 
 class HorizontalFilter {
  public:
-  // With whole levels between the two halves, bilinear results would stray 2 levels from Pillow's.
+  // With whole levels between the two passes, bilinear results would stray 2 levels from Pillow's.
   static constexpr int kFractionBits = 7;
 
   // `overshoots` says that some weights are negative, so that results need clipping.
@@ -30,9 +30,9 @@ class HorizontalFilter {
   void apply_dots(const uint8_t* row, int16_t* out) const;
   I16 finish(I32 first_quads, I32 second_quads) const;
 
-  int groups_ = 0;  // of kShorts outputs
-  int pairs_ = 0;   // of taps, in the shuffling form; 0 in the other
-  int octets_ = 0;  // of taps, in the dot-product form
+  int groups_ = 0;  // groups of kShorts outputs
+  int pairs_ = 0;   // pairs of taps in the shuffling form; 0 in the dot-product form
+  int octets_ = 0;  // sets of 8 taps in the dot-product form
   int shift_ = 0;
   bool overshoots_ = false;
   Scratch<int32_t> offsets_;

@@ -1,4 +1,4 @@
-// The pass across of kernels/reduce.h, for as many rows as a vector has lanes.
+// The horizontal pass of kernels/reduce.h, for as many rows at once as a vector has lanes.
 #pragma once
 
 #include <array>
@@ -18,14 +18,14 @@ class HorizontalSums {
   static constexpr int kBlockWidth = kLaneBytes / 2;  // outputs that are written together
   static constexpr int kWeightBits = 16;
   using Rows = std::array<const uint16_t*, kLanes>;
-  using Gains = std::array<Lane, kLanes>;  // each row's, repeated
+  using Gains = std::array<Lane, kLanes>;  // each row's gain, repeated to fill a lane
 
   // What a sum loses on average, because products round down in both passes.
   static constexpr int lost_units(int taps) { return taps / 2 + 1; }
 
-  // Keeps what it has if that is what is wanted, as it is for a clip's later frames.
-  void prepare(const Axis& axis, int pixel_step);
-  // Makes as many channels as a pixel has values. The rows need kRowSlack bytes on both sides.
+  // Does nothing if the arguments are the same as last time, as for a clip's later frames.
+  void prepare(const Axis& axis, int pixel_stride);
+  // Writes `pixel_stride` channels. The rows need kRowSlack bytes on both sides.
   // Only an output that is narrower than a block is written past its end.
   void run(const Rows& rows, const Gains& gains, const PlanarRows& out,
            Lookahead& lookahead) const {
@@ -38,18 +38,18 @@ class HorizontalSums {
     const uint16_t* weights;                 // in the order of use
   };
 
-  template <int kStep>
+  template <int kPixelStride>
   void arrange();
-  void find_blocks(size_t output_weights, size_t pixel_step);
-  template <int kStep, int kCount>
+  void find_blocks(size_t output_weights, size_t pixel_stride);
+  template <int kPixelStride, int kCount>
   void filter(const Rows& rows, const Gains& gains, const PlanarRows& out,
               Lookahead& lookahead) const;
 
   Taps taps_;
-  int pixel_step_ = 0;
+  int pixel_stride_ = 0;
   decltype(&HorizontalSums::run) filter_ = nullptr;
   std::vector<Block> blocks_;  // the last two may overlap
-  size_t last_block_ = 0;      // its first output
+  size_t last_block_ = 0;      // the last block's first output
   Scratch<uint16_t> weights_;
 };
 

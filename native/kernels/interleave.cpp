@@ -12,14 +12,14 @@ void interleave_plainly(const Row& row, size_t width, uint8_t* __restrict to) {
   }
 }
 
-// A lane of pixels makes three lanes of bytes, and a channel has each place in just one of the
-// three. So one shuffle puts all of its values in place, and the rest is choosing.
-struct RgbPlaces {
+// A lane of pixels makes three lanes of bytes, and at each byte position a channel appears in just
+// one of the three. So one shuffle for each channel positions its values, and blends do the rest.
+struct RgbShuffles {
   using Bytes = std::array<uint8_t, kVectorBytes>;
-  std::array<Bytes, 3> pixel{};  // for each channel
-  Bytes phase{};                 // the channel at each place of the first lane of the three
+  std::array<Bytes, 3> pixel{};  // the shuffle for each channel
+  Bytes phase{};                 // the channel at each byte of the first of the three lanes
 
-  constexpr RgbPlaces() {
+  constexpr RgbShuffles() {
     for (size_t at = 0; at < kVectorBytes; ++at) {
       phase[at] = at % kLaneBytes % 3;
       for (size_t byte = at % kLaneBytes; byte / 3 < kLaneBytes; byte += kLaneBytes) {
@@ -29,19 +29,19 @@ struct RgbPlaces {
   }
 };
 
-// With AVX2, GCC takes over twice as many instructions for this. AVX-512 and NEON have better ones.
+// For AVX2, GCC's own vectorising takes over twice the instructions. AVX-512 and NEON do better.
 void interleave_rgb(const Row& row, size_t width, uint8_t* to) {
   if constexpr (kLanes == 2) {
     if (width < kVectorBytes) return interleave_plainly<3>(row, width, to);
-    static constexpr RgbPlaces kPlaces;
+    static constexpr RgbShuffles kShuffles;
     const Row from = row;
-    const auto phase = as<U8>(kPlaces.phase);
+    const auto phase = as<U8>(kShuffles.phase);
     for (size_t start = 0; start < width; start += kVectorBytes) {
       const size_t x = std::min(start, width - kVectorBytes);  // the last two may overlap
-      const auto placed = [&](size_t c) {
-        return shuffle(load<U8>(from[c] + x), as<U8>(kPlaces.pixel[c]));
+      const auto shuffled = [&](size_t c) {
+        return shuffle(load<U8>(from[c] + x), as<U8>(kShuffles.pixel[c]));
       };
-      const std::array channels = {placed(0), placed(1), placed(2)};
+      const std::array channels = {shuffled(0), shuffled(1), shuffled(2)};
 #pragma GCC unroll 3
       for (size_t n = 0; n < 3; ++n) {
         const U8 others = phase == 1 ? channels[(n + 1) % 3] : channels[(n + 2) % 3];

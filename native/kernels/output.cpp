@@ -24,8 +24,8 @@ I32 round_to_bfloat16(F32 values) {
   const F32 size = smaller(as<F32>(as<I32>(values) ^ sign), F32{} + 65536.0F);
   const I32 exponent = larger(as<I32>(size) >> 23, I32{} + (127 - 14));
   const I32 large = (exponent + 13) << 23;
-  const I32 steps = as<I32>(size + as<F32>(large)) - large;
-  return sign | (((exponent - (127 - 14)) << 10) + steps) << 16;
+  const I32 mantissa = as<I32>(size + as<F32>(large)) - large;
+  return sign | (((exponent - (127 - 14)) << 10) + mantissa) << 16;
 }
 
 // One vector of the output type. `floats(n)` gives a vector of its values from the n-th on.
@@ -42,7 +42,7 @@ template <Dtype kDtype, class Floats>
   }
 }
 
-// The same, from levels and the place in `affine` that goes with them.
+// Normalizes levels into one vector of the output type. `phase` is their offset in `affine`.
 template <Dtype kDtype>
 [[gnu::always_inline]] inline I64 convert(const uint8_t* levels, const Affine& affine,
                                           size_t phase) {
@@ -52,20 +52,20 @@ template <Dtype kDtype>
   });
 }
 
-// Writes floats in the output's type, `step` values apart.
+// Writes floats in the output's type, `stride` values apart.
 template <Dtype kDtype>
-void scatter(const float* floats, size_t count, size_t step, uint8_t* to) {
+void scatter(const float* floats, size_t count, size_t stride, uint8_t* to) {
   using Value = std::conditional_t<kDtype == Dtype::float32, uint32_t, uint16_t>;
   using Values = std::array<Value, kVectorBytes / sizeof(Value)>;
   for (size_t x = 0; x < count; x += Values{}.size()) {
     const I64 vector = narrowed<kDtype>([&](size_t at) { return load<F32>(floats + x + at); });
     const auto values = as<Values>(vector);
-    if (step == 1 && x + values.size() <= count) {
+    if (stride == 1 && x + values.size() <= count) {
       store(to + x * sizeof(Value), vector);
       continue;
     }
     for (size_t n = 0; n < std::min(values.size(), count - x); ++n) {
-      store(to + (x + n) * step * sizeof(Value), values[n]);
+      store(to + (x + n) * stride * sizeof(Value), values[n]);
     }
   }
 }
@@ -73,18 +73,18 @@ void scatter(const float* floats, size_t count, size_t step, uint8_t* to) {
 template <Dtype kDtype>
 void normalize(const uint8_t* levels, size_t count, const Affine& affine, uint8_t* to) {
   constexpr size_t kBytes = kDtype == Dtype::float32 ? 4 : 2;
-  constexpr size_t kStep = kVectorBytes / kBytes;
+  constexpr size_t kVectorValues = kVectorBytes / kBytes;
   size_t x = 0;
   const auto write_vectors = [&](auto write) {
     while (true) {
 #pragma GCC unroll 6
-      for (size_t phase = 0; phase < Affine::kLength; phase += kStep, x += kStep) {
-        if (x + kStep > count) return;
+      for (size_t phase = 0; phase < Affine::kLength; phase += kVectorValues, x += kVectorValues) {
+        if (x + kVectorValues > count) return;
         write(to + x * kBytes, convert<kDtype>(levels + x, affine, phase));
       }
     }
   };
-  // A batch is far larger than the cache. Whole cache lines can be written without reading them.
+  // A batch is far larger than the cache, so whole cache lines are streamed, without being read.
   if ((reinterpret_cast<uintptr_t>(to) | count * kBytes) % 64 == 0) return write_vectors(stream);
   write_vectors(store<I64>);
   if (x < count) {
@@ -93,7 +93,7 @@ void normalize(const uint8_t* levels, size_t count, const Affine& affine, uint8_
   }
 }
 
-// Lines of bytes seldom fill whole cache lines, so they can't be streamed. They are fetched ahead.
+// Prefetches a uint8 output row. Those seldom fill whole cache lines, so they can't be streamed.
 void fetch_line(const uint8_t* plane, size_t y, size_t bytes) {
   for (size_t x = 0; x < bytes; x += 64) __builtin_prefetch(plane + y * bytes + x, 1);
 }
@@ -167,8 +167,8 @@ void Output::erase(const effect::Erase& erase) {
   const auto write = format_->dtype == Dtype::float32   ? scatter<Dtype::float32>
                      : format_->dtype == Dtype::float16 ? scatter<Dtype::float16>
                                                         : scatter<Dtype::bfloat16>;
-  const size_t step = format_->channels_first ? 1 : channels_;
-  const size_t channel_step = format_->channels_first ? size_.area() : 1;
+  const size_t stride = format_->channels_first ? 1 : channels_;
+  const size_t channel_stride = format_->channels_first ? size_.area() : 1;
   float* values = erased_.reserve(rect.width + kShorts);
   std::fill_n(values + rect.width, kShorts, 0.0F);
   finish_streaming();
@@ -176,8 +176,8 @@ void Output::erase(const effect::Erase& erase) {
     for (int y = rect.top; y < rect.bottom(); ++y) {
       const size_t pixel = static_cast<size_t>(y) * size_.width + rect.left;
       erased_values(erase, c, y, values);
-      write(values, rect.width, step,
-            frame_ + (c * channel_step + pixel * step) * format_->value_bytes());
+      write(values, rect.width, stride,
+            frame_ + (c * channel_stride + pixel * stride) * format_->value_bytes());
     }
   }
 }

@@ -17,14 +17,14 @@ namespace headrace::HEADRACE_ISA {
 class Output final : public RowSink {
  public:
   void prepare(const OutputFormat& format, Size size, int channels);
-  // With `from_grey`, every channel comes from a row's first.
+  // Sets the frame to write. With `from_grey`, every channel is a copy of a row's first.
   void aim(uint8_t* frame, bool from_grey);
   void put(int y, const Row& row) override;
   std::optional<PlanarRows> planar() const override;
   // Overwrites a part of the finished frame, whose values are floats.
   void erase(const effect::Erase& erase);
 
-  // A scale and a bias for each value of a stretch of whole vectors, after which they repeat.
+  // A scale and a bias for each value in a few whole vectors, after which the pattern repeats.
   struct Affine {
     static constexpr int kLength = 3 * kShorts;  // a multiple of every number of channels
     std::array<float, kLength> scale;

@@ -4,45 +4,47 @@
 
 namespace headrace::HEADRACE_ISA {
 
-Picker::Stretch Picker::longest_stretch() const {
+Picker::Run Picker::longest_run() const {
   const int width = static_cast<int>(columns_.size());
-  Stretch longest;
-  for (const int step : {1, -1}) {
+  Run longest;
+  for (const int direction : {1, -1}) {
     for (int first = 0, end = 0; first < width; first = end) {
       end = first + 1;
       if (columns_[first] == kFill) continue;
-      while (end < width && columns_[end] != kFill && columns_[end] == columns_[end - 1] + step)
+      while (end < width && columns_[end] != kFill &&
+             columns_[end] == columns_[end - 1] + direction)
         ++end;
       if (end - first > longest.source.length) {
-        longest = {first, {std::min(columns_[first], columns_[end - 1]), end - first, step < 0}};
+        longest = {first,
+                   {std::min(columns_[first], columns_[end - 1]), end - first, direction < 0}};
       }
     }
   }
   return longest;
 }
 
-void Picker::pick_row(const uint8_t* __restrict from, Stretch stretch, uint8_t fill,
+void Picker::pick_row(const uint8_t* __restrict from, Run longest, uint8_t fill,
                       uint8_t* __restrict to) const {
   const int* columns = columns_.data();
   const auto one_by_one = [&](size_t first, size_t end) {
     for (size_t x = first; x < end; ++x) to[x] = columns[x] == kFill ? fill : from[columns[x]];
   };
-  const uint8_t* adjacent = from + stretch.source.start;
-  if (stretch.source.backwards) {
-    std::reverse_copy(adjacent, adjacent + stretch.source.length, to + stretch.first);
+  const uint8_t* adjacent = from + longest.source.start;
+  if (longest.source.backwards) {
+    std::reverse_copy(adjacent, adjacent + longest.source.length, to + longest.first);
   } else {
-    std::copy_n(adjacent, stretch.source.length, to + stretch.first);
+    std::copy_n(adjacent, longest.source.length, to + longest.first);
   }
-  one_by_one(0, stretch.first);
-  one_by_one(stretch.first + stretch.source.length, columns_.size());
+  one_by_one(0, longest.first);
+  one_by_one(longest.first + longest.source.length, columns_.size());
 }
 
 void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sink) {
   find_picks(pass.vertical, pass.sampling, rows_);
   find_picks(pass.horizontal, pass.sampling, columns_);
   const int width = pass.size().width;
-  const Stretch stretch = longest_stretch();
-  const bool in_place = stretch.source.length == width && !stretch.source.backwards;
+  const Run longest = longest_run();
+  const bool in_place = longest.source.length == width && !longest.source.backwards;
   out_.reserve(width, channels);
 
   const Span order{0, pass.size().height,
@@ -52,13 +54,13 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
     Row row = out_.row();
     if (rows_[y] == kFill) {
       for (int c = 0; c < channels; ++c) std::fill_n(out_[c], width, pass.fill[c]);
-    } else if (in_place || n == 0 || rows_[y] != rows_[order[n - 1]]) {  // or it is still there
+    } else if (in_place || n == 0 || rows_[y] != rows_[order[n - 1]]) {  // else out_ has the row
       const Row from = source.row(rows_[y]);
       for (int c = 0; c < channels; ++c) {
         if (in_place) {
-          row[c] = from[c] + stretch.source.start;
+          row[c] = from[c] + longest.source.start;
         } else {
-          pick_row(from[c], stretch, pass.fill[c], out_[c]);
+          pick_row(from[c], longest, pass.fill[c], out_[c]);
         }
       }
     }

@@ -14,14 +14,14 @@ class Picker {
   void run(const Pass& pass, int channels, RowSource& source, RowSink& sink);
 
  private:
-  // The longest stretch of outputs whose source columns are adjacent, and where those lie.
-  struct Stretch {
+  // A run of outputs, from `first` on, that come from the adjacent columns of `source`.
+  struct Run {
     int first = 0;
     Span source;
   };
 
-  Stretch longest_stretch() const;
-  void pick_row(const uint8_t* from, Stretch stretch, uint8_t fill, uint8_t* to) const;
+  Run longest_run() const;
+  void pick_row(const uint8_t* from, Run longest, uint8_t fill, uint8_t* to) const;
 
   std::vector<int> rows_;
   std::vector<int> columns_;

@@ -1,4 +1,4 @@
-// A whole planar image, for the places where rows can't just flow on.
+// A whole planar image, for work that can't be done one row at a time.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class Planes final : public RowSink {
   Size size() const { return size_; }
   size_t area() const { return size_.area(); }
   int channels() const { return channels_; }
-  int colours() const { return channels_ >= 3 ? 3 : 1; }  // the channels but alpha
+  int colours() const { return channels_ >= 3 ? 3 : 1; }  // the channels without alpha
   uint8_t* line(int channel, int y = 0) const {
     return bytes_.data() + channel * plane_bytes_ + static_cast<size_t>(y) * size_.width;
   }
@@ -34,7 +34,7 @@ class Planes final : public RowSink {
   size_t plane_bytes_ = 0;
 };
 
-// The part of some planes that starts at a corner.
+// Reads the part of a Planes image that starts at (top, left).
 class PlaneRows final : public RowSource {
  public:
   PlaneRows(const Planes& planes, int top, int left) : planes_(&planes), top_(top), left_(left) {}

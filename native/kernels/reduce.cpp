@@ -4,7 +4,7 @@ namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int64_t kMostScale = Stretches::kMostScale;
-// Below these scales, the other order is faster. From them on, no weight reaches a half.
+// Below these scales, filtering horizontally first is faster. From them on, weights are below 1/2.
 constexpr int64_t kLeastVerticalScale = 2;
 constexpr int64_t kLeastHorizontalScale = 3;
 constexpr int kLeastRows = 8;  // with fewer, arranging the weights outweighs the work
@@ -25,13 +25,13 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
                   RowSink& sink) {
   const auto [height, width] = pass.size();
   Lookahead lookahead = vertical_.open(pass.vertical, source_size, channels, source);
-  const int together = vertical_.pixel_step();  // channels
+  const int together = vertical_.pixel_stride();  // channels that are filtered at once
   horizontal_.prepare(pass.horizontal, together);
   const size_t line = std::max(width, HorizontalSums::kBlockWidth);
   const size_t row_stride = line * kMaxChannels;
   const PlanarRows own = {out_.reserve(row_stride * kLanes + kRowSlack),
                           static_cast<ptrdiff_t>(row_stride), line};
-  // Rows go straight into the sink if nothing more would be written than it has room for.
+  // Rows are written directly into the sink's memory if the stores can't overrun it.
   const bool exact = together <= channels && width >= HorizontalSums::kBlockWidth;
   const std::optional<PlanarRows> planar = exact ? sink.planar() : std::nullopt;
   const Span order = vertical_.order();
@@ -48,7 +48,7 @@ void Reducer::run(const Pass& pass, Size source_size, int channels, RowSource& s
     const PlanarRows out = straight ? planar->from(order[top], order.backwards) : own;
     for (int c = 0; c < channels; c += together) {
       horizontal_.run(rows, gains, {out.line(0, c), out.row_stride, out.channel_stride}, lookahead);
-      for (const uint16_t*& row : rows) row += vertical_.channel_step();
+      for (const uint16_t*& row : rows) row += vertical_.channel_stride();
     }
     for (int n = 0; !straight && n < count; ++n) {
       Row row{};

@@ -1,8 +1,8 @@
-// Bilinear resizing for images that lose most of their rows: down first, then across.
+// Bilinear resizing for images that lose most of their rows: vertically first, then horizontally.
 //
-// Going down needs no shuffles and doesn't mind how a row's channels lie, so an array is read where
-// it is. Only the few rows that are left are filtered across. The two passes take turns every few
-// rows, so the sums stay in the cache and the source can come from memory at an even pace.
+// The vertical pass needs no shuffles and works in any channel layout, so an array is read without
+// a copy. Only the few rows that remain are filtered horizontally. The passes alternate every few
+// rows, so the sums stay in the cache and the source comes from memory at an even pace.
 #pragma once
 
 #include <cstdint>

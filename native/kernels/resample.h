@@ -1,4 +1,4 @@
-// Antialiased resizing: across into a ring of recent rows, then down.
+// Antialiased resizing: horizontally into a ring of recent rows, then vertically.
 #pragma once
 
 #include <cstdint>

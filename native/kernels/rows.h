@@ -16,7 +16,7 @@ constexpr int kRowSlack = 128;
 
 using Row = std::array<const uint8_t*, kMaxChannels>;
 
-// Rows whose channels lie side by side.
+// Rows whose channels are interleaved.
 struct PackedRows {
   const uint8_t* data;
   ptrdiff_t row_stride;
@@ -24,7 +24,7 @@ struct PackedRows {
   Bytes array;  // all that may be read: there is no slack around it
 };
 
-// Rows to be written, whose channels lie apart.
+// Rows to be written, with each channel in its own plane.
 struct PlanarRows {
   uint8_t* data;
   ptrdiff_t row_stride;
@@ -43,7 +43,7 @@ class RowSource {
   virtual ~RowSource() = default;
   // Valid until the next call. Any order works, and top to bottom is fastest.
   virtual Row row(int y) = 0;
-  // The same pixels without a copy, if they are stored that way.
+  // The same pixels without a copy, if they are stored interleaved.
   virtual std::optional<PackedRows> packed() const { return std::nullopt; }
 };
 

@@ -69,8 +69,8 @@ inline V load_lanes(Address address) {
   return load<V>(address(0));
 }
 
-inline U8 shuffle(U8 bytes, U8 places) {
-  return as<U8>(vqtbl1q_u8(as<uint8x16_t>(bytes), as<uint8x16_t>(places)));
+inline U8 shuffle(U8 bytes, U8 indices) {
+  return as<U8>(vqtbl1q_u8(as<uint8x16_t>(bytes), as<uint8x16_t>(indices)));
 }
 
 inline int find_byte(U8 bytes, uint8_t wanted) {

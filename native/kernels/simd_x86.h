@@ -83,8 +83,8 @@ inline Lane widen_to_lane(const void* from) {
   return as<Lane>(_mm_cvtepi8_epi16(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
 
-inline U8 shuffle(U8 bytes, U8 places) {
-  return as<U8>(HEADRACE_X86(shuffle_epi8)(as<I64>(bytes), as<I64>(places)));
+inline U8 shuffle(U8 bytes, U8 indices) {
+  return as<U8>(HEADRACE_X86(shuffle_epi8)(as<I64>(bytes), as<I64>(indices)));
 }
 
 template <int kCount>
@@ -134,7 +134,7 @@ inline int find_byte(U8 bytes, uint8_t wanted) {
   return std::countr_zero(static_cast<uint32_t>(_mm256_movemask_epi8(as<I64>(bytes == wanted))));
 }
 
-// For each byte, the places of its set bits.
+// For each byte, the positions of its set bits.
 inline constexpr auto kSetBits = [] {
   std::array<std::array<uint8_t, 8>, 256> table{};
   for (int byte = 0; byte < 256; ++byte) {
@@ -148,8 +148,8 @@ inline constexpr auto kSetBits = [] {
 template <int kBit>
 inline size_t keep_flagged(U32 flags, U32 values, uint32_t* to) {
   const auto kept = static_cast<unsigned>(_mm256_movemask_ps(as<F32>(flags << (31 - kBit))));
-  const I32 places = widen_to_ints(kSetBits[kept].data());
-  store(to, _mm256_permutevar8x32_epi32(as<I64>(values), as<I64>(places)));
+  const I32 indices = widen_to_ints(kSetBits[kept].data());
+  store(to, _mm256_permutevar8x32_epi32(as<I64>(values), as<I64>(indices)));
   return std::popcount(kept);
 }
 

@@ -43,13 +43,13 @@ void change_colours(const Planes& image, Function function) {
 }
 
 double mean_grey(const Planes& image) {
-  constexpr size_t kStretch = size_t{128} * kVectorBytes;  // whose sums fit 16 bits
+  constexpr size_t kChunk = size_t{128} * kVectorBytes;  // bytes whose sums fit 16 bits
   const size_t area = image.area();
   for (int c = 0; c < image.colours(); ++c) store(image.line(c) + area, U8{});
   uint64_t total = 0;
-  for (size_t first = 0; first < area; first += kStretch) {
+  for (size_t first = 0; first < area; first += kChunk) {
     U16 sums{};
-    for (size_t x = first; x < std::min(first + kStretch, area); x += kVectorBytes) {
+    for (size_t x = first; x < std::min(first + kChunk, area); x += kVectorBytes) {
       const auto at = [&](int c) { return load<U8>(image.line(c) + x); };
       const auto greys = as<U16>(image.colours() == 1 ? at(0) : grey_of(at(0), at(1), at(2)));
       sums += (greys & 255) + (greys >> 8);
@@ -59,10 +59,10 @@ double mean_grey(const Planes& image) {
   return static_cast<double>(total) / static_cast<double>(area);
 }
 
-// Turning the hue keeps a pixel's highest and lowest levels. Counted in units of their difference,
-// a hue is just a difference of levels, and no division is needed. Levels have 4 bits of fraction.
-[[gnu::always_inline]] inline std::array<I16, 3> turn_hue(I16 red, I16 green, I16 blue,
-                                                          uint16_t sixths) {
+// Rotating the hue keeps a pixel's highest and lowest levels. In units of their difference, a hue
+// is just a difference of levels, so no division is needed. Levels have 4 fractional bits here.
+[[gnu::always_inline]] inline std::array<I16, 3> rotate_hue(I16 red, I16 green, I16 blue,
+                                                            uint16_t sixths) {
   const I16 highest = larger(larger(red, green), blue);
   const I16 range = highest - smaller(smaller(red, green), blue);
   const I16 hue = red == highest     ? green - blue + ((green < blue) & range * 6)
@@ -70,9 +70,9 @@ double mean_grey(const Planes& image) {
                                      : red - green + range * 4;
   const U16 sixth = as<U16>(range) << 4;
   const auto wrapped = [&](U16 angle) { return smaller(angle, angle - sixth * 6); };
-  const U16 turned = wrapped((as<U16>(hue) << 4) + multiply_high(sixth << 4, U16{} + sixths));
+  const U16 rotated = wrapped((as<U16>(hue) << 4) + multiply_high(sixth << 4, U16{} + sixths));
   const auto level = [&](uint16_t phase) {
-    const auto angle = as<I16>(wrapped(turned + sixth * phase));
+    const auto angle = as<I16>(wrapped(rotated + sixth * phase));
     const I16 drop = larger(smaller(angle, as<I16>(sixth) * 4 - angle), I16{});
     const I16 fine = (highest << 4) - smaller(drop, as<I16>(sixth));
     return (fine + (fine >> 8)) >> 4;  // torchvision scales by 256 / 255, and truncates
@@ -83,7 +83,7 @@ double mean_grey(const Planes& image) {
 using Counts = std::array<uint64_t, 256>;
 
 Counts count_levels(const uint8_t* levels, size_t area) {
-  // Neighbours often have the same level, and would wait for each other in one table.
+  // Neighbours often have the same level, and with one table their increments would be serial.
   std::array<Counts, 4> tables{};
   size_t x = 0;
   for (; x + tables.size() <= area; x += tables.size()) {
@@ -132,8 +132,8 @@ void apply(const effect::Hue& hue, Canvas& canvas) {
     const auto r = zip<1>(as<I16>(red), I16{});
     const auto g = zip<1>(as<I16>(green), I16{});
     const auto b = zip<1>(as<I16>(blue), I16{});
-    const auto low = turn_hue(r.low, g.low, b.low, sixths);
-    const auto high = turn_hue(r.high, g.high, b.high, sixths);
+    const auto low = rotate_hue(r.low, g.low, b.low, sixths);
+    const auto high = rotate_hue(r.high, g.high, b.high, sixths);
     return Rgb{pack(low[0], high[0]), pack(low[1], high[1]), pack(low[2], high[2])};
   });
 }
@@ -181,11 +181,11 @@ void apply(const effect::Equalize&, Canvas& canvas) {
     const Counts counts = count_levels(levels, area);
     uint64_t brightest = 0;  // how many pixels have the highest level
     for (const uint64_t count : counts) brightest = count > 0 ? count : brightest;
-    const uint64_t step = (area - brightest) / 255;
-    if (step == 0) continue;
+    const uint64_t per_level = (area - brightest) / 255;
+    if (per_level == 0) continue;
     std::array<uint8_t, 256> table{};
-    for (uint64_t level = 0, darker = step / 2; level < 256; darker += counts[level++]) {
-      table[level] = static_cast<uint8_t>(std::min<uint64_t>(darker / step, 255));
+    for (uint64_t level = 0, darker = per_level / 2; level < 256; darker += counts[level++]) {
+      table[level] = static_cast<uint8_t>(std::min<uint64_t>(darker / per_level, 255));
     }
 #pragma GCC unroll 8
     for (size_t x = 0; x < area; ++x) levels[x] = table[levels[x]];

@@ -1,4 +1,4 @@
-// The vector types of one instruction-set level, and the few operations that C++'s operators lack.
+// The vector types of one instruction set, and the few operations that C++'s operators lack.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,7 @@ constexpr int kLaneBytes = 16;
 constexpr int kLanes = kVectorBytes / kLaneBytes;
 constexpr int kShorts = kVectorBytes / 2;  // 16-bit values in a vector
 constexpr int kInts = kVectorBytes / 4;
-// A piece is two lanes, if the vector has them.
+// A "piece" is two lanes, or one if the vector has only one.
 constexpr int kPieceLanes = std::min(kLanes, 2);
 constexpr int kPieces = kLanes / kPieceLanes;
 
@@ -87,9 +87,8 @@ struct Halves {
 template <int kBytes, class V>
 inline Halves<V> zip(V a, V b);
 
-// Transposes the square of values that these vectors have in each lane. Zipping row n with the row
-// half a square below rotates the bits of a value's (row, column) by one, until the two are
-// swapped.
+// Transposes the square of values that these vectors hold in each lane. Zipping row n with row n +
+// kSide / 2 rotates the bits of a value's (row, column) by one; enough rounds swap the two.
 template <class V, size_t kSide>
 [[gnu::always_inline]] inline std::array<V, kSide> transposed(std::array<V, kSide> tile) {
   constexpr int kRounds = std::countr_zero(kSide);
@@ -124,7 +123,7 @@ inline U8 pack(I16 a, I16 b);
 inline I16 narrow(I32 a, I32 b);
 inline U8 narrow(I16 a, I16 b);
 
-// As many bytes as the vector has elements.
+// These load as many bytes as the result has elements.
 inline I16 widen_to_shorts(const uint8_t* from);
 inline I32 widen_to_ints(const uint8_t* from);
 
@@ -153,7 +152,7 @@ inline U16 repeat_piece(const uint16_t* from) { return load<U16>(from); }
 // The first lanes of a's pieces and then of b's; and likewise their second lanes.
 inline Halves<U16> unzip_lanes(U16 a, U16 b);
 
-// Moves each lane's values down by kCount places, and zeros in.
+// Shifts each lane's values by kCount elements towards its start, and fills with zeros.
 template <int kCount>
 inline U16 drop_shorts(U16 values);
 #endif
@@ -176,8 +175,8 @@ inline void store_half_lanes(U8 bytes, Address address) {
   for (size_t lane = 0; lane < kLanes; ++lane) store(address(lane), as<I64>(bytes)[2 * lane]);
 }
 
-// Has the value worked out here. Compilers would put that off until after a branch, and keep all
-// its inputs meanwhile, which the registers have no room for.
+// Forces the value to be computed here. Compilers would put that off until after a branch, and keep
+// all its inputs meanwhile, which the registers have no room for.
 inline U16 finished(U16 value) {
 #if defined(__x86_64__) && (HEADRACE_VECTOR_BYTES < 64 || !defined(HEADRACE_EMULATE_AVX512))
   asm volatile("" : "+v"(value));
@@ -185,15 +184,14 @@ inline U16 finished(U16 value) {
   return value;
 }
 
-// Within each lane, the bytes that `places` names; a place from 128 up gives 0. SSE2 lacks it
-// (kCanShuffle).
-U8 shuffle(U8 bytes, U8 places);
+// Picks bytes within each lane. An index from 128 up gives 0. SSE2 lacks this: see kCanShuffle.
+U8 shuffle(U8 bytes, U8 indices);
 
-// The place of the first byte that is `wanted`, or kVectorBytes.
+// The index of the first byte that is `wanted`, or kVectorBytes.
 inline int find_byte(U8 bytes, uint8_t wanted);
 
 // Writes the values whose flags have bit `kBit` set, and returns how many. It may write anything to
-// the rest of kInts places.
+// the rest of the kInts elements at `to`.
 template <int kBit>
 inline size_t keep_flagged(U32 flags, U32 values, uint32_t* to);
 
@@ -214,7 +212,7 @@ inline size_t keep_flagged(U32 flags, U32 values, uint32_t* to) {
 inline void stream(void* to, I64 value);
 inline void finish_streaming();
 
-// Rounds to float16: all of a, then all of b. The portable level lacks it.
+// Rounds to float16: all of a, then all of b. The portable instruction set lacks it.
 I64 to_float16(F32 a, F32 b);
 
 // The high 16 bits of a[0], b[0], a[1], b[1], and so on.

@@ -14,10 +14,10 @@ struct Terms {
   std::array<uint16_t*, 3> sums;
 };
 
-// See Note [Slopes]. Negative values wrap around, and the sums that they go into wrap back.
+// See Note [Slopes] in plan/stretches.h. Negative values wrap around, and their sums wrap back.
 struct Moments {
   U16 sum;
-  U16 tilt;  // each row times how far it lies below the middle one
+  U16 tilt;  // the sum of each row times its distance below the middle row
 };
 
 template <int kRows>
@@ -51,16 +51,16 @@ struct Weights {
   }
 };
 
-// Takes two sweeps where there are two, which saves storing the sums between them. The first
+// Adds two sweeps at once where there are two, which saves storing the sums between them. The first
 // kOpened of them each begin a stretch.
 template <int kOpened, int kFirstRows, int kSecondRows>
 void add_rows(std::span<const Sweep> sweeps, uint16_t slope, const Terms& given,
               Lookahead& shared) {
-  // A step fetches three rows' worth. The pass across makes up for one more in each stretch.
-  constexpr int kSteps = std::max(divide_up(kFirstRows + kSecondRows - kOpened, 3), 1);
+  // A prefetch covers three rows' worth. The horizontal pass fetches one more row in each stretch.
+  constexpr int kPrefetches = std::max(divide_up(kFirstRows + kSecondRows - kOpened, 3), 1);
   constexpr size_t kVectors = kStripWidth / kShorts;
   constexpr bool kTwoStretches = kOpened == 2;
-  // Copies, which the stores can't alias.
+  // Local copies, so that the compiler knows that the stores don't change them.
   const auto [rows, stride, length, to] = given;
   Lookahead lookahead = shared;
   const Weights first(sweeps.front(), slope);
@@ -68,7 +68,7 @@ void add_rows(std::span<const Sweep> sweeps, uint16_t slope, const Terms& given,
   for (size_t strip = 0; strip < length; strip += kStripWidth) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < kVectors; ++n) {
-      lookahead.take_share<kSteps, kVectors>(n);
+      lookahead.take_share<kPrefetches, kVectors>(n);
       const size_t x = strip + n * kShorts;
       Sums sums{load<U16>(to[0] + x), kOpened > 0 ? U16{} : load<U16>(to[1] + x)};
       sums = first.add(sums, moments<kFirstRows>(rows + x, stride));
@@ -113,8 +113,8 @@ Lookahead VerticalSums::open(const Axis& vertical, Size source_size, int channel
   packed_ = source.packed();
   width_ = source_size.width;
   channels_ = channels;
-  channel_step_ = packed_ ? 1 : round_up<size_t>(width_, kVectorBytes);
-  length_ = static_cast<size_t>(width_ - 1) * pixel_step() + (channels - 1) * channel_step_ + 1;
+  channel_stride_ = packed_ ? 1 : round_up<size_t>(width_, kVectorBytes);
+  length_ = static_cast<size_t>(width_ - 1) * pixel_stride() + (channels - 1) * channel_stride_ + 1;
   skew_ = packed_ ? reinterpret_cast<uintptr_t>(packed_->data) % kStripWidth : 0;
   copy_stride_ = static_cast<ptrdiff_t>(stride_for(skew_ + length_));
   copies_.reserve(copy_stride_ * 2 * Sweep::kMostRows);
@@ -129,7 +129,7 @@ Lookahead VerticalSums::open(const Axis& vertical, Size source_size, int channel
 const uint16_t* VerticalSums::next(Lookahead& lookahead) {
   const int closer = ++rows_given_;
   if (closer < stretch_) return sums(closer) + skew_;
-  // Pairs start at every second row, so that none overwrites a row that is kept.
+  // Stretches are paired only at every second row, so that a pair never overwrites a kept row.
   const bool may_pair = closer % 2 == 1 && closer < order().length;
   if (may_pair && stretches_.sweeps(closer, 2).size() == 2) {
     add_sweeps(stretches_.sweeps(closer, 2), 2, lookahead);
@@ -171,7 +171,7 @@ void VerticalSums::add_sweeps(std::span<const Sweep> sweeps, int opened, Lookahe
   kernel_for(sweeps, opened)(sweeps, static_cast<uint16_t>(stretches_.slope()), terms, lookahead);
 }
 
-// Whole strips reach past both ends of a row, which must not take them out of the array.
+// Whether these rows can be read in whole strips, which overrun both ends, within the array.
 bool VerticalSums::has_slack(const PackedRows& rows, int top, int bottom) const {
   const auto [data, stride, unused, array] = rows;
   const ptrdiff_t start = data - array.data() - static_cast<ptrdiff_t>(skew_);
@@ -187,7 +187,7 @@ void VerticalSums::copy_rows(int top, int bottom) {
       continue;
     }
     const Row row = source_->row(y);
-    for (int c = 0; c < channels_; ++c) std::copy_n(row[c], width_, to + c * channel_step_);
+    for (int c = 0; c < channels_; ++c) std::copy_n(row[c], width_, to + c * channel_stride_);
   }
 }
 

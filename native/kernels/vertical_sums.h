@@ -1,4 +1,4 @@
-// The pass down of kernels/reduce.h.
+// The vertical pass of kernels/reduce.h. plan/stretches.h defines stretches, sweeps and gains.
 #pragma once
 
 #include <algorithm>
@@ -18,21 +18,21 @@ class VerticalSums {
  public:
   static constexpr int kRowsKept = kLanes;
 
-  // The source must outlive the rows. Returns what fetches it ahead.
+  // The source must outlive the rows. Returns the Lookahead that prefetches it.
   Lookahead open(const Axis& vertical, Size source_size, int channels, RowSource& source);
   // The n-th row that is made is output order()[n].
   Span order() const { return stretches_.order(); }
   uint16_t gain(int n) const { return stretches_.gain(n); }
-  // Makes the next row, which has kRowSlack bytes of anything on both sides. Rows come in groups
-  // of kRowsKept, which stay valid until the next group begins.
+  // Makes the next row, which has kRowSlack bytes of slack on both sides. Rows come in groups of
+  // kRowsKept, which stay valid until the next group begins.
   const uint16_t* next(Lookahead& lookahead);
 
-  // A row is packed pixels, or else its channels end to end.
-  int pixel_step() const { return packed_ ? static_cast<int>(packed_->pixel_stride) : 1; }
-  size_t channel_step() const { return channel_step_; }
+  // A row holds interleaved pixels if the source does, and otherwise its channels end to end.
+  int pixel_stride() const { return packed_ ? static_cast<int>(packed_->pixel_stride) : 1; }
+  size_t channel_stride() const { return channel_stride_; }
 
  private:
-  // The rows that are kept or made together, and the one under way.
+  // Room for the rows that are kept or made together, and for the one still being summed.
   static constexpr int kRingRows = std::max(kRowsKept, 2) + 1;
 
   uint16_t* sums(int stretch) const;
@@ -48,11 +48,11 @@ class VerticalSums {
   std::optional<PackedRows> packed_;
   int width_ = 0;
   int channels_ = 0;
-  size_t channel_step_ = 0;
+  size_t channel_stride_ = 0;
   size_t length_ = 0;  // of a row
   size_t skew_ = 0;    // reading starts this much early, so that strips are cache lines
   ptrdiff_t copy_stride_ = 0;
-  Scratch<uint8_t> copies_;  // of rows that can't be read where they lie
+  Scratch<uint8_t> copies_;  // rows that can't be read in the source's own memory
   size_t sums_stride_ = 0;
   Scratch<uint16_t> sums_;
 };

@@ -1,5 +1,5 @@
-// Rotating and shearing. The source's channels are first joined into one word a pixel, inside a
-// border, so that an output pixel takes one load for each of its taps, and no branch.
+// Rotating and shearing. The source's channels are first joined into one word for each pixel, with
+// a border around, so that an output pixel takes one load for each of its taps, and no branch.
 #include "kernels/effects.h"
 #include "kernels/floats.h"
 
@@ -25,23 +25,23 @@ void join_channels(const Planes& image, uint32_t border, uint32_t* words) {
   std::fill_n(words, 2 * stride, border);
 }
 
-// The positions of pixels' middles in the source, where its first pixel's middle is 0.
+// Maps an output row's pixel centres into the source, where the first pixel's centre is 0.
 class Positions {
  public:
   Positions(const Transform& to_source, Size source, int y)
-      : start_(to_source({0.5, y + 0.5})), step_(to_source.horizontal), source_(source) {}
+      : start_(to_source({0.5, y + 0.5})), increment_(to_source.horizontal), source_(source) {}
 
-  F32 horizontal(F32 x) const { return along(x, start_.x, step_.x, source_.width); }
-  F32 vertical(F32 x) const { return along(x, start_.y, step_.y, source_.height); }
+  F32 horizontal(F32 x) const { return along(x, start_.x, increment_.x, source_.width); }
+  F32 vertical(F32 x) const { return along(x, start_.y, increment_.y, source_.height); }
 
  private:
-  static F32 along(F32 x, double start, double step, int length) {
-    const F32 at = x * static_cast<float>(step) + static_cast<float>(start - 0.5);
+  static F32 along(F32 x, double start, double increment, int length) {
+    const F32 at = x * static_cast<float>(increment) + static_cast<float>(start - 0.5);
     return smaller(larger(at, F32{} - 1.0F), F32{} + static_cast<float>(length));
   }
 
   Point start_;
-  Point step_;
+  Point increment_;
   Size source_;
 };
 
@@ -77,7 +77,7 @@ class Warping {
   }
 
  private:
-  // Both leave their pixels in the first line of taps.
+  // pick() and blend() both leave their pixels in the first line of `taps_`.
   void pick(const Positions& positions) {
     uint32_t* __restrict taps = taps_;
     const uint32_t* __restrict corner = corner_;

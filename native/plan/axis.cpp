@@ -7,14 +7,14 @@
 namespace headrace {
 namespace {
 
-// The antialiasing window, placed as Pillow places it.
+// The antialiasing window, positioned as in Pillow.
 class Window {
  public:
   Window(const Axis& axis, Sampling filter)
       : length_(axis.source.length),
         scale_(static_cast<double>(length_) / axis.scaled),
-        stretch_(std::max(scale_, 1.0)),
-        radius_(filter == Sampling::bicubic ? 2 * stretch_ : stretch_) {}
+        filter_scale_(std::max(scale_, 1.0)),
+        radius_(filter == Sampling::bicubic ? 2 * filter_scale_ : filter_scale_) {}
 
   double centre(int output) const { return (output + 0.5) * scale_; }
   int first(int output) const {
@@ -28,12 +28,12 @@ class Window {
   int most_taps() const {
     return static_cast<int>(std::min<double>(std::ceil(2 * radius_), length_));
   }
-  double stretch() const { return stretch_; }
+  double filter_scale() const { return filter_scale_; }
 
  private:
   int length_;
   double scale_;
-  double stretch_;
+  double filter_scale_;
   double radius_;
 };
 
@@ -48,14 +48,14 @@ double cubic(double distance) {
 
 template <double (*kCurve)(double)>
 void weigh(const Axis& axis, const Window& window, Taps& taps) {
-  const double step = 1 / window.stretch();
+  const double inverse_scale = 1 / window.filter_scale();
   const double one = std::ldexp(1.0, taps.shift);
   for (int n = 0; n < axis.kept.length; ++n) {
     const int output = axis.kept[n];
     const int first = window.first(output);
     const int count = window.end(output) - first;
     const double offset = first + 0.5 - window.centre(output);
-    const auto weight = [&](int tap) { return kCurve(std::abs(tap + offset) * step); };
+    const auto weight = [&](int tap) { return kCurve(std::abs(tap + offset) * inverse_scale); };
     double sum = 0;
     for (int tap = 0; tap < count; ++tap) sum += weight(tap);
     const double unit = one / sum;
@@ -98,7 +98,7 @@ void find_picks(const Axis& axis, Sampling sampling, std::vector<int>& picks) {
 
 int finest_shift(const Axis& axis) {
   constexpr int kMostShift = 22;  // 255 times the weights' sum must fit 31 bits
-  const int doublings = std::ilogb(Window(axis, Sampling::bilinear).stretch());
+  const int doublings = std::ilogb(Window(axis, Sampling::bilinear).filter_scale());
   return std::clamp(Taps::kLeastShift + doublings - 1, Taps::kLeastShift, kMostShift);
 }
 
@@ -107,7 +107,7 @@ int most_taps(const Axis& axis, Sampling filter) { return Window(axis, filter).m
 void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps) {
   if (taps.axis == axis && taps.filter == filter && taps.shift == shift) return;
   const Window window(axis, filter);
-  taps.filter = Sampling::copy;  // in case memory runs out
+  taps.filter = Sampling::copy;  // invalid until done, in case an allocation throws
   taps.shift = shift;
   taps.count = window.most_taps();
   taps.starts.resize(axis.kept.length);

@@ -1,4 +1,4 @@
-// One direction of one pass, and the source positions that each of its outputs reads.
+// One axis of one pass, and the source positions that each of its outputs reads.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-// `source` is resized or padded to `scaled` positions, of which `kept` are made.
+// `source` is resized or padded to `scaled` positions, of which only `kept` are computed.
 struct Axis {
   Span source;
   int scaled = 0;
@@ -45,7 +45,7 @@ Span reach(const Axis& axis, Sampling sampling);
 constexpr int kFill = -1;
 void find_picks(const Axis& axis, Sampling sampling, std::vector<int>& picks);
 
-// Which of `length` positions a border repeats at `at`, which may lie outside them.
+// Maps `at`, which may lie in the padding, to the one of `length` positions that it repeats.
 inline int fold(int at, int length, Sampling border) {
   if (at >= 0 && at < length) return at;
   if (border == Sampling::constant) return kFill;
@@ -59,10 +59,10 @@ inline int fold(int at, int length, Sampling border) {
 // For the filters: kept output n is the sum over t of weights[n * count + t] times the source at
 // starts[n] + t, divided by 2^shift. A weight beyond the reach is zero.
 struct Taps {
-  // Weights shrink with the scale and get more bits. Below a scale of 4 they have these.
+  // Weights get smaller as the scale grows, so `shift` grows too. Below a scale of 4 it is this.
   static constexpr int kLeastShift = 14;
 
-  Axis axis;  // these three say what the taps are for
+  Axis axis;  // axis, filter and shift say what the taps were computed for
   Sampling filter = Sampling::copy;
   int shift = 0;
 
@@ -70,7 +70,7 @@ struct Taps {
   std::vector<int> starts;
   std::vector<int16_t> weights;
 };
-// The most bits that the weights have room for. Only the scale decides, so that a later crop
+// The largest shift that the weights have room for. Only the scale decides, so that a later crop
 // changes no pixel.
 int finest_shift(const Axis& axis);
 int most_taps(const Axis& axis, Sampling filter);

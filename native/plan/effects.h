@@ -28,7 +28,7 @@ struct Saturation {
 };
 
 struct Hue {
-  double turns;
+  double turns;  // the rotation, as a fraction of a full circle
 };
 
 struct Grey {};
@@ -57,7 +57,7 @@ struct Blur {
 struct Erase {
   Rect rect;
   std::array<float, kMaxChannels> values;
-  std::optional<uint64_t> noise;  // its seed, if that is used instead
+  std::optional<uint64_t> noise;  // if set, the seed of noise that replaces `values`
 };
 
 struct Warp {

@@ -1,4 +1,4 @@
-// What becomes of one image once its random numbers are drawn.
+// The plan for one image, once its random values are chosen.
 #pragma once
 
 #include <vector>
@@ -17,19 +17,18 @@ struct Pass {
   Axis horizontal;
   Levels fill{};
   std::vector<Effect> effects;
-  Rect wanted;  // of the result. Only effects, which see a whole image, make more than this
+  Rect wanted;  // the part of the result that is used; only effects need the whole image made
 
-  Size size() const {
-    return {vertical.kept.length, horizontal.kept.length};
-  }  // before the effects
+  // The size before the effects.
+  Size size() const { return {vertical.kept.length, horizontal.kept.length}; }
 };
 
 struct Geometry {
   Rect region;              // all that is needed of the image as stored
   bool transposed = false;  // the region is transposed before the first pass
-  // Each pass reads what is wanted of the one before. Source positions count from that corner.
+  // Each pass reads the `wanted` part of the one before, and counts positions from its corner.
   std::vector<Pass> passes;
-  std::vector<effect::Erase> erasures;  // of normalized values
+  std::vector<effect::Erase> erasures;  // applied after normalization
 
   Size size() const { return passes.back().wanted.size(); }
 };

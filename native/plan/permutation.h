@@ -23,8 +23,8 @@ class Permutation {
     for (uint64_t& key : keys_) key = random.next();
   }
 
-  // Replaces each position, which must be below the size, with its index. Sweeping over all that
-  // are still too large lets the processor overlap their long chains of multiplications.
+  // Replaces each position, which must be below the size, with its shuffled index. Each round takes
+  // all that are still too large, so the processor overlaps their long chains of multiplications.
   void apply(std::span<int64_t> positions) const {
     std::vector<int64_t*> open(positions.size());
     std::iota(open.begin(), open.end(), positions.data());

@@ -31,7 +31,7 @@ class Random {
   uint64_t state_ = 0;
 };
 
-// What fixes a sample's draws.
+// The numbers that determine all of a sample's random values.
 struct SampleKey {
   uint64_t seed = 0;
   uint64_t epoch = 0;

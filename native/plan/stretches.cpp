@@ -9,8 +9,8 @@ constexpr int64_t kOne = 1 << Sweep::kFractionBits;
 
 int64_t divide_to_nearest(int64_t a, int64_t b) { return (a + b / 2) / b; }
 
-// A window's highest weight is the slope times the scale. All of them come to the slope times the
-// scale's square, or up to a quarter of the slope more where the scale is not whole.
+// The largest slope that keeps each weight and their sum in range. The highest weight is slope *
+// scale. The sum is slope * scale^2, or up to slope / 4 more where the scale is not whole.
 int steepest_slope(const Axis& axis) {
   const double scale = static_cast<double>(axis.source.length) / axis.scaled;
   return std::max(static_cast<int>(std::min(63 / scale, 256 / (scale * scale + 0.25))), 1);
@@ -20,7 +20,7 @@ int steepest_slope(const Axis& axis) {
 
 void Stretches::find(const Axis& axis) {
   if (axis_ == axis) return;
-  axis_ = {};  // in case memory runs out
+  axis_ = {};  // invalid until done, in case an allocation throws
   const int count = axis.kept.length;
   order_ = {0, count, axis.source.backwards != axis.kept.backwards};
   slope_ = steepest_slope(axis);
@@ -32,15 +32,15 @@ void Stretches::find(const Axis& axis) {
   axis_ = axis;
 }
 
-// The stretch before this output's centre. It is cut into sweeps as if the source were not flipped,
-// so that a flip changes no rounding.
+// Adds the stretch that ends at this output's centre. It is cut into sweeps as if the source were
+// not flipped, so that a flip changes no rounding.
 void Stretches::add_stretch(const Axis& axis, int output) {
-  // Places are in units that make them all whole numbers.
+  // Positions are in units that make them all whole numbers.
   const int64_t row = 2 * int64_t{axis.scaled};
   const int64_t centre = (2 * int64_t{output} + 1) * axis.source.length;
   const int64_t centre_before = centre - 2 * int64_t{axis.source.length};
-  const auto rows_up_to = [&](int64_t place) {
-    return static_cast<int>(std::clamp<int64_t>((place + row / 2) / row, 0, axis.source.length));
+  const auto rows_up_to = [&](int64_t position) {
+    return static_cast<int>(std::clamp<int64_t>((position + row / 2) / row, 0, axis.source.length));
   };
   const auto weight = [&](int64_t distance) {
     return static_cast<uint16_t>(divide_to_nearest(distance * slope_ * kOne, row));

@@ -1,14 +1,14 @@
 // The bilinear filter of an axis that shrinks by 2 or more, arranged to read each position once.
 //
-// A position lies in two windows: the second half of one, and the first half of the next. A stretch
-// is the positions from one window's centre to the next's. So it opens one sum, and closes the one
-// before. Stretches rise through the source, whichever way the image is flipped.
+// A source row lies in two filter windows: the second half of one, and the first half of the next.
+// A "stretch" is the rows from one window's centre to the next's. So it opens one output's sum, and
+// closes the one before. Stretches go from the source's top to its bottom, even if it is flipped.
 //
-// Note [Slopes]: along a stretch, one weight rises in a straight line and the other falls. They are
-// scaled so that the slope is a whole number. A few rows then need just two sums, a plain one and
-// one weighted by the distance from the middle row, and three products, however many rows they are.
-// A window's weights add up to between 100 and 256, so its sum fits 16 bits, and the output's gain
-// divides that total out at the very end.
+// Note [Slopes]: along a stretch, one weight rises linearly and the other falls. They are scaled so
+// that the slope is a whole number. A few rows then need just two sums (a plain one, and one
+// weighted by the distance from the middle row) and three products, however many rows they are. A
+// window's weights add up to between 100 and 256, so its sum fits 16 bits. At the very end, the sum
+// is multiplied by the output's "gain", the reciprocal of that total.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@
 
 namespace headrace {
 
-// Some of a stretch's rows. What they add to a sum is rounded down once, for all of them.
+// A few consecutive rows of a stretch. What they add to a sum is rounded down once, for them all.
 struct Sweep {
   static constexpr int kMostRows = 4;
   static constexpr int kFractionBits = 10;  // of the weights, which stay below 64
@@ -28,23 +28,23 @@ struct Sweep {
 
   int top;
   int rows;
-  uint16_t opening;  // these two are the middle row's weights
+  uint16_t opening;  // the middle row's weights in the sums being opened and closed
   uint16_t closing;
 };
 
 class Stretches {
  public:
-  // Here, all roundings of both passes still come to less than the half level that Pillow's own
-  // rounding leaves us. Most of that is a sum's last bit, lost in each of the terms across.
+  // Up to this scale, both passes' rounding errors stay below the half level that Pillow's own
+  // rounding leaves us. Most of the error is a sum's last bit, lost in each horizontal term.
   static constexpr int kMostScale = 16;
   static constexpr int kGainBits = 22;
 
-  // Keeps what it has if that is what is wanted, as it is for a clip's later frames.
+  // Does nothing if the axis is the same as last time, as for a clip's later frames.
   void find(const Axis& axis);
 
   // The n-th stretch opens the sum for output order()[n], and one more stretch closes the last.
   Span order() const { return order_; }
-  // Of `count` stretches from the n-th. Each stretch has some, and they leave no gap.
+  // The sweeps of `count` stretches from the n-th. Every stretch has some, and they leave no gap.
   std::span<const Sweep> sweeps(int n, int count = 1) const {
     return std::span(sweeps_).subspan(firsts_[n], firsts_[n + count] - firsts_[n]);
   }

@@ -9,20 +9,20 @@ struct Point {
 };
 
 struct Transform {
-  Point horizontal{1, 0};  // where a step along each axis leads
+  Point horizontal{1, 0};  // where each axis's unit vector is mapped to
   Point vertical{0, 1};
   Point origin;
 
   static Transform shift(double x, double y) { return {{1, 0}, {0, 1}, {x, y}}; }
   static Transform stretch(double x, double y) { return {{x, 0}, {0, y}, {}}; }
 
-  Point turned(Point p) const {
+  Point linear(Point p) const {
     return {horizontal.x * p.x + vertical.x * p.y, horizontal.y * p.x + vertical.y * p.y};
   }
-  Point operator()(Point p) const { return {turned(p).x + origin.x, turned(p).y + origin.y}; }
+  Point operator()(Point p) const { return {linear(p).x + origin.x, linear(p).y + origin.y}; }
 
   Transform then(const Transform& next) const {
-    return {next.turned(horizontal), next.turned(vertical), next(origin)};
+    return {next.linear(horizontal), next.linear(vertical), next(origin)};
   }
 
   Transform inverse() const {

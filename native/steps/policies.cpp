@@ -19,8 +19,8 @@ Rule random_choice(const Arguments& given) {
   std::vector<double> ends = given.numbers("p");
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   return [branches = given.branches, ends](Planner& planner, Random& random) {
-    const double drawn = random.uniform(0, ends.back());
-    planner.run(branches[std::upper_bound(ends.begin(), ends.end() - 1, drawn) - ends.begin()]);
+    const double value = random.uniform(0, ends.back());
+    planner.run(branches[std::upper_bound(ends.begin(), ends.end() - 1, value) - ends.begin()]);
   };
 }
 
@@ -57,7 +57,7 @@ void augment(Planner& planner, Random& random, double strength, const Extremes& 
       static_cast<Operation>(random.up_to(static_cast<int>(Operation::equalize)));
   const double amount = random.up_to(1) == 0 ? strength : -strength;
   const double shear = std::atan(amount * most.shear) * (180 / std::numbers::pi);
-  // Through a float, so that a whole number stays one.
+  // Rounds to a float first, so that an error in a double's last bits can't cost a whole pixel.
   const auto pixels = [&](double extreme) -> double {
     return std::trunc(static_cast<float>(amount * extreme));
   };

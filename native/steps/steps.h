@@ -23,12 +23,12 @@ struct Bounds {
   }
 };
 
-// The fields of a dataclass, which has checked them. None has no numbers, and a lone value one.
+// The fields of a step's dataclass, already checked. None is an empty list, a scalar a list of one.
 struct Arguments {
   using Numbers = std::vector<double>;
 
   std::map<std::string, std::variant<Numbers, std::string>> fields;
-  std::vector<std::vector<Step>> branches;  // of a step that holds others
+  std::vector<std::vector<Step>> branches;  // the nested steps, if this step holds others
 
   const Numbers& numbers(const char* name) const { return std::get<Numbers>(fields.at(name)); }
   bool has(const char* name) const { return !numbers(name).empty(); }

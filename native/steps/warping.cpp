@@ -12,7 +12,7 @@ double radians(double degrees) { return degrees * (std::numbers::pi / 180); }
 
 Point middle(Size size) { return {size.width / 2.0, size.height / 2.0}; }
 
-// Where in the source each point of the result lies: the motion undone, last part first.
+// Maps each point of the result to the source: the motion's inverse, with its last part first.
 Transform undone(const Motion& motion, Size size) {
   const Point centre = motion.centre.value_or(middle(size));
   const double sine = std::sin(radians(motion.degrees));
@@ -25,7 +25,7 @@ Transform undone(const Motion& motion, Size size) {
       .then(Transform::shift(centre.x, centre.y));
 }
 
-// The whole pixels that a rotated image touches.
+// The size of the box of whole pixels that a rotated image touches.
 Size expanded(const Motion& motion, Size size) {
   if (!motion.centre && std::fmod(motion.degrees, 90) == 0) {
     return std::fmod(motion.degrees, 180) == 0 ? size : Size{size.width, size.height};

@@ -1,4 +1,4 @@
-// Rotating and shearing, for the steps of that name and for the policies.
+// Rotating and shearing, for RandomRotation, RandomAffine and the augmentation policies.
 #pragma once
 
 #include <optional>

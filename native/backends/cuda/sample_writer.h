@@ -1,4 +1,4 @@
-// A packed sample while it is being written, in memory that stays in the cache.
+// Builds one packed sample, in reused memory that stays in the cache.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +19,7 @@ class SampleWriter {
     work_.clear();
   }
 
-  // Appends room for `count` values. Pointers from before then go stale.
+  // Appends room for `count` values. This invalidates earlier pointers from at().
   template <class T>
   Offset extend(size_t count) {
     const size_t offset = size_;
@@ -43,9 +43,9 @@ class SampleWriter {
     return offset;
   }
   template <class Task>
-  void add_task(uint32_t turn, Kernel kernel, const Task& task, int64_t items) {
+  void add_task(uint32_t phase, Kernel kernel, const Task& task, int64_t items) {
     const auto offset = static_cast<uint32_t>(add<Task>({&task, 1}));
-    work_.push_back({turn, kernel, offset, static_cast<uint32_t>(items)});
+    work_.push_back({phase, kernel, offset, static_cast<uint32_t>(items)});
   }
   Offset add_scratch(size_t size) {
     return std::exchange(scratch_, scratch_ + round_up(size, kAlignment));

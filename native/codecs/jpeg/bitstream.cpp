@@ -5,7 +5,7 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-constexpr size_t kLongestScan = size_t{500} << 20;  // bits are numbered in 32 bits
+constexpr size_t kLongestScan = size_t{500} << 20;  // so that bit positions fit 32 bits
 constexpr uint8_t kFirstRestart = 0xD0;
 constexpr uint8_t kEndOfImage = 0xD9;
 
@@ -53,7 +53,7 @@ void Bitstream::unstuff(const jpeg::Header& header) {
     if (copy_to_marker(in, end, out) != expected) throw Declined("JPEG with a misplaced marker");
     boundaries_.push_back(static_cast<uint32_t>(out - data()) * 8);
   }
-  // A block takes two bits or more. This keeps our tables in proportion to the file.
+  // A block takes at least two bits. Checking that keeps our tables in proportion to the file.
   if (boundaries_.back() < 2 * header.mcus().area() * header.mcu_blocks) {
     throw Declined("damaged JPEG data");
   }

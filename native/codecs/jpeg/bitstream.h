@@ -10,7 +10,7 @@
 
 namespace headrace::HEADRACE_ISA {
 
-// The bits from `bit` on, at the top of a word. At least kPeekBits of them are real.
+// peek() returns the bits from `bit` on, at the top of a word: a "window". This many are valid.
 constexpr int kPeekBits = 57;
 inline uint64_t peek(const uint8_t* stream, uint64_t bit) {
   return __builtin_bswap64(load<uint64_t>(stream + (bit >> 3))) << (bit & 7);
@@ -18,7 +18,7 @@ inline uint64_t peek(const uint8_t* stream, uint64_t bit) {
 
 class Bitstream {
  public:
-  // Zeros after the last byte, so that readers need to check their place only now and then.
+  // Zeros after the last byte, so that readers need to check their position only now and then.
   static constexpr size_t kPadding = 1024;
 
   // Removes the stuffed zeros and the restart markers, and checks all markers. Throws Declined.

@@ -1,10 +1,9 @@
-// A BlockQueue decodes the coefficients of blocks whose starts are known, with AcTables of its
-// kind.
+// Picks the Huffman decoder. Its BlockQueue decodes blocks whose starts are known, with AcTables.
 //
-// add(count, ac_starts, dcs, place) adds blocks, which must fit its kCapacity. `place(n)` is where
-//     the two arrays have the n-th: the bit after its DC value, and that value.
-// decode(book, tables, stream) needs their codes to have been walked. It throws Declined.
-// group(number) gives them kShorts at a time. Empty blocks fill the last group.
+// add(count, ac_starts, dcs, index_of) adds blocks, up to kCapacity. At `index_of(n)`, the arrays
+//     hold the n-th block's first bit after its DC value, and that value.
+// decode(book, tables, stream) relies on the walk to have checked the codes. It throws Declined.
+// group(number) returns kShorts decoded blocks. Empty blocks fill the last group.
 #pragma once
 
 #if HEADRACE_VECTOR_BYTES == 64

@@ -18,7 +18,7 @@ struct Code {
   uint16_t bits;
   uint8_t length;
   uint8_t size;     // of the value, in bits
-  uint8_t advance;  // coefficients passed, the value included; kBlockValues ends the block
+  uint8_t advance;  // coefficients covered, the value included; kBlockValues ends the block
   bool legal;       // in an 8-bit sequential JPEG
 
   int total() const { return length + size; }
@@ -42,7 +42,7 @@ class Codebook {
   // The code at the top of `window`, which must be a legal one.
   const Code& match(uint64_t window, int shortest) const {
     int length = shortest;
-    // Counted, since a processor can't predict where a search would stop.
+    // Counts without branching, since a processor can't predict where a search would stop.
     for (int n = shortest; n < kLongestCode; ++n) length += window >> (64 - n) >= ends_[n] ? 1 : 0;
     return codes_[(up_to_[length] - (ends_[length] - (window >> (64 - length)))) % codes_.size()];
   }

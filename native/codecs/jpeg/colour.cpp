@@ -3,13 +3,13 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-// libjpeg's factors have 16 fractional bits. Halved, and less any whole part, they fit 15.
+// libjpeg's factors have 16 fractional bits. Halved, and without any whole part, they fit 15 bits.
 constexpr int kBlueFromCb = (116130 - 65536) / 2;
 constexpr int kGreenFromCb = -22554 / 2;
 constexpr int kGreenFromCr = -46802 / 2;
 constexpr int kRedFromCr = (91881 - 65536) / 2;
 
-// Red's factor is odd, but its half rounds every chroma value the same way.
+// Red's factor is odd, so halving loses a bit. This proves that no result changes.
 static_assert([] {
   for (int cr = -128; cr < 128; ++cr) {
     if (cr + ((cr * kRedFromCr + 16384) >> 15) != (cr * 91881 + 32768) >> 16) return false;
@@ -40,7 +40,7 @@ inline Rgb convert(U8 luma, U8 blueness, U8 redness) {
 }  // namespace
 
 void Upsampler::double_row(const uint8_t* near, const uint8_t* far, int count, uint8_t* out) {
-  // With the near row standing in for the far one, 4:2:2's weights are 4:2:0's but for rounding.
+  // 4:2:2 has the weights of 4:2:0 with the near row as the far one. Only the rounding differs.
   const uint16_t even_rounding = far != nullptr ? 8 : 4;
   const uint16_t odd_rounding = far != nullptr ? 7 : 8;
   if (far == nullptr) far = near;

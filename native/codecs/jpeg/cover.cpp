@@ -6,7 +6,7 @@
 namespace headrace::jpeg {
 namespace {
 
-// The blocks of one direction that hold the pixels from `first` up to `end`, as first and count.
+// Along one axis, the first block and the number of blocks that hold pixels `first` up to `end`.
 // Upsampling reads one sample more on the outer side of each end pixel.
 std::pair<int, int> blocks_for(int first, int end, int length, bool halved) {
   if (halved) {
@@ -29,7 +29,7 @@ Cover find_cover(const Header& header, Rect region) {
         blocks_for(region.left, region.right(), header.size.width, per_mcu.width < luma.width);
     cover.blocks[c] = {top, left, height, width};
   }
-  // The last component has one block an MCU, and reaches the farthest.
+  // The last component has one block in each MCU, and upsampling makes it reach the farthest.
   cover.mcus = cover.blocks[header.component_count - 1];
   return cover;
 }

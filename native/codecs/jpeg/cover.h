@@ -10,7 +10,7 @@ namespace headrace::jpeg {
 
 struct Cover {
   std::array<Rect, kMaxComponents> blocks;
-  Rect mcus;  // that hold them all
+  Rect mcus;  // the MCUs that hold all those blocks
 };
 
 Cover find_cover(const Header& header, Rect region);

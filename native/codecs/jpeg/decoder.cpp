@@ -7,7 +7,7 @@ namespace {
 
 using jpeg::kBlockSide;
 
-// Enough to repay bringing a component's tables into the cache, and few enough to stay in it.
+// Blocks in a band: enough to repay caching a component's tables, and few enough to stay cached.
 constexpr int kBandBlocks = 512;
 constexpr int kNone = -1;
 
@@ -53,7 +53,7 @@ void JpegDecoder::decode_band(int component, int band, uint8_t* strip) {
     }
     queue_.clear();
   };
-  // An MCU has one or two blocks each way, so shifts and masks do for division.
+  // An MCU is one or two blocks high and wide, so shifts and masks can replace division.
   const int vertical = header_->components[component].blocks.height - 1;
   const int horizontal = header_->components[component].blocks.width - 1;
   const size_t mcu_blocks = header_->mcu_blocks;
@@ -109,7 +109,7 @@ const uint8_t* JpegDecoder::full_chroma(int component, int y) {
 
   uint8_t* out = chroma_[component - 1];
   const int count = std::min(blocks.right() * kBlockSide, divide_up(header_->size.width, 2)) - left;
-  if (header_->size.width <= 4) {  // libjpeg only repeats the samples of so narrow an image
+  if (header_->size.width <= 4) {  // libjpeg repeats so narrow an image's samples
     for (int x = 0; x < 2 * count; ++x) out[x] = near[x / 2];
   } else if (factor.height == 1) {
     upsampler_.double_row(near, nullptr, count, out);

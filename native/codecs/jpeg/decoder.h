@@ -25,21 +25,21 @@ class JpegDecoder final : public RowSource {
   Row row(int y) override;
 
  private:
-  // One component's samples. A band's blocks lie side by side, row after row, in one strip 8 lines
-  // high, so that the inverse DCT can fill whole vectors. Upsampling looks across the edge of a
-  // band, so the last two are kept.
+  // One component's samples. A band's rows of blocks lie end to end in one strip, 8 lines high, so
+  // that the inverse DCT can fill whole vectors. Upsampling reads across the edge of a band, so the
+  // last two strips are kept.
   struct Plane {
     InverseDct idct;
     Rect blocks;
     Scratch<uint8_t> strips;
     size_t line_stride = 0;
-    std::array<int, 2> bands{};  // that the strips hold
-    int band_rows = 0;           // of blocks
-    int recent_row = 0;          // of blocks, and its first line
+    std::array<int, 2> bands{};  // which band each strip holds
+    int band_rows = 0;           // rows of blocks in a band
+    int recent_row = 0;          // the row of blocks that starts at recent_line
     const uint8_t* recent_line = nullptr;
   };
 
-  // Goes with the scan's slot of the same number.
+  // The AC tables for the Scan::Slot of the same number.
   struct AcSlot {
     std::optional<jpeg::HuffmanSpec> built_from;
     AcTables tables;

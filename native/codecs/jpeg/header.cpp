@@ -149,7 +149,7 @@ class Parser {
       const Size blocks{sampling & 15, sampling >> 4};
       require(blocks.area() > 0 && blocks.height <= 4 && blocks.width <= 4);
       Component& component = header_.components[c];
-      // A lone component has one block an MCU, whatever it declares.
+      // A lone component has one block in each MCU, whatever it declares.
       if (count > 1) {
         require(sampling == 0x11 || (c == 0 && (sampling == 0x21 || sampling == 0x22)),
                 "JPEG with rare subsampling");

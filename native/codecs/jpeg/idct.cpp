@@ -1,7 +1,7 @@
-// Note [Overflow]: libjpeg's forms agree unless a 16-bit product or sum wraps, or a pixel is more
-// than 512 from mid-grey before it is clipped. We saturate where they would wrap, and our 32-bit
-// sums have room for any 16-bit input. The transform keeps a block's energy, so any value large
-// enough to wrap puts some pixel beyond kFarthest, and checking the pixels checks everything.
+// Note [Overflow]: libjpeg's C and SIMD code agree unless a 16-bit product or sum wraps, or a pixel
+// is more than 512 from mid-grey before clipping. We saturate where they would wrap, and our 32-bit
+// sums have room for any 16-bit input. The DCT keeps a block's energy, so any value large enough to
+// wrap puts some pixel beyond kFarthest. Checking the pixels therefore catches every overflow.
 #include "codecs/jpeg/idct.h"
 
 #include "codecs/jpeg/codebook.h"
@@ -16,8 +16,8 @@ using Sums = std::array<I32, 8>;
 constexpr int kMidGrey = 128;
 constexpr int kFarthest = 500;
 
-// One dimension, on inputs zipped in pairs. The constants are libjpeg's 13-bit ones, multiplied out
-// so that each output is a few dot products.
+// The one-dimensional inverse DCT, on inputs zipped in pairs. The constants are libjpeg's 13-bit
+// ones, multiplied out so that each output is a few dot products.
 [[gnu::always_inline]] inline Sums butterflies(I16 in04, I16 in26, I16 in13, I16 in57,
                                                int rounding) {
   const I32 sum = dot_pairs(in04, pairs(8192, 8192)) + rounding;
@@ -50,7 +50,7 @@ template <class Input>
           butterflies(in04.high, in26.high, in13.high, in57.high, rounding)};
 }
 
-// Turns the second pass's sums for four blocks a lane into 8 adjacent bytes a block.
+// Converts the second pass's sums, four blocks in each lane, into 8 adjacent bytes for each block.
 class LineWriter {
  public:
   static constexpr int kRounding = (kMidGrey << 18) + (1 << 17);
@@ -69,7 +69,7 @@ class LineWriter {
   }
 
  private:
-  // Two columns, interleaved. Dropping 16 of the 18 bits does most of that for free.
+  // Interleaves two columns. Taking high halves also drops 16 of the 18 fractional bits for free.
   [[gnu::always_inline]] I16 pixels(I32 even, I32 odd) {
     const I16 both = interleave_high_halves(even, odd) >> 2;
     darkest_ = smaller(darkest_, both);
@@ -86,7 +86,7 @@ class LineWriter {
 void InverseDct::prepare(const jpeg::Quantizers& quantizers) {
   if (clamped_ > 0 && quantizers == quantizers_) return;
   for (int k = 0; k < jpeg::kBlockValues; ++k) {
-    scales_[kRowMajorPlace[k]] = {shorts(quantizers[k]),
+    scales_[kRowMajorIndex[k]] = {shorts(quantizers[k]),
                                   shorts(INT16_MAX / std::max<int>(quantizers[k], 1))};
   }
   const bool large = *std::ranges::max_element(quantizers) > INT16_MAX >> jpeg::kLargestAcSize;

@@ -26,7 +26,7 @@ class InverseDct {
   };
   std::array<Scale, jpeg::kBlockValues> scales_;
   jpeg::Quantizers quantizers_{};
-  int clamped_ = 0;  // how many coefficients can pass their limit; DC, a running sum, always can
+  int clamped_ = 0;  // how many coefficients need clamping; DC, a running sum, always does
 };
 
 }  // namespace headrace::HEADRACE_ISA

@@ -5,7 +5,7 @@ namespace {
 
 using Tables = std::array<const Scan::Slot*, jpeg::kMaxComponents>;
 
-// Sums the DC differences, and moves each block's start past its own.
+// Sums the DC differences into DC values, and moves each block's start past its DC symbol.
 template <int kMcuBlocks>
 void sum_interval(Tables tables, const uint8_t* stream, uint32_t* starts, int16_t* dcs,
                   size_t blocks) {
@@ -36,7 +36,7 @@ void Scan::index(const jpeg::Header& header, Rect mcus, Stopwatch& stopwatch) {
   bits_.unstuff(header);
   build_tables(header);
   stopwatch.lap(Stage::parse);
-  // Nothing before the last restart marker matters.
+  // Indexing starts at the last restart marker before the first wanted MCU.
   first_block_ = (first_mcu - first_mcu % header.interval_mcus()) * header.mcu_blocks;
   const size_t end_block = end_mcu * header.mcu_blocks;
   walk(header, end_block);

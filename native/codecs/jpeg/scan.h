@@ -18,8 +18,8 @@ class Scan {
  public:
   static constexpr int kDcWindow = 9;
 
-  // The tables of the components that share a pair of Huffman tables. Files from one encoder often
-  // have the same, so they are built only when they change.
+  // The look-up tables for one pair of Huffman tables, which components may share. Files from one
+  // encoder often have the same pair, so a slot is rebuilt only when its pair changes.
   struct Slot {
     bool built = false;
     jpeg::HuffmanSpec dc;
@@ -36,7 +36,7 @@ class Scan {
   size_t slot_number(int component) const { return slot_of_[component]; }
   const Slot& slot(int component) const { return slots_[slot_of_[component]]; }
 
-  // From this block on, in the order of the scan. After the last start comes that block's end.
+  // Arrays that begin at `block`, in scan order. After the last start comes that block's end.
   const uint32_t* ac_starts(size_t block) const { return starts_.data() + (block - first_block_); }
   const int16_t* dcs(size_t block) const { return dcs_.data() + (block - first_block_); }
 

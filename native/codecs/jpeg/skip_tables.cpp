@@ -10,11 +10,11 @@ using jpeg::Codebook;
 
 constexpr int kWindow = SkipTables::kWindow;
 
-// One entry passes several symbols only if they cover at most this many coefficients. Closer to the
-// block's end than that, walkers take one symbol a step, so they never run into the next block.
-constexpr int kStride = 10;
+// One entry skips several symbols only if they cover at most this many coefficients. Closer to the
+// block's end than that, a look-up takes one symbol, so that it never runs into the next block.
+constexpr int kMostSkipped = 10;
 
-// Codes longer than the window start with this many ones, which an escape passes.
+// Codes longer than the window start with this many ones, which an escape entry consumes.
 constexpr int kEscapeBits = jpeg::kLongestCode - kWindow;
 
 constexpr uint16_t entry(int bits, uint32_t low) {
@@ -23,8 +23,8 @@ constexpr uint16_t entry(int bits, uint32_t low) {
 constexpr uint16_t kEscape = entry(kEscapeBits, SkipTables::kEscaped);
 constexpr uint16_t kBadCode = entry(2, SkipTables::kEscaped | SkipTables::kEnded);
 
-uint16_t entry_for(const Code& code, int already_passed = 0) {
-  return code.legal ? entry(code.total() - already_passed, code.advance) : kBadCode;
+uint16_t entry_for(const Code& code, int already_consumed = 0) {
+  return code.legal ? entry(code.total() - already_consumed, code.advance) : kBadCode;
 }
 
 // May write up to a vector too many, so tables are filled in rising order.
@@ -33,8 +33,8 @@ uint16_t* fill(uint16_t* to, int count, uint16_t value) {
   return to + count;
 }
 
-// The AC tables for narrower windows. Each repeats up to a vector's length, and has 0 where no code
-// fits.
+// The AC tables for windows narrower than kWindow. An entry is 0 where no code fits, and a table
+// shorter than a vector is repeated to fill one.
 class NarrowTables {
  public:
   uint16_t* operator[](int window) { return &entries_[(1 << window) + 2 * kShorts * window]; }
@@ -46,20 +46,21 @@ class NarrowTables {
   std::array<uint16_t, (1 << kWindow) + 2 * kShorts * kWindow> entries_;
 };
 
-// Each entry is a first symbol, plus what the table of the bits left over says. Returns the end of
-// the windows that start with a whole code.
+// Fills entries that skip many symbols: the first, plus the narrow table's entry for the remaining
+// bits. Returns the end of the entries whose window starts with a whole code.
 uint16_t* fill_many(uint16_t* to, int window, const Codebook& book, const NarrowTables& narrow) {
   for (const Code& code : book.codes(window)) {
     const int count = 1 << (window - code.length);
     const int left = window - code.total();
     const uint16_t first = entry_for(code);
-    if (left <= 0 || !code.legal || code.advance > kStride) {
+    if (left <= 0 || !code.legal || code.advance > kMostSkipped) {
       to = fill(to, count, first);
       continue;
     }
     for (int n = 0; n < count; n += kShorts) {
       const auto rest = load<U16>(narrow[left] + (n & ((1 << left) - 1)));
-      const I16 fits = as<I16>(rest & (SkipTables::kEnded - 1)) <= shorts(kStride - code.advance);
+      const I16 fits =
+          as<I16>(rest & (SkipTables::kEnded - 1)) <= shorts(kMostSkipped - code.advance);
       store(to + n, first + (rest & as<U16>(fits)));
     }
     to += count;
@@ -77,7 +78,7 @@ void fill_narrow(NarrowTables& narrow, const Codebook& ac) {
   }
 }
 
-// Finishes a table whose whole codes end at `end`.
+// Fills the rest of a table, from `end` on, with bad codes and then escapes.
 void fill_escapes(uint16_t* table, uint16_t* end) {
   constexpr int kSize = 1 << kWindow;
   uint16_t* escapes = std::max(end, table + kSize - (kSize >> kEscapeBits));
@@ -126,7 +127,7 @@ void SkipTables::arrange(std::span<const uint8_t> slots) {
     const uint32_t next = (block + 1) % period_;
     for (uint32_t k = 0; k < kEnded; ++k) {
       const uint32_t state = block << kBlockShift | k;
-      const Table ac = k + kStride < jpeg::kBlockValues ? kAcMany : kAcOne;
+      const Table ac = k + kMostSkipped < jpeg::kBlockValues ? kAcMany : kAcOne;
       nodes_[state] = {offset(slots[block], k == 0 ? kDcMany : ac), 0};
       nodes_[state | kEscaped] = {offset(slots[block], k == 0 ? kDcTail : kAcTail), -kEscaped};
       for (const uint32_t mark : {state | kEnded, state | kEnded | kEscaped}) {

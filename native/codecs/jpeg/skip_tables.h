@@ -1,14 +1,15 @@
-// The state machine that walkers run: it passes over codes and values without decoding them.
+// The state machine that walkers (see walk.h) run: it skips codes and values without decoding them.
 //
-// Note [Walker state]: a walker is one integer, and a step adds two table entries to it.
+// Note [Walker state]: a walker is one integer, and advance() adds two table entries to it.
 //
 //     | bit position | escaped (1) | block in the MCU (3) | ended (1) | coefficient (6) |
 //
 // The low 11 bits pick a node, which names the table to look the next bits up in. The entry found
-// there adds the bits and the coefficients passed, so the end of a block carries into `ended`. Such
-// a state is a "mark". Its node names the next block's DC table, and its `tidy` moves the state
-// there. A code too long for one look-up sets `escaped`, whose nodes name a table of the codes'
-// tails. A bad code ends the block with `escaped` set. So a walker never branches.
+// there adds the bits and coefficients skipped, so the end of a block carries into `ended`. Such a
+// state is a "mark": its position is the next block's start. A mark's node names that block's DC
+// table, and its `adjustment` resets the low bits for that block. A code too long for one look-up
+// sets `escaped`, whose nodes name a table of the codes' remaining bits (their "tails"). A bad code
+// ends the block with `escaped` set. So a walker never branches.
 #pragma once
 
 #include <array>
@@ -23,7 +24,7 @@ namespace headrace::HEADRACE_ISA {
 class SkipTables {
  public:
   static constexpr int kWindow = 11;  // bits in a look-up
-  static constexpr int kLongestStep = kWindow + jpeg::kLargestDcSize;
+  static constexpr int kMostAdvanceBits = kWindow + jpeg::kLargestDcSize;
   static constexpr int kEndedBit = 6;
   static constexpr int kBlockShift = 7;
   static constexpr uint32_t kEnded = 1 << kEndedBit;
@@ -35,17 +36,17 @@ class SkipTables {
   // Says which slot each block of an MCU uses.
   void arrange(std::span<const uint8_t> slots);
 
-  // After how many blocks the tables repeat. Walkers count blocks modulo this, so that they can
-  // meet even where nothing in the stream tells the components apart.
+  // The number of blocks after which the tables repeat. Walkers count blocks modulo this, so that
+  // they can synchronize even where nothing in the stream tells the components apart.
   uint32_t period() const { return period_; }
 
-  // Takes one step over the bits at the top of `window`, and removes them.
+  // Looks up the bits at the top of `window`, updates `state`, and shifts the used bits out.
   template <class State>
-  void step(State& state, uint64_t& window) const {
+  void advance(State& state, uint64_t& window) const {
     const uint32_t node = state & ((1 << kPositionShift) - 1);
     const uint32_t entry =
         entries_[nodes_[node].table + static_cast<uint32_t>(window >> (64 - kWindow))];
-    state += entry + nodes_[node].tidy;
+    state += entry + nodes_[node].adjustment;
     window <<= entry >> kPositionShift;
   }
 
@@ -55,7 +56,7 @@ class SkipTables {
 
   struct Node {
     uint32_t table;
-    uint32_t tidy;
+    uint32_t adjustment;
   };
 
   static uint32_t offset(int slot, Table table) {

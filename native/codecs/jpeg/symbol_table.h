@@ -9,10 +9,10 @@
 
 namespace headrace::HEADRACE_ISA {
 
-// What to do about one symbol. A JPEG value is its raw bits, less a constant if the first of them
-// is 0. So once the code and that bit are known, the value is all the symbol's bits plus a bias.
+// How to decode one symbol. A JPEG value is its raw bits, less a constant if the first of them is
+// 0. So once the code and that bit are known, the value is all the symbol's bits plus a bias.
 struct Symbol {
-  // bias << 16 | coefficients passed << 8 | bits passed; 0 stands for "too long for the table"
+  // bias << 16 | coefficients covered << 8 | bits consumed; 0 means "too long for the table"
   uint32_t word = 0;
 
   static Symbol of(const jpeg::Code& code, bool positive) {
@@ -20,7 +20,7 @@ struct Symbol {
     const int bias = -(code.bits << code.size) - below_zero;
     return {static_cast<uint32_t>(bias) << 16 | code.advance << 8 | code.total()};
   }
-  // The symbol at the top of `window`, the slow way.
+  // Finds the symbol at the top of `window` in the Codebook, which is slower than the table.
   template <int kShortest>
   [[gnu::noinline]] static Symbol find(const jpeg::Codebook& book, uint64_t window) {
     const jpeg::Code& code = book.match(window, kShortest);

@@ -6,35 +6,38 @@ namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int kPositionShift = SkipTables::kPositionShift;
-constexpr int kStepsPerPeek = 1 + (kPeekBits - SkipTables::kWindow) / SkipTables::kLongestStep;
-constexpr int kStepsPerLeg = 48;  // between checks of where the walkers are
-static_assert(kStepsPerLeg % kStepsPerPeek == 0 && kStepsPerLeg % kInts == 0);
+constexpr int kLookupsPerPeek =
+    1 + (kPeekBits - SkipTables::kWindow) / SkipTables::kMostAdvanceBits;
+constexpr int kLookupsPerRound = 48;  // between checks of the walkers' positions
+static_assert(kLookupsPerRound % kLookupsPerPeek == 0 && kLookupsPerRound % kInts == 0);
 
-constexpr uint32_t kLongestSpan = 1 << 20;  // in bits; a state has room for twice as many
+constexpr uint32_t kLongestSpan = 1 << 20;  // bits walked at once; a state has room for twice that
 constexpr uint32_t kShortestSpan = 4096;    // below this, one walker is faster
-constexpr uint32_t kOverlap = 1024;         // walked into the next share, to meet its walker
-static_assert(kOverlap + (kStepsPerLeg + 3) * SkipTables::kLongestStep < 8 * Bitstream::kPadding);
+constexpr uint32_t kOverlap = 1024;         // bits walked into the next segment, to synchronize
+static_assert(kOverlap + (kLookupsPerRound + 3) * SkipTables::kMostAdvanceBits <
+              8 * Bitstream::kPadding);
 
-using Leg = std::array<std::array<uint32_t, kStepsPerLeg>, Walkers::kCount>;
-using Routes = Walkers::Routes;
+using RoundLog = std::array<std::array<uint32_t, kLookupsPerRound>, Walkers::kCount>;
+using Segments = Walkers::Segments;
 
-// Logs every state. Picking out the marks afterwards, a vector at a time, is cheaper than here.
-[[gnu::noinline]] void walk_leg(const SkipTables& tables, const uint8_t* origin,
-                                const Routes& routes, Leg& log) {
+// Advances all walkers by one round of look-ups, and logs every state. Picking out the marks
+// afterwards, a vector at a time, is cheaper than doing it here.
+[[gnu::noinline]] void walk_round(const SkipTables& tables, const uint8_t* origin,
+                                  const Segments& segments, RoundLog& log) {
   std::array<uint32_t, Walkers::kCount> states;
 #pragma GCC unroll 16
-  for (int n = 0; n < Walkers::kCount; ++n) states[n] = routes[n].state;
-  for (int done = 0; done < kStepsPerLeg; done += kStepsPerPeek) {
+  for (int n = 0; n < Walkers::kCount; ++n) states[n] = segments[n].state;
+  for (int done = 0; done < kLookupsPerRound; done += kLookupsPerPeek) {
     std::array<uint64_t, Walkers::kCount> windows;
 #pragma GCC unroll 16
     for (int n = 0; n < Walkers::kCount; ++n)
       windows[n] = peek(origin, states[n] >> kPositionShift);
 #pragma GCC unroll 16
-    for (int step = 0; step < kStepsPerPeek; ++step) {
+    for (int lookup = 0; lookup < kLookupsPerPeek; ++lookup) {
 #pragma GCC unroll 16
       for (int n = 0; n < Walkers::kCount; ++n) {
-        tables.step(states[n], windows[n]);
-        log[n][done + step] = states[n];
+        tables.advance(states[n], windows[n]);
+        log[n][done + lookup] = states[n];
       }
     }
   }
@@ -44,20 +47,20 @@ using Routes = Walkers::Routes;
 
 }  // namespace
 
-// The block starts that are known to be true.
-class Walkers::Trail {
+// The block starts of an interval that are certain so far. They grow from the interval's start.
+class Walkers::KnownStarts {
  public:
-  Trail(const SkipTables& tables, const uint8_t* stream, const Interval& interval)
+  KnownStarts(const SkipTables& tables, const uint8_t* stream, const Interval& interval)
       : tables_(tables), stream_(stream), starts_(interval.starts), end_(interval.end) {
     starts_[0] = interval.start;
   }
 
   bool complete() const { return known_ == starts_.size(); }
-  size_t blocks_passed() const { return known_ - 1; }
+  size_t blocks_walked() const { return known_ - 1; }
   uint32_t position() const { return starts_[known_ - 1]; }
-  // A walker's state at the end of the trail, if its positions count from `origin`.
+  // A walker's state at the last known start, with its position counted from `origin`.
   uint32_t state(uint32_t origin) const {
-    const auto block = static_cast<uint32_t>(blocks_passed() % tables_.period());
+    const auto block = static_cast<uint32_t>(blocks_walked() % tables_.period());
     return (position() - origin) << kPositionShift | block << SkipTables::kBlockShift;
   }
 
@@ -66,12 +69,12 @@ class Walkers::Trail {
     uint32_t mark = state(origin);
     while ((mark & SkipTables::kEnded) == 0) {
       uint64_t window = peek(stream_ + origin / 8, mark >> kPositionShift);
-      tables_.step(mark, window);
+      tables_.advance(mark, window);
     }
     adopt(known_, origin, {&mark, 1});
   }
 
-  // Takes a true walker's marks as the starts from number `first` on.
+  // Records marks that are known to be right as the starts from number `first` on.
   void adopt(size_t first, uint32_t origin, std::span<const uint32_t> marks) {
     const size_t count = std::min(marks.size(), starts_.size() - first);
     uint32_t flags = 0;
@@ -83,8 +86,8 @@ class Walkers::Trail {
     if ((flags & SkipTables::kEscaped) != 0 || position() > end_) decline();
   }
 
-  // Adopts a guesser's marks from where they first agree with the trail.
-  void meet(uint32_t origin, std::span<const uint32_t> marks) {
+  // Adopts a speculative walker's marks from the first one that agrees with a known start.
+  void synchronize(uint32_t origin, std::span<const uint32_t> marks) {
     if (marks.empty()) return;
     const auto known = starts_.first(known_);
     size_t ours =
@@ -114,61 +117,63 @@ class Walkers::Trail {
 };
 
 // Runs all walkers until each has reached its `until`, and collects their marks.
-void Walkers::run(const SkipTables& tables, const uint8_t* origin, Routes& routes) {
+void Walkers::run(const SkipTables& tables, const uint8_t* origin, Segments& segments) {
   std::array<size_t, kCount + 1> room{};
   for (int n = 0; n < kCount; ++n) {
     // Marks lie two bits apart or more.
-    room[n + 1] = room[n] + (routes[n].until - (routes[n].state >> kPositionShift)) / 2 +
-                  size_t{2} * kStepsPerLeg;
+    room[n + 1] = room[n] + (segments[n].until - (segments[n].state >> kPositionShift)) / 2 +
+                  size_t{2} * kLookupsPerRound;
   }
   uint32_t* marks = marks_.reserve(room.back());
   std::array<uint32_t*, kCount> ends;
   for (int n = 0; n < kCount; ++n) ends[n] = marks + room[n];
 
-  const auto arrived = [&](int n) { return routes[n].state >> kPositionShift >= routes[n].until; };
+  const auto arrived = [&](int n) {
+    return segments[n].state >> kPositionShift >= segments[n].until;
+  };
   for (bool busy = true; busy;) {
-    Leg log;
-    walk_leg(tables, origin, routes, log);
+    RoundLog log;
+    walk_round(tables, origin, segments, log);
     busy = false;
     for (int n = 0; n < kCount; ++n) {
-      if (arrived(n)) continue;  // it repeats its last leg until all are done
+      if (arrived(n)) continue;  // it repeats its last round until all have arrived
       uint32_t* end = ends[n];
 #pragma GCC unroll 12
-      for (int step = 0; step < kStepsPerLeg; step += kInts) {
-        const auto logged = load<U32>(&log[n][step]);
+      for (int lookup = 0; lookup < kLookupsPerRound; lookup += kInts) {
+        const auto logged = load<U32>(&log[n][lookup]);
         end += keep_flagged<SkipTables::kEndedBit>(logged, logged, end);
       }
       ends[n] = end;
-      routes[n].state = log[n].back();
+      segments[n].state = log[n].back();
       busy |= !arrived(n);
     }
   }
-  for (int n = 0; n < kCount; ++n) routes[n].marks = {marks + room[n], ends[n]};
+  for (int n = 0; n < kCount; ++n) segments[n].marks = {marks + room[n], ends[n]};
 }
 
-void Walkers::walk_by_guessing(const SkipTables& tables, const uint8_t* stream,
-                               const Interval& interval) {
-  Trail trail(tables, stream, interval);
-  while (!trail.complete()) {
-    // The bits of the wanted blocks, if all that are left were of one size.
-    const uint64_t estimate = uint64_t{interval.end - trail.position()} *
-                              (interval.starts.size() - 1 - trail.blocks_passed()) /
-                              (interval.blocks - trail.blocks_passed());
-    const size_t before = trail.blocks_passed();
+void Walkers::walk_speculatively(const SkipTables& tables, const uint8_t* stream,
+                                 const Interval& interval) {
+  KnownStarts known_starts(tables, stream, interval);
+  while (!known_starts.complete()) {
+    // Estimates the bits of the wanted blocks, as if all remaining blocks were of one size.
+    const uint64_t estimate = uint64_t{interval.end - known_starts.position()} *
+                              (interval.starts.size() - 1 - known_starts.blocks_walked()) /
+                              (interval.blocks - known_starts.blocks_walked());
+    const size_t before = known_starts.blocks_walked();
     if (estimate >= kShortestSpan) {
-      const uint32_t origin = trail.position() & ~7U;
-      const uint32_t share =
+      const uint32_t origin = known_starts.position() & ~7U;
+      const uint32_t segment_bits =
           static_cast<uint32_t>(std::min<uint64_t>(estimate, kLongestSpan)) / kCount;
-      Routes routes;
+      Segments segments;
       for (uint32_t n = 0; n < kCount; ++n) {
-        routes[n] = {n * share << kPositionShift, (n + 1) * share + kOverlap, {}};
+        segments[n] = {n * segment_bits << kPositionShift, (n + 1) * segment_bits + kOverlap, {}};
       }
-      routes[0].state = trail.state(origin);
-      run(tables, stream + origin / 8, routes);
-      trail.adopt(before + 1, origin, routes[0].marks);
-      for (int n = 1; n < kCount; ++n) trail.meet(origin, routes[n].marks);
+      segments[0].state = known_starts.state(origin);
+      run(tables, stream + origin / 8, segments);
+      known_starts.adopt(before + 1, origin, segments[0].marks);
+      for (int n = 1; n < kCount; ++n) known_starts.synchronize(origin, segments[n].marks);
     }
-    if (trail.blocks_passed() == before) trail.walk_one_block();
+    if (known_starts.blocks_walked() == before) known_starts.walk_one_block();
   }
 }
 
@@ -176,18 +181,18 @@ void Walkers::walk(const SkipTables& tables, const uint8_t* stream,
                    std::span<const Interval> intervals) {
   const uint32_t origin = intervals.front().start;
   if (intervals.size() < kCount || intervals.back().end - origin > kLongestSpan) {
-    for (const Interval& interval : intervals) walk_by_guessing(tables, stream, interval);
+    for (const Interval& interval : intervals) walk_speculatively(tables, stream, interval);
     return;
   }
-  Routes routes;
+  Segments segments;
   for (int n = 0; n < kCount; ++n) {
-    routes[n] = {(intervals[n].start - origin) << kPositionShift, intervals[n].end - origin, {}};
+    segments[n] = {(intervals[n].start - origin) << kPositionShift, intervals[n].end - origin, {}};
   }
-  run(tables, stream + origin / 8, routes);
+  run(tables, stream + origin / 8, segments);
   for (int n = 0; n < kCount; ++n) {
-    Trail trail(tables, stream, intervals[n]);
-    trail.adopt(1, origin, routes[n].marks);
-    if (!trail.complete()) decline();
+    KnownStarts known_starts(tables, stream, intervals[n]);
+    known_starts.adopt(1, origin, segments[n].marks);
+    if (!known_starts.complete()) decline();
   }
 }
 

@@ -1,10 +1,11 @@
-// Finds where each block starts, without decoding it.
+// The "walk" finds where each block starts, without decoding it.
 //
-// One walker is a chain of dependent look-ups, so several run side by side on one core. Those at a
-// restart marker know their state. The others start at evenly spaced bits on a guess: Huffman
-// streams fall back into step, and two walkers at the same bit and block share their future, so the
-// true trail switches to a guesser's marks where the two first agree. If they never do, the true
-// walker covers that share alone, and the time stays linear.
+// A "walker" skips through one segment of the stream. That is a chain of dependent look-ups, so
+// several are interleaved on one core. A walker at a restart marker knows its state. The others are
+// speculative: they start at evenly spaced bits, as if an MCU began there. Huffman streams
+// self-synchronize, and two walkers at the same bit and block of the MCU agree from then on. So a
+// speculative walker's results are adopted from where they first match a known block start. If they
+// never do, a single walker covers that segment again, and the time stays linear.
 #pragma once
 
 #include <array>
@@ -34,18 +35,19 @@ class Walkers {
   // Throws Declined at a bad code, or if an interval ends too early.
   void walk(const SkipTables& tables, const uint8_t* stream, std::span<const Interval> intervals);
 
-  struct Route {
-    uint32_t state = 0;  // its position counts from a shared origin
-    uint32_t until = 0;
-    std::span<const uint32_t> marks;
+  struct Segment {
+    uint32_t state = 0;               // its position counts from a shared origin
+    uint32_t until = 0;               // the position at which the walker stops
+    std::span<const uint32_t> marks;  // its state at each block's end: see Note [Walker state]
   };
-  using Routes = std::array<Route, kCount>;
+  using Segments = std::array<Segment, kCount>;
 
  private:
-  class Trail;
+  class KnownStarts;
 
-  void run(const SkipTables& tables, const uint8_t* origin, Routes& routes);
-  void walk_by_guessing(const SkipTables& tables, const uint8_t* stream, const Interval& interval);
+  void run(const SkipTables& tables, const uint8_t* origin, Segments& segments);
+  void walk_speculatively(const SkipTables& tables, const uint8_t* stream,
+                          const Interval& interval);
 
   Scratch<uint32_t> marks_;
 };

@@ -5,8 +5,8 @@
 
 namespace headrace::cuda {
 
-// Coefficients are written by a running index, which registers can't take. So each thread has a
-// column of shared memory, in a bank of its own, which no other thread touches.
+// Coefficients are stored at an index known only at run time, which rules out registers. So each
+// thread has a private column of shared memory, in a bank of its own.
 using Columns = Array<Array<Array<int16_t, 2>, kTileThreads>, 32>;
 
 class BitReader {
@@ -20,7 +20,7 @@ class BitReader {
 
   uint32_t peek() const { return static_cast<uint32_t>(bits_ >> 32); }
 
-  // Up to 32 bits.
+  // `count` is at most 32.
   void skip(int count) {
     bits_ <<= count;
     held_ -= count;
@@ -63,9 +63,9 @@ inline bool read_block(const Thread& thread, const BlocksTask& task, int row, in
   const int block = mcu_row * task.row_blocks + (column >> task.horizontal) * task.mcu_blocks +
                     task.first_block + ((row & task.vertical) << task.horizontal) +
                     (column & task.horizontal);
-  const uint32_t lane = thread.lane();
-  for (int pair = 0; pair < 32; ++pair) columns[pair][lane] = {};
-  columns[0][lane][0] = saturate(thread.packed<int16_t>(task.dcs)[block] * task.quantizers[0]);
+  const uint32_t own = thread.index_in_tile();
+  for (int pair = 0; pair < 32; ++pair) columns[pair][own] = {};
+  columns[0][own][0] = saturate(thread.packed<int16_t>(task.dcs)[block] * task.quantizers[0]);
 
   const HuffmanTable& table = *thread.packed<HuffmanTable>(task.table);
   BitReader reader(thread.packed<uint32_t>(task.stream), task.last_word,
@@ -83,16 +83,16 @@ inline bool read_block(const Thread& thread, const BlocksTask& task, int row, in
     if (k > 63) return false;
     const int raw = static_cast<int>(window << length >> (32 - size));
     const int value = raw >> (size - 1) != 0 ? raw : raw + 1 - (1 << size);
-    columns[k / 2][lane][k % 2] = saturate(value * task.quantizers[k]);
+    columns[k / 2][own][k % 2] = saturate(value * task.quantizers[k]);
   }
   return true;
 }
 
 constexpr int zigzag(int row, int column) {
   const int diagonal = row + column;
-  const int step = diagonal % 2 == 1 ? row : column;
-  if (diagonal < 8) return diagonal * (diagonal + 1) / 2 + step;
-  return 63 - (14 - diagonal) * (15 - diagonal) / 2 - (7 - step);
+  const int along = diagonal % 2 == 1 ? row : column;
+  if (diagonal < 8) return diagonal * (diagonal + 1) / 2 + along;
+  return 63 - (14 - diagonal) * (15 - diagonal) / 2 - (7 - along);
 }
 
 using Eight = Array<int, 8>;
@@ -125,7 +125,8 @@ inline void decode_block(const Thread& thread, Columns& columns) {
   for (int x = 0; x < 8; ++x) {
     Eight in;
 #pragma unroll
-    for (int y = 0; y < 8; ++y) in[y] = columns[zigzag(y, x) / 2][thread.lane()][zigzag(y, x) % 2];
+    for (int y = 0; y < 8; ++y)
+      in[y] = columns[zigzag(y, x) / 2][thread.index_in_tile()][zigzag(y, x) % 2];
     const Eight sums = butterflies(in, 1 << 10);
 #pragma unroll
     for (int y = 0; y < 8; ++y) rows[y][x] = saturate(sums[y] >> 11);

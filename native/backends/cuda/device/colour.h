@@ -13,16 +13,16 @@ inline Pixel converted(Pixel pixel, Conversion conversion) {
 }
 
 // Beyond the plane's edges, its last samples repeat.
-inline uint32_t place(const Plane& plane, int y, int x) {
+inline uint32_t sample_offset(const Plane& plane, int y, int x) {
   const uint32_t row = clamp(y, plane.top, plane.bottom) - plane.top;
   return row * plane.stride + (clamp(x, plane.left, plane.right) - plane.left);
 }
 
-// Cb in the lower half and Cr in the upper. Their planes have one shape, and no sum of theirs needs
-// more than 12 bits, so they are interpolated together.
+// Returns Cb in the low 16 bits and Cr in the high. Their planes have one shape, and no sum of
+// theirs needs more than 12 bits, so they are interpolated together.
 inline uint32_t full_chroma(const Thread& thread, const ColourTask& task, int y, int x) {
   const auto sample = [&](int row, int column) {
-    const uint32_t at = place(task.planes[1], row, column);
+    const uint32_t at = sample_offset(task.planes[1], row, column);
     return thread.scratch<uint8_t>(task.planes[1].samples)[at] |
            uint32_t{thread.scratch<uint8_t>(task.planes[2].samples)[at]} << 16;
   };
@@ -38,7 +38,8 @@ inline uint32_t full_chroma(const Thread& thread, const ColourTask& task, int y,
 }
 
 inline Pixel coloured(const Thread& thread, const ColourTask& task, int y, int x) {
-  const int luma = thread.scratch<uint8_t>(task.planes[0].samples)[place(task.planes[0], y, x)];
+  const int luma =
+      thread.scratch<uint8_t>(task.planes[0].samples)[sample_offset(task.planes[0], y, x)];
   if (task.chroma == Chroma::none) return luma;
   const uint32_t chroma = full_chroma(thread, task, y, x);
   const int cb = level(chroma, 0) - 128;

@@ -35,8 +35,7 @@ extern "C" __global__ void __launch_bounds__(kTileThreads)
   if (thread.has_work()) pick(thread);
 }
 
-// Eight tiles at once leave each thread 64 registers. Left alone, the compiler spills to take
-// fewer.
+// Asking for 8 resident tiles allows a thread 64 registers. By default, the compiler spills some.
 extern "C" __global__ void __launch_bounds__(kTileThreads, 8)
     filter_pixels(uint8_t* packed_batch, uint8_t* scratch, uint8_t* images, Offset entries,
                   uint32_t count) {

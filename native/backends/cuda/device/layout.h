@@ -1,14 +1,12 @@
 // What the CPU sends to the GPU. Both sides compile this file, and NVRTC has no standard headers.
 //
-// Note [Packed batch]: a batch travels as one packed batch.
+// Note [Packed batch]: everything that the GPU needs for a batch is uploaded in one buffer.
 //
-//     | Head | a doubt for each slot | a packed sample for each sample | the entries of each launch
-//     |
+//     | Head | a decode-failure flag for each slot | the packed samples | each launch's entries |
 //
-// A packed sample holds a sample's tasks, and the bits, pixels and tables that they read. Their
-// offsets count from the packed sample's start, or from the start of the sample's scratch. A launch
-// runs one kernel on a list of entries, each of which gives a task some tiles (CUDA's thread
-// blocks).
+// A packed sample holds one sample's tasks, and the bits, pixels and tables that they read. Their
+// offsets count from the packed sample's start, or from the start of its scratch memory. A launch
+// runs one kernel on a list of entries. Each entry gives a task some "tiles": CUDA thread blocks.
 #pragma once
 
 #ifdef __CUDACC_RTC__
@@ -52,11 +50,11 @@ struct Entry {
   uint32_t task;
   uint32_t slot;
   uint32_t first_tile;
-  uint32_t items;       // the task's blocks or pixels
+  uint32_t items;       // how many blocks or pixels the task has
   uint32_t tile_items;  // a multiple of kTileThreads
 };
 
-// A symbol is: coefficients passed << 9 | bits in its value << 5 | bits in its code.
+// A symbol is: coefficients covered << 9 | bits in its value << 5 | bits in its code.
 struct HuffmanTable {
   static constexpr int kWindow = 10;
 
@@ -66,7 +64,7 @@ struct HuffmanTable {
   Array<uint32_t, 17> up_to;            // how many codes have at most this length
 };
 
-// One component's blocks, into a plane of samples. Only the MCUs that the crop touches are sent.
+// Decodes one component's blocks into a plane. Only the MCUs that the crop touches are sent.
 struct BlocksTask {
   Offset stream;
   Offset starts;     // of each block's AC codes, in bits of the whole scan
@@ -76,7 +74,7 @@ struct BlocksTask {
   Offset plane;
   uint32_t last_word;  // of the stream
   int columns;
-  int top;  // this and the next count blocks from the first MCU's corner
+  int top;  // top and left are in blocks, from the first MCU's corner
   int left;
   int vertical;  // 1 if an MCU has two blocks in this direction, and else 0
   int horizontal;
@@ -95,7 +93,7 @@ struct Target {
   int width;
 };
 
-// Swapping the steps transposes it.
+// An intermediate image in scratch memory. Swapping the two strides transposes it.
 struct Canvas {
   Offset pixels;
   int height;
@@ -109,7 +107,7 @@ enum class Conversion : uint8_t { none, from_grey, to_grey };
 struct Plane {
   Offset samples;
   int stride;
-  int top;  // these four are the first and last of the component's real samples that it holds
+  int top;  // these four are the inclusive bounds of the component's real samples in the plane
   int left;
   int bottom;
   int right;
@@ -161,7 +159,7 @@ struct FilterTask {
   bool overshoots;
 };
 
-// One side of a Sweep, of plan/stretches.h.
+// The rising or the falling weights of a Sweep: see plan/stretches.h.
 struct Ramp {
   int top;
   int rows;

@@ -1,14 +1,14 @@
 // The pixels of a pass, normalized if the pass is the last. Flips are part of the picks and taps.
 //
 // A thread filters in both directions. Windows overlap by half, so that is only twice the work of
-// two passes (four times for bicubic), and needs no image between them.
+// two passes (four times for bicubic), and needs no intermediate image.
 #pragma once
 
 #include "thread.h"
 
 namespace headrace::cuda {
 
-// The packer takes no canvas of 2^31 pixels, so an int reaches all of one.
+// The packer refuses canvases of 2^31 pixels or more, so an int can index any pixel.
 inline const Pixel* pixel_at(const Thread& thread, const Canvas& canvas, int y, int x) {
   return thread.scratch<Pixel>(canvas.pixels) + (y * canvas.row_step + x * canvas.column_step);
 }
@@ -24,14 +24,14 @@ inline void pick(const Thread& thread) {
 
 // The taps of one output in one direction, without those beyond the source.
 struct Window {
-  Window(const Thread& thread, const Filter& filter, int output, int length, int pixel_step)
+  Window(const Thread& thread, const Filter& filter, int output, int length, int pixel_stride)
       : weights(thread.packed<int16_t>(filter.weights) + int64_t{output} * filter.count),
-        step(pixel_step),
+        stride(pixel_stride),
         start(thread.packed<int>(filter.starts)[output]),
         count(least(filter.count, length - start)) {}
 
   const int16_t* weights;
-  int step;
+  int stride;
   int start;
   int count;
 };
@@ -57,19 +57,20 @@ Pixel horizontal_first(const FilterTask& task, const Pixel* corner, const Window
   Array<int, kHeld> offsets;
   for (int x = 0; x < kHeld; ++x) {
     weights[x] = x < horizontal.count ? horizontal.weights[x] : 0;
-    offsets[x] = x < horizontal.count ? x * horizontal.step : 0;
+    offsets[x] = x < horizontal.count ? x * horizontal.stride : 0;
   }
   Array<int, kChannels> sums = {};
 #pragma unroll 1
   for (int y = 0; y < vertical.count; ++y) {
     Array<int, kChannels> row = {};
     const auto add = [&](int offset, int weight) {
-      const Pixel pixel = corner[y * vertical.step + offset];
+      const Pixel pixel = corner[y * vertical.stride + offset];
       for (int c = 0; c < kChannels; ++c) row[c] += level(pixel, c) * weight;
     };
     for (int x = 0; x < kHeld; ++x) add(offsets[x], weights[x]);
 #pragma unroll 1
-    for (int x = kHeld; x < horizontal.count; ++x) add(x * horizontal.step, horizontal.weights[x]);
+    for (int x = kHeld; x < horizontal.count; ++x)
+      add(x * horizontal.stride, horizontal.weights[x]);
     for (int c = 0; c < kChannels; ++c) {
       const int term = clamp(row[c] >> horizontal_shift, lowest, highest) * vertical.weights[y];
       sums[c] += (term + term_rounding) >> term_shift;
@@ -95,7 +96,7 @@ void filter(const Thread& thread) {
   });
 }
 
-// The arithmetic of kernels/reduce.h: down and then across, and products round down.
+// The arithmetic of kernels/reduce.h: vertical and then horizontal, and products round down.
 template <int kChannels>
 Pixel vertical_first(const Thread& thread, const ReduceTask& task, const ReducedRow& row,
                      const Window& horizontal) {

@@ -1,4 +1,4 @@
-// One GPU thread's place in a launch. See Note [Packed batch] in layout.h.
+// One GPU thread's position in a launch. See Note [Packed batch] in layout.h.
 #pragma once
 
 #include "layout.h"
@@ -12,11 +12,11 @@ inline int level(Pixel pixel, int channel) { return static_cast<int>(pixel >> 8 
 // A canvas, or one frame of the batch.
 struct Output {
   uint8_t* start;
-  const Head* head = nullptr;  // only for a frame, like the rest
+  const Head* head = nullptr;  // this and the rest are set only for a frame
   uint32_t value_bytes = 0;
   uint32_t channels = 0;
-  uint32_t pixel_step = 0;
-  uint32_t channel_step = 0;
+  uint32_t pixel_stride = 0;
+  uint32_t channel_stride = 0;
 
   void put(uint32_t number, Pixel pixel) const {
     if (value_bytes == 0) {
@@ -35,9 +35,9 @@ struct Output {
     // All are looked up before any is stored, so that the reads overlap.
     Array<uint32_t, 4> values;
     for (int c = 0; c < 4; ++c) values[c] = head->values[c][level(pixel, c)];
-    Value* to = reinterpret_cast<Value*>(start) + number * pixel_step;
+    Value* to = reinterpret_cast<Value*>(start) + number * pixel_stride;
     for (uint32_t c = 0; c < 4; ++c) {
-      if (c < channels) to[uint64_t{c} * channel_step] = static_cast<Value>(values[c]);
+      if (c < channels) to[uint64_t{c} * channel_stride] = static_cast<Value>(values[c]);
     }
   }
 };
@@ -45,19 +45,22 @@ struct Output {
 class Thread {
  public:
   Thread(uint8_t* packed_batch, uint8_t* scratch, uint8_t* images, Offset entries, uint32_t count,
-         uint32_t tile, uint32_t lane)
-      : packed_batch_(packed_batch), scratch_(scratch), images_(images), lane_(lane) {
+         uint32_t tile, uint32_t index_in_tile)
+      : packed_batch_(packed_batch),
+        scratch_(scratch),
+        images_(images),
+        index_in_tile_(index_in_tile) {
     const auto* entry = reinterpret_cast<const Entry*>(packed_batch + entries);
     for (; count > 1; count -= count / 2) {
       if (entry[count / 2].first_tile <= tile) entry += count / 2;
     }
     entry_ = *entry;
-    number_ = (tile - entry_.first_tile) * entry_.tile_items + lane;
+    number_ = (tile - entry_.first_tile) * entry_.tile_items + index_in_tile;
   }
 
   bool has_work() const { return number_ < entry_.items; }
-  int number() const { return static_cast<int>(number_); }  // of its first item, within its task
-  uint32_t lane() const { return lane_; }                   // within its tile
+  int number() const { return static_cast<int>(number_); }  // its first item in the task
+  uint32_t index_in_tile() const { return index_in_tile_; }
   const Head& head() const { return *reinterpret_cast<const Head*>(packed_batch_); }
 
   template <class T>
@@ -73,27 +76,27 @@ class Thread {
     return reinterpret_cast<T*>(scratch_ + entry_.scratch + offset);
   }
 
-  // Has the CPU decode this sample again. All who write here write the same.
+  // Asks the CPU to decode this sample again. Threads that race here all write the same value.
   void report_decode_failure() const { packed_batch_[sizeof(Head) + entry_.slot] = 1; }
 
-  // Stores `make(y, x)` for each of its pixels. They lie kTileThreads apart, so that neighbouring
-  // threads always touch neighbouring memory. `make` should hold copies of what it needs: after
-  // each store, the compiler would read the packed batch again.
+  // Stores `make(y, x)` for each of this thread's pixels. They lie kTileThreads apart, so that
+  // neighbouring threads always touch neighbouring memory. `make` should hold copies of what it
+  // needs, or the compiler would read the packed batch again after each store.
   template <class Make>
   void make_pixels(Target target, const Make& make) const {
     const Output output = output_for(target);
-    const int vertical = kTileThreads / target.width;
-    const int horizontal = kTileThreads % target.width;
+    const int row_increment = kTileThreads / target.width;
+    const int column_increment = kTileThreads % target.width;
     int y = number() / target.width;
     int x = number() % target.width;
-    const uint32_t tile_end = number_ - lane_ + entry_.tile_items;
+    const uint32_t tile_end = number_ - index_in_tile_ + entry_.tile_items;
     const uint32_t end = tile_end < entry_.items ? tile_end : entry_.items;
 #pragma unroll 1
     for (uint32_t n = number_; n < end; n += kTileThreads) {
       output.put(n, make(y, x));
-      const bool wraps = x >= target.width - horizontal;
-      x += wraps ? horizontal - target.width : horizontal;
-      y += wraps ? vertical + 1 : vertical;
+      const bool wraps = x >= target.width - column_increment;
+      x += wraps ? column_increment - target.width : column_increment;
+      y += wraps ? row_increment + 1 : row_increment;
     }
   }
 
@@ -114,7 +117,7 @@ class Thread {
   uint8_t* packed_batch_;
   uint8_t* scratch_;
   uint8_t* images_;
-  uint32_t lane_;
+  uint32_t index_in_tile_;
   Entry entry_;
   uint32_t number_;
 };

@@ -1,9 +1,9 @@
 // A Huffman table small enough for AVX-512's registers, where one shuffle looks up a whole vector.
 //
 // Note [Float keys]: long codes start with many ones, and few codes have the same number of them.
-// So that number and the three bits after the first zero tell nearly all codes apart. Inverted and
-// converted to a float, a window has just those in its exponent and at the top of its mantissa: a
-// key of 7 bits. The keys that several codes share are escapes, to be looked up in the Codebook.
+// So that number, with the three bits after the first zero, tells nearly all codes apart. Inverting
+// the next bits and converting them to a float puts just those in the exponent and the top of the
+// mantissa: a 7-bit key. A key that several codes share is an "escape", left to the Codebook.
 #pragma once
 
 #include <array>
@@ -17,14 +17,14 @@ namespace headrace::HEADRACE_ISA {
 constexpr int kKeyShift = 20;
 constexpr int kShortestEscape = 5;
 
-// Has the key of each window from bit kKeyShift on. No code starts with 16 ones, so the exponent's
+// Returns each window's key, from bit kKeyShift up. No code starts with 16 ones, so the exponent's
 // low 4 bits are enough.
 inline U32 keyed(U32 inverted_windows) {
   return as<U32>(
       _mm512_cvt_roundepu32_ps(as<I64>(inverted_windows), _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC));
 }
 
-// A byte for each key.
+// A table with one byte for each key.
 struct KeyedBytes {
   static constexpr int kKeys = 2 * kVectorBytes;
 
@@ -39,7 +39,7 @@ struct KeyedBytes {
 // Calls `use(key, code)` for each key that belongs to one code.
 template <class Use>
 void for_each_key(const jpeg::Codebook& book, Use use) {
-  // Exact, because a float has room for 16 bits.
+  // The conversion is exact, because a float has room for 16 bits.
   const auto rank = [](uint32_t top) {
     return as<uint32_t>(static_cast<float>(top << 16)) >> kKeyShift;
   };

@@ -8,11 +8,12 @@ namespace {
 
 constexpr int kGroups = BlockQueue::kGroups;
 
-// Steps between two seeks of the readers. If those run dry, the leg is done again in short ones.
-constexpr int kLeg = 9;
-constexpr int kShortLeg = 3;
-static_assert((jpeg::kBlockValues - 1) % kLeg == 0 && kLeg % kShortLeg == 0);
-static_assert(kShortLeg <= Readers::kSureSymbols);
+// A chunk is the coefficients decoded between two refills of the bit readers. If a reader runs out
+// of bits, the chunk is decoded again in short chunks, for which the bits always suffice.
+constexpr int kChunk = 9;
+constexpr int kShortChunk = 3;
+static_assert((jpeg::kBlockValues - 1) % kChunk == 0 && kChunk % kShortChunk == 0);
+static_assert(kShortChunk <= BitReaders::kSureSymbols);
 
 constexpr auto kBlockOrder = [] {
   std::array<int16_t, kShorts> order{};
@@ -20,24 +21,24 @@ constexpr auto kBlockOrder = [] {
   return order;
 }();
 
-// Of the blocks in a vector's even 16-bit elements, and of those in its odd ones.
+// One value for the blocks in a vector's even 16-bit elements, and one for those in its odd ones.
 template <class T>
 using EvenAndOdd = std::array<T, 2>;
 
-// For `pick`: each element's two bytes start at these bits of its word.
+// Offsets for `pick`: an element's low and high byte start at these bits of its 32-bit word.
 U16 at_bits(uint32_t low, uint32_t high) {
   const uint64_t first = uint64_t{low | high << 8} * 0x10001;
   return as<U16>(I64{} + static_cast<int64_t>(first | (first + 0x20202020) << 32));
 }
 
-U16 pick(U16 places, EvenAndOdd<U32> words) {
+U16 pick(U16 bit_offsets, EvenAndOdd<U32> words) {
   constexpr uint64_t kOddElements = 0xCCCC'CCCC'CCCC'CCCC;
-  const I64 even = _mm512_multishift_epi64_epi8(as<I64>(places), as<I64>(words[0]));
-  return as<U16>(
-      _mm512_mask_multishift_epi64_epi8(even, kOddElements, as<I64>(places), as<I64>(words[1])));
+  const I64 even = _mm512_multishift_epi64_epi8(as<I64>(bit_offsets), as<I64>(words[0]));
+  return as<U16>(_mm512_mask_multishift_epi64_epi8(even, kOddElements, as<I64>(bit_offsets),
+                                                   as<I64>(words[1])));
 }
 
-// A bit for each element.
+// These comparisons return a mask with one bit for each element.
 uint32_t equal(I16 a, I16 b) { return _mm512_cmpeq_epi16_mask(as<I64>(a), as<I64>(b)); }
 uint32_t less(I16 a, I16 b) { return _mm512_cmplt_epi16_mask(as<I64>(a), as<I64>(b)); }
 
@@ -47,15 +48,15 @@ struct Progress {
   I16 value;  // of the coefficient before that
 };
 
-// Each field is in both bytes of an element.
+// The fields of each block's next symbol, repeated in both bytes of the block's element.
 struct Symbols {
   U8 lengths;
   U8 sizes;
   U8 advances;
 };
 
-[[gnu::always_inline]] inline void mend_escapes(const jpeg::Codebook& book, uint32_t escaped,
-                                                EvenAndOdd<U32> inverted, Symbols& symbols) {
+[[gnu::always_inline]] inline void resolve_escapes(const jpeg::Codebook& book, uint32_t escaped,
+                                                   EvenAndOdd<U32> inverted, Symbols& symbols) {
   const auto windows = as<EvenAndOdd<std::array<uint32_t, kInts>>>(inverted);
   for (; escaped != 0; escaped &= escaped - 1) {
     const int n = std::countr_zero(escaped);
@@ -70,8 +71,8 @@ struct Symbols {
   }
 }
 
-// One group's way through a leg.
-class Runner {
+// Decodes one chunk of one group of blocks.
+class GroupDecoder {
  public:
   [[gnu::always_inline]] void start(const uint8_t* stream, const Progress& progress,
                                     I16 coefficient) {
@@ -79,13 +80,13 @@ class Runner {
     readers_[1].seek(stream, progress.positions[1]);
     next_ = progress.next;
     value_ = progress.value;
-    passed_ = I64{};
+    consumed_ = I64{};
     due_ = equal(next_, coefficient);
   }
 
-  // Returns the coefficient before `following`.
-  [[gnu::always_inline]] I16 step(const jpeg::Codebook& book, const AcTables& tables, I16 following,
-                                  int steps_left) {
+  // Runs one iteration, and returns each block's coefficient just before number `following`.
+  [[gnu::always_inline]] I16 iterate(const jpeg::Codebook& book, const AcTables& tables,
+                                     I16 following, int iterations_left) {
     const EvenAndOdd<U32> inverted = {readers_[0].inverted_windows(),
                                       readers_[1].inverted_windows()};
     const auto keys =
@@ -94,16 +95,16 @@ class Runner {
     const uint32_t escaped =
         _mm512_mask_testn_epi16_mask(due_, as<I64>(symbols.lengths), as<I64>(symbols.lengths));
     if (escaped != 0) [[unlikely]]
-      mend_escapes(book, escaped, inverted, symbols);
+      resolve_escapes(book, escaped, inverted, symbols);
 
     const I64 totals =
         _mm512_maskz_add_epi16(due_, as<I64>(symbols.lengths), as<I64>(symbols.sizes));
-    readers_[0].pass(as<U32>(totals), steps_left);
-    readers_[1].pass(as<U32>(totals) >> 16, steps_left);
-    passed_ = _mm512_adds_epu8(passed_, totals);
+    readers_[0].consume(as<U32>(totals), iterations_left);
+    readers_[1].consume(as<U32>(totals) >> 16, iterations_left);
+    consumed_ = _mm512_adds_epu8(consumed_, totals);
 
-    // A value whose first bit is 0 is negative: its bits, extended with ones, plus 1. All is
-    // inverted here, so this gives each value's negative.
+    // A value whose first bit is 0 is negative: its bits, extended with ones, plus 1. The readers
+    // hold inverted bits, so `extended` gives each value's negative.
     const auto raw = as<I16>(pick(at_bits(16, 24) - as<U16>(symbols.lengths), inverted));
     const I16 positive = ~raw >> 15;
     const I64 extended =
@@ -115,51 +116,52 @@ class Runner {
     return as<I16>(_mm512_maskz_mov_epi16(due_, as<I64>(value_)));
   }
 
-  bool ran_dry() const { return less(shorts(Readers::kBits), as<I16>(passed_) & 0xFF) != 0; }
+  bool ran_dry() const { return less(shorts(BitReaders::kBits), as<I16>(consumed_) & 0xFF) != 0; }
 
   void finish(Progress& progress) const {
-    progress.positions[0] += as<U32>(passed_) & 0xFF;
-    progress.positions[1] += as<U32>(passed_) >> 24;
+    progress.positions[0] += as<U32>(consumed_) & 0xFF;
+    progress.positions[1] += as<U32>(consumed_) >> 24;
     progress.next = next_;
     progress.value = value_;
   }
 
  private:
-  EvenAndOdd<Readers> readers_;
+  EvenAndOdd<BitReaders> readers_;
   I16 next_;
   I16 value_;
-  I64 passed_;    // bits, in both bytes
-  uint32_t due_;  // the blocks that read a symbol in the next step
+  I64 consumed_;  // a count of bits, in both bytes
+  uint32_t due_;  // the blocks that read a symbol in the next iteration
 };
 
-// A coefficient's number as Progress has it: in both bytes, like the advances that it sums.
+// A coefficient's number as Progress holds it: in both bytes, like the advances added to it.
 I16 numbered(int coefficient) { return shorts(coefficient * 0x101); }
 
-// Decodes kSteps coefficients from `first` on. Returns false, and no progress, if readers run dry.
-template <int kSteps>
-[[gnu::noinline]] bool take_leg(const jpeg::Codebook& book, const AcTables& tables,
-                                const uint8_t* stream, int first,
-                                std::array<Progress, kGroups>& progress, Coefficients* groups) {
-  std::array<Runner, kGroups> runners;
+// Decodes kIterations coefficients from `first` on. If a reader runs out of bits, returns false
+// and leaves `progress` unchanged.
+template <int kIterations>
+[[gnu::noinline]] bool decode_chunk(const jpeg::Codebook& book, const AcTables& tables,
+                                    const uint8_t* stream, int first,
+                                    std::array<Progress, kGroups>& progress, Coefficients* groups) {
+  std::array<GroupDecoder, kGroups> decoders;
   I16 coefficient = numbered(first);
 #pragma GCC unroll 2
-  for (int g = 0; g < kGroups; ++g) runners[g].start(stream, progress[g], coefficient);
+  for (int g = 0; g < kGroups; ++g) decoders[g].start(stream, progress[g], coefficient);
 #pragma GCC unroll 9
-  for (int step = 0; step < kSteps; ++step) {
+  for (int n = 0; n < kIterations; ++n) {
     coefficient += numbered(1);
 #pragma GCC unroll 2
     for (int g = 0; g < kGroups; ++g) {
-      groups[g][kRowMajorPlace[first + step]] =
-          runners[g].step(book, tables, coefficient, kSteps - 1 - step);
+      groups[g][kRowMajorIndex[first + n]] =
+          decoders[g].iterate(book, tables, coefficient, kIterations - 1 - n);
     }
   }
-  if (runners[0].ran_dry() || runners[1].ran_dry()) return false;
+  if (decoders[0].ran_dry() || decoders[1].ran_dry()) return false;
 #pragma GCC unroll 2
-  for (int g = 0; g < kGroups; ++g) runners[g].finish(progress[g]);
+  for (int g = 0; g < kGroups; ++g) decoders[g].finish(progress[g]);
   return true;
 }
 
-// Whether a block still has a symbol to read, or a value to put.
+// Whether any block still has a symbol to read, or a value to write.
 bool busy(const Progress& group) {
   return (less(group.next, numbered(jpeg::kBlockValues)) |
           (equal(group.next, numbered(jpeg::kBlockValues)) & ~equal(group.value, I16{}))) != 0;
@@ -190,14 +192,14 @@ void BlockQueue::decode(const jpeg::Codebook& book, const AcTables& tables, cons
         real & as<I16>(_mm512_permutexvar_epi16(as<I64>(order), load<I64>(&dcs_[first])));
   }
   int k = 1;
-  for (; k < jpeg::kBlockValues && std::ranges::any_of(progress, busy); k += kLeg) {
-    if (take_leg<kLeg>(book, tables, stream, k, progress, groups_.data())) continue;
-    for (int n = k; n < k + kLeg; n += kShortLeg) {
-      take_leg<kShortLeg>(book, tables, stream, n, progress, groups_.data());
+  for (; k < jpeg::kBlockValues && std::ranges::any_of(progress, busy); k += kChunk) {
+    if (decode_chunk<kChunk>(book, tables, stream, k, progress, groups_.data())) continue;
+    for (int n = k; n < k + kChunk; n += kShortChunk) {
+      decode_chunk<kShortChunk>(book, tables, stream, n, progress, groups_.data());
     }
   }
   for (; k < jpeg::kBlockValues; ++k) {
-    for (Coefficients& group : groups_) group[kRowMajorPlace[k]] = I16{};
+    for (Coefficients& group : groups_) group[kRowMajorIndex[k]] = I16{};
   }
   if (std::ranges::any_of(progress, overran)) throw Declined("damaged JPEG data");
 }

@@ -1,7 +1,7 @@
-// codecs/jpeg/blocks.h with a block in each element of a vector.
+// AVX-512 Huffman decoding: the BlockQueue of codecs/jpeg/blocks.h, with a block in each element.
 //
-// All blocks go through the 63 coefficients together, and each reads a symbol when it has used up
-// the one before. So a step yields one coefficient of every block, as the inverse DCT wants it.
+// All blocks go through the 63 AC coefficients together, and each reads a symbol when it has used
+// up its last. So an iteration yields one coefficient of every block, as the inverse DCT wants it.
 #pragma once
 
 #include <array>
@@ -15,17 +15,17 @@ namespace headrace::HEADRACE_ISA {
 
 class BlockQueue {
  public:
-  // A step is one chain of dependent instructions, so two vectors take theirs side by side.
+  // An iteration is one chain of dependent instructions, so two vectors of blocks are interleaved.
   static constexpr int kGroups = 2;
   static constexpr int kCapacity = kGroups * kShorts;
 
   int size() const { return size_; }
   void clear() { size_ = 0; }
 
-  template <class Extent>
-  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, Extent place) {
+  template <class IndexOf>
+  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, IndexOf index_of) {
     for (int n = 0; n < count; ++n) {
-      const size_t from = place(n);
+      const size_t from = index_of(n);
       starts_[size_ + n] = ac_starts[from];
       dcs_[size_ + n] = dcs[from];
     }

@@ -9,12 +9,12 @@
 
 namespace headrace::HEADRACE_ISA {
 
-class Readers {
+class BitReaders {
  public:
-  // So many bits of the stream each is sure to hold. Zeros follow them, so a window that is partly
-  // theirs starts with the true code, or else with one that reaches into them.
+  // The least number of stream bits that a reader holds after seek(). Zeros follow them, so a
+  // window that reaches the zeros starts with the true code, or with one that overruns kBits.
   static constexpr int kBits = 128 - 7;
-  // So many symbols never take more.
+  // This many symbols always fit in kBits.
   static constexpr int kSureSymbols = kBits / (jpeg::kLongestCode + jpeg::kLargestDcSize);
 
   // Plain loads and a transposition are faster than gathers, on some processors by far.
@@ -28,14 +28,14 @@ class Readers {
       words_[n] = ~as<U32>(shuffle(loaded, as<U8>(big_endian)));
     }
     words_ = transposed(words_);
-    pass(positions & 7, kSureSymbols);
+    consume(positions & 7, kSureSymbols);
   }
 
-  // The next 32 bits.
+  // Each reader's next 32 bits, inverted.
   U32 inverted_windows() const { return words_[0]; }
 
-  // Only the low 5 bits of a count matter. Words that `symbols_left` can't reach stay behind.
-  [[gnu::always_inline]] void pass(U32 counts, int symbols_left) {
+  // Drops `counts` bits (modulo 32). Words that `symbols_left` symbols can't reach aren't shifted.
+  [[gnu::always_inline]] void consume(U32 counts, int symbols_left) {
 #pragma GCC unroll 4
     for (int n = 0; n < std::min(symbols_left, 4); ++n) {
       const U32 next = n < 3 ? words_[n + 1] : ~U32{};

@@ -11,8 +11,8 @@ bool starts_run(const jpeg::Code& code) {
   return code.size >= 1 && code.size <= kLargestRunSize && code.advance <= RunTable::kLongestRun;
 }
 
-// Each entry is a first symbol, plus what the table of the bits left over says. The table of n bits
-// is at narrow[2^n].
+// Fills the table for `window` bits. Each entry is its first symbol plus the entry for the
+// remaining bits, from a narrower table. The table for n bits starts at narrow[2^n].
 void fill_runs(Entry* __restrict table, int window, const jpeg::Codebook& ac,
                const Entry* __restrict narrow) {
   std::fill_n(table, 1 << window, 0);

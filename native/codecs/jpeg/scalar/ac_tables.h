@@ -9,21 +9,21 @@
 
 namespace headrace::HEADRACE_ISA {
 
-// For each window, the coefficients of all the whole symbols at its start, ready to be copied,
-// zeros included. An entry passes nothing if the first symbol is long, large or the block's end.
+// For each window, a "run": the coefficients of the whole symbols at its start, zeros included,
+// ready to copy. The run is empty if the first symbol is long, large or the block's end.
 class RunTable {
  public:
   static constexpr int kWindow = 11;
   static constexpr int kLongestRun = 6;
 
-  // A signed byte for each coefficient << 16 | coefficients passed << 8 | bits passed
+  // A signed byte for each coefficient << 16 | coefficients covered << 8 | bits consumed
   using Entry = uint64_t;
 
   void build(const jpeg::Codebook& ac);
   const Entry* operator[](uint64_t window) const { return &entries_[window >> (64 - kWindow)]; }
 
  private:
-  std::array<Entry, (1 << kWindow) + 1> entries_;  // the last entry's run is read as 8 bytes too
+  std::array<Entry, (1 << kWindow) + 1> entries_;  // one spare: runs are read as 8 bytes
 };
 
 struct AcTables {

@@ -6,52 +6,55 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-using Turns = BlockQueue::Turns;
+using Cursors = BlockQueue::Cursors;
 
-// A turn copies this many runs, then decodes one symbol of any kind.
-constexpr int kRunsPerTurn = 3;
-static_assert(kRunsPerTurn * RunTable::kWindow + AcTables::kWindow - 1 + jpeg::kLargestAcSize <=
+// An iteration copies this many runs, then decodes one symbol of any kind.
+constexpr int kRunsPerIteration = 3;
+static_assert(kRunsPerIteration * RunTable::kWindow + AcTables::kWindow - 1 +
+                  jpeg::kLargestAcSize <=
               kPeekBits);
-static_assert(kRunsPerTurn * RunTable::kLongestRun + 2 * jpeg::kBlockValues <= BlockQueue::kStride);
+static_assert(kRunsPerIteration * RunTable::kLongestRun + 2 * jpeg::kBlockValues <=
+              BlockQueue::kStride);
 
-// Each block's progress before its first turn.
+// Each block's progress before its first iteration.
 constexpr auto kAfterDc = [] {
-  Turns::Values progress{};
+  Cursors::Values progress{};
   for (size_t n = 0; n < progress.size(); ++n) progress[n] = (n * BlockQueue::kStride + 1) << 8;
   return progress;
 }();
 
-// Blocks start at multiples of 64, so these bits change when a turn leaves its block.
+// Blocks start at multiples of 64 coefficients, so the higher bits change when a block has ended.
 auto same_block(auto progress, auto other) { return (progress ^ other) < jpeg::kBlockValues << 8; }
 
-// A turn is a chain of dependent loads. The processor overlaps only a few unless they are mixed.
-constexpr size_t kTogether = 6;
+// An iteration is a chain of dependent loads. The processor overlaps few unless we interleave them.
+constexpr size_t kInterleaved = 6;
 
-// Interleaves kCount turns.
+// Runs one iteration for each of kCount blocks, from cursor `first` on.
 template <size_t kCount>
-[[gnu::always_inline]] inline void take_turns(const jpeg::Codebook& book, const AcTables& tables,
-                                              const uint8_t* stream, int16_t* coefficients,
-                                              Turns& turns, size_t first) {
+[[gnu::always_inline]] inline void iterate_interleaved(const jpeg::Codebook& book,
+                                                       const AcTables& tables,
+                                                       const uint8_t* stream, int16_t* coefficients,
+                                                       Cursors& cursors, size_t first) {
   std::array<uint64_t, kCount> words;
   std::array<uint64_t, kCount> progress;
-  // The words never change, so they need no registers.
+  // Shifting on each use leaves the words unchanged, so they need not stay in registers.
   const auto window_of = [&](size_t n) { return words[n] << (progress[n] & 63); };
 #pragma GCC unroll 8
   for (size_t n = 0; n < kCount; ++n) {
-    progress[n] = turns.progress[first + n];
-    words[n] = peek(stream + turns.bytes[first + n], 0);
+    progress[n] = cursors.progress[first + n];
+    words[n] = peek(stream + cursors.bytes[first + n], 0);
   }
 #pragma GCC unroll 8
-  for (int step = 0; step < kRunsPerTurn; ++step) {
+  for (int lookup = 0; lookup < kRunsPerIteration; ++lookup) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < kCount; ++n) {
       const auto* run = reinterpret_cast<const uint8_t*>(tables.runs[window_of(n)]);
-      // The last two of the 8 values are not the run's. The next run covers them, if there is one.
+      // The last two of the 8 values are junk. The next run, if there is one, overwrites them.
       Lane values = widen_to_lane(run + 2);
-      if (step == kRunsPerTurn - 1) values &= Lane{-1, -1, -1, -1, -1, -1, 0, 0};
-      const uint64_t passed = load<uint16_t>(run);
+      if (lookup == kRunsPerIteration - 1) values &= Lane{-1, -1, -1, -1, -1, -1, 0, 0};
+      const uint64_t consumed = load<uint16_t>(run);
       store(coefficients + (progress[n] >> 8), values);
-      progress[n] += passed;
+      progress[n] += consumed;
     }
   }
 #pragma GCC unroll 8
@@ -59,42 +62,43 @@ template <size_t kCount>
     uint64_t window = window_of(n);
     Symbol symbol = tables.symbols[window];
     if (symbol.word == 0) [[unlikely]] {
-      turns.after[first + n] = progress[n];
-      if (!same_block(progress[n], turns.progress[first + n])) continue;
-      window = peek(stream + turns.bytes[first + n], progress[n] & 0xFF);
+      cursors.after[first + n] = progress[n];
+      if (!same_block(progress[n], cursors.progress[first + n])) continue;
+      window = peek(stream + cursors.bytes[first + n], progress[n] & 0xFF);
       symbol = Symbol::find<AcTables::kWindow>(book, window);
     }
     const uint64_t after = progress[n] + symbol.progress();
-    turns.after[first + n] = after;
+    cursors.after[first + n] = after;
     coefficients[(after >> 8) - 1] = symbol.value(window);
   }
 }
 
-// Drops the blocks that have ended, moves the others on, and returns how many they are.
-size_t keep_unfinished(Turns& turns, size_t count) {
+// Drops the blocks that have ended, advances the others' cursors, and returns how many remain.
+size_t keep_unfinished(Cursors& cursors, size_t count) {
   size_t kept = 0;
   for (size_t n = 0; n < count; n += kInts) {
-    const auto after = load<U32>(&turns.after[n]);
-    const auto unfinished = as<U32>(same_block(as<I32>(after), load<I32>(&turns.progress[n])));
-    const U32 bytes = load<U32>(&turns.bytes[n]) + ((after & 0xFF) >> 3);
-    keep_flagged<31>(unfinished, bytes, &turns.bytes[kept]);
-    kept += keep_flagged<31>(unfinished, after & ~0xF8U, &turns.progress[kept]);
+    const auto after = load<U32>(&cursors.after[n]);
+    const auto unfinished = as<U32>(same_block(as<I32>(after), load<I32>(&cursors.progress[n])));
+    const U32 bytes = load<U32>(&cursors.bytes[n]) + ((after & 0xFF) >> 3);
+    keep_flagged<31>(unfinished, bytes, &cursors.bytes[kept]);
+    kept += keep_flagged<31>(unfinished, after & ~0xF8U, &cursors.progress[kept]);
   }
   return kept;
 }
 
-// Gives each block one turn, and returns how many need another.
-[[gnu::noinline]] size_t take_round(const jpeg::Codebook& book, const AcTables& tables,
-                                    const uint8_t* stream, int16_t* coefficients, Turns& turns,
-                                    size_t count) {
-  // Whatever lies in the rest of the last vector becomes blocks that have ended.
-  store(&turns.progress[count], U32{});
-  store(&turns.after[count], U32{} + (jpeg::kBlockValues << 8));
+// Gives each block one iteration, and returns how many need another.
+[[gnu::noinline]] size_t run_round(const jpeg::Codebook& book, const AcTables& tables,
+                                   const uint8_t* stream, int16_t* coefficients, Cursors& cursors,
+                                   size_t count) {
+  // Pads the last vector of cursors with blocks that have ended.
+  store(&cursors.progress[count], U32{});
+  store(&cursors.after[count], U32{} + (jpeg::kBlockValues << 8));
   size_t next = 0;
-  for (; next + kTogether <= count; next += kTogether)
-    take_turns<kTogether>(book, tables, stream, coefficients, turns, next);
-  for (; next < count; ++next) take_turns<1>(book, tables, stream, coefficients, turns, next);
-  return keep_unfinished(turns, count);
+  for (; next + kInterleaved <= count; next += kInterleaved)
+    iterate_interleaved<kInterleaved>(book, tables, stream, coefficients, cursors, next);
+  for (; next < count; ++next)
+    iterate_interleaved<1>(book, tables, stream, coefficients, cursors, next);
+  return keep_unfinished(cursors, count);
 }
 
 // Coefficients `first` to `first + 7` of kShorts blocks, one coefficient a vector.
@@ -123,15 +127,15 @@ size_t keep_unfinished(Turns& turns, size_t count) {
 
 void BlockQueue::decode(const jpeg::Codebook& book, const AcTables& tables, const uint8_t* stream) {
   for (int n = 0; n < size_; n += kInts) {
-    const auto starts = load<U32>(&turns_.bytes[n]);
-    store(&turns_.bytes[n], starts >> 3);
-    store(&turns_.progress[n], load<U32>(&kAfterDc[n]) | (starts & 7));
+    const auto starts = load<U32>(&cursors_.bytes[n]);
+    store(&cursors_.bytes[n], starts >> 3);
+    store(&cursors_.progress[n], load<U32>(&kAfterDc[n]) | (starts & 7));
   }
   for (size_t left = size_; left > 0;) {
-    left = take_round(book, tables, stream, coefficients_.data(), turns_, left);
+    left = run_round(book, tables, stream, coefficients_.data(), cursors_, left);
   }
-  // Values past a block are harmless if it ended on its last coefficient. Otherwise a run of zeros
-  // jumped over that one, which is an error.
+  // Values written past a block are harmless if it ended on its last coefficient. If that one is
+  // zero, a run of zeros jumped over it, which is an error.
   Lane jumped{};
   for (size_t n = 0; n < static_cast<size_t>(size_); ++n) {
     const int16_t* after = &coefficients_[n * kStride + jpeg::kBlockValues];
@@ -149,7 +153,7 @@ Coefficients& BlockQueue::group(int number) {
   for (int first = 0; first < jpeg::kBlockValues; first += 8) {
     const auto eight = load_transposed(blocks, first);
 #pragma GCC unroll 8
-    for (int n = 0; n < 8; ++n) group_[kRowMajorPlace[first + n]] = eight[n];
+    for (int n = 0; n < 8; ++n) group_[kRowMajorIndex[first + n]] = eight[n];
   }
   return group_;
 }

@@ -1,8 +1,8 @@
-// codecs/jpeg/blocks.h in scalar code.
+// Scalar Huffman decoding: the BlockQueue of codecs/jpeg/blocks.h for all but AVX-512.
 //
-// The blocks wait in a queue. Each turn decodes a few symbols of one block, and puts the block back
-// unless it has ended. Turns don't depend on each other and don't branch, so the processor overlaps
-// them, and blocks of any length keep it full.
+// The blocks wait in a queue. An iteration decodes a few symbols of one block, and puts the block
+// back unless it has ended. A round is one iteration for each waiting block. Those are independent
+// and don't branch, so the processor overlaps them, and stays busy whatever the blocks' lengths.
 #pragma once
 
 #include <array>
@@ -18,18 +18,18 @@ namespace headrace::HEADRACE_ISA {
 class BlockQueue {
  public:
   static constexpr int kCapacity = 96;
-  // A turn may run past its block's end; the room after each block takes what it writes there.
+  // An iteration may write past its block's end, so each block has spare room after it.
   static constexpr int kStride = 3 * jpeg::kBlockValues;
 
   int size() const { return size_; }
   void clear() { size_ = 0; }
 
-  template <class Extent>
-  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, Extent place) {
+  template <class IndexOf>
+  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, IndexOf index_of) {
     int16_t* block = &coefficients_[static_cast<size_t>(size_) * kStride];
-    uint32_t* starts = &turns_.bytes[size_];
+    uint32_t* starts = &cursors_.bytes[size_];
     for (int n = 0; n < count; ++n, block += kStride) {
-      const size_t from = place(n);
+      const size_t from = index_of(n);
       erase(block);
       block[0] = dcs[from];
       starts[n] = ac_starts[from];
@@ -40,12 +40,12 @@ class BlockQueue {
   void decode(const jpeg::Codebook& book, const AcTables& tables, const uint8_t* stream);
   Coefficients& group(int number);
 
-  // Where each waiting block goes on. Vectors keep these up to date, and need room at the end.
-  struct Turns {
+  // Where each waiting block resumes. Updates write whole vectors, so the arrays have spare room.
+  struct Cursors {
     using Values = std::array<uint32_t, kCapacity + kInts>;
-    Values bytes;     // until the first round, bits
+    Values bytes;     // offset in the stream; in bits until the first round
     Values progress;  // next coefficient << 8 | next bit, counted from the byte
-    Values after;     // the progress after this round's turn
+    Values after;     // the progress after this round's iteration
   };
 
  private:
@@ -59,7 +59,7 @@ class BlockQueue {
 
   alignas(64) std::array<int16_t, size_t{kCapacity} * kStride> coefficients_;
   Coefficients group_;
-  Turns turns_{};
+  Cursors cursors_{};
   int size_ = 0;
 };
 
