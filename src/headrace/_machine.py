@@ -8,13 +8,15 @@ from pathlib import Path
 from . import _native
 from ._errors import Error
 
-_LEVELS = _native.instruction_sets()
+_INSTRUCTION_SETS = _native.instruction_sets()
 
 
 def instruction_set() -> str:
-    wanted = os.environ.get("HEADRACE_SIMD", "").strip().lower() or _LEVELS[-1]
-    if wanted not in _LEVELS:
-        raise Error(f"HEADRACE_SIMD is {wanted!r}, but this processor runs {', '.join(_LEVELS)}")
+    wanted = os.environ.get("HEADRACE_SIMD", "").strip().lower() or _INSTRUCTION_SETS[-1]
+    if wanted not in _INSTRUCTION_SETS:
+        raise Error(
+            f"HEADRACE_SIMD is {wanted!r}, but this processor runs {', '.join(_INSTRUCTION_SETS)}"
+        )
     return wanted
 
 
@@ -46,7 +48,8 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 
 def _launchers_cores(own: set[int], local_ranks: int, root: Path) -> set[int]:
-    """Looks past wrapper scripts, which have their rank's cores and no other ranks as children."""
+    """The launcher's cores. Looks past wrapper scripts, which have their rank's cores and no other
+    ranks as children."""
     process = os.getppid()
     while (cores := _allowed_cores(process)) == own:
         folder = root / "proc" / str(process)
@@ -77,14 +80,14 @@ def _quotas(root: Path) -> list[int]:
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[tuple[str, Path]]:
-    """The folders that may hold a limit, and their controllers. Version 2 names none."""
+    """Yields (controllers, folder) wherever a limit may be. In cgroup v2, controllers is empty."""
     for line in _words(root / "proc/self/cgroup"):
         _, _, entry = line.partition(":")
         controllers, _, group = entry.partition(":")
         if not controllers or controller in controllers.split(","):
             # Each group above ours may set a limit, and a container sees its own at the top.
-            for level in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
-                yield controllers, root / "sys/fs/cgroup" / controllers / level
+            for ancestor in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                yield controllers, root / "sys/fs/cgroup" / controllers / ancestor
 
 
 def _words(path: Path) -> list[str]:

@@ -20,10 +20,10 @@ T = TypeVar("T")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _ENTRY = re.compile(r"headrace-[0-9a-f]{32}(?P<draft>\.\w+)?")  # nothing else is ever deleted
-_ABANDONED_SECONDS = 3600  # without a write, where no lock can tell
+_ABANDONED_SECONDS = 3600  # a draft unwritten for this long is abandoned, if locks can't tell
 _SLACK = 0.1  # evicted beyond what is needed, so that the folder isn't listed for every entry
 
-_room: dict[Path, float] = {}  # that this process may fill before it looks at the folder again
+_room: dict[Path, float] = {}  # bytes this process may add before it lists the folder again
 
 
 @contextlib.contextmanager
@@ -73,7 +73,7 @@ class _EvictingFile(io.FileIO):
 
 @contextlib.contextmanager
 def new_draft(cache: Path, entry: str) -> Iterator[tuple[IO[bytes], Path]]:
-    """A draft of an entry, and its path, which is gone afterwards. After success it stays open."""
+    """A temporary file for an entry, and its path. Unlinked on exit, but left open on success."""
     create = functools.partial(tempfile.mkstemp, prefix=f"{entry}.{_boot()}_", dir=cache)
     descriptor, path = _claim(lambda: with_room(cache, create))
     file = io.BufferedRandom(raw := _EvictingFile(cache, descriptor))
@@ -99,7 +99,7 @@ def keep_within(most: int, newest: Path, added: int) -> None:
     with locked(cache, "eviction"):
         if _room[cache] >= 0:  # another thread has just looked
             return
-        _room[cache] = 0  # other threads take from it meanwhile
+        _room[cache] = 0  # other threads keep subtracting from it meanwhile
         entries, _ = _survey(cache)
         total = sum(entry.size for entry in entries)
         if total > most:
@@ -115,9 +115,9 @@ class _Entry(NamedTuple):
 
 
 def _survey(cache: Path) -> tuple[list[_Entry], bool]:
-    """Removes the drafts of writers that were killed.
+    """Lists the cache, and removes the drafts of writers that were killed.
 
-    Returns the finished entries in the order in which they are evicted, and whether it removed any.
+    Returns the finished entries in eviction order, and whether any draft was removed.
     """
     entries, removed = [], False
     with contextlib.suppress(OSError), os.scandir(cache) as files:
@@ -135,7 +135,7 @@ def _survey(cache: Path) -> tuple[list[_Entry], bool]:
 
 
 def _evict(entries: list[_Entry], wanted: float) -> int:
-    """Returns how many bytes that freed."""
+    """Removes entries in order until `wanted` bytes are freed, and returns the bytes freed."""
     freed = 0
     for entry in entries:
         if freed >= wanted:
@@ -169,7 +169,7 @@ def _claim(create: Callable[[], tuple[int, str]]) -> tuple[int, str]:
 
 
 def _remove_if_abandoned(file: os.DirEntry[str]) -> bool:
-    """A shared disk may not show other machines' locks, so only age tells of their files."""
+    """A shared disk may hide other machines' locks, so their files are judged by age alone."""
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         stack.callback(os.close, descriptor)
@@ -188,7 +188,7 @@ def _remove_if_abandoned(file: os.DirEntry[str]) -> bool:
 
 @functools.cache
 def _boot() -> str:
-    """The same in all processes and containers that share a kernel, and so its locks."""
+    """An id common to all processes and containers that share a kernel, and thus its locks."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
     except OSError:
@@ -196,7 +196,7 @@ def _boot() -> str:
 
 
 class TemporaryCache:
-    """A folder that ends with this process. If that is killed, the next one removes the folder."""
+    """A folder that is removed on exit, or by the next process if this one is killed."""
 
     def __init__(self) -> None:
         self.path: Path | None = None  # until it is first opened

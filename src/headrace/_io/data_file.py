@@ -27,7 +27,7 @@ _WHOLE_UP_TO = 256 << 10
 
 
 class DataFile:
-    """Make one before reading anything else of the file. An object is watched by its `Client`."""
+    """Create it before any other read of the file. A remote object is checked by its `Client`."""
 
     def __init__(self, path: Location) -> None:
         self.path = path
@@ -35,7 +35,7 @@ class DataFile:
         self._reopen: Callable[[], DataFile] | None = None
         if isinstance(path, Url):
             self.size = path.size()
-            self.stamp: tuple[object, ...] = path.stamp()  # names what the cache keeps of it
+            self.stamp: tuple[object, ...] = path.stamp()  # the file's key in the cache
             return
         with path.open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
@@ -59,8 +59,8 @@ class DataFile:
             self._identity = self._new_identity()
 
     def note_index(self, index: Iterable[Any], reopen: Callable[[], "DataFile"]) -> None:
-        """Ends the opening. `index` has buffers of all that the source keeps of the file, and
-        `reopen` opens the file again, as far as this call."""
+        """Call this last when opening the file. `index` has buffers of everything that the source
+        keeps from it. `reopen` repeats the opening, up to and including this call."""
         self.check()
         if not isinstance(self.path, Url):
             self._index_digest, self._reopen = _digest(index), reopen
@@ -72,12 +72,12 @@ class DataFile:
         try:
             status = os.stat(self.path if descriptor is None else descriptor)
         except OSError:
-            status = None  # looking again tells why
+            status = None  # `_confirmed` will report the reason
         if status is None or not self._identity.matches(_stamp(status)):
             self._identity.accept(self._confirmed()._first_stamp)
 
     def _confirmed(self) -> "DataFile":
-        """The file as it is now, if that is as it was."""
+        """Reopens the file and returns it if its contents are unchanged. Raises otherwise."""
         try:
             now = DataFile(self.path)
             if (now.size, now._content_digest) == (self.size, self._content_digest):
@@ -94,7 +94,7 @@ class DataFile:
 
     @contextlib.contextmanager
     def checked(self, descriptor: int | None = None) -> Iterator[None]:
-        """Checks after the body has read the file, also if that failed: a change explains why."""
+        """Checks the file after the body, even if that raised: a change may be the real cause."""
         try:
             yield
         except Exception:
@@ -115,11 +115,11 @@ class DataFile:
             os.close(descriptor)
 
     def container(self, copy: Copy | None) -> "Copy | DataFile | None":
-        """What Python reads its samples from: the unpacked copy, or else itself if it is local."""
+        """Where Python reads samples from: the unpacked copy, else the local file, else None."""
         return copy or (None if isinstance(self.path, Url) else self)
 
     def for_engine(self, copy: Copy | None) -> tuple[bytes, bool, _native.Identity | None]:
-        """The same for the engine."""
+        """`container` for the native engine: the path, whether it is a copy, and the identity."""
         identity = None if isinstance(self.path, Url) else self._identity
         return os.fsencode((copy or self).path), copy is not None, identity
 
@@ -132,7 +132,7 @@ def _stamp(status: os.stat_result) -> tuple[int, int, int, int]:
 
 
 def _pieces(descriptor: int, size: int) -> Iterator[bytes]:
-    """They include both ends, where formats keep their schemas, footers and checksums."""
+    """Evenly spaced pieces, with both ends, where formats keep schemas, footers and checksums."""
     if size <= _WHOLE_UP_TO:
         yield os.pread(descriptor, size, 0)
         return

@@ -9,7 +9,7 @@ from .url import Location
 
 GZIP = b"\x1f\x8b"
 
-_PACKED_BYTES = 64 << 10  # small, since zlib copies what is left of them after each stream
+_PACKED_BYTES = 64 << 10  # small, since zlib copies the unused input after each stream
 _UNPACKED_BYTES = 1 << 20
 
 

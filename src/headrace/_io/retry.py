@@ -1,4 +1,4 @@
-"""Outlasting a server's outage, for as long as anybody waits for the answer."""
+"""Retries requests through a server's outage, until a deadline or a cancellation."""
 
 import contextlib
 import random
@@ -12,7 +12,7 @@ from .._errors import SourceError
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.25  # between looks at whether a wait is cancelled
+POLL_SECONDS = 0.25  # how often a wait checks whether it is cancelled
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _jitter = random.SystemRandom()  # leaves the user's seeded generator alone
@@ -24,7 +24,7 @@ class TransientError(Exception):
 
 
 def retrying(attempt: Callable[[], T], seconds: float, place: str) -> T:
-    """Giving up is a `SourceError`, so that it is never skipped as a bad sample."""
+    """Retries for `seconds`, then raises `SourceError`, which is never skipped as a bad sample."""
     deadline = time.monotonic() + seconds
     try:
         return retrying_until(attempt, lambda error: deadline)
@@ -57,7 +57,7 @@ def check_cancelled() -> None:
 
 @contextlib.contextmanager
 def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """The body's requests, also those that it leaves to other threads, end once `event` is set."""
+    """Setting `event` cancels the body's requests, including those it hands to other threads."""
     token = _cancellations.set((*_cancellations.get(), event))
     try:
         yield
@@ -67,7 +67,7 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 
 @contextlib.contextmanager
 def pool_initializer() -> Iterator[Callable[[], object]]:
-    """For a thread pool whose requests end with the body.
+    """Yields a thread pool initializer that cancels the pool's requests when the body ends.
 
     Python joins a pool's threads on exit, so after Ctrl-C it would wait for all their retries.
     """

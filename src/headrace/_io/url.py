@@ -1,4 +1,4 @@
-"""A URL that does as much of a `Path`'s work as the sources need."""
+"""A URL with the part of `Path`'s interface that the sources need."""
 
 import contextlib
 import io
@@ -32,7 +32,7 @@ class Url:
     __repr__ = __str__
 
     def __truediv__(self, name: str) -> "Url":
-        """A name without a query gets this URL's, which may be a token for the whole folder."""
+        """Joins a name. Without its own query, it inherits this URL's, which may be a token."""
         if is_url(name):
             return replace(self, text=name)
         path, query = split_query(self.text)
@@ -55,7 +55,7 @@ class Url:
         return replace(self, text=self.parent.text + split_query(self.text)[1]) / name
 
     def is_file(self) -> bool:
-        """False also if it is forbidden, which is how S3 may answer for a missing key."""
+        """Also False if access is forbidden, which is how S3 may answer for a missing key."""
         with contextlib.suppress(OSError):
             return self._names_object() and self.size() > 0
         return False
@@ -106,7 +106,7 @@ Location: TypeAlias = Path | Url
 
 
 def locate(name: str, given: object, client: Client) -> Location:
-    """Checks a user's argument."""
+    """Validates the user's argument `name`, and returns it as a `Path` or a `Url`."""
     if isinstance(given, str) and is_url(given):
         return Url(given if split_query(given)[1] else given.rstrip("/"), client)
     if isinstance(given, str) and "://" in given and not os.path.exists(given):
@@ -121,7 +121,7 @@ def size_of(file: Location) -> int:
 
 
 def read_range(file: Location, offset: int, size: int) -> bytes:
-    """Fewer bytes if the file ends first."""
+    """Reads `size` bytes at `offset`, or fewer if the file ends first."""
     if isinstance(file, Url):
         return file.client.read(file.text, (offset, max(min(size, file.size() - offset), 0)))
     with file.open("rb", buffering=0) as opened:

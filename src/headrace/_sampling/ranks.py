@@ -1,4 +1,4 @@
-"""Finds this process's place among the ranks of a training job."""
+"""Finds this process's rank, and the world size, in a distributed training job."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ _LAUNCHERS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
 )
-# For the ranks on this machine: torchrun, DeepSpeed, Open MPI, other MPIs.
+# The variables for the local rank count: torchrun, DeepSpeed, Open MPI, other MPIs.
 _LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _LIGHTNING = {"lightning", "pytorch_lightning", "lightning_fabric"}
 _REMEDY = "start the process group before using the loader, or pass shard=(rank, world)"
@@ -36,15 +36,15 @@ def checked_shard(shard: object) -> RankShare:
 
 
 def torch_distributed() -> ModuleType | None:
-    """The module, if a process group has started."""
+    """`torch.distributed`, if a process group has started."""
     module = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
 
 
 def find_shard(uses_jax: bool = False, *, any_rank: bool = False) -> RankShare:
-    """Never kept, since a process group may start at any time. It imports no framework.
+    """The rank and world size. Not cached, since a process group may start at any time.
 
-    With `any_rank`, it is enough that the world size is known.
+    It imports no framework. With `any_rank`, it is enough that the world size is known.
     """
     if distributed := torch_distributed():
         return RankShare(distributed.get_rank(), distributed.get_world_size())
@@ -77,8 +77,8 @@ def local_ranks(world: int) -> int:
     for name in _LOCAL_SIZES:
         if count := _number(name):
             return count
-    is_step = _number("SLURM_PROCID") or slurm.kind_of_task_0() == "rank"
-    if is_step and (tasks := slurm.tasks_on_node(_number("SLURM_NODEID") or 0)) > 1:
+    is_srun_task = _number("SLURM_PROCID") or slurm.kind_of_task_0() == "rank"
+    if is_srun_task and (tasks := slurm.tasks_on_node(_number("SLURM_NODEID") or 0)) > 1:
         return tasks
     # Lightning and torch.multiprocessing state no local size, but ranks that meet on loopback
     # are all here.

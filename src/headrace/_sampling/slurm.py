@@ -1,4 +1,4 @@
-"""Tells the tasks of a Slurm step, which are ranks, from a shell that sees the same variables."""
+"""Tells the tasks that srun starts, which are ranks, from a shell that sees the same variables."""
 
 import os
 import re
@@ -10,10 +10,10 @@ _INTERACTIVE_STEP = "4294967290"  # the shell that salloc starts
 
 
 def kind_of_task_0() -> Literal["rank", "shell", "unknown"]:
-    """For a process whose variables say that it belongs to task 0 of several.
+    """Classifies a process whose variables say that it belongs to task 0 of several.
 
-    `srun --pty bash` sets SLURM_PTY_PORT, and all that is started from that shell inherits it,
-    further steps and batch scripts too. So only the process that Slurm started tells them apart.
+    `srun --pty bash` sets SLURM_PTY_PORT, and everything started from that shell inherits it, even
+    job steps and batch scripts. So we must inspect the process that Slurm itself started.
     """
     if "SLURM_PTY_PORT" not in os.environ:
         return "rank"

@@ -30,9 +30,9 @@ class Conversion:
     def convert(
         self, column: pa.ChunkedArray, *, keeps_nulls: bool = False
     ) -> tuple[Rows, list[str]]:
-        """Also returns the names of the classes, if the field has any.
+        """Returns the field's rows, and its class names if it has any.
 
-        With `keeps_nulls`, nobody has said what a null should become, and it comes as None.
+        With `keeps_nulls`, the user has not said what a null should become, so it becomes None.
         """
         field = self.field
         if pa.types.is_dictionary(column.type):
@@ -62,7 +62,7 @@ class Conversion:
         return Objects(self.field.key, column.combine_chunks())
 
     def _with_nulls(self, column: pa.ChunkedArray) -> Rows:
-        """A label stays int64, so a row without one fails. A test set may have none at all."""
+        """Nulls become None, but a null label fails its row, unless all are null (a test set)."""
         is_label = self.name == "label" and pa.types.is_integer(column.type)
         if not is_label or column.null_count == len(column):
             return self._objects(column)
@@ -102,12 +102,12 @@ class Conversion:
     def _present(
         self, column: pa.ChunkedArray, missing: NDArray[np.bool_], row_of: Callable[[int], int]
     ) -> NDArray[Any]:
-        """The numbers between the nulls. With those, PyArrow would turn them all into floats."""
+        """The non-null numbers. With nulls among them, PyArrow would convert all to floats."""
         values = column.drop_null().to_numpy()
-        return self._fitted(values, lambda place: row_of(int(np.flatnonzero(~missing)[place])))
+        return self._fitted(values, lambda index: row_of(int(np.flatnonzero(~missing)[index])))
 
     def _type_with_default(self, values: NDArray[Any]) -> np.dtype[Any]:
-        """Unless a dtype is asked for, a default of -1 or NaN goes with any stored type."""
+        """The stored type, widened to hold a default like -1 or NaN unless a dtype was given."""
         default = np.asarray(self.field.default)
         if self.field._is_number or default.dtype.kind not in "biuf":
             return values.dtype
@@ -146,8 +146,8 @@ class Conversion:
         bounds = np.cumsum(np.append(0, pc.list_value_length(column).fill_null(0).to_numpy()))
         flat = pc.list_flatten(column)
 
-        def row_of(place: int) -> int:
-            return int(np.searchsorted(bounds, place, "right")) - 1
+        def row_of(index: int) -> int:
+            return int(np.searchsorted(bounds, index, "right")) - 1
 
         if not flat.null_count:
             values = self._fitted(flat.to_numpy(), row_of)
@@ -200,12 +200,12 @@ class Conversion:
 
 
 def first_true(mask: pa.ChunkedArray) -> int:
-    """Or -1."""
+    """The index of the first True, or -1."""
     return int(pc.index(mask, True).as_py())
 
 
 def text_and_bounds(chunk: pa.Array) -> tuple[NDArray[np.uint8], Indices]:
-    """The bytes of strings, end to end, and where each starts and the last ends."""
+    """A string array's concatenated bytes, and the offsets of its strings (one more than rows)."""
     _, offsets, text = chunk.buffers()
     bounds = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
     own = bounds[chunk.offset :][: len(chunk) + 1].astype(np.int64)

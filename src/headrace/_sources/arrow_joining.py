@@ -45,12 +45,12 @@ def _wide_leaf(kind: pa.DataType) -> pa.DataType:
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """Without dictionaries, at any depth."""
+    """The type without dictionary encoding, at any depth."""
     return _with_leaves(kind, _plain_leaf)
 
 
 def wide_type(kind: pa.DataType) -> pa.DataType:
-    """In which pieces of any size can be joined. Only text and bytes keep their dictionaries."""
+    """A type in which pieces of any size can be joined. Only text and bytes keep dictionaries."""
     return _with_leaves(kind, _wide_leaf)
 
 
@@ -59,7 +59,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def concatenated(chunks: Sequence[pa.Array]) -> pa.Array:
-    """One file's column, in a wide type, and in memory of its own."""
+    """Joins one file's chunks into an array of a wide type that shares no memory with the file."""
     pieces: list[pa.Array] = []
     # Record batches often share a dictionary, which may be far larger than they are.
     for dictionary, run in groupby(chunks, lambda chunk: getattr(chunk, "dictionary", None)):

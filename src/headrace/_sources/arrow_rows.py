@@ -1,4 +1,4 @@
-"""The forms in which a column of a table is kept in memory, beside plain arrays of numbers."""
+"""In-memory forms of a table's column, other than plain arrays of numbers."""
 
 import contextlib
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from .stored import Rows
 
 
 class Objects:
-    """Text and whatever else comes as a list of Python's objects."""
+    """Text, and any other column that is delivered as a list of Python objects."""
 
     def __init__(self, key: object, array: pa.Array) -> None:
         self._key, self._array = key, array
         plain = plain_type(array.type)
-        self._plain = None if plain == array.type else plain  # which PyArrow converts faster
+        self._plain = None if plain == array.type else plain  # it converts to Python faster
 
     def __getitem__(self, rows: Indices) -> list[Any]:
         taken = self._array.take(rows)
@@ -59,7 +59,7 @@ class Repeated:
 
 @dataclass(frozen=True)
 class WithFaults:
-    """Some rows have no value that can be given, and fail alone."""
+    """A column with some unusable values. Reading one fails only that row."""
 
     values: Rows
     faulty: NDArray[np.bool_]
@@ -73,7 +73,7 @@ class WithFaults:
 
 @dataclass(frozen=True)
 class ByFile:
-    """A list of values that keep their own files' types."""
+    """A column whose values keep the type of the file that they come from. It yields lists."""
 
     parts: list[Rows]
     starts: Indices

@@ -1,4 +1,4 @@
-"""How users pick a source's fields, and what all sources do with that."""
+"""`Field`, with which users pick a source's fields, and the checks that all sources share."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -72,7 +72,7 @@ def class_names(classes: Iterable[str]) -> list[str]:
 
 
 def checked_fields(fields: Fields) -> dict[str, Field] | None:
-    """Each with its key filled in. None stands for all that the data has."""
+    """Validates fields=, and fills in each field's key. None means all the stored fields."""
     if fields is None:
         return None
     if isinstance(fields, str | set) or not isinstance(fields, Iterable):
@@ -107,7 +107,7 @@ def all_fields(keys: Iterable[str], place: object, taken: Sequence[str] = ()) ->
 
 
 def check_few_optional(keys: Collection[str], place: object, advice: str = "") -> None:
-    """Keys that differ from sample to sample would each become a field of every sample."""
+    """Refuses too many optional keys, since each would become a field of every sample."""
     if len(keys) > _MOST_OPTIONAL:
         raise SourceError(
             f"{place}: {len(keys):,} fields that only some samples have, such as "
@@ -121,7 +121,7 @@ def _is_reserved(name: str) -> bool:
 
 
 def cast_exactly(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int | None]:
-    """Also returns the flat place of the first value that doesn't fit. Floats may be rounded."""
+    """The cast values, and the flat index of the first that doesn't fit. Floats may be rounded."""
     if values.dtype == dtype:
         return values, None
     with np.errstate(all="ignore"):

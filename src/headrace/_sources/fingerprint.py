@@ -14,12 +14,12 @@ from .._io.stores.address import split_query, unsigned
 
 Part = int | str | bytes | NDArray[Any]
 
-# A list of its own, so that a state stays good when the sources learn further extensions.
+# Separate from the sources' lists, so that saved states stay valid when those gain extensions.
 _FILES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".tar", ".gz", ".parquet", ".arrow")
 
 
 def fingerprint(*parts: Part) -> int:
-    """It has 31 bits, because checkpoint libraries may store a state's numbers as int32."""
+    """A digest of 31 bits, because checkpoint libraries may store a state's numbers as int32."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -32,16 +32,17 @@ def fingerprint(*parts: Part) -> int:
 
 
 def names_identity(given: Sequence[bytes]) -> bytes:
-    """Paths or URLs end to end, as they stay when their files are moved together or signed anew."""
+    """Joins paths or URLs in a form that survives moving their folder or signing them again."""
     paths = [_without_signature(path) if b"?" in path else path for path in given]
-    # What the first and the last in sorted order have in common, all have.
+    # The prefix common to the first and the last path in sorted order is common to all.
     folders = zip(*(end(paths, default=b"").split(b"/")[:-1] for end in (min, max)), strict=False)
     start = sum(len(one) + 1 for one, _ in takewhile(lambda pair: pair[0] == pair[1], folders))
     return b"\0".join([path[start:] for path in paths])
 
 
 def _without_signature(url: bytes) -> bytes:
-    """After a file's name, a query only grants access. Elsewhere it may pick the image."""
+    """A query after a file name only grants access, so it is dropped. Any other query may select
+    the image, so only its signature is dropped."""
     text = os.fsdecode(url)
     path = split_query(text)[0]
     return os.fsencode(path if posixpath.splitext(path)[1].lower() in _FILES else unsigned(text))

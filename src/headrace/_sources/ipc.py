@@ -1,4 +1,4 @@
-"""Arrow's IPC files, in both forms, without touching their large values."""
+"""Reads Arrow IPC, in the file and the stream format, without touching the large values."""
 
 import contextlib
 import mmap
@@ -27,7 +27,7 @@ from .paths import for_each
 EXTENSIONS = (".arrow", ".arrows", ".feather", ".ipc")
 
 _STREAM_END = b"\xff" * 4 + bytes(4)
-_PEEK = 64 << 10  # holds most messages' metadata, and costs a store no more than one byte would
+_PEEK = 64 << 10  # fits most messages' metadata, and costs no more to request than one byte
 _PIECE = 8 << 20
 _LARGEST_READ = 1 << 30  # one system call reads less than 2 GiB
 
@@ -40,11 +40,11 @@ class IpcFile:
 
     @contextlib.contextmanager
     def survey(self, skipped: Sequence[str] | None) -> Iterator[pa.Buffer]:
-        """The whole file. An object's lacks the values of `skipped`, or of all binary columns."""
+        """The file's bytes. If remote, without the values of `skipped` (None: all binary ones)."""
         explained = damage_as(SourceError, f"{self.path}: no Arrow IPC file, or cut off or damaged")
         with self.data_file.checked(), explained, self._whole(skipped) as data:
             if not is_file_form(data):
-                open_ipc(data)  # which explains best what is wrong with another kind of file
+                open_ipc(data)  # gives the clearest error for a file of another format
                 self._messages = self._messages or list(walk(data, 0))
                 self._check_end(data[self._messages[-1].end :])
             yield data
@@ -75,7 +75,7 @@ class IpcFile:
         return values
 
     def _stream_of(self, batch: int) -> pa.Buffer:
-        """A stream can't seek, so the batch gets its own, with the schema and dictionaries."""
+        """A stream can't seek, so this builds one of just the schema, dictionaries and batch."""
         own = [message for message in self._messages if message.is_batch][batch]
         before = [m for m in self._messages if not m.is_batch and m.start < own.start]
         pieces = (
@@ -94,7 +94,7 @@ class IpcFile:
                 str(self.path), self.size, partial(self._mirror, self.path, skipped)
             )
             return
-        # With PyArrow's own mapping, a file that is cut meanwhile would end the process.
+        # With PyArrow's own memory map, truncating the file meanwhile would crash the process.
         with self.path.open("rb", buffering=0) as file:
             mapped = _native.MappedFile(file.fileno(), self.size)
         try:
@@ -106,7 +106,7 @@ class IpcFile:
     def _mirror(
         self, url: Url, skipped: Sequence[str] | None, memory: mmap.mmap, write: cache.WriteAt
     ) -> pa.Buffer:
-        """A sparse local copy. PyArrow tells from the metadata alone where the values lie."""
+        """Makes a sparse local copy. PyArrow needs only the metadata to locate the values."""
         data = pa.py_buffer(memory)
 
         def fill(start: int, end: int) -> None:
@@ -155,7 +155,7 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
-    """Also in a dictionary, or as Hugging Face stores an image: in a struct, beside its path."""
+    """Whether the type is binary, also inside a dictionary or Hugging Face's (bytes, path)."""
     if not pa.types.is_struct(kind):
         return is_binary(plain_type(kind))
     if kind.get_field_index("bytes") < 0:
@@ -170,7 +170,7 @@ def has_path(kind: pa.DataType) -> bool:
 
 
 def bytes_of(column: pa.Array) -> pa.Array:
-    """Of a column that holds bytes."""
+    """The binary values of a column for which `holds_bytes` is true."""
     if not pa.types.is_struct(column.type):
         return column
     has_bytes = column.type.get_field_index("bytes") >= 0
@@ -195,7 +195,7 @@ def batches(data: pa.Buffer, included: list[int] | None) -> Iterator[pa.RecordBa
 
 
 def buffers_of(chunks: Sequence[pa.Array]) -> Iterator[pa.Buffer]:
-    """A dictionary that they share comes once."""
+    """All the chunks' buffers. A dictionary that chunks share is yielded once."""
     dictionaries = (c.dictionary for c in chunks if pa.types.is_dictionary(c.type))
     for array in (*chunks, *(dictionary for dictionary, _ in groupby(dictionaries))):
         yield from filter(None, array.buffers())

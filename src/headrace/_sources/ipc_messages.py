@@ -1,7 +1,7 @@
-"""What the messages of an Arrow IPC file say, and PyArrow doesn't tell.
+"""Reads details of Arrow IPC messages that PyArrow doesn't expose.
 
-Their metadata is flatbuffers, whose fields are numbered as in Arrow's Message.fbs and File.fbs.
-Damaged ones raise `struct.error` or one of PyArrow's errors.
+The metadata is flatbuffers, whose fields are numbered as in Arrow's Message.fbs and File.fbs.
+Damaged metadata raises `struct.error` or one of PyArrow's errors.
 """
 
 import struct
@@ -47,13 +47,13 @@ def batch_starts(data: pa.Buffer) -> list[int]:
 
 
 def is_compressed(data: pa.Buffer, start: int) -> bool:
-    """Of the record batch at `start`."""
+    """Whether the record batch at offset `start` is compressed."""
     metadata = _metadata(data, start)
     return bool(_field(metadata, _field(metadata, 0, 2), 3))
 
 
 def null_count(data: pa.Buffer, start: int, schema: pa.Schema, column: str, child: str) -> int:
-    """Of one child of a struct, in the record batch at `start`, which need not be unpacked."""
+    """The nulls in a struct's child, in the record batch at `start`, without decompressing it."""
     kind = schema.field(column).type
     before = list(schema)[: schema.get_field_index(column)]
     before += list(kind)[: kind.get_field_index(child)]
@@ -79,11 +79,11 @@ def _target(flatbuffer: bytes, pointer: int) -> int:
 
 
 def _field(flatbuffer: bytes, pointer: int, number: int) -> int:
-    """Where that field of the table lies to which `pointer` leads, or 0 if it has none."""
+    """The offset of field `number` in the table that `pointer` refers to, or 0 if it is absent."""
     table = _target(flatbuffer, pointer)
-    layout = table - struct.unpack_from("<i", flatbuffer, table)[0]
-    size, entry = struct.unpack_from("<H", flatbuffer, layout)[0], 4 + 2 * number
-    offset = struct.unpack_from("<H", flatbuffer, layout + entry)[0] if entry < size else 0
+    vtable = table - struct.unpack_from("<i", flatbuffer, table)[0]
+    size, entry = struct.unpack_from("<H", flatbuffer, vtable)[0], 4 + 2 * number
+    offset = struct.unpack_from("<H", flatbuffer, vtable + entry)[0] if entry < size else 0
     return int(table + offset) if offset else 0
 
 

@@ -33,12 +33,12 @@ def list_images(root: Location, extensions: list[str], rare: Sequence[str] = ())
 
 
 def top_folders(root: Location) -> list[str]:
-    """In the order of their labels. It lists nothing below them."""
+    """The top-level folders, in label order. Nothing below them is listed."""
     return [name for name in folder_names(root) if name not in _NOT_DATA]
 
 
 def _files(root: Path, extensions: list[str]) -> tuple[Listing, str]:
-    """Also gives a file that is no image, as the next does."""
+    """Returns the listing and, like `_objects`, one non-image file for error messages."""
     try:
         root.stat()
         files, other = _native.list_folder(

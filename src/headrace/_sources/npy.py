@@ -18,7 +18,7 @@ def is_npy(value: bytes | None) -> bool:
 
 
 def read_npy(data: bytes) -> NDArray[Any]:
-    """Unlike `np.load`, it allocates nothing on the header's word."""
+    """Unlike `np.load`, checks the header's shape against the data before it allocates."""
     file = io.BytesIO(data)
     try:
         old = npy.read_magic(file) == (1, 0)

@@ -21,7 +21,7 @@ def is_partition(folder: str) -> bool:
 
 
 def is_companion(name: str) -> bool:
-    """What Spark, Dask and Hugging Face leave beside their tables, such as _SUCCESS."""
+    """Whether it is a side file of Spark, Dask or Hugging Face, such as _SUCCESS."""
     is_marker = name.startswith("_") and "." not in name
     return is_marker or name.endswith((".json", ".md", ".crc", "_$folder$"))
 
@@ -38,8 +38,8 @@ def partitions(paths: Sequence[Location]) -> list[dict[str, str | None]]:
     as in /runs/seed=1/data, says nothing about the rows.
     """
     folders = list(map(_folders, paths))
-    levels = zip(*folders, strict=False)
-    start = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    by_depth = zip(*folders, strict=False)
+    start = len(list(takewhile(lambda names: len(set(names)) == 1, by_depth)))
     while start and is_partition(folders[0][start - 1]):
         start -= 1
     pairs = ([name.split("=", 1) for name in own[start:] if is_partition(name)] for own in folders)
@@ -51,8 +51,8 @@ def _text(escaped: str) -> str:
 
 
 def typed(texts: Sequence[str | None], *, may_be_ids: bool) -> list[Any]:
-    """Numbers or truth values if all are, unless two would become one, as 1.1 and 1.10 would, or
-    ids such as 007 would lose their zeros."""
+    """Parses the texts if all are numbers or all are booleans. They stay text if two would become
+    equal, as 1.1 and 1.10 would, or if ids such as 007 would lose their zeros."""
     distinct = {text for text in texts if text is not None}
     if may_be_ids and any(map(_LEADING_ZERO.match, distinct)):
         return list(texts)

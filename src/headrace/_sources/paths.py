@@ -41,10 +41,10 @@ def find_files(
     is_companion: Callable[[str], object] = lambda name: False,
     checks: bool = True,
 ) -> list[Location]:
-    """A folder gives the names that are data, and a pattern all but their companions, sorted.
+    """Expands `paths`, sorted: a folder to its data files, a pattern to all but companion files.
 
-    A folder's files include those in its partition folders, which are named `key=value`. With
-    `checks`, a folder or a pattern must give one whole save. A file that is named is always taken.
+    A folder includes its partition folders, named `key=value`. With `checks`, a folder or a pattern
+    must hold exactly one complete saved data set. A file that is named directly is always taken.
     """
     lone = isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable)
     given: list[Any] = [paths] if lone else list(cast(Iterable[Any], paths))
@@ -82,7 +82,7 @@ def find_files(
 
 
 def _check_no_delta_table(folder: Location, files: Sequence[Location]) -> None:
-    """Such a table keeps the files of its earlier versions, and only its log tells which count."""
+    """Refuses a Delta table with history: only its log says which of its files are current."""
     if files and files[0].name.endswith(".parquet") and _DELTA_LOG in folder_names(folder):
         versions = [name for name in _names_in(folder / _DELTA_LOG) if name.endswith(".json")]
         if versions != [f"{0:020}.json"]:
@@ -101,7 +101,7 @@ def _no_data(folder: Location, kind: str, files: Sequence[Location]) -> SourceEr
 
 
 def folder_names(folder: Location) -> list[str]:
-    """Those of the folders directly in one, sorted, and without the hidden ones."""
+    """The names of the direct subfolders, sorted, without the hidden ones."""
     if isinstance(folder, Url):
         names = folder.client.folders_in(folder.text)
     else:
@@ -111,7 +111,7 @@ def folder_names(folder: Location) -> list[str]:
 
 
 def _expanded(pattern: str) -> list[str]:
-    """As a shell expands {000..146} and {a,b}, unless a file really has that name."""
+    """Expands {000..146} and {a,b} as a shell does, unless a file really has that name."""
 
     def expand(text: str) -> Iterator[str]:
         if not (braces := _BRACES.search(text)):
@@ -141,7 +141,7 @@ def _names_in(folder: Location) -> Iterable[str]:
 
 
 def _local_files(path: Path) -> tuple[Sequence[Location], bool]:
-    """Those in a folder or that match a pattern, and which of the two it is."""
+    """The files in a folder or matching a pattern, and whether `path` is a folder."""
     if path.is_dir():
         return sorted(_partitioned_files(path)), True
     matches = map(Path, glob.glob(str(path), recursive=True))
@@ -149,7 +149,7 @@ def _local_files(path: Path) -> tuple[Sequence[Location], bool]:
 
 
 def _partitioned_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link back up
+    if (real := folder.resolve()) in above:  # a symlink cycle
         return
     with os.scandir(folder) as listing:
         entries = [(entry.name, entry.is_dir()) for entry in listing]
@@ -161,7 +161,7 @@ def _partitioned_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[P
 
 
 def _partitioned_objects(folder: Url) -> tuple[list[Url], bool]:
-    """Also tells whether there is such a folder."""
+    """The objects in a folder and its partition folders, and whether the folder exists."""
 
     def below(partition: str) -> list[str]:
         names = folder.client.names_below(f"{folder}/{partition}", deep=True, for_shards=True)
@@ -195,7 +195,7 @@ def _objects(url: Url) -> tuple[Sequence[Location], bool]:
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """As `glob` on a disk: "**" stands for any folders, and no wildcard for a hidden one."""
+    """Matches like `glob`: "**" stands for any folders, and wildcards skip hidden names."""
     if not parts or not pattern:
         return not parts and not pattern
     if pattern[0] == "**" and _matches(parts, pattern[1:] or ["*"]):
@@ -228,7 +228,7 @@ def on_disk(file: Location, unpack: Callable[[cache.Write], None] | None = None)
 
 
 def name_below(root: Location, file: bytes) -> str:
-    """Or the whole path, if the file lies elsewhere. Ingested ids are made from this."""
+    """The path relative to `root`, or all of it if it lies elsewhere. Ingest makes ids from it."""
     return os.fsdecode(file).removeprefix(os.path.join(root, ""))
 
 
@@ -239,7 +239,7 @@ def unreadable(error: OSError) -> SourceError:
 
 
 def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """On several threads, because storage is slow to answer. The first item's error wins."""
+    """Maps on several threads, to hide storage latency. The earliest item's error is raised."""
     with pool_initializer() as initializer:
         pool = ThreadPoolExecutor(_THREADS, "headrace", initializer)
         try:

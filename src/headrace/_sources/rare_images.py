@@ -1,4 +1,4 @@
-"""Images that a folder can't just list, since Pillow may lack a plugin for them."""
+"""Rare image formats, which need checks before listing since Pillow may lack a plugin for them."""
 
 import os
 
@@ -58,7 +58,7 @@ def rare_files(files: _native.Files, usual: list[str]) -> tuple[Indices, Indices
 def check_readable(
     root: Location, files: _native.Files, used: NDArray[np.bool_], rare: Indices
 ) -> None:
-    """`rare` are among the files that are `used`."""
+    """Refuses formats that Pillow can't open. `rare` indexes a subset of the `used` files."""
     examples = {_extension(path): path for path in map(files.path, rare[::-1].tolist())}
     if not (lacking := sorted(extension for extension in examples if not _is_readable(extension))):
         return

@@ -1,4 +1,4 @@
-"""What tells one Python sequence of samples from another, without running its `__getitem__`."""
+"""Identifies a Python sequence of samples for a saved state, without running its `__getitem__`."""
 
 import os
 import sys
@@ -42,7 +42,7 @@ def _is_hugging_face(value: object) -> bool:
 
 
 def _some_images(dataset: Any) -> list[Any]:
-    """As stored. Its own fingerprint would not do, since that changes when the files move."""
+    """Some images, as stored. The data set's own fingerprint changes when its files move."""
     names = [name for name, kind in dataset.features.items() if type(kind).__name__ == "Image"]
     if not (names := names or ["image"] * ("image" in dataset.features)):
         return []
@@ -73,7 +73,7 @@ def _image_of(item: Any) -> Any:
 
 
 def _items_identity(items: Any) -> Iterator[Part]:
-    """Labels are left out, so that mending one costs no run its place."""
+    """Identifies the images only, so that correcting a label doesn't invalidate a saved state."""
     paths, contents = [], []
     for image in map(_image_of, items):
         image = getattr(image, "filename", None) or image  # a Pillow image that was opened

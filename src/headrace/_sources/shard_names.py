@@ -1,4 +1,4 @@
-"""Checks that the files which a folder or a pattern gave are one save of one split, and whole."""
+"""Checks that the files of a folder or a pattern are one complete save (export) of one split."""
 
 import contextlib
 import json
@@ -50,7 +50,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def one_save(files: list[Location], pattern: str, names_in: NamesIn) -> list[Location]:
-    """The files that a folder or a pattern gave, less those that a state.json shows to be stale.
+    """Checks `files`, and drops those that a state.json shows to be stale.
 
     `pattern` is what their names match, and what the name of a missing file would have matched.
     """
@@ -74,7 +74,7 @@ def one_save(files: list[Location], pattern: str, names_in: NamesIn) -> list[Loc
 
 
 def _saved_names(state: Location, pattern: str) -> list[str]:
-    """What Hugging Face's save_to_disk wrote last. A pattern may pick other files on purpose."""
+    """The files of Hugging Face's last save_to_disk that match `pattern`, which may omit them."""
     # Other programs write files of this name too.
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         names = [entry["filename"] for entry in json.loads(state.read_bytes())["_data_files"]]
@@ -83,12 +83,12 @@ def _saved_names(state: Location, pattern: str) -> list[str]:
 
 
 def check_one_split(folder: Location, files: Sequence[Location]) -> None:
-    """The names of files in partition folders have no say, but those of the folders do."""
+    """Refuses a mix of splits. In partition folders, only the folders' names are checked."""
     _check_partitions(folder, files)
     own = [file for file in files if file.parent == folder]
     shards = _numbered(own)
     stems = {_without_extension(s.name["stem"]).rstrip("-_."): s.name["stem"] for s in shards}
-    # A series beside "train" is a split whatever its name, and so is each of the hub's tables.
+    # Any series next to "train" is a split, and so is each series of Hugging Face Hub tables.
     starts = [split.before for stem in stems for split in splits_in(stem) if not split.after]
     are_splits = any(all(stem.startswith(start) for stem in stems) for start in starts)
     from_hub = all(shard.file.name.endswith((".parquet", ".arrow")) for shard in shards)
@@ -129,7 +129,7 @@ def _without_extension(name: str) -> str:
 
 
 def _without_numbering(name: str) -> str:
-    """And without the extension. A digit stands in for the numbers and the hash."""
+    """The name without its extension, and with one digit replacing the numbers and the hash."""
     numbered = _NUMBERED.fullmatch(name)
     return _without_extension(f"{numbered['stem']}0{numbered['extension']}" if numbered else name)
 

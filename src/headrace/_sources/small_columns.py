@@ -34,7 +34,7 @@ def reaches(key: object, column: str) -> bool:
 
 
 class SmallColumns:
-    """Those of all the files of a source, with their partition folders'. `place` names a row."""
+    """The small columns of all a source's files and partition folders. `place` names a row."""
 
     def __init__(self, files: Sequence[FileColumns], place: Callable[[int], str]) -> None:
         self._files, self._place = files, place
@@ -46,7 +46,7 @@ class SmallColumns:
         return list(dict.fromkeys(names + [key for own in self._partitions for key in own]))
 
     def field(self, name: str, field: Field, *, is_asked: bool) -> tuple[Rows, list[str]]:
-        """Its values and its classes. Unless it is asked for in fields=, a null becomes None."""
+        """A field's values and classes. Unless it is named in fields=, a null becomes None."""
         key = str(field.key)
         may_lack = field.default is not None or not (is_asked or name == "label")
         parts = self._parts(name, field, may_lack)
@@ -77,7 +77,7 @@ class SmallColumns:
         return dataclasses.replace(conversion, place=lambda row: self._place(start + row))
 
     def _by_file(self, conversion: Conversion, parts: list[pa.Array], is_asked: bool) -> Rows:
-        """For numbers that a common type would round, such as large integers beside floats."""
+        """Converts file by file, where a common type would round, as with large ints and floats."""
         converted = [
             self._in_file(conversion, n).convert(pa.chunked_array([p]), keeps_nulls=not is_asked)[0]
             for n, p in enumerate(parts)
@@ -126,7 +126,7 @@ def _stored(file: FileColumns, key: str) -> pa.Array | None:
 
 
 def _named(part: pa.Array, names: tuple[str, ...], field: Field) -> pa.Array:
-    """The stored names in place of their numbers. A number without one, such as -1, is a null."""
+    """Replaces class numbers with their stored names. A number without one, like -1, is null."""
     are_meant = isinstance(field.classes, bool) or not set(names).isdisjoint(field.classes)
     if not (names and are_meant and pa.types.is_integer(part.type)):
         return part

@@ -39,8 +39,8 @@ def splits_in(name: str) -> list[Split]:
 def named_alike(names: Iterable[str], *, or_bare: bool = False) -> dict[str, Split]:
     """The names that differ from another only in their split.
 
-    So "bullet_train" and "test_tube" are none. With `or_bare`, a name that ends in its split goes
-    with any that starts alike, as "val" does with "train_augmented".
+    So "bullet_train" and "test_tube" don't count. With `or_bare`, a name that ends in its split
+    pairs with any name that starts the same, as "val" does with "train_augmented".
     """
     found = [(name, split) for name in names for split in splits_in(name)]
     exact = {(*split.context, split.kind) for _, split in found}
@@ -58,7 +58,7 @@ def named_alike(names: Iterable[str], *, or_bare: bool = False) -> dict[str, Spl
 
 
 def training_split(name: str, others: Iterable[str]) -> str | None:
-    """Which of `others` is the training split that goes with `name`, unless that is one itself."""
+    """The training split in `others` that goes with `name`. None if `name` is itself one."""
     own = splits_in(name)
     if any(split.kind == "train" and split.context == ("", "") for split in own):
         return None

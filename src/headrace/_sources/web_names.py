@@ -1,4 +1,4 @@
-"""A manifest's relative names, where its root is on a web server."""
+"""Resolves a manifest's relative names when its root is on a web server."""
 
 import os
 
@@ -10,7 +10,7 @@ from .._io.url import Location
 
 
 def resolved_on_web(names: pa.ChunkedArray, root: Location) -> pa.ChunkedArray:
-    """Gives each relative name the URL `root / name`, unless appending it to the root does that."""
+    """Turns each relative name into the URL `root / name`, if plain concatenation would not."""
     if not is_web(os.fspath(root)):
         return names
     folder, query = split_query(os.fspath(root))

@@ -16,11 +16,11 @@ _FILLED = ("image", "video", "tensor", "mask", "others", "boundingboxes", "keypo
 
 
 class Step:
-    """The rule of the same name in `native/steps` gets a step's fields."""
+    """The base of all transforms. Its fields go to the rule of the same name in `native/steps`."""
 
     _is_random: ClassVar[bool] = True  # whether it takes one of a sample's random streams
     _moves: ClassVar[bool] = True  # whether it may change masks or boxes
-    _nests: ClassVar[bool] = True  # whether a step may hold it that is drawn for each sample
+    _nests: ClassVar[bool] = True  # whether RandomApply, RandomChoice and Views may contain it
 
     @property
     def _takes_floats(self) -> bool:
@@ -104,7 +104,7 @@ def warn_of_fractions(name: str, levels: Sequence[float]) -> None:
 
 
 def checked_fill(given: object) -> Fill:
-    """As in v2, a dict has a fill for each kind of input, and a lone number serves them all."""
+    """As in torchvision v2, a dict has a fill for each kind of input, and a number serves all."""
     image = mask = given
     if isinstance(given, Fill):
         image, mask = given.image or None, given.mask

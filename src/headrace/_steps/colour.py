@@ -15,7 +15,7 @@ from .base import (
     warn_of_fractions,
 )
 
-_MOST_FACTOR = 1e6  # times a level, it fits 31 bits
+_MOST_FACTOR = 1e6  # multiplied by a pixel value, it still fits 31 bits
 _LONGEST_KERNEL = 9999
 
 
@@ -25,9 +25,9 @@ class _Colour(Step):
 
 @dataclass(frozen=True)
 class ColorJitter(_Colour):
-    """Changes all four by random amounts, in a random order.
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each is (least, most), or one number: how far from 1 a factor may be, or from 0 the hue's turn.
+    Each is (least, most), or one number: how far a factor may be from 1, or the hue's shift from 0.
     """
 
     brightness: float | Sequence[float] | None = None

@@ -1,4 +1,4 @@
-"""Steps that fold into a pass: crops, flips, padding and resizing."""
+"""Steps that are fused into one pass over the image: crops, flips, padding and resizing."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -82,7 +82,7 @@ class Resize(Step):
 
 @dataclass(frozen=True)
 class RandomResize(Step):
-    """Resizes the shorter side to a length from `min_size` up to, but not with, `max_size`."""
+    """Resizes the shorter side to a length from `min_size` up to, but not including, `max_size`."""
 
     min_size: int
     max_size: int
@@ -134,7 +134,7 @@ class CenterCrop(Step):
 
 @dataclass(frozen=True)
 class RandomCrop(Step):
-    """Pads as `Pad` does, then keeps a window at a random place."""
+    """Pads as `Pad` does, then keeps a window at a random position."""
 
     size: Size
     padding: Size | None = None
@@ -161,7 +161,7 @@ class RandomCrop(Step):
 class RandomResizedCrop(Step):
     """Resizes a window of random area (`scale`) and width-to-height `ratio`.
 
-    If none fits in `attempts` draws, it takes the middle.
+    If no window fits in `attempts` tries, it takes the middle.
     """
 
     size: Size

@@ -110,10 +110,10 @@ class RandAugment(Step):
 
 @dataclass(frozen=True)
 class Views(Step):
-    """Makes several images of each sample from one decoding, each with its own draws.
+    """Makes several images of each sample from one decoding, each with its own random values.
 
     In place of "image", a batch has each name: an array for a list of steps, and a list of arrays
-    for a list of such lists. Steps before it are drawn once for all; those after it, for each.
+    for a list of such lists. Views share the random values of earlier steps, but not of later ones.
     """
 
     views: Mapping[str, Any] = field(hash=False)

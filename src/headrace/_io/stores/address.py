@@ -1,4 +1,4 @@
-"""The text of URLs. A web server's may have a query. In a bucket's, "?" is part of the key."""
+"""Parses URLs. A web URL may have a query, but in a bucket's URL "?" is part of the key."""
 
 import re
 
@@ -37,6 +37,6 @@ def redacted(text: str) -> str:
 
 
 def unsigned(text: str) -> str:
-    """The same each time that S3 or Google presigns the URL."""
+    """The URL without its S3 or Google signature, so that it is the same each time it is signed."""
     path, query = split_query(text)
     return path + _SIGNATURE.sub("", query)

@@ -1,4 +1,4 @@
-"""Lists a bucket with PyArrow, which unlike obstore takes any key. It gives no tags."""
+"""Lists a bucket with PyArrow, which unlike obstore accepts any key. It returns no ETags."""
 
 import os
 from datetime import timedelta
@@ -13,7 +13,7 @@ _REFUSALS = ("ACCESS_DENIED", "PERMISSION_DENIED", "UNAUTHENTICATED")
 
 
 def list_with_pyarrow(folder: str, *, deep: bool, reason: str) -> tuple[list[str], list[str]]:
-    """The names of its objects, and of its folders. `reason` says why obstore can't list it."""
+    """The names of the objects and subfolders in `folder`. `reason` says why obstore failed."""
     from pyarrow import fs  # slow to import
 
     scheme, _, base = folder.partition("://")
@@ -33,7 +33,7 @@ def list_with_pyarrow(folder: str, *, deep: bool, reason: str) -> tuple[list[str
 
 
 def _s3() -> Any:
-    """With the variables that obstore reads. PyArrow finds the credentials itself."""
+    """An S3 file system set up from obstore's variables. PyArrow finds the credentials itself."""
     from pyarrow.fs import S3FileSystem
 
     return S3FileSystem(

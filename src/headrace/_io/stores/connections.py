@@ -1,7 +1,7 @@
-"""Open connections to web servers, directly or through the environment's proxy.
+"""A pool of connections to web servers, direct or through the environment's proxy.
 
-They are `http.client`'s, because it sends a URL byte for byte. obstore and urllib3 both respell
-it, which breaks a signature, and urllib3 takes twice the time for a request.
+It uses `http.client`, which sends a URL byte for byte. obstore and urllib3 both normalize URLs,
+which breaks signatures, and urllib3 takes twice as long per request.
 """
 
 import base64
@@ -22,11 +22,11 @@ Server = tuple[str, str, int]  # scheme, host and port
 
 
 class Connections:
-    """Any thread may use them."""
+    """A thread-safe pool of idle connections."""
 
     def __init__(self) -> None:
         self._proxies = urllib.request.getproxies_environment()
-        self._idle: dict[Server, list[HTTPConnection]] = {}  # the latest to be used comes last
+        self._idle: dict[Server, list[HTTPConnection]] = {}  # most recently used last
         self._idle_count = 0
         self._lock = threading.Lock()
         weakref.finalize(self, _close_all, self._idle)
@@ -39,7 +39,7 @@ class Connections:
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
     def reuse(self, server: Server) -> HTTPConnection | None:
-        """The server may have closed it meanwhile."""
+        """An idle connection, if there is one. The server may have closed it meanwhile."""
         with self._lock:
             return self._take(server, -1) if server in self._idle else None
 

@@ -1,4 +1,4 @@
-"""What a request ends in, on a web server or in a bucket, unless it is worth another try."""
+"""The replies and errors of requests to web servers and buckets."""
 
 import gzip
 import io
@@ -11,10 +11,10 @@ from ..retry import TransientError
 Span = tuple[int, int]  # offset and size
 
 CONNECT_SECONDS = 5
-SILENT_SECONDS = 30  # within one request, which may take any time while bytes arrive
+SILENT_SECONDS = 30  # the longest silence; a request has no time limit while bytes arrive
 
 _MOST_UNPACKED_BYTES = 1 << 30
-_PERMANENT = (501, 505)  # of the server's own errors
+_PERMANENT = (501, 505)  # the 5xx statuses that are not worth retrying
 
 
 class Reply(NamedTuple):
@@ -47,7 +47,7 @@ def error_for(status: int, detail: str = "") -> Exception:
 
 
 def unpacked(reply: Reply) -> bytes:
-    """A whole object that is stored with gzip is sent so, whatever the request accepts."""
+    """The body, decompressed. Servers send a gzip-stored object as gzip, whatever we accept."""
     if "gzip" not in reply.encoding.lower() or not reply.data.startswith(b"\x1f\x8b"):
         return reply.data
     body = io.BytesIO()

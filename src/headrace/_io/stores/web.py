@@ -15,32 +15,32 @@ from .reply import RefusedError, Reply, Span, error_for
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_REPLICA_TRIES = 128  # so that among millions of reads, none misses one of a few replicas
+_REPLICA_TRIES = 128  # enough that even millions of reads all reach the right one of a few replicas
 _PIECE_BYTES = 8 << 20
-_DRAINED_BYTES = 64 << 10  # of an unwanted body, to keep its connection
+_DRAINED_BYTES = 64 << 10  # read this much of an unwanted body to keep its connection
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,19})-\d+/(\d{1,19})")
 _UNSENDABLE = re.compile(r"[^!-~]+|%(?![0-9a-fA-F]{2})")
 _TARGET = re.compile(r"\w+://[^/?#]*([^?#]*)([^#]*)")
 
 
-IsKnown = Callable[[int, str], bool]  # of an object's size and tag
+IsKnown = Callable[[int, str], bool]  # takes an object's size and tag
 
 
 class _OtherVersionError(Exception):
-    """It closes the connection, which a load balancer may have tied to one replica."""
+    """Raising it closes the connection, which a load balancer may have tied to one replica."""
 
 
 class Web:
-    """Its methods raise `RefusedError` or `TransientError`."""
+    """An HTTP client. Its methods raise `RefusedError` or `TransientError`."""
 
     def __init__(self) -> None:
         self._connections = Connections()
 
     def read_known(self, url: str, span: Span, is_known: IsKnown) -> Reply:
-        """A range of the version that is known, unless the server no longer has that.
+        """Reads a range of the known version of the object, unless the server no longer has it.
 
-        Replicas may each have their own tag for one file. But so may they while an update spreads,
-        so another tag is never trusted: the request is made again.
+        Replicas may have different tags for one file, but tags also differ while an update spreads.
+        So a reply with an unknown tag is never trusted: the request is repeated.
         """
         for _ in range(_REPLICA_TRIES):
             with contextlib.suppress(_OtherVersionError):
@@ -164,7 +164,7 @@ class Web:
 
 
 def _target(url: str) -> str:
-    """The path and query as given, but for what a request line can't hold, and "." and ".."."""
+    """The path and query as given, except for unsendable characters and "." or ".." segments."""
     match = _TARGET.match(url)
     path, query = match.groups() if match else ("", "")
     if "/." in path:

@@ -42,7 +42,7 @@ class _Unpickler(pickle.Unpickler):
         kind = _KINDS.get((module.replace("._core.", ".core."), name))
         if kind is None:
             raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
-        return type(name, (_Inert,), {"kind": kind})  # a new one, since a pickle can change it
+        return type(name, (_Inert,), {"kind": kind})  # a new class: a pickle can modify it
 
 
 def read_pickle(path: Path, split: int | None) -> list[Any]:
@@ -68,7 +68,7 @@ def read_pickle(path: Path, split: int | None) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """What a stand-in stands for, one level deep."""
+    """The plain value that an `_Inert` represents. Items nested in it are not converted."""
     if not isinstance(value, _Inert):
         return value
     if value.kind == "uuid":

@@ -30,7 +30,7 @@ _log = logging.getLogger("headrace")
 _UUID = re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}\b", re.IGNORECASE)
 _PIECE_OF_ONE = re.compile(r"[0-9a-f]{8}-|-[0-9a-f]{8}|[0-9a-f]{20}", re.IGNORECASE)
 _NO_CONTENT = re.compile(r"[\s,;\"]*(#.*|\(\d+ rows\))?\s*", re.IGNORECASE)  # or cqlsh's count
-_PAGE_ROWS, _PAGE_ROWS_WITH_BLOBS = 5000, 500  # the server reads the blobs, wanted or not
+_PAGE_ROWS, _PAGE_ROWS_WITH_BLOBS = 5000, 500  # the server reads even unselected blobs
 
 
 def given_ids(given: GivenIds, split: int | None) -> Ids:
@@ -91,7 +91,7 @@ def _from_text(path: Path) -> Ids:
 
 
 def found_ids(client: "Client", table: Table, where: Mapping[str, Any]) -> Ids:
-    """In the order of their bytes. Filtering here needs no index, and no page of it times out."""
+    """The matching ids, sorted. Filtering in the client needs no index, and no page times out."""
     columns = list(map(table.column, where))
     wanted = [_alternatives(value) for value in where.values()]
     unseen = [list(values) for values in wanted]

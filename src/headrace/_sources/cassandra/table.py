@@ -33,7 +33,7 @@ class Table:
     keyspace: str
     name: str
     key: str
-    types: dict[str, str]  # of all columns, in CQL
+    types: dict[str, str]  # each column's CQL type
     comment: str
 
     @classmethod

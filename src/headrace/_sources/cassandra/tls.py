@@ -55,7 +55,7 @@ def explained(problem: str, settings: Settings) -> str:
 
 
 def name_chooser(settings: Settings) -> Callable[[str, int], str] | None:
-    """Gives the name to check for a node's address and port, unless the settings decide it."""
+    """A function from a node's address and port to the name to check. None if settings fix it."""
     if settings.tls is not True or settings.server_name:
         return None
     return _Names(settings, make_context(settings, checks_names=False)).choose
@@ -64,10 +64,10 @@ def name_chooser(settings: Settings) -> Callable[[str, int], str] | None:
 @dataclass(frozen=True)
 class _Names:
     settings: Settings
-    context: ssl.SSLContext  # for a first look at a certificate, over which nothing is sent
+    context: ssl.SSLContext  # only for fetching a certificate; no data is sent over it
 
     def choose(self, address: str, port: int) -> str:
-        """It only picks the name. The connection's own handshake then checks it."""
+        """Picks the name to expect. The real connection's handshake then verifies it."""
         if address in self.settings.hosts:
             return address
         with (
@@ -80,10 +80,12 @@ class _Names:
             for host in self.settings.hosts
             if host.lower() in names or f"*.{_domain(host)}" in names
         )
-        own = (name for name in names if self._may_be_a_nodes(name) and _leads_to(name, address))
+        own = (
+            name for name in names if self._may_name_a_node(name) and _resolves_to(name, address)
+        )
         return address if address in names else next(given, None) or next(own, address)
 
-    def _may_be_a_nodes(self, name: str) -> bool:
+    def _may_name_a_node(self, name: str) -> bool:
         """A public CA certifies anybody's domain, and its owner can point it at any address."""
         domains = filter(None, map(_domain, self.settings.hosts))
         return bool(self.settings.ca_file) or any(
@@ -101,7 +103,7 @@ def _domain(host: str) -> str:
     return host.lower().partition(".")[2]
 
 
-def _leads_to(name: str, address: str) -> bool:
+def _resolves_to(name: str, address: str) -> bool:
     with contextlib.suppress(OSError, UnicodeError):
         return any(found[4][0] == address for found in socket.getaddrinfo(name, None))
     return False

@@ -28,12 +28,12 @@ _OF_NUMBERS = re.compile(rf"(?:frozen<)?(list|vector)<({'|'.join(_NUMBERS)})\b")
 @dataclass(frozen=True)
 class Conversion:
     column: str
-    stored: np.dtype[Any] | None  # of a column of numbers, or of their lists
+    stored: np.dtype[Any] | None  # set if the column holds numbers or lists of numbers
     from_npy: bool
     is_label: bool
     is_list: bool  # its arrays may vary in length
     field: Field
-    labels: dict[str, int]  # of its classes
+    labels: dict[str, int]  # class name -> label
 
     def convert(self, value: Any) -> Any:
         try:
@@ -94,7 +94,7 @@ def choose_conversion(
     several = _OF_NUMBERS.match(kind)
     stored = _NUMBERS.get(several[2] if several else kind)
     if name == "label" and stored is not None and stored.kind == "i":
-        stored = np.dtype(np.int64)  # which losses want
+        stored = np.dtype(np.int64)  # the type that loss functions expect
     from_npy = kind == "blob" and (field._is_number or (holds_npy and field.dtype in (None, list)))
     if field.dtype is str or field.dtype is bytes:
         stored = None

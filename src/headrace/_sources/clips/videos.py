@@ -25,7 +25,7 @@ CHECK_BYTES = 4  # after each frame of an unpacked copy: see native/containers/c
 _SHAPE = "shape"
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _LEAST_SHAPE, _LARGEST_SHAPE = (0, 1, 1, 1), (2**31, 2**29, 2**29, 4)
-_MOST_ZEROS = 1 << 30  # that stand in for a batch's faulty videos in its unpacked copy
+_MOST_ZEROS = 1 << 30  # the most zero bytes that may replace a batch's bad videos when unpacking
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class RecordBatch:
     first_row: int
     shapes: Indices  # (T, H, W, C) of each video
     offsets: Indices | None  # of each video in the file; None if they must be unpacked
-    faults: dict[int, str]  # of videos that can't be read, by their place in the batch
+    faults: dict[int, str]  # why a video can't be read, by its index in the batch
 
     def unpacked_bounds(self) -> Indices:
         frame_bytes = self.shapes[:, 1:].prod(axis=1) + CHECK_BYTES
@@ -100,8 +100,8 @@ class VideoFile:
         return str(found[0])
 
     def _read_batches(self, data: pa.Buffer, shape_columns: list[pa.Array]) -> None:
-        # PyArrow doesn't say whether a batch is compressed, and unpacks all that it is asked for.
-        # A buffer that it did not unpack is a slice of another.
+        # PyArrow doesn't say whether a batch is compressed, and decompresses all it is asked for.
+        # But a buffer that it did not decompress is a slice of the file's, and so has a parent.
         packed = any(
             len(s) and s.buffers()[-1] and not s.buffers()[-1].parent for s in shape_columns
         )
@@ -125,7 +125,7 @@ class VideoFile:
             first_row += len(column)
 
     def unpack(self, batch: RecordBatch, write: cache.Write) -> None:
-        """In the format of native/containers/clip_index.h."""
+        """Writes the batch's frames uncompressed, as native/containers/clip_index.h describes."""
         with cache.heavy_work():  # a record batch is unpacked whole, in memory
             frames = self._file.read_column(batch.number, self._frames)
             if len(frames) != len(batch.shapes):
@@ -147,7 +147,7 @@ class VideoFile:
 
 
 def _shapes(column: pa.Array) -> tuple[Indices, dict[int, str]]:
-    """Also what is wrong with some. Those become videos of no frames."""
+    """Each video's shape, and an error message for each bad one. Those get zero frames."""
     good = pc.list_value_length(column).fill_null(0).to_numpy() == 4
     flat = pc.list_flatten(column.filter(good)).cast(pa.int64(), safe=False).fill_null(-1)
     shapes = np.zeros((len(column), 4), np.int64)
@@ -162,7 +162,7 @@ def _shapes(column: pa.Array) -> tuple[Indices, dict[int, str]]:
 
 
 def _addresses(frames: pa.Array, shapes: Indices) -> tuple[Indices, dict[int, str]]:
-    """Of each video, and what is wrong with those whose frames don't fit their shape."""
+    """Each video's address, and an error message for each whose bytes don't fit its shape."""
     addresses, sizes = extents(frames)
     is_null, needed = frames.is_null().to_numpy(zero_copy_only=False), shapes.prod(axis=1)
     return addresses, {

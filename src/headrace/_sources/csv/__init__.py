@@ -1,3 +1,2 @@
-"""Manifests: `layout` reads the top of the file, `table` and `list_file` its cells, `images` finds
-the files that they name, and `values` says what the other cells mean.
-"""
+"""CSV manifests and list files. `layout` detects the format, `table` and `list_file` parse the
+cells, `images` finds the files that they name, and `values` converts the other cells."""

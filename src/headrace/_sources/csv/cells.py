@@ -1,4 +1,4 @@
-"""Questions about a whole column of text."""
+"""Sampling, pattern matching and missing values for whole columns of text."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,10 @@ _MISSING = pa.array(["", "na", "n/a", "nan", "null", "none", "#n/a"])
 
 def spread(cells: pa.ChunkedArray, count: int) -> pa.ChunkedArray:
     """About `count` cells from all over the column."""
-    step = len(cells) // count + 1
-    return pa.chunked_array([c.take(np.arange(0, len(c), step)) for c in cells.chunks], cells.type)
+    stride = len(cells) // count + 1
+    return pa.chunked_array(
+        [c.take(np.arange(0, len(c), stride)) for c in cells.chunks], cells.type
+    )
 
 
 def matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
@@ -23,7 +25,7 @@ def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
 
 
 def share(cells: pa.ChunkedArray, pattern: str) -> float:
-    """Of the cells that are not null."""
+    """The fraction of the non-null cells that match `pattern`."""
     return float(pc.mean(matches(cells, pattern)).as_py() or 0)
 
 

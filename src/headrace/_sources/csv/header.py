@@ -20,18 +20,18 @@ from .number_text import looks_numeric
 
 class Row(NamedTuple):
     cells: list[str]
-    lines: range  # from 0
+    lines: range  # the lines that the row spans, counted from 0
 
 
 def usual_width(rows: Sequence[Row]) -> int:
-    """That of the rows which name a file, if any do, so that titles and totals have no say."""
+    """The commonest cell count. Rows that name an image decide, if any do, not titles or totals."""
     rows = [row for row in rows if any(map(names_image, row.cells))] or rows
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width > 1))
 
 
 class Top:
-    """The first rows. `headings` are names that the user expects."""
+    """A manifest's first rows. `headings` are the column names that the user asked for."""
 
     def __init__(
         self,
@@ -54,13 +54,13 @@ class Top:
         whole = [row.cells for row in later if len(row.cells) == self.width]
         self._columns = list(zip(*whole, strict=True))
         self.numeric = [2 * sum(map(looks_numeric, c)) >= len(c) for c in self._columns]
-        if is_list:  # captions differ in length, and a few have a number in the same place
+        if is_list:  # captions vary in length, and only a few have a number at the same position
             counts = Counter(n for r in samples for n, c in enumerate(r.cells) if looks_numeric(c))
             self.numeric = [
                 own and 2 * counts[n] > len(samples) for n, own in enumerate(self.numeric)
             ]
-        self._of_images = [n for n, c in enumerate(self._columns) if self._images.issuperset(c)]
-        # One cell above two columns is a title, except in R's quotes or after CelebA's count.
+        self._image_columns = [n for n, c in enumerate(self._columns) if self._images.issuperset(c)]
+        # One cell above two columns is a title, unless R quoted it or it follows CelebA's count.
         self._short_header = rows[0] if is_quoted else None
         if rows[0].cells == list(map(str, range(self.width))) and named:
             self._rows = rows[1:]  # what pandas writes above columns that have no names
@@ -95,11 +95,11 @@ class Top:
         return (spanning, spanning) if header else (None, rows[first or 0])
 
     def lacks_first_heading(self, names: list[str]) -> bool:
-        """Whether a header that is one short leaves out the rows' names, as CelebA and R do."""
+        """Whether a header is one cell short as it omits the row names, as in CelebA and R."""
         if len(names) != self.width - 1:
             return False
         of_files = [n for n, name in enumerate(names, 1) if may_head_files(name)]
-        return not of_files or (bool(set(of_files) & set(self._of_images)) and self._are_keys())
+        return not of_files or (bool(set(of_files) & set(self._image_columns)) and self._are_keys())
 
     def _are_keys(self) -> bool:
         """Whether the first column holds the rows' own names or numbers, and not files."""
@@ -119,7 +119,7 @@ class Top:
         return any(map(self._is_heading, row.cells))
 
     def _spans_table(self, row: Row) -> bool:
-        """A title fills only its first cell."""
+        """Whether the row is as wide as the table, unlike a title, which fills only one cell."""
         if self.width == 2 and row is self._short_header:
             return True
         if self._splits_titles and any(" " in cell for cell in row.cells):
@@ -128,14 +128,14 @@ class Top:
         return filled or self.width == 1 or self._has_heading(row)
 
     def _may_name_image(self, cell: str) -> bool:
-        """Even if it is mistyped: taken for a header, its row would vanish without a word."""
+        """Accepts mistyped names too, or their row would be silently dropped as a header."""
         return not self._is_heading(cell) and (cell in self._images or may_name_file(cell))
 
     def _is_data(self, row: Row) -> bool:
         if any(map(names_image, row.cells)):
             return True
         whole = len(row.cells) == self.width
-        names = [row.cells[n] for n in self._of_images] if whole else []
+        names = [row.cells[n] for n in self._image_columns] if whole else []
         if names and all(map(self._may_name_image, names)):
             return True
         if names and self._is_like_the_ids(row):
@@ -155,19 +155,19 @@ class Top:
         return bool(self._existing(filter(None, row.cells)))
 
     def _is_like_the_ids(self, row: Row) -> bool:
-        """Whether its name differs from one of theirs only in the digits."""
+        """Whether the row's image id equals one of the ids below it, apart from the digits."""
 
         def letters(name: str) -> str:
             return "".join(character for character in name if not character.isdigit())
 
-        name, ids = row.cells[self._of_images[0]], self._columns[self._of_images[0]]
+        name, ids = row.cells[self._image_columns[0]], self._columns[self._image_columns[0]]
         return has_digit(name) and letters(name) in map(letters, ids)
 
     def _may_be_a_sample(self, row: Row) -> bool:
         """Whether nothing sets a row with unknown headings apart from the rows of ids below it."""
-        if len(row.cells) != self.width or not self._of_images:
+        if len(row.cells) != self.width or not self._image_columns:
             return False
-        name, ids = row.cells[self._of_images[0]], self._columns[self._of_images[0]]
+        name, ids = row.cells[self._image_columns[0]], self._columns[self._image_columns[0]]
         if not name or may_head_files(name) or any(map(may_name_file, ids)):
             return False
         return not any(self.numeric) and has_digit(name) == all(map(has_digit, ids))

@@ -13,7 +13,7 @@ INDEX_HEADING = re.compile(r"(Unnamed: \d+(\.\d+)*)?")  # pandas' index, also on
 
 _VAGUE = ("id", "name")  # headings that may be about anything
 _JPEG = (".jpg", ".jpeg")
-_LOOKED_AT = 50  # rows, from all over the file
+_SAMPLED = 50  # rows, from all over the file
 
 
 class ImageColumn:
@@ -22,11 +22,11 @@ class ImageColumn:
     ) -> None:
         self._header, self._root = header, root
         self._headings = header or [""] * len(columns)
-        self._cells: list[list[str]] = [spread(cells, _LOOKED_AT).to_pylist() for cells in columns]
+        self._cells: list[list[str]] = [spread(cells, _SAMPLED).to_pylist() for cells in columns]
         self._all = range(len(columns))
 
     def candidates(self) -> list[int]:
-        """One, unless the manifest can mean two things."""
+        """The columns that may name the images. More than one means that it is ambiguous."""
         named = [sum(map(names_image, cells)) for cells in self._cells]
         files = [n for n in self._all if 2 * named[n] >= len(self._cells[n])]
         files = files or [n for n in self._all if named[n]]
@@ -34,7 +34,7 @@ class ImageColumn:
         return self._of_files(files, urls) if files else self._of_ids(urls)
 
     def is_mask(self, column: int, image: int) -> bool:
-        """Whether a column names files that are the masks of the images' column."""
+        """Whether `column` names the masks of the images in column `image`."""
         names_files = 2 * sum(map(names_image, self._cells[column])) > len(self._cells[column])
         return names_files and self._without_masks([image, column]) == [image]
 
@@ -46,9 +46,9 @@ class ImageColumn:
         return [n for n in columns if found.intersection(self._cells[n])]
 
     def _of_files(self, files: list[int], urls: list[int]) -> list[int]:
-        """Where some columns have extensions, though those may be only the masks'."""
+        """The candidates if some columns have image extensions. Those may all be masks."""
         if headed := self._headed(files):
-            # A name that is no file may only say where to save what the URL gives.
+            # If the named files don't exist, the names may only be download targets for the URLs.
             absent = urls and not set(headed) & set(urls) and not self._existing(headed)
             return headed + [n for n in urls if absent and n in files]
         others = [n for n in self._all if n not in files]
@@ -66,13 +66,13 @@ class ImageColumn:
         return self._without_masks(sorted(files))
 
     def _names_others(self, column: int, files: list[int]) -> bool:
-        """Whether a column of ids stands for other files than those columns do."""
+        """Whether the ids in `column` resolve to files that the columns `files` don't name."""
         found = self._root.look_up(pa.chunked_array([self._cells[column]])).drop_null().to_pylist()
         named = {cell.encode() for n in files for cell in self._cells[n]}
         return not named.issuperset(found)
 
     def _without_masks(self, columns: list[int]) -> list[int]:
-        """By their headings, by their paths, or as PNG files that follow photos."""
+        """Drops mask columns, recognized by heading, by path, or as PNGs that follow JPEGs."""
         if len(columns) == 1:
             return columns
         columns = [n for n in columns if not annotation_words(self._headings[n])] or columns
@@ -83,7 +83,7 @@ class ImageColumn:
         ]
         paths = [[cell.partition("?")[0].lower() for cell in row] for row in rows]
         words = list(map(_mask_words, paths))
-        plainest = {place for row in words for place, count in enumerate(row) if count == min(row)}
+        plainest = {index for row in words for index, count in enumerate(row) if count == min(row)}
         if len(plainest) == 1:
             return [columns[plainest.pop()]]
         are_photos = all(row[0].endswith(_JPEG) for row in paths)
@@ -113,7 +113,7 @@ class ImageColumn:
         if not found:
             found = self._headed(others) or self._existing(index) or others or list(self._all)
             return found if self._header else [0]
-        # Small labels are ids too, if the files are numbered.
+        # If the files are numbered, small integer labels also look like ids of existing files.
         rivals = self._headed(others) + self._existing(index)
         if any(map(self._repeats, found)):
             rivals += [n for n in others if not self._repeats(n) and not self._is_float(n)]
@@ -140,6 +140,6 @@ class ImageColumn:
 
 
 def _mask_words(paths: list[str]) -> list[int]:
-    """A JPEG beside a lossless file is the photo, even in a folder such as `with_mask`."""
+    """Counts mask words per path. A JPEG beside a lossless file gets 0, even in `with_mask/`."""
     all_jpeg = all(path.endswith(_JPEG) for path in paths)
     return [annotation_words(path) * (all_jpeg or not path.endswith(_JPEG)) for path in paths]

@@ -25,7 +25,7 @@ from ..web_names import resolved_on_web
 from .cells import spread
 from .names import EXTENSION, find_spelling
 
-_ENDING = f"{EXTENSION}$"
+_EXTENSION_AT_END = f"{EXTENSION}$"
 _URL = f"^(?:{'|'.join(SCHEMES)})"
 _SAMPLED = 100
 
@@ -45,11 +45,13 @@ def find_ids(cells: pa.ChunkedArray) -> Indices:
         return np.arange(0)
     rows = np.flatnonzero(~is_usual.to_numpy())
     others = cells.filter(pc.invert(is_usual))
-    return rows[np.flatnonzero(~pc.match_substring_regex(others, f"{_ENDING}|{_URL}").to_numpy())]
+    return rows[
+        np.flatnonzero(~pc.match_substring_regex(others, f"{_EXTENSION_AT_END}|{_URL}").to_numpy())
+    ]
 
 
 def _has_byte(cells: pa.ChunkedArray, byte: bytes) -> bool:
-    """Quickly, and sometimes True because of a row that was left out."""
+    """A fast scan of the raw buffers. It may also find the byte in a row that was dropped."""
     return any(byte in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk))
 
 
@@ -59,7 +61,7 @@ def _without_zeros(ids: pa.Array) -> pa.Array:
 
 
 def _replaced(cells: pa.ChunkedArray, rows: Indices, values: pa.Array) -> pa.ChunkedArray:
-    """`rows` are in rising order."""
+    """`cells` with `values` in the given `rows`, which must be in ascending order."""
     chosen = np.zeros(len(cells), bool)
     chosen[rows] = True
     joined = cells.cast(values.type).combine_chunks()
@@ -71,7 +73,8 @@ def _as_bytes(cells: pa.ChunkedArray) -> pa.Array:
 
 
 class ImageRoot:
-    """Lists folders only for ids, and for names that the disk may spell another way."""
+    """Resolves image names against the root folder. Ids without an extension, and names that the
+    disk may spell differently, need a folder listing. Other names don't."""
 
     def __init__(self, path: Location) -> None:
         self._root = path
@@ -79,7 +82,7 @@ class ImageRoot:
         self._listings: dict[bytes, pa.Array] = {}
 
     def existing(self, cells: Iterable[str]) -> set[str]:
-        """Those that stand for a file. URLs are never looked up."""
+        """The cells that resolve to an existing file. URLs are never looked up."""
         names = [cell for cell in set(cells) if cell and "://" not in cell]
         found = set()
         if isinstance(self._root, Path):
@@ -96,7 +99,7 @@ class ImageRoot:
         return self._look_up(_as_bytes(self._spelled(ids)), place)
 
     def files(self, cells: pa.ChunkedArray, rows: Indices, found: pa.Array) -> _native.Files:
-        """`found` has the files of the ids in `rows`, or null for those that have none."""
+        """Every row's file. `found` has the file of each id in `rows`, or null if it has none."""
         if len(rows) < len(cells):
             cells = self._spelled(cells)
         if len(rows):
@@ -106,11 +109,11 @@ class ImageRoot:
         return _native.named_files(self._prefix, chunks)
 
     def _spelled(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """As the disk has them. URLs stay as they are."""
+        """The names as they are spelled on disk. URLs stay as they are."""
         if _has_byte(cells, b"\\"):
             cells = self._with_slashes(cells)
         if isinstance(self._root, Path):
-            cells = self._with_the_disks_accents(self._below_root(cells, self._root))
+            cells = self._with_disk_accents(self._below_root(cells, self._root))
         return cells
 
     def _with_slashes(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -134,8 +137,8 @@ class ImageRoot:
                 cells = pc.if_else(below, pc.utf8_ltrim(cells, "/"), cells)
         return cells
 
-    def _with_the_disks_accents(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """An accent is part of its letter or, as macOS writes it, a character of its own."""
+    def _with_disk_accents(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Matches the disk's Unicode form: composed accents (NFC), or macOS's decomposed (NFD)."""
         texts = (text_and_bounds(chunk)[0] for chunk in cells.chunks if len(chunk))
         if all(text.max(initial=0) < 128 for text in texts):
             return cells
@@ -180,13 +183,13 @@ class ImageRoot:
         found = files.take(pc.index_in(ids, files))
         if not found.null_count:
             return found
-        images = files.filter(pc.match_substring_regex(files, _ENDING))
+        images = files.filter(pc.match_substring_regex(files, _EXTENSION_AT_END))
         for loosely in (False, True):
             if not found.null_count:
                 break
             if loosely:  # if 007 is in the manifest too, then 7 is another image
                 images = images.filter(pc.invert(pc.is_in(images, found)))
-            stems = pc.replace_substring_regex(images, _ENDING, "")
+            stems = pc.replace_substring_regex(images, _EXTENSION_AT_END, "")
             wanted, keys = map(_without_zeros, (ids, stems)) if loosely else (ids, stems)
             first = images.take(pc.index_in(wanted, keys))
             last = images[::-1].take(pc.index_in(wanted, keys[::-1]))

@@ -13,7 +13,7 @@ from .names import IMAGE_HEADING, Existing, may_head_files, names_image
 from .number_text import looks_numeric
 from .words import split_head, split_words
 
-BLANKS = " "  # as a separator: a list file
+BLANKS = " "  # the separator of a list file: any run of white space
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)  # a tie goes to the earlier one
 _HEAD_BYTES = 1 << 20
@@ -27,9 +27,9 @@ class Layout:
     width: int
     header: list[str] | None  # as wide as the rows
     first_line: int  # after the header, from 1
-    start: int  # that line's offset
-    numeric: list[bool]  # for each column, in the first rows
-    before: int  # in a list file, the cells before the one that may hold spaces
+    start: int  # the byte offset of `first_line`
+    numeric: list[bool]  # whether each column holds numbers, judged by the first rows
+    before: int  # in a list file, how many cells precede the name, which may hold spaces
 
 
 def find_layout(
@@ -42,7 +42,7 @@ def find_layout(
     headings: Iterable[str],
     existing: Existing,
 ) -> Layout:
-    """`headings` are names that the user expects."""
+    """Detects the layout. `headings` are the column names that the user asked for."""
     raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)
     if len(data) > _HEAD_BYTES:
         raw_lines.pop()
@@ -71,7 +71,7 @@ def find_layout(
 def _split(
     lines: list[str], separator: str, image: object, existing: Existing
 ) -> tuple[int, list[Row]]:
-    """Also returns how many cells of a list file come before the name."""
+    """Returns how many cells precede the name (in a list file), and the first rows."""
     if separator == BLANKS:
         filled = list(
             islice(((n, s.strip()) for n, s in enumerate(lines) if s.strip()), _HEAD_ROWS)
@@ -94,7 +94,7 @@ def _split(
 
 
 def _find_separator(lines: list[str], image: object, existing: Existing, place: object) -> str:
-    # All separators that the text lacks give the same single column, so the first stands for them.
+    # Separators absent from the text all give the same single column, so only the first is tried.
     text = "".join(lines)
     tried = [sep for sep in _SEPARATORS if sep in text or sep == _SEPARATORS[0]]
     readings = {sep: _split(lines, sep, None, lambda cells: set())[1] for sep in tried}
@@ -110,7 +110,7 @@ def _find_separator(lines: list[str], image: object, existing: Existing, place: 
     elif not any(names_image(c) or IMAGE_HEADING.fullmatch(c) for c in cells) and not existing(
         cells
     ):
-        # Only the files tell a list such as `n01440764_18 tench, Tinca tinca` from a table.
+        # Only the disk can show that `n01440764_18 tench, Tinca tinca` is a list file, not a CSV.
         listed = _split(lines, BLANKS, None, existing)[1]
         names = {row.cells[0] for row in listed}
         if 2 * len(existing(names)) > len(names):
@@ -121,13 +121,13 @@ def _find_separator(lines: list[str], image: object, existing: Existing, place: 
 def _plausibility(
     rows: list[Row], separator: str, existing: Existing
 ) -> tuple[bool, bool, bool, bool, float]:
-    # Rows that name a file have the say, so that a long title has none.
+    # Only rows that name an image vote, so that a long title can't decide the separator.
     named = [row for row in rows if any(map(names_image, row.cells))]
     voters = named or rows[len(rows) // 2 :]
     if not voters:
         return False, False, False, False, 0
     width = usual_width(voters)
-    rests = [cell for url, cell in _after_urls(rows, separator) if _may_go_on(url, cell)]
+    rests = [cell for url, cell in _after_urls(rows, separator) if _may_continue_url(url, cell)]
     share = sum(len(row.cells) == width for row in rows) / len(rows)
     return (
         2 * len(named) >= min(len(rows), 2) and bool(named),
@@ -139,7 +139,7 @@ def _plausibility(
 
 
 def _after_urls(rows: list[Row], separator: str) -> list[tuple[str, str]]:
-    """Each URL with the next cell, unless a header shows that the separator is one."""
+    """Each URL with the cell after it. Empty if a header confirms the separator."""
     width = usual_width(rows[len(rows) // 2 :])
     has_header = any(len(r.cells) == width and not any(map(is_url, r.cells)) for r in rows[:5])
     if separator in (BLANKS, "\t") or has_header:
@@ -148,14 +148,14 @@ def _after_urls(rows: list[Row], separator: str) -> list[tuple[str, str]]:
     return [(url, cell) for url, cell in pairs if is_url(url) and cell and not is_url(cell)]
 
 
-def _may_go_on(url: str, cell: str) -> bool:
-    """Whether the cell is more of the URL, as in `/w_300,h_200/a.png` and `?a=1;b=2`."""
+def _may_continue_url(url: str, cell: str) -> bool:
+    """Whether `cell` is the rest of a URL that was split, like `/w_3,h_2/a.png` or `?a=1;b=2`."""
     word = cell.split()[0]
     return "=" in word if "?" in url else names_image(word) and not names_image(url)
 
 
 def _check_queries(rows: list[Row], separator: str, place: object) -> None:
-    """`?size=300,200 7` is a list file's line, or else a row with the tags 200 and 7."""
+    """Refuses `?size=300,200 7`: it may be a list file's line, or a row with the tags 200 and 7."""
     last = [row.cells[-1].split() for row in rows]
     cut = any("?" in url for url, _ in _after_urls(rows, separator))
     if cut and all(len(words) == 2 and all(map(looks_numeric, words)) for words in last):
@@ -193,7 +193,7 @@ def _without_comments(
 
 def _fit_header(names: list[str], rows: list[Row], top: Top) -> list[str]:
     width = top.width
-    # A separator at the end of only the header, or only the rows, makes no ragged file.
+    # A trailing separator in only the header, or in only the rows, is not an error.
     if not any(names[width:]) and not any(any(row.cells[len(names) :]) for row in rows):
         return (names + [""] * width)[:width]
     return ["", *names] if top.lacks_first_heading(names) else names

@@ -1,4 +1,4 @@
-"""The cells of a list file, whose separator is white space that a name or a class may hold too."""
+"""Parses a list file. White space separates its cells, but may also be in a name or a class."""
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +44,7 @@ def read_list(
 
 
 class _ListReader:
-    """PyArrow splits all lines from the right, and Python again those that came out wrong."""
+    """PyArrow splits all lines from the right. Python then redoes those that came out wrong."""
 
     def __init__(
         self, layout: Layout, path: Location, remarks: Remarks, existing: Existing
@@ -81,7 +81,7 @@ class _ListReader:
         return Table(columns, table.lines).without(left_out)
 
     def _overruns(self, names: pa.ChunkedArray, shape: Shape) -> NDArray[np.bool_]:
-        """The names that may have taken words of the cells after them."""
+        """Flags the names that may have swallowed words of the following cells."""
         if not any(np.any(text <= ord(" ")) for text, _ in map(text_and_bounds, names.chunks)):
             return np.zeros(len(names), bool)
         found = pc.match_substring_regex(names, rf"{EXTENSION}\s|^\w+://.*\s")
@@ -102,7 +102,7 @@ class _ListReader:
                 rows[number] = after_the_name(line, shape, end)
             else:
                 ids[number] = cells
-        # An id that is no file has the fewest words that make one, or else one word.
+        # If an id matches no file, take the fewest words that do match one, or else one word.
         for words in range(1, LONGEST_ID + 1):
             found = self._existing(with_spaces(cells[shape.before]) for cells in ids.values())
             for number, cells in list(ids.items()):
@@ -115,7 +115,7 @@ class _ListReader:
         return rows
 
     def _fits(self, cells: list[str], shape: Shape) -> bool:
-        """Only text, or the name of one file, may hold spaces."""
+        """Whether the cells fit `shape`. Only text, or one file's name, may hold spaces."""
         if len(cells) != shape.before + 1 + shape.after:
             return False
         *inner, _ = split_words(cells[-1])
@@ -124,7 +124,7 @@ class _ListReader:
         return not self._layout.numeric[len(cells) - 1] and not any(map(names_image, inner))
 
     def _with_text_joined(self, columns: list[pa.ChunkedArray], shape: Shape) -> Shape:
-        """Where lines differ in their number of words, those at the end are one class or text."""
+        """A shape that joins the last words into one class or text, for lines of varying length."""
         if self._layout.header:
             return shape
         first = len(columns)
@@ -136,7 +136,7 @@ class _ListReader:
 
 
 def _split(lines: pa.ChunkedArray, shape: Shape) -> tuple[list[pa.ChunkedArray], NDArray[np.bool_]]:
-    """Also returns which lines have too few words. Their cells are mere fillers."""
+    """Returns the columns, and which lines have too few words. Those get placeholder cells."""
     short = np.zeros(len(lines), bool)
 
     def cut(text: pa.ChunkedArray, count: int, reverse: bool) -> list[pa.ChunkedArray]:

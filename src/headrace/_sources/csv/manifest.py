@@ -92,7 +92,7 @@ class Manifest:
         fields = self._fields
         if fields is None:
             others = [name for n, name in enumerate(self._names) if name and n != self._image]
-            # "label" means something to the loader's users, however a spreadsheet spells it.
+            # Users rely on the field name "label", so "Label" and "LABEL" are renamed to it.
             if "label" not in others:
                 others = ["label" if name.lower() == "label" else name for name in others]
             fields = all_fields(others, self._path)
@@ -149,7 +149,7 @@ class Manifest:
     def _with_shared_classes(
         self, parts: list[tuple[TextConversion, pa.ChunkedArray]]
     ) -> list[tuple[TextConversion, pa.ChunkedArray]]:
-        """So that a number means the same class in each of the stacked columns."""
+        """Gives the stacked columns one class list, so that a label means the same in each."""
         names = sorted({name for own, cells in parts for name in own.read(cells)[1]})
         return [(own.with_classes(names), own.class_names(cells)) for own, cells in parts]
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from ..._io.url import is_url
 from ..folder import EXTENSIONS, has_extension
 
-# Picks the cells that stand for a file below the root.
+# A function that returns those of the given cells that resolve to a file below the root.
 Existing: TypeAlias = Callable[[Iterable[str]], set[str]]
 
 EXTENSION = rf"(?i:\.(?:{'|'.join(extension[1:] for extension in EXTENSIONS)}))"
@@ -33,12 +33,12 @@ _FILE_NAME = re.compile(r"\w\.[a-z][a-z0-9]{2,3}$", re.IGNORECASE)
 
 
 def names_image(cell: str) -> bool:
-    """By its extension, which in a URL may come before a query."""
+    """Whether the cell has an image extension, which in a URL may come before a query."""
     return has_extension(cell) or (is_url(cell) and has_extension(re.split("[?#]", cell)[0]))
 
 
 def may_name_file(cell: str) -> bool:
-    """Also with a mistyped extension."""
+    """Whether the cell looks like a file name or a URL, even with a mistyped extension."""
     return names_image(cell) or is_url(cell) or bool(_FILE_NAME.search(cell))
 
 
@@ -47,7 +47,7 @@ def may_head_files(heading: str) -> bool:
 
 
 def annotation_words(text: str) -> int:
-    """How often a heading or a path says that it is of masks or the like."""
+    """Counts the words in a heading or a path that suggest annotations, such as "mask"."""
     return len(_ANNOTATION.findall(text))
 
 

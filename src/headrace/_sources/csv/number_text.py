@@ -40,7 +40,7 @@ def has_decimal_commas(cells: pa.ChunkedArray) -> bool:
 class NumberText(Conversion):
     separator: str
     decimal: str | None
-    has_commas: Callable[[], bool]  # as the decimal mark, in any column
+    has_commas: Callable[[], bool]  # whether any column uses a decimal comma
 
     def _require(self, cells: pa.ChunkedArray, pattern: str, meaning: str) -> None:
         if (row := first_true(pc.invert(matches(cells, pattern)))) >= 0:
@@ -56,7 +56,7 @@ class NumberText(Conversion):
     def _parse_plain(
         self, cells: pa.ChunkedArray, sample: pa.ChunkedArray
     ) -> pa.ChunkedArray | None:
-        """The quick way to 64-bit numbers, with nulls for empty cells, if PyArrow can take it."""
+        """The fast path: casts to 64-bit numbers, with empty cells as null. None if it can't."""
         whole = all_match(sample, WHOLE)
         if any(map(_has_letters, cells.chunks)) or (self.decimal == "," and not whole):
             return None
@@ -69,7 +69,7 @@ class NumberText(Conversion):
         return parsed
 
     def _as_plain(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        """With a decimal point, and without signs of plus or marks between thousands."""
+        """Rewrites the numbers with a decimal point, and no plus sign or thousands separator."""
         self._require(cells, NUMBER, "a number")
         cells = pc.replace_substring(cells, _MINUS, "-")
         cells = pc.replace_substring_regex(cells, rf"^\+|{_HARD_SPACE}", "")
@@ -83,7 +83,7 @@ class NumberText(Conversion):
         return pc.replace_substring(pc.replace_substring(cells, grouping, ""), ",", ".")
 
     def _check_points(self, cells: pa.ChunkedArray, sample: pa.ChunkedArray) -> None:
-        """Where the comma is the decimal mark, 1.311 is a thousand and more."""
+        """Refuses an ambiguous 1.311, which means 1311 where the comma is the decimal mark."""
         if self.decimal or self.separator == "," or not all_match(sample, _MAYBE_GROUPED):
             return
         row = first_true(pc.match_substring(cells, "."))
@@ -114,7 +114,7 @@ class NumberText(Conversion):
         )
 
     def _exact(self, cells: pa.ChunkedArray, parsed: pa.ChunkedArray) -> NDArray[Any]:
-        """With 0 for nulls, and as Python's numbers if whole ones are too large for a float."""
+        """The values, with 0 for nulls. Python numbers if float64 would round a large integer."""
         values: NDArray[Any] = (parsed.fill_null(0) if parsed.null_count else parsed).to_numpy()
         if values.dtype.kind != "f" or max(values.max(), -values.min()) < FLOAT64_WHOLE:
             return values
@@ -136,6 +136,6 @@ class NumberText(Conversion):
 
 
 def _has_letters(chunk: pa.Array) -> bool:
-    """But for an exponent's. PyArrow would take "nan" and "0xff" for numbers."""
+    """Whether there is a letter other than "e". PyArrow would parse "nan" and "0xff" as numbers."""
     text = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
     return bool(text.max(initial=0) > ord("9") and np.any(text[text > ord("9")] | 32 != ord("e")))

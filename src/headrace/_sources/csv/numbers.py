@@ -1,4 +1,4 @@
-"""The type that holds a field's numbers, so that none is rounded because of the others."""
+"""Chooses a field's number type, so that no value is rounded because of the others."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from ..base import Indices
 from ..stored import Rows
 
-# From these on, the float types lack some whole numbers.
+# Above these limits, the float types can't represent every integer.
 _FLOAT32_WHOLE = 2**24
 FLOAT64_WHOLE = 2**53
 
 
 @dataclass(frozen=True)
 class PythonValues:
-    """For numbers that no one type of NumPy's holds."""
+    """Numbers kept as Python objects, because no single NumPy type holds them all."""
 
     values: NDArray[np.object_]
 
@@ -25,7 +25,7 @@ class PythonValues:
 
 
 def common_type(parts: list[NDArray[Any]]) -> np.dtype[Any]:
-    """NumPy's own choice, unless that would round whole numbers: then Python's objects."""
+    """`np.result_type`, or `object` if that type would round an integer."""
     dtype = np.result_type(*parts)
     whole = (part for part in parts if part.dtype.kind in "iu" and part.size)
     if dtype.kind == "f" and any(max(int(p.max()), -int(p.min())) > FLOAT64_WHOLE for p in whole):
@@ -34,7 +34,7 @@ def common_type(parts: list[NDArray[Any]]) -> np.dtype[Any]:
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
-    """Ordinary floats as float32, and Python's numbers in the first type that holds them."""
+    """Casts floats to float32 if in its safe range, and Python numbers to (u)int64 if they fit."""
     if values.dtype == object:
         return _from_python(values)
     if values.dtype != np.float64:

@@ -1,4 +1,4 @@
-"""Rows that are no samples: totals, notes and repeated headers."""
+"""Detects "remarks", the rows that are not samples: totals, notes and repeated headers."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ _NOTE = re.compile(
     r"|(exported|generated|created|updated|last updated|copyright)[\s:].*",
     re.IGNORECASE,
 )
-_NO_UNIT = re.compile(r"\W*|[(\[].*[)\]]")  # under the images' heading, in a row of units
+_NO_UNIT = re.compile(r"\W*|[(\[].*[)\]]")  # the image column's cell in a row of units
 _SHOWN = 5
 
 
@@ -56,7 +56,7 @@ class Style:
 
 
 class Remarks:
-    """A row is one only if its words say so. Any other row is a sample, whose image is missing."""
+    """A row is a remark only if its text says so. Any other is a sample with a missing image."""
 
     def __init__(self, layout: Layout, place: object, existing: Existing) -> None:
         self._layout, self._place, self._existing = layout, place, existing
@@ -67,27 +67,27 @@ class Remarks:
         return self._layout.header[column] if self._layout.header else ""
 
     def is_header(self, cells: list[str], name: str) -> bool:
-        """As where several manifests were joined."""
+        """Whether the row repeats the header, as happens when manifests are concatenated."""
         if self._header:
             return sorted(_headings(cells)) == sorted(self._header)
         return bool(IMAGE_HEADING.fullmatch(name)) and not self._has_numbers(cells)
 
     def is_ragged_remark(self, cells: list[str]) -> bool:
-        """For a row that has too few or too many cells."""
+        """Whether a row with too few or too many cells is a remark."""
         first = next(filter(None, cells), "")
         if not first or any(map(names_image, cells)):
             return False
         is_prose = " " in first and not may_name_file(first)
-        says_so = self.is_header(cells, first) or self._starts_like_one(cells) or is_prose
-        return says_so and not self._existing([first])
+        looks_like_one = self.is_header(cells, first) or self._starts_like_remark(cells) or is_prose
+        return looks_like_one and not self._existing([first])
 
     def is_remark(self, cells: list[str], image: int, style: Style) -> bool:
-        """For a row whose cell `image` is no file."""
+        """Whether a row is a remark, given that its cell `image` names no existing file."""
         name = cells[image]
         if may_name_file(name):
             return bool(_NOTE.fullmatch(name)) and not names_image(name)
         unlike = style.is_unlike(name)
-        if _says_so(name) or (unlike and self._starts_like_one(cells)):
+        if _is_remark_text(name) or (unlike and self._starts_like_remark(cells)):
             return True
         units = [cell for n, cell in zip(self._layout.numeric, cells, strict=False) if n and cell]
         if _NO_UNIT.fullmatch(name) and units and not self._has_numbers(cells):
@@ -116,11 +116,13 @@ class Remarks:
             shown = ", ".join(rows[:_SHOWN])
             _log.warning("%s: left out totals and notes: %s%s", self._place, shown, more)
 
-    def _starts_like_one(self, cells: list[str]) -> bool:
+    def _starts_like_remark(self, cells: list[str]) -> bool:
         """In a list file, the words of a remark are spread over its cells."""
         filled = list(filter(None, cells))
         is_list = self._layout.separator == BLANKS
-        return any(map(_says_so, filled[:1])) or (is_list and _says_so(" ".join(filled)))
+        return any(map(_is_remark_text, filled[:1])) or (
+            is_list and _is_remark_text(" ".join(filled))
+        )
 
     def _has_numbers(self, cells: list[str]) -> bool:
         return any(
@@ -129,11 +131,11 @@ class Remarks:
 
 
 def is_count_of_rows(cells: list[str], image: int, others: int) -> bool:
-    """A last row such as "Total, 500" under a column of numbered images may name one by chance."""
+    """Detects a last row like "Total, 500", whose count may match a numbered image by chance."""
     return image > 0 and cells[image] == str(others) and bool(_SUMMARY.fullmatch(cells[0]))
 
 
-def _says_so(cell: str) -> bool:
+def _is_remark_text(cell: str) -> bool:
     return bool(_SUMMARY.fullmatch(cell) or _NOTE.fullmatch(cell))
 
 

@@ -14,12 +14,12 @@ from .remarks import Remarks, Style, is_count_of_rows
 from .table import Table
 
 _SAMPLED = 50
-# Such an id is neither a heading nor a remark, which spares a closer look at most missing images.
+# Ids of this form are never headings or remarks, so most missing images need no closer look.
 _PLAIN_ID = r"^#?(?:\w\S*\d\S*|\d+)$"
 
 
 class SampleRows:
-    """Only a row whose name is no file and has no extension can be a remark."""
+    """Drops remarks. A row can be one only if its image name has no extension and is no file."""
 
     def __init__(
         self, table: Table, image: int, root: ImageRoot, remarks: Remarks, path: object
@@ -32,7 +32,7 @@ class SampleRows:
         self.table = table
         self._ids = find_ids(table.columns[image])
         self._found = pa.array([], pa.large_binary())
-        self._doubtful: list[int] = []  # the rows whose names are unlike the others
+        self._unusual: list[int] = []  # the rows whose names are unlike the others
         self.nameless: frozenset[int] = frozenset()
         if len(self._ids):
             ids = table.columns[image].take(self._ids)
@@ -45,15 +45,15 @@ class SampleRows:
         return self._root.files(self.table.columns[self._image], self._ids, self._found)
 
     def check_classes(self, column: int) -> None:
-        """A total in unknown words must not add a class, which would shift the other labels."""
-        if not self._doubtful:
+        """Refuses a class that only an unrecognized total has: it would shift the other labels."""
+        if not self._unusual:
             return
         cells = self.table.columns[column]
-        classes = set(self.table.without(self._doubtful).columns[column].unique().to_pylist())
+        classes = set(self.table.without(self._unusual).columns[column].unique().to_pylist())
         kinds = set(map(_kind, classes))
-        for number, row in enumerate(self._doubtful):
+        for number, row in enumerate(self._unusual):
             value = cells[row].as_py()
-            at_the_end = row + len(self._doubtful) - number == len(cells)
+            at_the_end = row + len(self._unusual) - number == len(cells)
             if value and value not in classes and (at_the_end or _kind(value) not in kinds):
                 name = self.table.columns[self._image][row].as_py()
                 raise SourceError(
@@ -74,19 +74,21 @@ class SampleRows:
             suspect = missing & ~pc.match_substring_regex(ids, _PLAIN_ID).to_numpy()
         if heading := remarks.heading(image):  # a file may have that name too
             suspect = suspect | pc.equal(ids, heading).to_numpy()
-        places = np.flatnonzero(suspect)
-        rows = self._ids[places]
+        indices = np.flatnonzero(suspect)
+        rows = self._ids[indices]
         texts = zip(*(column.take(rows).to_pylist() for column in table.columns), strict=True)
-        left_out, doubtful, nameless = [], [], []
-        for place, row, cells in zip(places.tolist(), rows.tolist(), map(list, texts), strict=True):
+        left_out, unusual, nameless = [], [], []
+        for index, row, cells in zip(
+            indices.tolist(), rows.tolist(), map(list, texts), strict=True
+        ):
             name = cells[image]
             if remarks.is_header(cells, name) or (
-                missing[place] and remarks.is_remark(cells, image, style)
+                missing[index] and remarks.is_remark(cells, image, style)
             ):
                 remarks.note(int(table.lines[row]), cells)
-                left_out.append(place)
-            elif missing[place] and style.is_unlike(name):
-                doubtful.append(row)
+                left_out.append(index)
+            elif missing[index] and style.is_unlike(name):
+                unusual.append(row)
                 nameless += [row] * (not name)
         gone = self._ids[left_out]
 
@@ -97,7 +99,7 @@ class SampleRows:
         kept[left_out] = False
         self.table = table.without(gone)
         self._ids, self._found = renumbered(self._ids[kept]), self._found.filter(kept)
-        self._doubtful = renumbered(doubtful).tolist()
+        self._unusual = renumbered(unusual).tolist()
         self.nameless = frozenset(renumbered(nameless).tolist())
 
 

@@ -24,7 +24,7 @@ from .layout import Layout
 from .remarks import Remarks
 
 _PADDING = " \t\xa0"
-_BLOCK_BYTES = 4 << 20  # which also limits a row
+_BLOCK_BYTES = 4 << 20  # also the limit on a row's size
 _PIECE_BYTES = 1 << 16
 _NO_SEPARATOR = "\x1f"
 
@@ -47,7 +47,7 @@ class Table:
 
 
 def read_text(path: Location, encoding: str) -> bytes:
-    """As UTF-8. In pieces, since new memory for whole copies takes longer than parsing does."""
+    """The file as UTF-8. Converted in pieces: allocating whole copies takes longer than parsing."""
     text = io.BytesIO()
     try:
         # One request, which any web server can answer.
@@ -78,10 +78,9 @@ def parsing(path: Location) -> Iterator[None]:
         ) from None
 
 
-def _arrows_own(data: bytes, start: int = 0) -> pa.Buffer:
-    """A copy. Arrow's threads let go of it after reading has returned, and if they then had to
-    take the GIL for Python's bytes, a program that is extension would abort.
-    """
+def _arrow_copy(data: bytes, start: int = 0) -> pa.Buffer:
+    """Copies `data` into Arrow's memory. Arrow's threads release the buffer after the read returns.
+    Releasing Python's bytes would take the GIL, which aborts a program that is exiting."""
     buffer = pa.allocate_buffer(len(data) - start)
     pa.FixedSizeBufferWriter(buffer).write(memoryview(data)[start:])
     return buffer
@@ -105,12 +104,12 @@ def _parse(
 
 
 def read_separated(data: bytes, layout: Layout, path: Location, remarks: Remarks) -> Table:
-    body, separator = _arrows_own(data, layout.start), layout.separator
+    body, separator = _arrow_copy(data, layout.start), layout.separator
     quotes = data.find(b'"', layout.start) >= 0
     if quotes and f'{separator} "'.encode() in data:
         # PyArrow sees a quote only right after the separator.
         spaced = re.compile(rf'(?:(?<={re.escape(separator)}) +)?("[^"]*")'.encode())
-        body = _arrows_own(spaced.sub(rb"\1", data[layout.start :]))
+        body = _arrow_copy(spaced.sub(rb"\1", data[layout.start :]))
     options = pyarrow.csv.ParseOptions(
         delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=False
     )
@@ -127,7 +126,7 @@ def read_separated(data: bytes, layout: Layout, path: Location, remarks: Remarks
     try:
         columns = _parse(body, layout.width, options)
     except pa.ArrowInvalid:
-        # Only a reader on one thread knows the rows' numbers.
+        # PyArrow reports the numbers of invalid rows only when it reads on one thread.
         options.invalid_row_handler = leave_out
         columns = _parse(body, layout.width, options, in_order=True)
 
@@ -160,7 +159,7 @@ def read_separated(data: bytes, layout: Layout, path: Location, remarks: Remarks
 
 
 def _cells(text: str, separator: str) -> list[str]:
-    """Empty for several lines, which a stray quote may have made of several rows."""
+    """One line's cells. Empty for multi-line text, which may be rows joined by a stray quote."""
     if "\n" not in text and "\r" not in text:
         with contextlib.suppress(csv.Error):
             return [cell.strip(_PADDING) for cell in next(csv.reader([text], delimiter=separator))]
@@ -168,7 +167,7 @@ def _cells(text: str, separator: str) -> list[str]:
 
 
 def _may_be_padded(column: pa.ChunkedArray) -> bool:
-    """Whether a cell starts or ends in a byte that padding could have."""
+    """Whether any cell starts or ends with a byte that may be padding."""
 
     def any_blank(text: NDArray[np.uint8]) -> bool:
         return bool(text.view(np.int8).min(initial=127) <= ord(" "))  # or is beyond ASCII
@@ -191,7 +190,7 @@ def _line_breaks(column: pa.ChunkedArray) -> Indices | int:
 
 
 def _check_closing_quotes(data: bytes, layout: Layout, path: Location) -> None:
-    """A stray quote makes one cell of all rows up to the next, which then has text after it."""
+    """Detects a stray quote: its cell spans lines up to the next quote, and text follows that."""
     ends = re.escape(layout.separator) + r"\r\n"
     cell = re.compile(rf'(?<![^{ends}]) *"[^"]*+(?:""[^"]*+)*+"([^{ends}]*)'.encode())
     for match in cell.finditer(data, layout.start):
@@ -201,7 +200,7 @@ def _check_closing_quotes(data: bytes, layout: Layout, path: Location) -> None:
 
 
 def _ends_in_open_quote(columns: list[pa.ChunkedArray], data: bytes) -> bool:
-    """PyArrow would take all the remaining rows for one cell."""
+    """Whether the last quote is unclosed. PyArrow then reads all remaining rows as one cell."""
     last: str = columns[-1][-1].as_py() if len(columns[-1]) else ""
     return (
         bool(last)
@@ -211,11 +210,11 @@ def _ends_in_open_quote(columns: list[pa.ChunkedArray], data: bytes) -> bool:
 
 
 def read_lines(data: bytes, start: int, first_line: int) -> Table:
-    """One column, of the lines that are not blank."""
+    """A table whose only column holds the non-blank lines."""
     options = pyarrow.csv.ParseOptions(
         delimiter=_NO_SEPARATOR, quote_char=False, ignore_empty_lines=False
     )
-    (rows,) = _parse(_arrows_own(data, start), 1, options)
+    (rows,) = _parse(_arrow_copy(data, start), 1, options)
     lines = range(first_line, first_line + len(rows))
     return _without_empty_rows([pc.ascii_trim_whitespace(rows)], lines)
 

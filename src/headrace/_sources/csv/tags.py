@@ -33,7 +33,7 @@ def _items(cell: str) -> list[str]:
 def _unquoted(text: str) -> str:
     if "\\" in text:
         try:
-            # JSON writes a character beyond 16 bits as two halves, which UTF-16 joins.
+            # JSON escapes characters above U+FFFF as surrogate pairs; UTF-16 joins them again.
             return str(ast.literal_eval(text)).encode("utf-16", "surrogatepass").decode("utf-16")
         except (SyntaxError, ValueError):
             pass

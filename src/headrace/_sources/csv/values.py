@@ -1,4 +1,4 @@
-"""What a column's text means: numbers, truth values, tags or just text."""
+"""Converts a column of text to numbers, booleans, tags or plain text."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ from .number_text import NUMBER, PLAIN, WHOLE, NumberText
 from .numbers import PythonValues, as_rows, common_type, narrowed
 from .tags import split_tags
 
-# As R, NumPy, databases and spreadsheets write it. "none" and "null" are common names of classes.
+# Missing values in R, NumPy, databases and spreadsheets. "none" and "null" are often real classes.
 _MISSING_CLASS = pa.array(["NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "NULL"])
 _NUMBERS = rf"{PLAIN}(?:[ |;,]+{PLAIN})+"
 _TRUTH = "true|false"
@@ -47,7 +47,7 @@ class TextConversion(NumberText):
         return as_rows(values), []
 
     def read_numbers(self, cells: pa.ChunkedArray) -> NDArray[Any] | None:
-        """In the field's dtype, or else as precise as they are written. None for text."""
+        """The numbers in the field's dtype, or else at full precision. None for a text column."""
         field = self.field
         if field.dtype is not None and not field._is_number:
             return None
@@ -81,7 +81,7 @@ class TextConversion(NumberText):
         )
 
     def _check_labels_stay_apart(self, cells: pa.ChunkedArray) -> None:
-        """Labels lose their zeros, but 042 and 0042 may be two classes."""
+        """Refuses labels like 042 and 0042, which may be two classes but parse as one number."""
         if self.field.dtype is not None or not _LABEL.fullmatch(self.name):
             return
         if not any(map(_has_leading_zeros, cells.chunks)) or not all_match(sample_of(cells), WHOLE):
@@ -122,7 +122,7 @@ class TextConversion(NumberText):
         return cells.cast(pa.bool_())
 
     def _filled_numbers(self, values: NDArray[Any], parsed: pa.ChunkedArray) -> NDArray[Any]:
-        """With the default where `parsed` is null. A float as the default makes floats of all."""
+        """Fills in the default where `parsed` is null. A float default makes all values floats."""
         field = self.field
         missing = parsed.is_null().to_numpy() if parsed.null_count else None
         if field._is_number:

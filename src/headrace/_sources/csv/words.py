@@ -1,4 +1,4 @@
-"""Finds the image's name among the words of a list file's line. It may hold spaces itself."""
+"""Finds the image's name, which may itself hold spaces, among the words of a list file's line."""
 
 import re
 from collections import Counter
@@ -32,7 +32,7 @@ def without_quotes(text: str) -> str:
 
 
 def split_words(line: str, most: int = -1) -> list[str]:
-    """At ASCII's white space only, as PyArrow does."""
+    """Splits at ASCII white space only, as PyArrow does."""
     return [word.decode() for word in line.encode().split(None, most)]
 
 
@@ -46,7 +46,7 @@ def from_the_right(line: str, shape: Shape) -> list[str]:
 
 
 def after_the_name(line: str, shape: Shape, name_words: int) -> list[str]:
-    """The last cell takes all words that are left."""
+    """Splits a line whose name has `name_words` words. The last cell takes any extra words."""
     *before, text = split_words(line, shape.before)
     *name, rest = split_words(text, name_words)
     if len(name) < name_words:
@@ -70,7 +70,7 @@ def name_end(words: list[str]) -> int | None:
 def split_head(
     lines: list[str], image: object, existing: Existing
 ) -> tuple[Shape, list[list[str]]]:
-    """The first lines' cells. `image` is the user's choice of a column."""
+    """Splits the first lines into cells. `image` is the user's choice of image column."""
     lines = [without_quotes(line) for line in lines]
     shape = _find_shape([split_words(line) for line in lines], image, existing)
     rows = []
@@ -99,7 +99,7 @@ def _find_shape(lines: list[list[str]], image: object, existing: Existing) -> Sh
 
 
 def _shape_on_disk(words: list[str], existing: Existing) -> Shape | None:
-    """By the longest run of words that is a file."""
+    """The shape in which the name is the longest run of words that names an existing file."""
     first_end = name_end(words)
     if first_end is None:
         spans = [(0, end) for end in range(min(len(words), LONGEST_ID), 0, -1)]

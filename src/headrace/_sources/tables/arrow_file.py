@@ -26,7 +26,7 @@ def read_arrow(path: Location, request: Request) -> Table:
         small, binary, with_path = request.split(path, schema)
         starts = batch_starts(data)
         is_packed = _is_packed(data, starts, binary)
-        # PyArrow unpacks all that it is asked for.
+        # PyArrow decompresses every column that it is asked for, so ask for few.
         included = sorted(map(schema.get_field_index, [*small, *with_path] or binary[:1]))
         pieces: dict[str, list[pa.Array]] = {}
         counts, in_place = [], []
@@ -69,7 +69,7 @@ def _reopen(path: Location, request: Request) -> DataFile:
 
 
 def _is_packed(data: pa.Buffer, starts: list[int], binary: list[str]) -> bool:
-    """Some writers leave the values as they are where compressing gains nothing."""
+    """Whether the binary values are compressed. Some writers skip that if it gains nothing."""
     if not (binary and starts and is_compressed(data, starts[-1])):
         return False
     first = next(filter(len, batches(data, None)), None)

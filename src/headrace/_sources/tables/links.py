@@ -1,4 +1,4 @@
-"""The files that a table's rows name, in place of holding their bytes."""
+"""The image files that a table's rows refer to by path instead of holding their bytes."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from ..arrow_columns import text_and_bounds
 from ..partitions import is_partition
 
 _URL = f"^(?:{'|'.join(map(re.escape, SCHEMES))})"
-_TRIED = 8  # names, since any one file may be missing
+_TRIED = 8  # how many names to look for, since any one file may be missing
 
 
 class Links(NamedTuple):
@@ -38,7 +38,7 @@ def links_in(table: Location, paths: pa.Array) -> Links | None:
 
 
 def root_of(table: Location, names: Iterable[str]) -> Location:
-    """The folder that relative names start from: the first that has any, or else the table's."""
+    """The base of relative names: the first candidate folder with any of them, or the table's."""
     folder = table.parent
     while is_partition(folder.name):
         folder = folder.parent
@@ -48,8 +48,8 @@ def root_of(table: Location, names: Iterable[str]) -> Location:
 
     def roots() -> Iterator[Location]:
         yield from (table.parent, folder)
-        yield Path.cwd()  # which is what Hugging Face means
-        yield folder.parent  # whose hub keeps tables in "data", beside the folders of images
+        yield Path.cwd()  # Hugging Face's paths are relative to this
+        yield folder.parent  # the Hugging Face Hub keeps tables in "data", beside the images
 
     found = (root for root in roots() if any(os.path.isfile(root / name) for name in tried))
     return next(found, folder)

@@ -41,7 +41,7 @@ def _read(file: DataFile, request: Request) -> Table:
     with _opened(file.path, None, ()) as reader:
         schema, metadata = reader.schema_arrow, reader.metadata
     small, binary, with_path = request.split(file.path, schema)
-    # Not metadata.schema, whose cycle would keep each footer until garbage is next collected.
+    # Not metadata.schema: its reference cycle keeps each footer until the next garbage collection.
     described = list(map(pq.ParquetSchema(metadata).column, range(metadata.num_columns)))
     leaves = [column.path for column in described]
     groups = {n: g for n in range(metadata.num_row_groups) if (g := metadata.row_group(n)).num_rows}
@@ -50,7 +50,7 @@ def _read(file: DataFile, request: Request) -> Table:
         for n, leaf in enumerate(described)
         if _reads_as_dictionary(leaf, (g.column(n) for g in groups.values()))
     ]
-    # Class names can be most of a footer. It is then read again each time, rather than kept.
+    # Class names can make up most of a footer. Such a footer is reread each time, to save memory.
     notes = sum(map(len, (metadata.metadata or {}).values()))
     footer = metadata if 2 * notes < metadata.serialized_size else None
 
@@ -82,7 +82,7 @@ def _read(file: DataFile, request: Request) -> Table:
         for number in groups:
             table = read(number, small)
             for name in small:
-                # At once, or every row group's dictionary would be in memory together.
+                # Convert now, or all the row groups' dictionaries would be in memory together.
                 pieces.setdefault(name, []).append(concatenated(table[name].chunks))
             for name in with_path:
                 pieces.setdefault(f"{name}.path", []).append(paths(number, name))
@@ -103,14 +103,14 @@ def _read(file: DataFile, request: Request) -> Table:
 
 
 def _reads_as_dictionary(column: pq.ColumnSchema, chunks: Iterator[pq.ColumnChunkMetaData]) -> bool:
-    """Text and bytes are, so that a value which many rows repeat takes its memory only once."""
+    """True for text and bytes, so that a value that many rows repeat is held in memory once."""
     if column.physical_type != "BYTE_ARRAY" or column.logical_type.type not in ("STRING", "NONE"):
         return False
     return not any("DELTA" in name for chunk in chunks for name in chunk.encodings)  # PyArrow can't
 
 
 def _null_count(chunk: pq.ColumnChunkMetaData | None, rows: int) -> int | None:
-    if chunk is None or chunk.physical_type == "INT32":  # as which a column of no type is stored
+    if chunk is None or chunk.physical_type == "INT32":  # INT32 stores a null-typed column
         return rows
     statistics = chunk.statistics
     return statistics.null_count if statistics is not None and statistics.has_null_count else None
@@ -119,7 +119,7 @@ def _null_count(chunk: pq.ColumnChunkMetaData | None, rows: int) -> int | None:
 def _stored_bytes(
     file: DataFile, metadata: pq.FileMetaData, chunks: Iterator[pq.ColumnChunkMetaData]
 ) -> Iterator[bytes]:
-    """Of the footer and the chunks."""
+    """The raw bytes of the footer and of the given column chunks."""
     size = metadata.serialized_size + _FOOTER_END
     with file.path.open("rb", buffering=0) as opened:
         yield os.pread(opened.fileno(), size, file.size - size)
@@ -148,8 +148,8 @@ def _opened(
 def _read_group(
     path: Location, metadata: pq.FileMetaData | None, number: int, leaf: str, encoded_size: int
 ) -> Iterator[pa.Array]:
-    """A few rows at a time. Once they outgrow their size in a dictionary, which shows that values
-    repeat, the rest come as one. `encoded_size` is 0 if they are in none."""
+    """Yields a column a few rows at a time. If the rows outgrow `encoded_size` (0 without a
+    dictionary), values repeat, so the rest are read at once as a dictionary array."""
     with damage_as(_native.SampleFailure, "its row group is damaged"):
         rows = size = 0
         with _opened(path, metadata, ()) as file:

@@ -28,7 +28,7 @@ class Tables:
         self._first = tables[0].columns
 
     def images(self, given: str | None, taken: Sequence[object]) -> tuple[str, Blobs]:
-        """The column's name and values. `taken` has those that are asked for as fields."""
+        """The image column's name and values. `taken` has the columns requested as fields."""
         binary = list(self._tables[0].blobs)
         arrays = self._first.arrays
         text = [name for name in self._first.names if name in arrays and is_text(arrays[name].type)]

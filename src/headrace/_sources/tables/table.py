@@ -1,4 +1,4 @@
-"""What is wanted of one Arrow or Parquet file, and what it then gives."""
+"""`Request` says what to read from an Arrow or Parquet file, and `Table` is the result."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Request:
-    """One serves all the files of a source, so that they share their class names."""
+    """The columns to read. A source's files share one request, and so their class names."""
 
     fields: dict[str, Field] | None
     image: str | None
@@ -39,8 +39,8 @@ class Request:
         return Request(self.fields, self.image)
 
     def split(self, path: Location, schema: pa.Schema) -> tuple[list[str], list[str], list[str]]:
-        """The columns to read into memory, those to read a row at a time, and those of the latter
-        whose "path" is a field."""
+        """Returns the columns to read into memory, the binary columns to read a row at a time, and
+        the binary columns whose "path" is requested as a field."""
         if len(set(schema.names)) < len(schema.names):
             raise SourceError(f"{path}: two columns have one name: {quoted(schema.names)}")
         fields = list((self.fields or {}).values())
@@ -59,7 +59,7 @@ class Request:
         return small, binary, with_path
 
     def class_names(self, schema: pa.Schema) -> ClassNames:
-        """Those of Hugging Face's ClassLabels, by column."""
+        """The names of Hugging Face's ClassLabel features, by column."""
         stored = (schema.metadata or {}).get(b"huggingface", b"{}")
         if (parsed := self._parsed.get(stored)) is None:
             try:
@@ -67,13 +67,13 @@ class Request:
             except (ValueError, LookupError, TypeError, RecursionError):
                 found = {}
             parsed = {key: self._lists.setdefault(names, names) for key, names in found.items()}
-            self._parsed.clear()  # some writers add something of its own to each file's
+            self._parsed.clear()  # keep one entry: with some writers, each file's metadata differs
             self._parsed[stored] = parsed
         return parsed
 
 
 def _class_labels(key: str, feature: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Also within lists and structs."""
+    """Yields each ClassLabel's key and names, including those inside lists and structs."""
     if isinstance(feature, list) and feature:
         yield from _class_labels(key, feature[0])
     elif isinstance(feature, dict) and key and isinstance(feature.get("names"), list):

@@ -26,12 +26,12 @@ def stored_key(key: str) -> bytes:
 class Feature:
     key: str
     kind: Kind
-    shape: tuple[int, ...] | None  # None for a list. Of a feature list, that of each step.
+    shape: tuple[int, ...] | None  # None for a list. In a feature list, one step's shape.
     dtype: np.dtype[Any] | None  # None for bytes and text
     as_text: bool
     default: Any
     is_sequence: bool = False
-    may_be_none: bool = False  # then one value a sample comes as a list
+    may_be_none: bool = False  # if so, a batch of scalars is delivered as a list
     may_round: bool = False  # the user has asked for the dtype
 
     def wanted(self) -> list[_native.WantedFeature]:
@@ -52,7 +52,7 @@ class Feature:
         return [_native.WantedFeature(key, self.kind, count, optional, *bounds, Part.values)]
 
     def column(self, features: _native.Features, number: int) -> Column:
-        """`number` is that of the first of its `wanted`. Raises `MisfitError`."""
+        """Builds the field. `number` indexes its first `wanted()` entry. Raises `MisfitError`."""
         values, counts = self._values(features, number)
         if self.is_sequence:
             sizes, steps = features.ints(number + 1)
@@ -71,7 +71,7 @@ class Feature:
         return filled.tolist() if self.dtype is None else filled
 
     def _values(self, features: _native.Features, number: int) -> tuple[Values, Indices]:
-        """Those of all the samples end to end, and how many each has."""
+        """All samples' values concatenated, and how many each sample has."""
         if self.dtype is None:
             return features.strings(number, self.as_text)
         if self.kind == Kind.ints:
@@ -86,19 +86,19 @@ class Feature:
         values = np.empty(len(are_ints), self.dtype)
         values[~are_ints], values[are_ints] = floats, ints
         if not self.may_round:
-            for place, (own, cast) in enumerate(
+            for index, (own, cast) in enumerate(
                 zip(ints.tolist(), values[are_ints].tolist(), strict=True)
             ):
                 if own != cast:
                     raise MisfitError(
-                        _slot_of(place, int_counts),
+                        _slot_of(index, int_counts),
                         f"its feature {self.key!r} is {own}, but other records have floats there "
                         f"and {self.dtype} would round it: allow that with Field(dtype=float)",
                     )
         return values, counts
 
     def _steps(self, values: Values, sizes: Indices, steps: Indices) -> Values:
-        """One item for each step of all the samples."""
+        """Groups the values by time step of the feature list, for all samples together."""
         if self.shape is None:
             return split(values, sizes)
         if (odd := np.flatnonzero(sizes != math.prod(self.shape))).size:
@@ -116,6 +116,6 @@ class Feature:
         return lists
 
 
-def _slot_of(place: int, counts: Indices) -> int:
-    """The sample that has this one of all the samples' values."""
-    return int(np.searchsorted(np.cumsum(counts), place, "right"))
+def _slot_of(index: int, counts: Indices) -> int:
+    """The sample that owns the value at `index` in the concatenated values."""
+    return int(np.searchsorted(np.cumsum(counts), index, "right"))

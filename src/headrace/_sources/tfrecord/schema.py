@@ -14,7 +14,7 @@ from .survey import Kind, Seen, Survey
 
 _IMAGE_KEYS = ("image", "image/encoded", "image_raw")
 _CLASSIC_LABEL = "image/class/label"
-_OBJECT_KEYS = ("image/object/", "objects/")  # have a value for each object, however many
+_OBJECT_KEYS = ("image/object/", "objects/")  # these have one value per object
 _STORED_TYPES: dict[Kind, np.dtype[Any]] = {
     Kind.ints: np.dtype(np.int64),
     Kind.floats: np.dtype(np.float32),
@@ -24,7 +24,7 @@ _STORED_TYPES: dict[Kind, np.dtype[Any]] = {
 def find_image(
     given: str | None, survey: Survey, examples: Callable[[], dict[str, bytes]], place: str
 ) -> str:
-    """`examples` gives a value of each feature of bytes, which takes some reading."""
+    """The image's key. `examples` reads one value of each bytes feature, so it is called lazily."""
     features = survey.features()
     holders = [
         k for k, seen in features.items() if seen.kind == Kind.bytes and not seen.is_sequence
@@ -40,7 +40,7 @@ def find_image(
     elif not (found := [key for key in holders if key in _IMAGE_KEYS]):
         stored = examples()
         found = [key for key in holders if is_image(stored.get(key, b""))]
-    # An image that only a few records have, such as a mask, is no rival.
+    # Prefer features that most records have. A rare one, such as a mask, is not the image.
     found = [key for key in found if 2 * features[key].records > survey.records] or found
     if len(found) == 1:
         return found[0]
@@ -54,7 +54,7 @@ def stored_name(key: object, features: dict[str, Seen]) -> object:
 
 
 def default_features(image: str, survey: Survey, place: str) -> dict[str, Feature]:
-    """All but the image. Where a record lacks one value that is no label, it has None."""
+    """Every feature but the image. A missing single value becomes None, unless it is the label."""
     features = survey.features()
     optional = {key for key, seen in features.items() if seen.records < survey.records}
     check_few_optional(optional, place)
@@ -81,14 +81,14 @@ def chosen_features(fields: dict[str, Field], survey: Survey, place: str) -> dic
 
 
 def _types(name: str, wanted: Field, seen: Seen, place: str) -> tuple[Kind, np.dtype[Any] | None]:
-    """What the records must hold, and the field's type if that is a number's."""
+    """The kind that the records must hold, and the field's dtype if it is numeric."""
     kind = seen.kind if seen.kind != Kind.none else _expected_kind(wanted)
     asked = wanted.dtype.base if wanted._is_number else None
     needs_integers = name == "label" if asked is None else asked.kind != "f"
     if kind == Kind.ints and asked is not None and asked.kind == "f":
         kind = Kind.floats  # either kind of number will do
     if kind == Kind.floats and needs_integers and seen.kinds[Kind.ints] > seen.kinds[Kind.floats]:
-        kind = Kind.ints  # the odd record is the one at fault
+        kind = Kind.ints  # the few records with floats are the bad ones
     is_text = wanted.dtype is str or wanted.dtype is bytes
     if (
         (kind == Kind.bytes and asked is not None)
@@ -131,7 +131,7 @@ def _expected_kind(wanted: Field) -> Kind:
 def _is_list(key: str, wanted: Field, seen: Seen) -> bool:
     if wanted.dtype is list or np.ndim(wanted.default):
         return True
-    # Where a number was asked for and is usual, the odd record is the one at fault.
+    # If one number was requested and most records have one, the others are bad records.
     usual = 2 * seen.counts[1] > seen.records and not key.startswith(_OBJECT_KEYS)
     if wanted._is_number and usual:
         return False
@@ -164,7 +164,7 @@ def _default(
 def _default_steps(
     name: str, wanted: Field, dtype: np.dtype[Any] | None, shape: tuple[int, ...] | None
 ) -> Any:
-    """For a feature list without steps, the default is one step."""
+    """The default of an empty feature list, which is a single time step."""
     if (step := _default(name, wanted, dtype, shape if shape else None)) is None or shape == ():
         return step
     return np.broadcast_to(step, (1, *shape)).copy() if shape else [step]

@@ -31,9 +31,9 @@ _log = logging.getLogger("headrace")
 
 HEADER_BYTES = 12
 _FRAMING_BYTES = 16
-_INDEX_ENDINGS = (".idx", ".tfindex", ".index")
+_INDEX_EXTENSIONS = (".idx", ".tfindex", ".index")
 _DATA_NAME = re.compile(r"\.tfrec|\.records?\b|\d-of-\d")
-_COMPANIONS = (*_INDEX_ENDINGS, ".json", ".txt", ".crc", ".md5", ".sha256")
+_COMPANIONS = (*_INDEX_EXTENSIONS, ".json", ".txt", ".crc", ".md5", ".sha256")
 _SPOT_CHECKS = 8
 
 
@@ -58,12 +58,12 @@ def with_descriptor(file: DataFile, copy: cache.Copy | None, use: Callable[[int]
 
 
 def open_shards(paths: Paths, client: Client) -> tuple[list[RecordShard], Survey | None]:
-    """Also gives the survey of all their records, if scanning them has just made one."""
+    """Returns the shards, and the survey of all their records if they were just scanned."""
     found = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
     files = for_each(DataFile, found)
     entry = cache.name_for("record offsets and origins", [file.stamp for file in files])
     if stored := cache.load(entry):
-        # Each file's count, whether it is compressed, whether it is indexed, and then all the ends.
+        # Layout: the files' record counts, compressed flags and indexed flags, then all the ends.
         head, ends = np.split(np.frombuffer(stored, np.int64), [3 * len(files)])
         counts, *flags = head.reshape(3, -1)
         compressed, indexed = (map(bool, own) for own in flags)
@@ -81,13 +81,13 @@ def open_shards(paths: Paths, client: Client) -> tuple[list[RecordShard], Survey
 
 
 def survey_all(shards: Sequence[RecordShard]) -> Survey:
-    """Of every record, from the cache if that has it."""
+    """Surveys every record, or loads that survey from the cache."""
     if stored := cache.load(_survey_entry(shards)):
         return Survey.from_bytes(stored)
     cache_folder = cache.folder()
 
     def look(shard: RecordShard) -> list[Group]:
-        return _look_through(cache_folder, shard.file, shard.compressed, shard.ends)[1]
+        return _scan_and_survey(cache_folder, shard.file, shard.compressed, shard.ends)[1]
 
     survey = Survey(chain.from_iterable(for_each(look, shards)))
     cache.store(_survey_entry(shards), survey.to_bytes())
@@ -104,11 +104,11 @@ def _open_shard(cache_folder: Path, file: DataFile) -> tuple[RecordShard, list[G
     compressed = not _starts_record(head) and _is_compressed(head)
     if not compressed and (indexed := _from_index(file.path)) is not None:
         return RecordShard(file, False, indexed, True), []
-    ends, groups = _look_through(cache_folder, file, compressed)
+    ends, groups = _scan_and_survey(cache_folder, file, compressed)
     return RecordShard(file, compressed, ends, False), groups
 
 
-def _look_through(
+def _scan_and_survey(
     cache_folder: Path, file: DataFile, compressed: bool, known_ends: Indices | None = None
 ) -> tuple[Indices, list[Group]]:
     """Scans and surveys a file in one go, so that an object is downloaded once."""
@@ -120,7 +120,7 @@ def _look_through(
         survey = _native.RecordSurvey()
         damaged = survey.add_file(descriptor, ends, compressed)
         found.append((ends, survey.groups()))
-        if damaged and compressed:  # the copy may be at fault, and this has it made anew
+        if damaged and compressed:  # the cached copy may be at fault; raising rebuilds it
             raise _DamagedRecordsError
 
     try:
@@ -158,12 +158,14 @@ def _inflate(path: Location, write: cache.Write) -> None:
 
 
 def _from_index(path: Location) -> Indices | None:
-    """The ends that an index file gives, if it passes for this file's.
+    """The records' end offsets from an index file, if it passes spot checks against this file.
 
-    A wrong entry that passes is still caught when its record is read.
+    A wrong entry that the checks miss is still caught when its record is read.
     """
     stems = dict.fromkeys([path.name, path.stem])
-    indices = (path.with_name(stem + extension) for stem in stems for extension in _INDEX_ENDINGS)
+    indices = (
+        path.with_name(stem + extension) for stem in stems for extension in _INDEX_EXTENSIONS
+    )
     index = next((index for index in indices if index.is_file()), None)
     if index is None:
         return None

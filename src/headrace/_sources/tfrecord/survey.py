@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from ... import _native
 
 Kind = _native.FeatureKind
-# Of a group of records: its name, how many it has, and for each form of each feature a row of the
-# key, whether it is a feature list, the kind, the number of values up to 2, and how many records.
+# A group of records: (name, record count, rows). Each row is one form of one feature: (key, whether
+# it is a feature list, kind, number of values capped at 2, records with that form).
 Group = tuple[str, int, list[tuple[str, bool, int, int, int]]]
 
-_LIST_PREFIX = "feature_lists/"  # for a feature list whose key a feature has too
+_LIST_PREFIX = "feature_lists/"  # added to a feature list's key if a plain feature has it too
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Seen:
 
     @property
     def has_both_numbers(self) -> bool:
-        """Some writers store each value by its type in Python, and so 0 beside 0.5."""
+        """Whether ints and floats mix. Some writers go by Python type, and store 0 as an int."""
         return bool(self.kinds[Kind.ints] and self.kinds[Kind.floats])
 
     @property
@@ -75,7 +75,7 @@ class Survey:
         return Survey(groups) if groups else self
 
     def features(self) -> dict[str, Seen]:
-        """Sorted by the keys that users name them with."""
+        """The features, sorted by the keys that users refer to them by."""
         rows = [row for _, _, own in self._groups() for row in own]
         plain = {key for key, is_sequence, *_ in rows if not is_sequence}
         features: dict[str, Seen] = {}

@@ -8,7 +8,7 @@ from ..._errors import SourceError
 from ..field import Field, all_fields, check_few_optional, quoted
 from ..folder import EXTENSIONS
 
-_Held = list[tuple[list[str], int]]  # each layout's images, and its number of samples
+_Held = list[tuple[list[str], int]]  # per layout: its image extensions and its sample count
 
 _FORMATS = [extension[1:] for extension in EXTENSIONS]
 _DOTS = (
@@ -18,11 +18,11 @@ _DOTS = (
 
 
 class Layout(NamedTuple):
-    """The samples that have the same members."""
+    """A set of member extensions, and how many samples have exactly that set."""
 
     extensions: tuple[str, ...]
     samples: int
-    scattered: int  # those of them whose key comes again elsewhere in their shard
+    scattered: int  # how many of them have a key that recurs elsewhere in their shard
 
 
 def merged(layouts: Iterable[Layout]) -> list[Layout]:
@@ -77,7 +77,7 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
     ]
     if (role := _image_role(held)) is None:
         raise _no_image(layouts, held, place)
-    # Shards often mix formats. But one that mostly lies beside another is a field, such as a mask.
+    # Shards often mix formats. But a format that usually accompanies another is a field (a mask).
     alone: Counter[str] = Counter()
     beside: Counter[str] = Counter()
     for images, samples in held:
@@ -92,8 +92,8 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
 
 
 def _image_role(held: _Held) -> str | None:
-    sole: Counter[str] = Counter()  # the samples with one image, by its role
-    plain: Counter[int] = Counter()  # all with any, by how many have no role
+    sole: Counter[str] = Counter()  # samples with exactly one image, by its role
+    plain: Counter[int] = Counter()  # samples with images, by how many of those have no role
     for images, samples in held:
         if len(images) == 1:
             sole[_role(images[0])] += samples
@@ -122,7 +122,7 @@ def _no_image(layouts: Sequence[Layout], held: _Held, place: str) -> SourceError
                 f"{quoted(list(images)[:3])} do: {_DOTS}"
             )
         usual = sorted(images)
-    # Roles such as "left." are few, and come again in sample after sample.
+    # Real roles such as "left." are few and recur. This many must be parts of the names.
     if all(map(_role, usual)) and len(images) > total:
         return _dots_first(usual, place)
     return SourceError(
@@ -134,9 +134,9 @@ def _no_image(layouts: Sequence[Layout], held: _Held, place: str) -> SourceError
 def default_fields(
     layouts: Sequence[Layout], image: Collection[str], place: str
 ) -> tuple[dict[str, Field], set[str]]:
-    """All but the image, and the extensions that some samples lack.
+    """A field for every member but the image, and the extensions that some samples lack.
 
-    What has no image is no sample and has no say, unless it is a piece of a scattered one.
+    Layouts without an image are not samples and are ignored, unless part of a scattered sample.
     """
     images = set(image)
     own = [one for one in layouts if one.scattered or not images.isdisjoint(one.extensions)]

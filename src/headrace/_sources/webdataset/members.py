@@ -32,9 +32,9 @@ _BAD_MEMBER = (BadValueError, ValueError, RecursionError)
 @dataclass(frozen=True)
 class Member:
     extension: str
-    within: tuple[str, ...]  # the way to a value within JSON
+    within: tuple[str, ...]  # the path of keys to a value inside JSON
     field: Field
-    labels: dict[str, int]  # of its classes
+    labels: dict[str, int]  # class name -> label
     may_be_none: bool = False  # then the field is a list
 
     @cached_property
@@ -43,7 +43,7 @@ class Member:
 
     @cached_property
     def _is_integer(self) -> bool:
-        """Whether the engine parses it, which it does as int64."""
+        """Whether the native engine parses this member, which it does as int64."""
         dtype = self.field.dtype
         fits = dtype is None or dtype is list
         fits |= self.field._is_number and np.can_cast(dtype, _INT64)
@@ -74,7 +74,7 @@ class Member:
         return self.column(_with_gaps([b"%d" % n for n in numbers.tolist()], counts))
 
     def column(self, stored: Sequence[bytes | None]) -> Column:
-        """None stands for a missing member."""
+        """Converts one member per sample. None in `stored` means that the member is missing."""
         values = []
         for slot, data in enumerate(stored):
             try:
@@ -95,7 +95,7 @@ class Member:
         return value if self.dtype is None else to_number(value, self.dtype)
 
     def _stored(self, data: bytes | None) -> Any:
-        """What a member holds, or None. Blank text is no number and no class."""
+        """A member's value, or None. For a number or a class, blank text counts as missing."""
         if data is None or (self.dtype is not None and not data.strip()):
             return None
         value = self._parsed(data)
@@ -118,14 +118,14 @@ class Member:
         return data.decode("utf-8-sig", "surrogateescape") if is_text else data
 
     def _readable(self, stored: Iterable[bytes | None]) -> Iterator[Any]:
-        """A bad member has no say on opening. It is reported when its sample is read."""
+        """The values that parse. A bad member is skipped here, and reported when it is read."""
         for data in stored:
             with contextlib.suppress(*_BAD_MEMBER):
                 if (value := self._stored(data)) is not None:
                     yield value
 
     def with_classes(self, stored: Sequence[bytes | None]) -> "Member":
-        """With the sorted names that these members hold as its classes."""
+        """A copy whose classes are the sorted names found in `stored`."""
         values = list(self._readable(stored))
         names = {str(value).strip() for value in values}
         if isinstance(self.field.default, str) and len(values) < len(stored):
@@ -134,13 +134,13 @@ class Member:
 
     @property
     def may_hold_integers(self) -> bool:
-        """Whether only its contents can tell. Text stays text, as the digits of a captcha must."""
+        """Whether only the contents can tell its type. Text stays text, like a captcha's digits."""
         is_open = self.field.dtype is None and not self.field.classes
         has_fitting_default = isinstance(self.field.default, int | np.integer | None)
         return is_open and has_fitting_default and self._kind in ("json", "npy", "label")
 
     def as_label(self, stored: Iterable[bytes]) -> "Member":
-        """As int64, if most of these members hold an integer and none holds another number."""
+        """A copy typed int64, if most members hold an integer and none holds another number."""
         values = list(self._readable(stored))
         if self._kind == "label":
             values = [int(v) if _WHOLE_NUMBER.fullmatch(v[:100]) else v for v in values]
@@ -169,7 +169,7 @@ def _whole_number(data: bytes) -> int | None:
 
 
 def default_member(name: str, field: Field, optional: Collection[str]) -> Member:
-    """For a field that nobody asked for. `optional` has the extensions that some samples lack."""
+    """The member of a field not named in fields=. `optional` has extensions some samples lack."""
     extension = str(field.key)
     is_array = last_part(extension) in _INTEGERS and extension not in optional
     return Member(extension, (), field, {}, may_be_none=name != "label" and not is_array)

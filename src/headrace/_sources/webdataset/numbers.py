@@ -11,7 +11,7 @@ from ..npy import BadValueError
 
 
 def to_number(value: Any, dtype: np.dtype[Any]) -> int | float:
-    """One of Python's numbers that fits `dtype`. Only a float type may round it."""
+    """`value` as a Python number that fits `dtype`. It is rounded only for a float type."""
     if isinstance(value, np.ndarray | np.generic) and not value.ndim:
         value = value.item()
     try:

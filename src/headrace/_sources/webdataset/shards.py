@@ -33,8 +33,8 @@ _LENGTH_BYTES = 8
 @dataclass(frozen=True)
 class TarShard(Shard):
     keys: pa.Array
-    crcs: Indices  # of each sample, if it is compressed
-    scattered: Indices  # the samples whose key comes again elsewhere
+    crcs: Indices  # each sample's checksum, if the shard is compressed
+    scattered: Indices  # the samples whose key recurs elsewhere in the shard
     layouts: list[Layout]
 
     def key(self, sample: int) -> str:
@@ -49,7 +49,7 @@ class TarShard(Shard):
 def open_shard(path: Location) -> TarShard:
     file = DataFile(path)
     compressed = read_range(path, 0, len(GZIP)) == GZIP
-    # The labels cost little more, and are often asked for.
+    # Index the "cls" labels too: that costs little, and they are often requested.
     index, layouts = _index(file, compressed, "cls")
     ends, crcs = index["end"].to_numpy(), index["crc"].to_numpy()
     if not compressed:  # gzip ends with a checksum of everything
@@ -74,9 +74,9 @@ def _index(file: DataFile, compressed: bool, extension: str) -> tuple[pa.RecordB
 
 
 def _scan(file: DataFile, compressed: bool, extension: str) -> bytes:
-    """The index, then the layouts as JSON, and then the length of the index."""
+    """Builds the cache entry: the index, then the layouts as JSON, then the index's length."""
     path = file.path
-    # Not from a copy in the cache, which can't be trusted without these very checksums.
+    # Never scan a cached copy: verifying one needs the checksums that this scan computes.
     with (
         file.checked(),
         on_disk(path, partial(inflate, path) if compressed else None) as descriptor,

@@ -1,6 +1,6 @@
 """Gets the stored values of an image of more than 8 bits out of Pillow.
 
-Pillow would clip such grey. Of 16-bit colour, it keeps only each value's high byte.
+Pillow's conversion clips deep grey, and keeps only the high byte of each 16-bit colour value.
 """
 
 import sys
@@ -25,7 +25,7 @@ _BRIGHTEST_DARK_LEVEL = (LARGEST_12_BITS + 1) >> 8  # with room for rounding
 def deep_values(
     image: Image.Image, data: bytes, are_needed: bool, reopen: Opener
 ) -> tuple[NDArray[Any], int | None] | None:
-    """Returns (H, W, C) values, and how many bits white has if the file says.
+    """Returns the (H, W, C) values, and their bit depth if the file states it.
 
     None if Pillow's own 8 bits are right. `image` has been loaded, from `data` if there is any.
     """
@@ -78,7 +78,7 @@ def _low_bytes(image: ImageFile.ImageFile) -> NDArray[Any]:
         layout, *others = (tile.args,) if isinstance(tile.args, str) else tile.args or ()
         if _is_planar(image) or str(layout).startswith("RGBa"):
             raise _unreadable()
-        is_grey = layout == "LA;16B"  # it has no other order, but its four bytes can be kept
+        is_grey = layout == "LA;16B"  # has no swapped mode, but RGBA keeps all four bytes
         layout = "RGBA" if is_grey else layout[:-1] + _SWAPPED[layout[-1]]
         tiles.append(tile._replace(args=(layout, *others) if others else layout))
     image.tile = tiles
@@ -88,7 +88,7 @@ def _low_bytes(image: ImageFile.ImageFile) -> NDArray[Any]:
 def _netpbm_values(
     image: Image.Image, data: bytes, are_needed: bool, reopen: Opener
 ) -> NDArray[Any] | None:
-    """Pillow scales these by the largest value that the header allows."""
+    """A Netpbm file's raw values, which Pillow would scale by the header's maximum."""
     if not (are_needed or (image.mode == "RGB" and _is_dark(np.asarray(image)))):
         return None
     [tile] = reopen(data).tile

@@ -14,12 +14,12 @@ _FRAMING_BYTES = 12  # a length and a type before the content, and a checksum af
 
 _JPEG_START = b"\xff\xd8"
 _SCAN, _JFIF, _JFIF_BYTES = 0xDA, 0xE0, 16
-# The markers before these have the orientation, and Adobe's after them the colour space.
+# APP2 to APP13. APP1 may hold the orientation, and Adobe's APP14 holds the colour space.
 _OTHER_APPLICATIONS = range(0xE2, 0xEE)
 
 
 def with_less_metadata(data: bytes) -> Iterator[bytes]:
-    """The versions of a PNG or JPEG file that are worth a try."""
+    """Yields copies of a PNG or JPEG file with less and less metadata, to try in turn."""
     if data.startswith(PNG_SIGNATURE):
         yield from _smaller_pngs(data)
     elif data.startswith(_JPEG_START) and (smaller := _smaller_jpeg(data)) != data:
@@ -40,7 +40,7 @@ def _smaller_jpeg(jpeg: bytes) -> bytes:
 
 
 def _smaller_pngs(png: bytes) -> Iterator[bytes]:
-    """First with what may say how it is turned and what is transparent, then with less of that."""
+    """Yields the PNG with only its orientation and transparency chunks, then with fewer still."""
     chunks = list(_chunks(png))
     size = len(png)
     for wanted in ((b"tRNS", b"eXIf", *_TEXTS), (b"tRNS", b"eXIf"), (b"eXIf",)):
@@ -52,7 +52,7 @@ def _smaller_pngs(png: bytes) -> Iterator[bytes]:
 
 
 def _chunks(png: bytes) -> Iterator[memoryview]:
-    """The last one may be cut off."""
+    """Yields the chunks before IEND. The last one may be cut off."""
     data, start = memoryview(png), len(PNG_SIGNATURE)
     while start + 8 <= len(png):
         length, kind = struct.unpack_from(">I4s", png, start)

@@ -1,4 +1,4 @@
-"""The route of every image that our own decoder leaves."""
+"""Decodes with Pillow every image that the native decoder doesn't handle."""
 
 import contextlib
 import io
@@ -59,7 +59,7 @@ def read_pixels(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[np.
 
 
 def read_values(image: Any, max_pixels: int) -> NDArray[Any]:
-    """The numbers in a file as they are, such as a palette's indices."""
+    """The file's stored values, unconverted, such as a palette's indices."""
     with _explained():
         opened, applied, _ = _load(image, max_pixels)
         if opened.mode in ("L", "P"):
@@ -74,9 +74,9 @@ def _as_stored(pixels: NDArray[Any], applied: int) -> NDArray[Any]:
 
 
 def _load(image: bytes | Image.Image, max_pixels: int) -> tuple[Image.Image, int, bytes]:
-    """Also gives the orientation that Pillow has applied, and the bytes that it has read, if any.
+    """Returns the loaded image, the orientation that Pillow applied, and the bytes read, if any.
 
-    It turns a TIFF upright as it loads.
+    Pillow turns a TIFF upright as it loads it.
     """
 
     def load(opened: Image.Image, data: bytes) -> tuple[Image.Image, int, bytes]:
@@ -102,7 +102,8 @@ def _load(image: bytes | Image.Image, max_pixels: int) -> tuple[Image.Image, int
 
 
 def _check_pages(tiff: Image.Image, data: bytes) -> None:
-    """Thumbnails and the levels of a pyramid are no pages, and a user may have picked one."""
+    """Refuses a multi-page TIFF, unless the user has picked a page. Thumbnails and the reduced
+    images of a pyramid don't count as pages."""
     if not getattr(tiff, "is_animated", False) or tiff.tell():
         return
     if not data or _has_second_page(open_image(data)):
@@ -124,7 +125,7 @@ def _has_second_page(tiff: Any) -> bool:
 
 
 def _check_bands(image: Image.Image, decode: Decode) -> None:
-    """Pillow leaves out a TIFF's further bands, such as near infrared."""
+    """Refuses a TIFF whose extra bands, such as near infrared, Pillow would silently drop."""
     bands = getattr(image, "tag_v2", {}).get(_Tag.SamplesPerPixel, 1)
     if bands > len(image.getbands()) and decode.mode not in ("RGB", "L"):
         raise _native.SampleFailure(
@@ -156,7 +157,7 @@ def read_orientation(image: Image.Image) -> int:
 
 
 def _to_array(image: Image.Image, data: bytes, decode: Decode) -> NDArray[np.uint8]:
-    """Grey or RGB, and then alpha if the image has it."""
+    """The pixels as grey or RGB, followed by alpha if the image has it."""
     key = image.info.get("transparency") if decode._keeps_alpha or decode.background else None
     if deep := deep_values(image, data, bool(decode.range), open_image):
         values, bits = deep
@@ -182,7 +183,7 @@ def _to_array(image: Image.Image, data: bytes, decode: Decode) -> NDArray[np.uin
 
 
 def _levels(image: Image.Image) -> NDArray[np.uint8]:
-    """Pillow's own memory if that is one dense block; a copy would be made under the GIL."""
+    """The pixels, in Pillow's own memory if that is contiguous: copying would hold the GIL."""
     if not image.readonly and Image.core.get_alignment() == 1:  # type: ignore[attr-defined]
         with contextlib.suppress(ValueError):  # a large image lies in several blocks
             return _native.exported_bytes(image.__arrow_c_array__()[1])

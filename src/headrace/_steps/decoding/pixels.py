@@ -11,11 +11,11 @@ from .. import Decode
 Array = NDArray[Any]
 
 LARGEST_12_BITS = 4095
-_GLANCE = 16  # every so many rows and columns are enough to see that most images have colours
+_STRIDE = 16  # checking every 16th row and column shows that most images have several colours
 
 
 def scaled(values: Array, decode: Decode, bits: int | None = None) -> Array:
-    """`bits` is how many the file says that white has, if it says."""
+    """Scales the values to 8 bits. `bits` is their bit depth, if the file states it."""
     if values.dtype == np.uint8 and not decode._scales_levels:
         return values
     if decode.range:
@@ -41,11 +41,11 @@ def _stretched(values: Array, low: float, high: float) -> Array:
 
 
 def check_alpha_can_go(pixels: Array, decode: Decode) -> None:
-    """Drawings and icons are often one colour all over, and only their alpha has the picture."""
+    """Refuses to drop alpha if it holds the whole picture, as in many one-colour icons."""
     if pixels.shape[-1] % 2 or decode._keeps_alpha or decode.background is not None:
         return
     colours, alpha = pixels[..., :-1], pixels[..., -1]
-    for some in (colours[::_GLANCE, ::_GLANCE], colours):
+    for some in (colours[::_STRIDE, ::_STRIDE], colours):
         if np.any(some != colours[0, 0]):
             return
     if np.ptp(alpha):
@@ -56,7 +56,7 @@ def check_alpha_can_go(pixels: Array, decode: Decode) -> None:
 
 
 def with_channels(pixels: Array, decode: Decode) -> Array:
-    """Native code does the rest: it drops alpha, and converts between grey and RGB."""
+    """Blends in the background or makes RGBA. Native code drops alpha and converts grey or RGB."""
     has_alpha = pixels.shape[-1] % 2 == 0
     if has_alpha and decode.background is not None:
         alpha = pixels[..., -1:].astype(np.uint16)
