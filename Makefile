@@ -14,6 +14,9 @@ BIN := .venv/bin
 CPP := $(shell find native tests/native -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 # Without micromamba, tests of object stores need SeaweedFS on the PATH, or else skip.
 S3_SERVER := $(if $(shell command -v micromamba),build/s3)
+# Many tests wait for a server or a process, so there is one more worker than there are cores. Each
+# may start servers of its own, so there are at most four.
+PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
 .PHONY: demo test oldest-check bench bench-recipes bench-sources bench-large bench-cassandra bench-scale \
@@ -24,7 +27,7 @@ demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
 
 test: .venv/has-test $(S3_SERVER)
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 # The tests of the code that leans on NumPy, Pillow, PyArrow, obstore and Typer, less slow ones that
 # spend their time elsewhere.
@@ -100,6 +103,7 @@ dist-check: dist
 .venv/has-core: .venv/has-tools pyproject.toml CMakeLists.txt $(filter native/%,$(CPP))
 	@echo "Building Headrace. The first time, this takes a minute or two."
 	$(INSTALL) .
+	$(BIN)/python -m nanobind.stubgen --quiet -m headrace._native -o src/headrace/_native.pyi
 	touch $@
 
 .venv/has-%: pyproject.toml | .venv/has-core

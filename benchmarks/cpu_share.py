@@ -13,7 +13,7 @@ import numpy as np
 import headrace as hr
 from headrace._cli.bench.contenders import RECIPES
 from headrace._cli.bench.rounds import of_length
-from headrace._delivery.cuda.stream import Format, Slot
+from headrace._delivery.cuda.stream import Format, StagingBuffer
 from headrace._delivery.cuda.target import Target
 from headrace._delivery.cuda.uploader import KernelUploader, Uploader
 
@@ -21,13 +21,13 @@ from derived import folder_arguments
 
 
 class Nowhere:
-    """A lane, and a driver, that do nothing."""
+    """A CUDA stream, and a driver, that do nothing."""
 
-    index = ordinal = stream = 0
+    index = ordinal = handle = 0
     kernel_format = Format("float32", True, np.zeros((4, 256), np.float32))
 
-    def new_slot(self, size: int) -> Slot:
-        return Slot(np.zeros(size, np.uint8))
+    def new_buffer(self, size: int) -> StagingBuffer:
+        return StagingBuffer(np.zeros(size, np.uint8))
 
     def new_images(self, *given: object) -> tuple[int, Any]:
         return 0, lambda: None
@@ -42,15 +42,15 @@ class Nowhere:
         return lambda *given: 0
 
 
-def make_loader(source: Any, recipe: str, feeder: type[Uploader] | None) -> hr.Loader:
+def make_loader(source: Any, recipe: str, uploader: type[Uploader] | None) -> hr.Loader:
     loader = hr.Loader(source, RECIPES[recipe], batch_size=256, shuffle=True, threads=2)
-    if feeder:
+    if uploader:
         nowhere: Any = Nowhere()
         with patch("headrace._delivery.cuda.uploader.open_driver", return_value=nowhere):
-            opened = feeder(nowhere, True)
-        with patch.object(loader._workshop, "_open_gpu", return_value=opened):
+            opened = uploader(nowhere, loader._plan, "CHW")
+        with patch.object(loader._executor, "_open_backend", return_value=opened):
             loader.peek()
-        loader._workshop.target = Target("torch", 0, feeder.packs)
+        loader._executor.target = Target("torch", 0, uploader.packs)
     return loader
 
 
@@ -69,7 +69,7 @@ def main() -> None:
     print("| recipe | path | microseconds a sample | share of the CPU's path | rounds |")
     print("| --- | --- | ---: | ---: | ---: |")
     for recipe in ("train", "validation"):
-        loaders = {name: make_loader(source, recipe, feeder) for name, feeder in paths.items()}
+        loaders = {name: make_loader(source, recipe, uploader) for name, uploader in paths.items()}
         with patch.object(Target, "current_index", return_value=0):
             rounds = [
                 [microseconds_a_sample(loader) for loader in loaders.values()]

@@ -71,7 +71,7 @@ def data_loader(
     read: Callable[[str], Any], source: Any, batch_size: int, erase: Any = None
 ) -> Epoch:
     """Workers send lists of uint8 images, then anything else, and this process normalizes."""
-    paths = [source._name(index) for index in range(len(source))]
+    paths = [source.sample_name(index) for index in range(len(source))]
     loader = persistent_loader(Files(paths, read), batch_size, THREADS)
     outputs: dict[int, torch.Tensor] = {}
 

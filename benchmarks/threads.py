@@ -1,15 +1,20 @@
 """How the loader uses threads: scaling, serial work, a busy GIL, and one huge image."""
 
+import csv
 import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
-from time import perf_counter, process_time, thread_time
+from time import clock_gettime, perf_counter, process_time, pthread_getcpuclockid, thread_time
+
+import numpy as np
 
 import headrace as hr
-from headrace._cli.bench.contenders import Epoch, Workload, headrace
+from headrace._cli.bench.contenders import RECIPES, Epoch, Workload, headrace
 from headrace._cli.bench.rounds import of_length, race, ratio
+from headrace._sources.members import members_of
 
 from derived import derive, folder_arguments
 
@@ -65,25 +70,68 @@ def serial_work(tiny: Path) -> None:
     )
 
 
-def busy_gil(photos: Path) -> None:
-    epoch = headrace(train_loader(photos, 1))
+def routes(photos: Path, out: Path) -> dict[str, hr.Loader]:
+    """The train recipe on one thread, for each way in which samples reach the engine."""
+    folder = of_length(hr.Folder(photos), IMAGES)
+    listed = list(folder)
+    with (manifest := out / "boxes.csv").open("w") as file:
+        writer, rng = csv.writer(file), np.random.default_rng(0)
+        writer.writerow(["image", "boxes", "labels"])
+        for index in range(IMAGES):
+            corners = np.sort(rng.uniform(2, 300, (7, 2, 2)).round(2), 1)  # COCO's average count
+            path = Path(members_of(folder).name(index)).absolute()
+            writer.writerow([path, corners.reshape(-1, 4).tolist(), list(range(7))])
+    train = RECIPES["train"]
+    with_boxes = [hr.Decode(boxes="boxes"), *train, hr.SanitizeBoundingBoxes()]
+    cases = {
+        "a folder": (folder, train),
+        "boxes and their labels, from a manifest": (hr.CSV(manifest), with_boxes),
+        "a list of bytes": (listed, train),
+        "a Concat of a folder and one item": (hr.Concat([folder, listed[:1]]), train),
+        "a Concat of a folder and a list as long": (hr.Concat([folder, listed]), train),
+    }
+    return {
+        name: hr.Loader(source, steps, batch_size=256, shuffle=True, threads=1)
+        for name, (source, steps) in cases.items()
+    }
 
-    def beside_busy_thread() -> int:
-        done = threading.Event()
 
-        def spin() -> None:
-            while not done.is_set():
-                pass
+def beside_busy_thread(epoch: Epoch) -> int:
+    done = threading.Event()
 
-        thread = threading.Thread(target=spin)
-        thread.start()
-        images = epoch()
-        done.set()
-        thread.join()
-        return images
+    def spin() -> None:
+        while not done.is_set():
+            pass
 
-    rates = race({"alone": epoch, "busy": beside_busy_thread}, ROUNDS)
-    print(f"One thread beside a busy GIL: {ratio(rates, 'busy', 'alone'):.0%} of its speed")
+    thread = threading.Thread(target=spin)
+    thread.start()
+    images = epoch()
+    done.set()
+    thread.join()
+    return images
+
+
+def gil_microseconds(epoch: Epoch) -> float:
+    """For a sample, at most: the processor time of all Python's threads, the consumer's too."""
+
+    def so_far() -> float:
+        idents = (thread.ident for thread in threading.enumerate())
+        return sum(clock_gettime(pthread_getcpuclockid(ident)) for ident in idents if ident)
+
+    start, images = so_far(), epoch()
+    return (so_far() - start) / images * 1e6
+
+
+def busy_gil(photos: Path, out: Path) -> None:
+    print("| one thread | images/s | beside a busy Python thread | GIL for a sample |")
+    print("| --- | ---: | ---: | ---: |")
+    for name, loader in routes(photos, out).items():
+        epoch = headrace(loader)
+        rates = race({"alone": epoch, "busy": partial(beside_busy_thread, epoch)}, ROUNDS)
+        held = median(gil_microseconds(epoch) for _ in range(ROUNDS))
+        share = ratio(rates, "busy", "alone")
+        print(f"| {name} | {median(rates['alone']):,.0f} | {share:.0%} | {held:.1f} us |")
+        loader.close()
 
 
 def huge_image(photos: Path, giant: Path) -> None:
@@ -105,7 +153,7 @@ def main() -> None:
     photos = args.data / "imagenet"
     scaling(photos)
     serial_work(derive("tiny", photos, args.out))
-    busy_gil(photos)
+    busy_gil(photos, args.out)
     huge_image(photos, derive("giant", photos, args.out))
 
 

@@ -31,7 +31,7 @@ def run_blocks(code, **given):
 def run_with_a_model(code, device="cpu", **more):
     network, loader = parts.make_network().to(device), parts.make_loader(shuffle=True)
     given = {"model": network, "optimizer": parts.make_optimizer(network), "path": Path("saved.pt")}
-    given |= {"loader": loader, "validation": parts.make_loader(), "source": loader._source}
+    given |= {"loader": loader, "validation": parts.make_loader(), "source": loader._sampler.source}
     return run_blocks(code, **given | more)
 
 

@@ -273,7 +273,7 @@ def check_slow_side_stream(output, decoder):
         seen = []
         for batch in loader:
             seen.append([tensor.clone() for tensor in batch])
-            with torch.cuda.stream(loader._workshop.running.gpu.lane._stream):
+            with torch.cuda.stream(loader._executor.running.backend.stream._stream):
                 torch.cuda._sleep(50_000_000)
         for ours, theirs in zip(seen, hr.Loader(samples, TRAIN, **options), strict=True):
             assert_same(dict(enumerate(ours)), dict(enumerate(theirs)))

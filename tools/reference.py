@@ -9,12 +9,11 @@ import typer.main
 
 import headrace as hr
 from headrace._cli.main import app
-from headrace._sources.base import Source
 from headrace._steps import Step
 
 SECTIONS: dict[str, Callable[[Any], bool]] = {
     "Loading": lambda item: item in (hr.Loader, hr.Stats, hr.RayWorkers),
-    "Sources": lambda item: item in (hr.Stream, hr.Field) or derives(item, Source),
+    "Sources": lambda item: item in (hr.Stream, hr.Field) or derives(item, hr.Source),
     "Steps": lambda item: derives(item, Step),
     "Orders": lambda item: item in (hr.Weighted, hr.Repeated, hr.BlockShuffle),
     "Errors": lambda item: derives(item, Exception),
@@ -72,7 +71,8 @@ def entry(name: str, item: Any) -> Iterator[str]:
     yield text + "\n"
     for line in textwrap.dedent(arguments).replace("\n    ", " ").splitlines():
         yield "- `{}`: {}".format(*line.split(": ", 1))
-    own = {m: member for m, member in members(item).items() if m not in members(Source)}
+    common = () if item is hr.Source else members(hr.Concat)
+    own = {m: member for m, member in members(item).items() if m not in common}
     for title, member in own.items():
         if isinstance(member, property) or inspect.isfunction(member):
             yield f"- **`.{title}`** {' '.join((member.__doc__ or '').split())}".rstrip()
@@ -86,7 +86,7 @@ def page() -> Iterator[str]:
     for title, belongs in SECTIONS.items():
         yield f"## {title}\n"
         if title == "Sources":
-            yield "All but `Stream` have `len()`, indexing, `.column(name)` and `.classes`.\n"
+            yield "All but `Stream` have `len()`, indexing, and the members of `Source`.\n"
         for name in filter(lambda name: belongs(getattr(hr, name)), hr.__all__):
             yield from entry(name, getattr(hr, name))
     yield "## Commands"

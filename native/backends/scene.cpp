@@ -3,41 +3,112 @@
 #include <algorithm>
 #include <utility>
 
-#include "codecs/jpeg/orientation.h"
 #include "core/errors.h"
+#include "plan/annotations.h"
+#include "plan/planner.h"
 
 namespace headrace {
+namespace {
 
-Scene plan_scene(const Program& program, const Input& input, const SampleKey& key) {
-  Scene scene;
-  if (const auto* decoded = std::get_if<Decoded>(&input)) {
-    if (program.declines_alpha && decoded->pixels.shape.channels % 2 == 0) throw Declined("alpha");
-    scene.image = decoded->pixels;
-    scene.origin = {decoded->pixels.shape, decoded->orientation};
-  } else {
-    const auto& header =
-        scene.image.emplace<jpeg::Header>(jpeg::read_header(std::get<Bytes>(input)));
-    scene.origin = {{0, header.size, header.component_count},
-                    program.exif ? jpeg::find_orientation(header) : 1};
+const OutputFormat kMaskFormat;
+
+void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
+                 int64_t max_pixels) {
+  const Shape stored = scene.header->origin.shape;
+  const Shape shape{stored.frames, passes.size(), passes.channels()};
+  // As in Pillow, a conversion drops the alpha channel.
+  const bool drops_alpha = stored.channels != shape.channels && stored.channels % 2 == 0;
+  scene.channels = stored.channels - (drops_alpha ? 1 : 0);
+  scene.pictures.push_back({std::move(passes).finish(max_pixels), shape, &format});
+  check_count("Normalize", format.scale.size(), "means", shape.channels);
+  scene.most_pixels = std::max(scene.most_pixels, stored.size.area());
+  for (const Pass& pass : scene.pictures.back().geometry.passes) {
+    scene.most_pixels = std::max(scene.most_pixels, pass.size().area());
   }
-  const Shape stored = scene.origin.shape;
-  check_pixel_limit("the image is", stored.size, program.max_pixels);
-  scene.most_pixels = stored.size.area();
-  scene.pictures.reserve(program.views.size());
-  for (const View& view : program.views) {
-    Planner planner(program, scene.origin, key);
-    planner.run(view.steps);
-    const Shape shape{stored.frames, planner.size(), planner.channels()};
-    // As in Pillow, a conversion drops the alpha channel.
-    const bool drops_alpha = stored.channels != shape.channels && stored.channels % 2 == 0;
-    scene.channels = stored.channels - (drops_alpha ? 1 : 0);
-    scene.pictures.push_back({std::move(planner).finish(), shape, &view.output});
-    check_count("Normalize", view.output.scale.size(), "means", shape.channels);
-    for (const Pass& pass : scene.pictures.back().geometry.passes) {
-      scene.most_pixels = std::max(scene.most_pixels, pass.size().area());
+}
+
+FieldResult moved(const Field& field, const Coordinates& coordinates) {
+  FieldResult result;
+  const auto add = [&](Point point) {
+    result.numbers.insert(result.numbers.end(),
+                          {static_cast<float>(point.x), static_cast<float>(point.y)});
+  };
+  for (const auto& [low, high, number] : coordinates.boxes) {
+    add(low);
+    add(high);
+    result.kept.push_back(number);
+  }
+  for (size_t n = 0; field.kind == FieldKind::keypoints && n + 1 < field.numbers.size(); n += 2) {
+    add(coordinates.moved({field.numbers[n], field.numbers[n + 1]}));
+  }
+  return result;
+}
+
+// Returns the planner's number for the field. One that has pixels gets a scene in `planned`.
+size_t add_field(const Codecs& codecs, const Field& field, const Origin& drawn_on, Planner& planner,
+                 PlannedField& planned) {
+  if (field.kind == FieldKind::keypoints) return planner.add_coordinates(drawn_on, {});
+  if (field.kind == FieldKind::boxes) {
+    return planner.add_coordinates(drawn_on, read_boxes(field, drawn_on.shape.size));
+  }
+  const Decoded oriented{std::get<Decoded>(field.pixels).pixels, drawn_on.orientation, true};
+  const Origin origin =
+      (planned.emplace<Scene>().header = read_header(codecs, oriented, {}))->origin;
+  return field.kind == FieldKind::mask ? planner.add_mask(origin, field.name)
+                                       : planner.add_image(origin);
+}
+
+// Returns the planner's number for each field that follows the image.
+std::vector<std::optional<size_t>> add_fields(const Codecs& codecs, const Program& program,
+                                              std::span<const Field> fields, Planner& planner,
+                                              SamplePlan& plan) {
+  const Origin& origin = plan.image.header->origin;
+  const std::optional<Origin> usual = annotated_image(origin, program.annotations, fields);
+  std::vector<std::optional<size_t>> numbers(fields.size());
+  plan.fields.resize(fields.size());
+  for (size_t n = 0; n < fields.size(); ++n) {
+    const Field& field = fields[n];
+    if (field.only_if_rotated && origin.orientation == 1) continue;
+    try {
+      const Origin drawn_on = annotated_image(origin, usual, field);
+      numbers[n] = add_field(codecs, field, drawn_on, planner, plan.fields[n]);
+    } catch (const SampleFailure& failure) {
+      throw SampleFailure("its " + field.name + ": " + failure.what());
     }
   }
-  return scene;
+  return numbers;
+}
+
+}  // namespace
+
+std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& program,
+                                      const Sample& sample, const SampleKey& key) {
+  SamplePlan plan;
+  plan.image.header = read_header(codecs, sample.image, program.decoding);
+  if (!plan.image.header) return std::nullopt;
+  const Origin& origin = plan.image.header->origin;
+  check_pixel_limit("the image is", origin.shape.size, program.max_pixels);
+  plan.image.pictures.reserve(program.views.size());
+  for (const View& view : program.views) {
+    Planner planner(program, origin, key);
+    // Python gives no fields to a program that has several views.
+    const auto numbers = add_fields(codecs, program, sample.fields, planner, plan);
+    planner.run(view.steps);
+    add_picture(plan.image, planner.image(), view.output, program.max_pixels);
+    for (size_t n = 0; n < numbers.size(); ++n) {
+      const Field& field = sample.fields[n];
+      const std::optional<size_t> number = numbers[n];
+      if (!number) continue;
+      if (auto* scene = std::get_if<Scene>(&plan.fields[n])) {
+        add_picture(*scene, planner.raster(*number),
+                    field.kind == FieldKind::mask ? kMaskFormat : program.further_images,
+                    program.max_pixels);
+      } else {
+        plan.fields[n] = moved(field, planner.coordinates(*number));
+      }
+    }
+  }
+  return plan;
 }
 
 }  // namespace headrace

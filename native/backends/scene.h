@@ -1,34 +1,44 @@
-// One sample, planned: what the CPU renders, or packs for the GPU.
+// One sample, planned: what a backend makes of each of its fields.
 #pragma once
 
-#include <variant>
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "codecs/jpeg/header.h"
-#include "core/image.h"
+#include "codecs/codec.h"
+#include "core/sample.h"
 #include "plan/geometry.h"
-#include "plan/planner.h"
 #include "plan/program.h"
 #include "plan/random.h"
 
 namespace headrace {
 
-// What one view makes of it.
+// What one view makes of an image.
 struct Picture {
   Geometry geometry;
   Shape shape;
   const OutputFormat* format;
 };
 
+// The plan for one image or mask.
 struct Scene {
-  std::variant<jpeg::Header, Pixels> image;
-  Origin origin;
+  std::shared_ptr<const ImageHeader> header;
   int channels = 0;  // that are read of the image
   std::vector<Picture> pictures;
-  int64_t most_pixels = 0;
+  int64_t most_pixels = 0;  // at any point between the stored image and the pictures
 };
 
-// The scene refers to the program and the input. Throws Declined or SampleFailure.
-Scene plan_scene(const Program& program, const Input& input, const SampleKey& key);
+// Nothing for a field that stays as it is, a scene to render, or moved coordinates.
+using PlannedField = std::variant<std::monostate, Scene, FieldResult>;
+
+struct SamplePlan {
+  Scene image;
+  std::vector<PlannedField> fields;
+};
+
+// The plan refers to the program and to the sample's memory. There is none if no codec recognizes
+// the image. Throws Declined or SampleFailure.
+std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& program,
+                                      const Sample& sample, const SampleKey& key);
 
 }  // namespace headrace

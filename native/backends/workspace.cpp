@@ -10,47 +10,53 @@ constexpr int kPatience = 8;  // small images before a large scratch is given up
 
 }  // namespace
 
-void Workspace::render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
-  renderer_for(scene.most_pixels).render(scene, out, stopwatch);
-}
-
-const char* Workspace::pack(const Scene& scene, bool doubted, cuda::PackedBatch& packed_batch,
-                            size_t slot, Stopwatch& stopwatch) {
-  Renderer& renderer = renderer_for(scene.most_pixels);
-  const char* reason =
-      doubted && std::holds_alternative<jpeg::Header>(scene.image)
-          ? "damaged JPEG data"
-          : renderer.pack(scene, false, packed_batch, packed_batch[slot], stopwatch);
-  if (reason == nullptr) return nullptr;
-  const Program unchanged{0, false, INT64_MAX, false, {View{}}};
-  Scene in_levels = scene;
-  in_levels.pictures.front().format = &unchanged.views.front().output;
-  const Shape shape = scene.pictures.front().shape;
-  const Memory levels(shape.values());
-  renderer.render(in_levels, {Stacks(in_levels, 1), levels.data()}, stopwatch);
-  const Pixels made{levels.data(),
-                    shape,
-                    static_cast<ptrdiff_t>(shape.frame_values()),
-                    ptrdiff_t{shape.size.width} * shape.channels,
-                    shape.channels,
-                    1};
-  renderer.pack(plan_scene(unchanged, Decoded{made}, {}), true, packed_batch, packed_batch[slot],
-                stopwatch);
-  return reason;
-}
-
-Renderer& Workspace::renderer_for(int64_t pixels) {
+std::optional<SamplePlan> Workspace::plan(const Program& program, const Sample& sample,
+                                          const SampleKey& key) {
+  std::optional<SamplePlan> plan = plan_sample(codecs_, program, sample, key);
+  if (!plan) return plan;
+  const int64_t pixels = plan->image.most_pixels;
   much_smaller_ = pixels < most_pixels_ / 4 ? much_smaller_ + 1 : 0;
   if (much_smaller_ >= kPatience) trim();
   most_pixels_ = std::max(most_pixels_, pixels);
-  if (!renderer_) renderer_ = level_.make_renderer();
-  return *renderer_;
+  return plan;
+}
+
+void Workspace::render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
+  if (!renderer_) renderer_ = set_.make_renderer();
+  renderer_->render(scene, *codecs_[scene.header->codec], out, stopwatch);
+}
+
+FieldResult Workspace::render(const Scene& scene, const Allocate& allocate, Stopwatch& stopwatch) {
+  const Stacks stacks(scene, 1);
+  const std::shared_ptr<Memory> memory = allocate(stacks.bytes());
+  render(scene, {stacks, memory->data()}, stopwatch);
+  return {scene.pictures.front().shape, memory, memory->bytes().first(stacks.bytes()), {}, {}};
+}
+
+SampleResult Workspace::finish_fields(SamplePlan& plan, const Allocate& allocate,
+                                      Stopwatch& stopwatch) {
+  SampleResult result{plan.image.header->origin, {}, {}};
+  result.image.shape = plan.image.pictures.front().shape;
+  for (auto& field : plan.fields) {
+    std::optional<FieldResult>& made = result.fields.emplace_back();
+    if (const auto* scene = std::get_if<Scene>(&field)) made = render(*scene, allocate, stopwatch);
+    if (auto* coordinates = std::get_if<FieldResult>(&field)) made = std::move(*coordinates);
+  }
+  return result;
+}
+
+const char* Workspace::pack(const Scene& scene, bool must, cuda::PackedBatch& batch, size_t slot,
+                            Stopwatch& stopwatch) {
+  if (!packer_) packer_ = set_.make_packer();
+  return packer_->pack(scene, *codecs_[scene.header->codec], must, batch, slot, stopwatch);
 }
 
 void Workspace::trim() {
   much_smaller_ = 0;
   if (most_pixels_ < kLargePixels) return;
+  codecs_ = set_.make_codecs();
   renderer_.reset();
+  packer_.reset();
   most_pixels_ = 0;
 }
 

@@ -1,34 +1,38 @@
-// Renders or packs one sample.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
-#include "backends/cpu/renderer.h"
-#include "backends/scene.h"
-#include "core/stopwatch.h"
+#include "backends/instruction_sets.h"
 
 namespace headrace {
 
-// One thread's scratch memory, which shrinks again after a giant image.
+// One thread's codecs and scratch memory, which shrink again after a giant image.
+// The functions throw Declined for an image that Pillow has to decode, or SampleFailure.
 class Workspace {
  public:
-  explicit Workspace(InstructionSet level) : level_(level) {}
+  explicit Workspace(InstructionSet set) : set_(set), codecs_(set.make_codecs()) {}
 
-  // These two throw Declined for bytes that Pillow has to decode, or SampleFailure.
+  std::optional<SamplePlan> plan(const Program& program, const Sample& sample,
+                                 const SampleKey& key);
   void render(const Scene& scene, const Destination& out, Stopwatch& stopwatch);
-  // If the GPU can't render the scene, or has `doubted` it, packs the finished pixels and says why.
-  const char* pack(const Scene& scene, bool doubted, cuda::PackedBatch& packed_batch, size_t slot,
+  // Renders into memory of the scene's own. The result has the first picture's shape.
+  FieldResult render(const Scene& scene, const Allocate& allocate, Stopwatch& stopwatch);
+  // Makes all but the image's pixels, which are a backend's job.
+  SampleResult finish_fields(SamplePlan& plan, const Allocate& allocate, Stopwatch& stopwatch);
+  // See Packer.
+  const char* pack(const Scene& scene, bool must, cuda::PackedBatch& batch, size_t slot,
                    Stopwatch& stopwatch);
   // Frees the scratch if it has grown large.
   void trim();
 
  private:
-  Renderer& renderer_for(int64_t pixels);
-
-  InstructionSet level_;
+  InstructionSet set_;
+  Codecs codecs_;
   std::unique_ptr<Renderer> renderer_;
-  int64_t most_pixels_ = 0;  // that this renderer has handled
+  std::unique_ptr<Packer> packer_;
+  int64_t most_pixels_ = 0;  // of any image since the scratch was last freed
   int much_smaller_ = 0;     // images in a row
 };
 

@@ -1,33 +1,39 @@
 // What Python takes out of a finished batch, and the loan of pinned memory to one.
-#include <unistd.h>
+#include <nanobind/stl/map.h>
 
 #include <algorithm>
 #include <stdexcept>
 
+#include "backends/cpu/backend.h"
+#include "backends/cuda/backend.h"
 #include "bindings/bindings.h"
+#include "core/forks.h"
 
 namespace headrace::bindings {
 namespace {
 
+using Axes = std::vector<int>;
+using Layouts = std::vector<std::pair<size_t, Axes>>;  // each view's offset and shape
+
 // Forgets them too, so that the slots can be tried again.
-nb::dict take_failures(const BatchHandle& self) {
-  nb::dict failures;
+std::map<size_t, std::string> take_failures(const BatchHandle& self) {
+  std::map<size_t, std::string> failures;
   for (size_t n = 0; n < self.batch->slots().size(); ++n) {
     std::string& failure = self.batch->slots()[n].failure;
-    if (!failure.empty()) failures[nb::int_(n)] = std::exchange(failure, {});
+    if (!failure.empty()) failures[n] = std::exchange(failure, {});
   }
   return failures;
 }
 
 // The first slot whose shape in some view differs from slot 0's, and the two shapes.
-std::optional<nb::tuple> mismatch(const BatchHandle& self) {
+std::optional<std::tuple<size_t, Axes, Axes>> mismatch(const BatchHandle& self) {
   const auto& slots = self.batch->slots();
   for (size_t n = 1; n < slots.size(); ++n) {
     const auto& first = slots[0].stacks;
     const auto& other = slots[n].stacks;
     if (!first || !other || first == other) continue;
     const auto [one, another] = std::ranges::mismatch(first->all(), other->all());
-    return nb::make_tuple(n, to_tuple(one->shape), to_tuple(another->shape));
+    return std::tuple(n, axes_of(one->shape), axes_of(another->shape));
   }
   return std::nullopt;
 }
@@ -37,61 +43,85 @@ bool is_whole(const BatchHandle& self) {
   return self.batch->all_placed() && std::ranges::none_of(self.batch->slots(), failed);
 }
 
-// Each view's offset and shape, which starts with `outer`.
-nb::list describe(const std::optional<Stacks>& stacks, bool channels_first,
-                  const std::vector<size_t>& outer) {
+// A stack's shape starts with `count`, unless that is 0.
+Layouts describe(const std::optional<Stacks>& stacks, bool channels_first, size_t count) {
   if (!stacks) throw std::logic_error("the batch has no images");
-  nb::list described;
+  Layouts described;
   for (const auto& [shape, bytes, offset] : stacks->all()) {
-    std::vector<size_t> axes = outer;
-    if (shape.frames > 0) axes.push_back(shape.frames);
-    axes.push_back(shape.size.height);
-    axes.push_back(shape.size.width);
-    axes.insert(axes.end() - (channels_first ? 2 : 0), shape.channels);
-    described.append(nb::make_tuple(offset, nb::tuple(nb::cast(axes))));
+    Axes axes = axes_of(shape);
+    if (channels_first) std::rotate(axes.end() - 3, axes.end() - 1, axes.end());
+    if (count > 0) axes.insert(axes.begin(), static_cast<int>(count));
+    described.emplace_back(offset, std::move(axes));
   }
   return described;
 }
 
-nb::list stacks(const BatchHandle& self, bool channels_first) {
-  return describe(self.batch->stacks(), channels_first, {self.batch->slots().size()});
+Layouts stacks(const BatchHandle& self, bool channels_first) {
+  return describe(self.batch->stacks(), channels_first, self.batch->slots().size());
 }
 
-nb::list ragged_images(const BatchHandle& self, bool channels_first) {
-  nb::list samples;
+auto ragged_images(const BatchHandle& self, bool channels_first) {
+  std::vector<std::pair<OutputArray, Layouts>> samples;
   for (const Batch::Slot& slot : self.batch->slots()) {
-    if (!slot.own) throw std::logic_error("the slot has no images of its own");
-    samples.append(nb::make_tuple(share(slot.own->bytes(), slot.own),
-                                  describe(slot.stacks, channels_first, {})));
+    samples.emplace_back(to_rendered(slot.result.image).first,
+                         describe(slot.stacks, channels_first, 0));
   }
   return samples;
 }
 
 OutputArray images(const BatchHandle& self) {
-  if (!self.batch->buffer()) throw std::logic_error("the batch has no images of its own");
-  return share(self.batch->images(), self.batch->buffer());
+  const auto& backend = dynamic_cast<const CpuBackend&>(self.batch->backend());
+  if (!backend.buffer()) throw std::logic_error("the batch has no images of its own");
+  return share(backend.images(), backend.buffer());
 }
 
-nb::list take_stored(const BatchHandle& self) {
-  nb::list images;
+// What the slot's last program has made for a Map.
+Rendered take_image(const BatchHandle& self, size_t slot) {
+  return to_rendered(std::exchange(self.batch->slots().at(slot).result.image, {}));
+}
+
+// The stored image's EXIF orientation and its (H, W), then the (H, W) after the last program.
+auto geometry(const BatchHandle& self, size_t slot) {
+  const auto& [origin, image, fields] = self.batch->slots().at(slot).result;
+  const auto sides = [](Size size) { return std::pair(size.height, size.width); };
+  return std::tuple(origin.orientation, sides(origin.shape.size), sides(image.shape.size));
+}
+
+// For each field: None if it was left alone, its bytes and shape, or its numbers and kept boxes.
+std::vector<nb::any> take_fields(const BatchHandle& self, size_t slot) {
+  std::vector<nb::any> fields;
+  for (const auto& field : std::exchange(self.batch->slots().at(slot).result.fields, {})) {
+    nb::object made = nb::none();
+    if (field && field->memory) made = nb::cast(to_rendered(*field));
+    if (field && !field->memory) made = nb::make_tuple(to_array(field->numbers), field->kept);
+    fields.push_back(nb::borrow<nb::any>(made));
+  }
+  return fields;
+}
+
+std::vector<nb::any> take_stored(const BatchHandle& self) {
+  std::vector<nb::any> images;
   for (Batch::Slot& slot : self.batch->slots()) {
     if (!slot.owner) throw std::logic_error("the slot has no image");
-    images.append(stored_image(slot.stored, std::move(slot.owner), BytesAs::view));
+    images.push_back(stored_image(slot.stored, std::move(slot.owner), BytesAs::view));
   }
   return images;
 }
 
-FeatureRows take_features(const BatchHandle& self) {
+// Moves them out of those slots. put_features() moves them back.
+FeatureRows take_features(const BatchHandle& self, const Indices& slots) {
   FeatureRows taken;
-  taken.rows.reserve(self.batch->slots().size());
-  for (Batch::Slot& slot : self.batch->slots()) taken.rows.push_back(std::move(slot.features));
+  taken.rows.reserve(slots.size());
+  for (const int64_t slot : to_span(slots)) {
+    taken.rows.push_back(std::move(self.batch->slots().at(slot).features));
+  }
   return taken;
 }
 
-void put_features(const BatchHandle& self, FeatureRows& taken) {
-  auto& slots = self.batch->slots();
-  if (taken.rows.size() != slots.size()) throw std::invalid_argument("each slot needs a row");
-  for (size_t n = 0; n < slots.size(); ++n) slots[n].features = std::move(taken.rows[n]);
+void put_features(const BatchHandle& self, const Indices& slots, FeatureRows& taken) {
+  for (size_t n = 0; n < slots.size(); ++n) {
+    self.batch->slots().at(slots(n)).features = std::move(taken.rows.at(n));
+  }
 }
 
 using LentArray = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -107,20 +137,22 @@ class Loan {
   ~Loan() { end(); }
 
   void move_to(const LentArray& memory) {
-    batch().borrow({memory.data(), memory.size()});
+    batch().backend().borrow({memory.data(), memory.size()});
     memory_ = memory;
   }
 
   // In a forked child, the lock's holders don't exist.
   void end() {
-    if (batch_ && getpid() == process_) batch_->end_loan();
+    if (batch_ && !process_.inherited()) batch_->stop_writing();
     batch_.reset();
   }
 
-  size_t room_needed() const { return batch().room_needed(); }
+  size_t room_needed() const { return batch().backend().size(); }
 
-  nb::tuple seal(const Values& values, uint32_t value_bytes, bool channels_first,
-                 bool only_check) const {
+  // Returns the sizes of the packed batch, its reply and the scratch. Each launch has its kernel,
+  // its tiles, the threads in a tile, the offset of its entries, and their number.
+  auto seal(const Values& values, uint32_t value_bytes, bool channels_first,
+            bool only_check) const {
     const auto& stacks = batch().stacks();
     const Shape shape = stacks ? stacks->all().front().shape : Shape{};
     cuda::Head head{{},
@@ -129,33 +161,22 @@ class Loan {
                     static_cast<uint32_t>(shape.frame_count()),
                     static_cast<uint32_t>(shape.channels)};
     std::memcpy(&head.values, values.data(), sizeof head.values);
-    const cuda::Manifest manifest = batch().packed_batch().seal(head, only_check);
-    nb::list launches;
+    const cuda::Manifest manifest = cuda_backend().packed().seal(head, only_check);
+    std::vector<std::tuple<const char*, uint32_t, int, uint64_t, uint32_t>> launches;
+    launches.reserve(manifest.launches.size());
     for (const auto& [kernel, tiles, entries, count] : manifest.launches) {
-      launches.append(nb::make_tuple(cuda::kKernelNames[static_cast<size_t>(kernel)], tiles,
-                                     cuda::kTileThreads, entries, count));
+      launches.emplace_back(cuda::kKernelNames[static_cast<size_t>(kernel)], tiles,
+                            cuda::kTileThreads, entries, count);
     }
-    return nb::make_tuple(manifest.size, batch().packed_batch().reply_size(), manifest.scratch,
-                          launches);
+    return std::tuple(manifest.size, cuda_backend().packed().reply_size(), manifest.scratch,
+                      launches);
   }
 
-  // The CPU decodes these slots when they are sent again.
-  std::vector<size_t> take_doubts() const {
-    std::vector<size_t> doubts;
-    for (size_t n = 0; n < batch().slots().size(); ++n) {
-      if (!batch().packed_batch().doubted(n)) continue;
-      batch().slots()[n].doubted = true;
-      batch().packed_batch()[n] = {};
-      doubts.push_back(n);
-    }
-    return doubts;
-  }
+  std::vector<size_t> take_decode_failures() const { return cuda_backend().take_decode_failures(); }
 
   std::vector<const char*> reasons_for_cpu() const {
-    std::vector<const char*> reasons;
-    for (const Batch::Slot& slot : batch().slots()) {
-      if (slot.on_cpu != nullptr) reasons.push_back(slot.on_cpu);
-    }
+    std::vector<const char*> reasons = cuda_backend().reasons_for_cpu();
+    std::erase(reasons, nullptr);
     return reasons;
   }
 
@@ -165,7 +186,9 @@ class Loan {
     return *batch_;
   }
 
-  pid_t process_ = getpid();
+  CudaBackend& cuda_backend() const { return dynamic_cast<CudaBackend&>(batch().backend()); }
+
+  Process process_;
   std::shared_ptr<Batch> batch_;
   LentArray memory_;
 };
@@ -194,8 +217,9 @@ void bind_batches(nb::module_& module) {
       .def("take_stored", take_stored)
       .def("take_features", take_features)
       .def("put_features", put_features)
-      .def("limit_memory",
-           [](const BatchHandle& self, size_t bytes) { self.batch->limit_memory(bytes); });
+      .def("take_image", take_image)
+      .def("take_fields", take_fields)
+      .def("geometry", geometry);
 
   nb::class_<Loan>(module, "Loan")
       .def(nb::init<const BatchHandle&, const LentArray&>(), nb::arg(), nb::arg().noconvert())
@@ -203,7 +227,7 @@ void bind_batches(nb::module_& module) {
       .def("end", &Loan::end)
       .def("room_needed", &Loan::room_needed)
       .def("seal", &Loan::seal)
-      .def("take_doubts", &Loan::take_doubts)
+      .def("take_decode_failures", &Loan::take_decode_failures)
       .def("reasons_for_cpu", &Loan::reasons_for_cpu);
 
   module.def("device_array", device_array, nb::rv_policy::reference);

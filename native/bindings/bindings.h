@@ -22,6 +22,7 @@
 namespace headrace::bindings {
 
 namespace nb = nanobind;
+using namespace nb::literals;
 
 using Indices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 // One dimension for encoded bytes; (H, W, C) or (T, H, W, C) for pixels.
@@ -43,6 +44,13 @@ struct BatchHandle {
   uintptr_t id() const { return reinterpret_cast<uintptr_t>(batch.get()); }
 };
 
+// One sample of a SampleIndex, which one of Python's threads has read.
+struct StoredSample {
+  Content content;
+  Input image;
+  Features features;
+};
+
 // The fields that were read beside some samples' images.
 struct FeatureRows {
   std::vector<Features> rows;
@@ -61,19 +69,22 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+// Keeps an object alive. Any thread may drop the result; release_unowned() then frees the object.
+std::shared_ptr<const void> hold(nb::handle object);
+void release_unowned();
+
 InstructionSet find_instruction_set(std::string_view name);
 // The calling thread's own.
-Workspace& thread_workspace(const InstructionSet& level);
+Workspace& thread_workspace(const InstructionSet& set);
 Input to_input(const InputArray& array, int orientation);
 // An array over `bytes`, which keeps `owner` alive.
 OutputArray share(Bytes bytes, std::shared_ptr<const void> owner);
 // An image as it was stored: pixels as an array, and a file's bytes as a copy or a memoryview.
 enum class BytesAs : uint8_t { copy, view };
-nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form);
-// Reads a sample on this thread, from `descriptor` if there is one. Call it without the GIL.
-// Whoever gives a descriptor also checks that the file has not changed.
-Content read_sample(const SampleIndex& sample_index, size_t number, std::optional<int> descriptor);
-nb::tuple to_tuple(const Shape& shape);
+nb::any stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form);
+std::vector<int> axes_of(const Shape& shape);               // (H, W, C) or (T, H, W, C)
+using Rendered = std::pair<OutputArray, std::vector<int>>;  // the bytes, and the values' shape
+Rendered to_rendered(const FieldResult& result);
 
 inline std::span<const int64_t> to_span(const Indices& indices) {
   return {indices.data(), indices.size()};
@@ -81,7 +92,7 @@ inline std::span<const int64_t> to_span(const Indices& indices) {
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 template <class Contiguous>
-nb::object to_bytes(const Contiguous& values) {
+nb::bytes to_bytes(const Contiguous& values) {
   return nb::bytes(values.data(), values.size() * sizeof(values[0]));
 }
 inline Bytes as_bytes(const InputArray& array) { return std::get<Bytes>(to_input(array, 1)); }
@@ -94,7 +105,7 @@ inline Container to_container(const Containers::value_type& file) {
 }
 
 template <class T>
-nb::object to_array(const std::vector<T>& values) {
+auto to_array(const std::vector<T>& values) {
   return nb::ndarray<nb::numpy, T>(const_cast<T*>(values.data()), {values.size()})
       .cast(nb::rv_policy::copy);
 }
@@ -105,6 +116,7 @@ void bind_records(nb::module_& module);
 void bind_tars(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_batches(nb::module_& module);
+void bind_tasks(nb::module_& module);
 void bind_engine(nb::module_& module);
 
 }  // namespace headrace::bindings

@@ -65,7 +65,7 @@ Files take(const Files& files, const Indices& numbers) {
 }
 
 // The numbers of the files that have none of these.
-nb::object without_extensions(const Files& files, const std::vector<nb::bytes>& extensions) {
+auto without_extensions(const Files& files, const std::vector<nb::bytes>& extensions) {
   std::vector<std::string> wanted_extensions(extensions.size());
   std::ranges::transform(extensions, wanted_extensions.begin(), to_string);
   std::vector<int64_t> numbers;

@@ -74,17 +74,17 @@ void bind_content(nb::module_& module) {
 WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
 
 InstructionSet find_instruction_set(std::string_view name) {
-  for (const InstructionSet& level : instruction_sets()) {
-    if (level.name == name) return level;
+  for (const InstructionSet& set : instruction_sets()) {
+    if (set.name == name) return set;
   }
   throw std::invalid_argument("this processor lacks that instruction set");
 }
 
-Workspace& thread_workspace(const InstructionSet& level) {
+Workspace& thread_workspace(const InstructionSet& set) {
   thread_local std::optional<Workspace> workspace;
   thread_local std::string_view name;
-  if (!workspace || name != level.name) workspace.emplace(level);
-  name = level.name;
+  if (!workspace || name != set.name) workspace.emplace(set);
+  name = set.name;
   return *workspace;
 }
 
@@ -101,35 +101,40 @@ Input to_input(const InputArray& array, int orientation) {
   const Shape shape{axes == 4 ? length(4) : 0, {length(3), length(2)}, length(1)};
   return Decoded{{array.data(), shape, array.stride(0), array.stride(axes - 3),
                   array.stride(axes - 2), array.stride(axes - 1)},
-                 orientation};
+                 orientation,
+                 true};
 }
 
 OutputArray share(Bytes bytes, std::shared_ptr<const void> owner) {
   return OutputArray(const_cast<uint8_t*>(bytes.data()), {bytes.size()}, keep(std::move(owner)));
 }
 
-nb::object stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form) {
+nb::any stored_image(const Input& image, std::shared_ptr<const void> owner, BytesAs form) {
   if (const auto* bytes = std::get_if<Bytes>(&image)) {
-    if (form == BytesAs::copy) return nb::bytes(bytes->data(), bytes->size());
+    if (form == BytesAs::copy) return nb::borrow<nb::any>(to_bytes(*bytes));
     PyObject* view = PyMemoryView_FromObject(nb::cast(Content{*bytes, std::move(owner)}).ptr());
     if (view == nullptr) throw nb::python_error();
-    return nb::steal(view);
+    return nb::steal<nb::any>(view);
   }
   const Pixels& pixels = std::get<Decoded>(image).pixels;
   const auto [frames, size, channels] = pixels.shape;
   const auto length = [](int value) { return static_cast<size_t>(value); };
-  return OutputArray(
-             const_cast<uint8_t*>(pixels.data),
-             {length(frames), length(size.height), length(size.width), length(channels)},
-             keep(std::move(owner)),
-             {pixels.frame_stride, pixels.row_stride, pixels.pixel_stride, pixels.channel_stride})
-      .cast();
+  OutputArray array(
+      const_cast<uint8_t*>(pixels.data),
+      {length(frames), length(size.height), length(size.width), length(channels)},
+      keep(std::move(owner)),
+      {pixels.frame_stride, pixels.row_stride, pixels.pixel_stride, pixels.channel_stride});
+  return nb::borrow<nb::any>(array.cast());
 }
 
-nb::tuple to_tuple(const Shape& shape) {
+std::vector<int> axes_of(const Shape& shape) {
   const auto [height, width] = shape.size;
-  return shape.frames > 0 ? nb::make_tuple(shape.frames, height, width, shape.channels)
-                          : nb::make_tuple(height, width, shape.channels);
+  if (shape.frames == 0) return {height, width, shape.channels};
+  return {shape.frames, height, width, shape.channels};
+}
+
+Rendered to_rendered(const FieldResult& result) {
+  return {share(result.pixels, result.memory), axes_of(result.shape)};
 }
 
 }  // namespace headrace::bindings
@@ -140,16 +145,17 @@ NB_MODULE(_native, module) {
   // Daemon threads may rightly still hold our objects when Python exits.
   nb::set_leak_warnings(false);
   const nb::exception<SampleFailure> sample_failure(module, "SampleFailure");
-  const nb::exception<Declined> declined(module, "Declined");
+  const nb::exception<BatchTooLarge> too_large(module, "BatchTooLarge", PyExc_MemoryError);
 
   module.def("instruction_sets", [] {
     std::vector<std::string_view> names;
-    for (const InstructionSet& level : instruction_sets()) names.push_back(level.name);
+    for (const InstructionSet& set : instruction_sets()) names.push_back(set.name);
     return names;
   });
   module.def("permute", permute, nb::arg("positions").noconvert(), nb::arg("size"), nb::arg("seed"),
              nb::arg("epoch"), nb::arg("stream"));
-  module.def("exported_bytes", exported_bytes);
+  module.def("exported_bytes", exported_bytes,
+             nb::sig("def exported_bytes(capsule: object, /) -> NDArray[numpy.uint8]"));
   bind_content(module);
   bind_programs(module);
   bind_sample_indexes(module);
@@ -157,5 +163,6 @@ NB_MODULE(_native, module) {
   bind_tars(module);
   bind_files(module);
   bind_batches(module);
+  bind_tasks(module);
   bind_engine(module);
 }

@@ -123,7 +123,7 @@ IndexHandle record_index(const Containers& files, const std::vector<Indices>& en
   return {sample_index};
 }
 
-nb::object scan(int descriptor, uint64_t size) {
+auto scan(int descriptor, uint64_t size) {
   std::vector<int64_t> ends;
   {
     const WithoutGil without_gil;

@@ -1,4 +1,4 @@
-// What all catalogs offer, and those of joined sources, clips and binary columns.
+// What all sample indexes offer, and those of joined sources, clips and binary columns.
 #include <fcntl.h>
 
 #include <stdexcept>
@@ -22,25 +22,30 @@ Stamp to_stamp(const StampTuple& stamp) {
   return {size, modified, changed, inode};
 }
 
-// The image and the features in what `read` gives, which runs without the GIL.
-template <class Read>
-nb::tuple unpacked(const IndexHandle& self, size_t number, Read read) {
-  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
-  Content content;
-  Input image;
-  Features features;
-  {
-    const WithoutGil without_gil;
-    content = read();
-    image = self.sample_index->unpack(number, content.bytes, features);
-  }
-  return nb::make_tuple(stored_image(image, content.owner, BytesAs::copy),
-                        FeatureRows{{std::move(features)}});
+// Reads from `descriptor` if there is one. Whoever gives it also checks that the file is unchanged.
+Content read_sample(const SampleIndex& index, size_t number, std::optional<int> descriptor) {
+  std::shared_ptr<const File> file;
+  if (descriptor) file = std::make_shared<const File>(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
+  if (descriptor) index.prepare(number, *descriptor);
+  Storage storage;
+  Extent extent = index.extent(number);
+  if (descriptor) extent.identity = nullptr;
+  if (!extent.range) file = nullptr;  // the sample has a file of its own
+  Reading reading(std::move(extent), storage, std::move(file));
+  reading.finish();
+  return reading.take();
 }
 
-nb::tuple fetch(const IndexHandle& self, size_t number, std::optional<int> descriptor) {
-  return unpacked(self, number,
-                  [&] { return read_sample(*self.sample_index, number, descriptor); });
+StoredSample unpacked(const SampleIndex& index, size_t number, Content content) {
+  StoredSample stored{std::move(content), {}, {}};
+  stored.image = index.unpack(number, stored.content.bytes, stored.features);
+  return stored;
+}
+
+StoredSample fetch(const IndexHandle& self, size_t number, std::optional<int> descriptor) {
+  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
+  const WithoutGil without_gil;
+  return unpacked(*self.sample_index, number, read_sample(*self.sample_index, number, descriptor));
 }
 
 void prepare(const IndexHandle& self, size_t number, int descriptor) {
@@ -50,25 +55,31 @@ void prepare(const IndexHandle& self, size_t number, int descriptor) {
 }
 
 // These two are for bytes that Python brings from elsewhere.
-nb::tuple extent(const IndexHandle& self, size_t number) {
+auto extent(const IndexHandle& self, size_t number) {
   if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
   const Extent extent = self.sample_index->extent(number);
-  const auto& range = extent.range;
-  return nb::make_tuple(to_bytes(extent.path), range ? nb::make_tuple(range->offset, range->size)
-                                                     : nb::object(nb::none()));
+  std::optional<std::pair<uint64_t, uint64_t>> span;
+  if (extent.range) span = {extent.range->offset, extent.range->size};
+  return std::pair(to_bytes(extent.path), span);
 }
 
-nb::tuple unpack(const IndexHandle& self, size_t number, const InputArray& array) {
-  return unpacked(self, number, [bytes = as_bytes(array)] {
-    const auto copy = std::make_shared<Memory>(bytes.size());
-    std::ranges::copy(bytes, copy->data());
-    return Content{copy->bytes(), copy};
-  });
+// The sample refers to the array, which nobody may change.
+StoredSample unpack(const IndexHandle& self, size_t number, const nb::object& array) {
+  if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
+  return unpacked(*self.sample_index, number,
+                  {as_bytes(nb::cast<InputArray>(array, false)), hold(array)});
+}
+
+std::vector<std::shared_ptr<const SampleIndex>> unwrapped(const std::vector<IndexHandle>& handles) {
+  std::vector<std::shared_ptr<const SampleIndex>> indexes(handles.size());
+  std::ranges::transform(handles, indexes.begin(), &IndexHandle::sample_index);
+  return indexes;
 }
 
 IndexHandle value_index(const Containers& files, const std::vector<RangeTable>& tables,
-                        const std::vector<std::optional<IndexHandle>>& named, bool may_be_empty) {
-  auto sample_index = std::make_shared<ValueIndex>(may_be_empty);
+                        const std::vector<std::optional<IndexHandle>>& named, bool may_be_empty,
+                        const std::vector<IndexHandle>& extras) {
+  auto sample_index = std::make_shared<ValueIndex>(may_be_empty, unwrapped(extras));
   for (size_t n = 0; n < files.size(); ++n) {
     const RangeTable& table = tables.at(n);
     std::vector<Range> ranges(table.shape(0));
@@ -99,10 +110,7 @@ void map_file(MappingHandle* self, int descriptor, size_t size) {
 }
 
 IndexHandle join_indexes(const std::vector<IndexHandle>& handles) {
-  std::vector<std::shared_ptr<const SampleIndex>> parts;
-  parts.reserve(handles.size());
-  for (const IndexHandle& handle : handles) parts.push_back(handle.sample_index);
-  return {std::make_shared<JoinedIndex>(std::move(parts))};
+  return {std::make_shared<JoinedIndex>(unwrapped(handles))};
 }
 
 // A row of `table` has a Video's numbers, in their order.
@@ -124,19 +132,6 @@ IndexHandle clip_index(const Containers& files, const VideoTable& table,
 
 }  // namespace
 
-Content read_sample(const SampleIndex& sample_index, size_t number, std::optional<int> descriptor) {
-  std::shared_ptr<const File> file;
-  if (descriptor) file = std::make_shared<const File>(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0));
-  if (descriptor) sample_index.prepare(number, *descriptor);
-  Storage storage;
-  Extent extent = sample_index.extent(number);
-  if (descriptor) extent.identity = nullptr;
-  if (!extent.range) file = nullptr;  // the sample has a file of its own
-  Reading reading(std::move(extent), storage, std::move(file));
-  reading.finish();
-  return reading.take();
-}
-
 void bind_sample_indexes(nb::module_& module) {
   nb::class_<IdentityHandle>(module, "Identity")
       .def("__init__",
@@ -151,9 +146,19 @@ void bind_sample_indexes(nb::module_& module) {
       .def("accept", [](const IdentityHandle& self, const StampTuple& stamp) {
         self.identity->accept(to_stamp(stamp));
       });
+  nb::class_<StoredSample>(module, "StoredSample")
+      .def_prop_ro("size", [](const StoredSample& self) { return self.content.bytes.size(); })
+      .def("image",
+           [](const StoredSample& self) {
+             return stored_image(self.image, self.content.owner, BytesAs::copy);
+           })
+      .def("features", [](const StoredSample& self) { return FeatureRows{{self.features}}; })
+      .def("add_extra", [](StoredSample& self, const StoredSample& extra) {
+        add_value(self.features, std::get<Bytes>(extra.image));
+      });
   nb::class_<IndexHandle>(module, "SampleIndex")
       .def("__len__", [](const IndexHandle& self) { return self.sample_index->size(); })
-      .def("fetch", fetch, nb::arg(), nb::arg().none())
+      .def("fetch", fetch)
       .def("prepare", prepare)
       .def("extent", extent)
       .def("unpack", unpack);

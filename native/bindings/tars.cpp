@@ -15,7 +15,7 @@ nb::tuple scan(int descriptor, const nb::bytes& extension, bool with_crcs) {
   }
   nb::list rows;
   for (const TarSample& sample : index.samples) {
-    const nb::object value = sample.value ? to_bytes(*sample.value) : nb::none();
+    const auto value = sample.value ? std::optional(to_bytes(*sample.value)) : std::nullopt;
     rows.append(
         nb::make_tuple(to_bytes(sample.key), sample.end, sample.crc, value, sample.scattered));
   }

@@ -42,4 +42,9 @@ Input JoinedIndex::unpack(size_t number, Bytes bytes, Features& features) const 
   return parts_[part]->unpack(within, bytes, features);
 }
 
+std::optional<SampleIndex::Extra> JoinedIndex::extra(size_t number, size_t which) const {
+  const auto [part, within] = groups_.find(number);
+  return parts_[part]->extra(within, which);
+}
+
 }  // namespace headrace

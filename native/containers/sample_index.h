@@ -20,8 +20,18 @@ using Values = std::variant<std::monostate, std::vector<std::string>, std::vecto
                             std::vector<int64_t>>;
 using Features = std::vector<Values>;
 
+inline void add_value(Features& features, Bytes value) {
+  features.emplace_back(std::in_place_index<1>, 1, std::string(value.begin(), value.end()));
+}
+
 class SampleIndex {
  public:
+  // One of a sample's binary fields that lies apart from its image, as another column does.
+  struct Extra {
+    const SampleIndex* index;
+    size_t number;
+  };
+
   virtual ~SampleIndex() = default;
   virtual size_t size() const = 0;
   // Is shown the copy in the cache before a sample is read from there on Python's behalf.
@@ -29,6 +39,8 @@ class SampleIndex {
   virtual Extent extent(size_t number) const = 0;
   // Checks the bytes at that place, and returns the image within them. Throws SampleFailure.
   virtual Input unpack(size_t number, Bytes bytes, Features& features) const = 0;
+  // A sample's extras become its features, in this order.
+  virtual std::optional<Extra> extra(size_t /*number*/, size_t /*which*/) const { return {}; }
 };
 
 // A file that holds many samples.
@@ -98,6 +110,7 @@ class JoinedIndex final : public SampleIndex {
   void prepare(size_t number, int descriptor) const override;
   Extent extent(size_t number) const override;
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
+  std::optional<Extra> extra(size_t number, size_t which) const override;
 
  private:
   std::vector<std::shared_ptr<const SampleIndex>> parts_;

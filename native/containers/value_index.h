@@ -20,7 +20,9 @@ namespace headrace {
 
 class ValueIndex final : public SampleIndex {
  public:
-  explicit ValueIndex(bool may_be_empty) : may_be_empty_(may_be_empty) {}
+  // `extras` are other binary columns of the same rows.
+  ValueIndex(bool may_be_empty, std::vector<std::shared_ptr<const SampleIndex>> extras)
+      : may_be_empty_(may_be_empty), extras_(std::move(extras)) {}
   // Only the number of `ranges` counts for a copy. `named` is null, or has a name for each row.
   void add(Container file, std::span<const Range> ranges, std::shared_ptr<const FileIndex> named);
 
@@ -28,12 +30,17 @@ class ValueIndex final : public SampleIndex {
   void prepare(size_t number, int descriptor) const override;
   Extent extent(size_t number) const override;
   Input unpack(size_t number, Bytes bytes, Features& features) const override;
+  std::optional<Extra> extra(size_t number, size_t which) const override {
+    return which < extras_.size() ? std::optional(Extra{extras_[which].get(), number})
+                                  : std::nullopt;
+  }
 
  private:
   // Whether a row of a part whose ranges are known is read from the file that it names.
   bool lies_elsewhere(size_t number, Groups::Member row) const;
 
   bool may_be_empty_;
+  std::vector<std::shared_ptr<const SampleIndex>> extras_;
   std::vector<Container> files_;
   std::vector<std::shared_ptr<const FileIndex>> named_;
   Groups groups_;

@@ -11,8 +11,8 @@ struct SampleFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Our JPEG decoder won't vouch for this file, so Pillow decides. The message is a short reason,
-// which `stats()` counts.
+// A codec can't promise Pillow's pixels for this file, so Pillow decodes it. The message is a short
+// reason, which `stats()` counts.
 struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -82,7 +82,30 @@ struct Pixels {
 struct Decoded {
   Pixels pixels;
   int orientation = 1;
+  bool converted = false;  // Python has applied Decode's mode, background and range
 };
 using Input = std::variant<Bytes, Decoded>;
+
+struct DecodeOptions {
+  bool exif = true;
+  bool converts_in_python = false;  // Decode has an argument that no native codec applies
+  // Only Python knows what becomes of an array's second or fourth channel, which may be alpha.
+  bool declines_alpha = false;
+};
+
+// An image as it is stored. It is made upright by a transposition or none, and then flips.
+struct Origin {
+  Shape shape;
+  int orientation = 1;  // EXIF's, from 1 to 8
+
+  bool transposes() const { return orientation >= 5; }
+  bool flips(bool vertical) const {
+    return orientation % 4 == 3 || orientation % 4 == (vertical ? 0 : 2);
+  }
+  Origin upright() const {
+    const auto [height, width] = shape.size;
+    return {{shape.frames, transposes() ? Size{width, height} : shape.size, shape.channels}, 1};
+  }
+};
 
 }  // namespace headrace

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <type_traits>
 
@@ -27,6 +28,9 @@ class Memory {
   };
   std::unique_ptr<uint8_t, Release> data_;
 };
+
+using Allocate = std::function<std::shared_ptr<Memory>(size_t)>;
+inline std::shared_ptr<Memory> new_memory(size_t size) { return std::make_shared<Memory>(size); }
 
 // Working room that one thread reuses from sample to sample.
 template <class T>

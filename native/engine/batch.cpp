@@ -2,22 +2,20 @@
 
 #include <algorithm>
 #include <new>
-#include <stdexcept>
 #include <string>
-#include <variant>
+#include <utility>
 
 #include "core/errors.h"
 
 namespace headrace {
 namespace {
 
-// A JPEG is planned from its header, which may be damaged and claim any size.
+// A compressed image is planned from its header, which may be damaged and claim any size.
 bool may_have_claimed_its_size(const Scene& scene) {
   const auto is_enlarged = [&](const Picture& picture) {
-    return picture.shape.size.area() > scene.origin.shape.size.area();
+    return picture.shape.size.area() > scene.header->origin.shape.size.area();
   };
-  return std::holds_alternative<jpeg::Header>(scene.image) &&
-         std::ranges::none_of(scene.pictures, is_enlarged);
+  return scene.header->compressed && std::ranges::none_of(scene.pictures, is_enlarged);
 }
 
 std::string gigabytes(size_t bytes) {
@@ -27,48 +25,36 @@ std::string gigabytes(size_t bytes) {
 
 }  // namespace
 
-Batch::Batch(std::shared_ptr<const Recipe> recipe, std::shared_ptr<BufferPool> pool,
-             std::shared_ptr<const SizedPools> sized_pools, uint64_t epoch, size_t size)
+Batch::Batch(std::shared_ptr<const Recipe> recipe, std::unique_ptr<Backend> backend,
+             Allocate allocate, uint64_t epoch, size_t size, size_t most_bytes)
     : recipe_(std::move(recipe)),
-      pool_(std::move(pool)),
-      sized_pools_(std::move(sized_pools)),
+      backend_(std::move(backend)),
+      allocate_(std::move(allocate)),
       epoch_(epoch),
-      slots_(size),
-      packed_batch_(recipe_->packs ? size : 0) {}
+      most_bytes_(most_bytes),
+      slots_(size) {}
 
-Origin Batch::render(size_t number, uint64_t position, const Input& input, Workspace& workspace,
-                     Stopwatch& stopwatch) {
-  const std::optional<Program>& program = recipe_->program;
-  if (!program) throw std::logic_error("a plain reader renders nothing");
+void Batch::write(size_t number, const Scene& scene, Workspace& workspace, Stopwatch& stopwatch) {
   const std::shared_lock lock(writing_);
-  if (loan_ended_) throw SampleFailure("its batch was given up");
-  if (recipe_->packs) packed_batch_[number] = {};
-  const Scene scene = plan_scene(*program, input, {recipe_->seed, epoch_, position});
+  if (stopped_) throw SampleFailure("its batch was given up");
   Slot& slot = slots_[number];
   const Stacks& stacks = slot.stacks.emplace(scene, recipe_->ragged ? 1 : slots_.size());
   slot.placed = recipe_->ragged || admit(stacks, scene);
   if (recipe_->ragged) {
     check_ragged_size(stacks.bytes());
-    slot.own = sized_pools_->take(stacks.bytes());
-    workspace.render(scene, {stacks, slot.own->data()}, stopwatch);
-  } else if (!slot.placed) {
-    // It is decoded all the same, to tell a damaged file from an odd size.
-    const Stacks alone(scene, 1);
-    workspace.render(scene, {alone, Memory(alone.bytes()).data()}, stopwatch);
-  } else if (recipe_->packs) {
-    slot.on_cpu = workspace.pack(scene, slot.doubted, packed_batch_, number, stopwatch);
+    slot.result.image = workspace.render(scene, allocate_, stopwatch);
+  } else if (slot.placed) {
+    backend_->write(scene, stacks, number, workspace, stopwatch);
   } else {
-    workspace.render(scene, {stacks, images_, number}, stopwatch);
+    workspace.render(scene, new_memory, stopwatch);  // to tell a damaged file from an odd size
   }
-  return scene.origin;
 }
 
 bool Batch::admit(const Stacks& stacks, const Scene& scene) {
   const std::scoped_lock lock(placing_);
   if (!stacks_) {
     try {
-      if (stacks.bytes() > most_bytes_ && !recipe_->packs) throw std::bad_alloc();
-      if (!recipe_->packs) find_memory(stacks.bytes());
+      backend_->reserve(stacks, most_bytes_);
     } catch (const std::bad_alloc&) {
       if (shapes_confirmed_ || too_large_ == stacks || !may_have_claimed_its_size(scene)) {
         refuse(stacks.bytes());
@@ -102,26 +88,9 @@ void Batch::refuse(size_t bytes) const {
                       gigabytes(bytes) + ", which is more memory than there is for it");
 }
 
-void Batch::find_memory(size_t size) {
-  buffer_ = size > borrowed_.size() ? pool_->take(size) : nullptr;
-  images_ = buffer_ ? buffer_->data() : borrowed_.data();
-}
-
-void Batch::borrow(std::span<uint8_t> memory) {
-  if (recipe_->packs) {
-    packed_batch_.move_to(memory);
-  } else if (stacks_) {
-    if (images().size() > memory.size()) throw std::logic_error("too little memory");
-    std::ranges::copy(images(), memory.begin());
-    images_ = memory.data();
-    buffer_.reset();
-  }
-  borrowed_ = memory;
-}
-
-void Batch::end_loan() {
+void Batch::stop_writing() {
   const std::scoped_lock lock(writing_);
-  loan_ended_ = true;
+  stopped_ = true;
 }
 
 bool Batch::all_placed() const { return std::ranges::all_of(slots_, &Slot::placed); }
@@ -133,7 +102,7 @@ bool Batch::needs_second_try() {
     return false;
   }
   stacks_.reset();
-  packed_batch_.clear();
+  backend_->clear();
   shapes_confirmed_ = true;
   return true;
 }

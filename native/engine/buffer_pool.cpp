@@ -1,11 +1,10 @@
 #include "engine/buffer_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <utility>
+
+#include "core/forks.h"
 
 namespace headrace {
 namespace {
@@ -13,16 +12,10 @@ namespace {
 constexpr size_t kSmallestPooled = size_t{16} << 10;
 constexpr size_t kSpareBytes = size_t{64} << 20;  // of each size
 
-// A fork, such as a DataLoader's, makes all memory copy-on-write, in small pages. Writing to a
-// buffer then costs many times what a new one does, so buffers from before a fork are dropped.
-uint64_t forks_so_far() {
-  static std::atomic<uint64_t> forks = 0;
-  [[maybe_unused]] static const int watching = pthread_atfork([] { ++forks; }, nullptr, nullptr);
-  return forks;
-}
-
 }  // namespace
 
+// A fork, such as a DataLoader's, makes all memory copy-on-write, in small pages. Writing to a
+// buffer then costs many times what a new one does, so buffers from before a fork are dropped.
 std::shared_ptr<Memory> BufferPool::take(size_t size) {
   const uint64_t forks = forks_so_far();
   std::unique_ptr<Memory> buffer;

@@ -1,14 +1,15 @@
 #include "engine/engine.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
 
-#include "core/errors.h"
+#include "backends/cpu/backend.h"
+#include "backends/cuda/backend.h"
 #include "engine/ring_reader.h"
+#include "engine/stages.h"
 
 namespace headrace {
 namespace {
@@ -17,38 +18,13 @@ using namespace std::chrono_literals;
 
 constexpr size_t kReadBudget = size_t{64} << 20;
 
-// Readers run while there is credit. Each read adds the time that it waited, less a toll.
+// Readers run ahead only while reads have been waiting for storage. Each read adds the time that it
+// waited to a credit, less this toll, and the readers stop when the credit is used up.
 constexpr Clock::duration kMostCredit = 4ms;
 constexpr Clock::duration kToll = 40us;
 
 constexpr Clock::duration kFirstPause = 100ns;
 constexpr Clock::duration kLongestPause = 20us;
-
-// How often this thread has gone to sleep, or nothing if the system doesn't say.
-std::optional<long> sleeps_so_far() {
-#ifdef RUSAGE_THREAD
-  if (rusage usage{}; getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw > 0)
-    return usage.ru_nvcsw;
-#endif
-  return std::nullopt;
-}
-
-// Returns how long it waited for storage. Time lost to other threads on a busy core is not that.
-Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
-  const std::optional<long> sleeps = sleeps_so_far();
-  try {
-    Reading reading = task.start_reading(storage);
-    reading.finish();
-    task.content = reading.take();
-  } catch (const SampleFailure& failure) {
-    task.failure = failure.what();
-  }
-  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.bytes.size());
-  if (excess <= 0s) return {};
-  if (!sleeps || sleeps_so_far() != sleeps) return excess;
-  stopwatch.unbook(Stage::read, excess);
-  return {};
-}
 
 // The lock is held for moments, while a thread that sleeps on it can lose its core for
 // milliseconds. The pauses double, so that many waiters don't slow the holder.
@@ -61,19 +37,12 @@ void lock_eagerly(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-void unpack(Task& task, Features& features) {
-  try {
-    task.image = task.sample_index->unpack(task.number, task.content.bytes, features);
-  } catch (const SampleFailure& failure) {
-    task.failure = failure.what();
-  }
-}
-
 }  // namespace
 
-Engine::Engine(Recipe recipe, InstructionSet level, const Threads& threads, size_t spare_buffers)
+Engine::Engine(Recipe recipe, InstructionSet instruction_set, const Threads& threads,
+               size_t spare_buffers)
     : recipe_(std::make_shared<const Recipe>(std::move(recipe))),
-      level_(level),
+      instruction_set_(instruction_set),
       counts_(threads),
       pool_(std::make_shared<BufferPool>(spare_buffers)),
       ring_(threads.wants_ring && threads.queue_depth > 0 ? Ring::open(threads.queue_depth)
@@ -81,15 +50,16 @@ Engine::Engine(Recipe recipe, InstructionSet level, const Threads& threads, size
       has_ring_(ring_ != nullptr),
       read_credit_(kMostCredit) {
   storage_.largest_read = threads.largest_read;
-  storage_.may_map = recipe_->program && !recipe_->starts_in_python;
+  storage_.may_map = recipe_->programs.size() == 1 && recipe_->prepares != Prepares::after_reading;
   // Bytes that another thread frees, a batch at a time, would go back to the kernel.
   if (!storage_.may_map)
     storage_.allocate = [this](size_t size) { return sized_pools_->take(size); };
 }
 
-std::shared_ptr<Engine> Engine::start(Recipe recipe, InstructionSet level, const Threads& threads,
-                                      size_t spare_buffers) {
-  auto engine = std::make_shared<Engine>(std::move(recipe), level, threads, spare_buffers);
+std::shared_ptr<Engine> Engine::start(Recipe recipe, InstructionSet instruction_set,
+                                      const Threads& threads, size_t spare_buffers) {
+  auto engine =
+      std::make_shared<Engine>(std::move(recipe), instruction_set, threads, spare_buffers);
   try {
     for (size_t n = 0; n < threads.workers; ++n) engine->start_thread(&Engine::work);
     if (engine->has_ring_) {
@@ -133,7 +103,7 @@ void Engine::close() {
     sleepers->notify_all();
   }
   const bool all_ended = wake_consumer_.wait_for(lock, 250ms, [&] { return running_ == 0; });
-  for (auto* queue : {&unread_, &ready_, &handed_over_}) queue->clear();
+  for (auto* queue : {&unread_, &unfetched_, &ready_, &for_python_}) queue->clear();
   lock.unlock();
   for (std::thread& thread : threads_) all_ended ? thread.join() : thread.detach();
   pool_->close();
@@ -152,21 +122,37 @@ Tally Engine::tally() {
   return tally_;
 }
 
-std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size) const {
-  return std::make_shared<Batch>(recipe_, pool_, sized_pools_, epoch, size);
+std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size, bool packs,
+                                         size_t most_bytes) const {
+  const auto from = [](auto pool) { return [pool](size_t bytes) { return pool->take(bytes); }; };
+  std::unique_ptr<Backend> backend;
+  if (packs) {
+    backend = std::make_unique<CudaBackend>(size);
+  } else {
+    backend = std::make_unique<CpuBackend>(from(pool_));
+  }
+  return std::make_shared<Batch>(recipe_, std::move(backend), from(sized_pools_), epoch, size,
+                                 most_bytes);
 }
 
 void Engine::submit(std::vector<Task> tasks) {
-  if (tasks.empty()) return;
-  const bool files = tasks.front().sample_index != nullptr;
-  {
-    const Lock lock(mutex_);
-    if (closed_) return;
-    tasks.front().batch->unfinished_ += tasks.size();
-    for (Task& task : tasks) push(files ? unread_ : handed_over_, std::move(task));
-    if (may_read_ahead()) wake_readers_.notify_one();
+  Lock lock(mutex_);
+  if (closed_) return;
+  for (Task& task : tasks) {
+    ++task.batch->unfinished_;
+    if (!task.sample_index) {
+      task.need = Need::fetch;
+    } else if (recipe_->prepares == Prepares::before_reading) {
+      task.need = Need::prepare;
+    }
+    (task.need == Need::nothing ? unread_ : unfetched_).push(std::move(task));
   }
-  (files ? wake_workers_ : wake_python_).notify_all();
+  if (may_read_ahead()) wake_readers_.notify_one();
+  const bool for_workers = has_work();
+  const bool for_python = has_work_for_python();
+  lock.unlock();
+  if (for_workers) wake_workers_.notify_all();
+  if (for_python) wake_python_.notify_all();
 }
 
 bool Engine::wait(const Batch& batch, std::chrono::milliseconds timeout) {
@@ -184,56 +170,79 @@ void Engine::cancel(Batch& batch) {
 }
 
 std::optional<Task> Engine::take_over(std::chrono::milliseconds timeout) {
-  Lock lock(mutex_);
-  const auto settled = [&] { return closed_ || !handed_over_.empty(); };
+  Lock lock(mutex_, std::defer_lock);
+  lock_eagerly(lock);
+  const auto settled = [&] { return closed_ || has_work_for_python(); };
   if (timeout.count() > 0) wake_python_.wait_for(lock, timeout, settled);
-  while (!closed_ && !handed_over_.empty()) {
-    const bool was_full = !may_read();
-    Task task = pop(handed_over_);
-    if (was_full && may_read()) {
-      wake_workers_.notify_one();
-      wake_readers_.notify_one();
-    }
+  while (!closed_ && has_work_for_python()) {
+    Task task = (for_python_.empty() ? unfetched_ : for_python_).pop();
+    if (task.content.owner) wake_for_room();
     if (!task.batch->cancelled_) return task;
   }
   return std::nullopt;
 }
 
-void Engine::finish(const Task& task, const Stopwatch& stopwatch) {
+void Engine::resume(Task task) {
+  Lock lock(mutex_, std::defer_lock);
+  lock_eagerly(lock);
+  if (closed_) return;
+  task.need = Need::nothing;
+  (task.is_read ? ready_ : unread_).push(std::move(task));
+  wake_for_room();
+}
+
+void Engine::finish(const Task& task, const StageTimes& times) {
   const Lock lock(mutex_);
-  note_times(stopwatch);
+  note_times(times);
   if (--task.batch->unfinished_ == 0) wake_consumer_.notify_all();
 }
 
-void Engine::resume(Task task) {
-  const Lock lock(mutex_);
-  if (closed_) return;
-  tally_.bytes += task.content.bytes.size();
-  push(ready_, std::move(task));
-  wake_workers_.notify_one();
+void Engine::Queue::push(Task task) {
+  bytes += task.content.bytes.size();
+  holders += task.content.bytes.empty() ? 0 : 1;
+  tasks_.push_back(std::move(task));
+}
+
+Task Engine::Queue::pop() {
+  Task task = std::move(tasks_.front());
+  tasks_.pop_front();
+  bytes -= task.content.bytes.size();
+  holders -= task.content.bytes.empty() ? 0 : 1;
+  return task;
+}
+
+// However large the samples are, each worker may have one waiting.
+bool Engine::is_within_budget(size_t bytes, size_t holders) const {
+  return bytes < kReadBudget || holders < counts_.workers;
+}
+
+// For reading or fetching another sample.
+bool Engine::has_room() const {
+  return is_within_budget(ready_.bytes + for_python_.bytes, ready_.holders + for_python_.holders);
+}
+
+// Workers also stop while too many decoded images are waiting for a Map.
+bool Engine::has_work() const {
+  if (ready_.empty()) return counts_.workers_read && may_read();
+  return is_within_budget(for_python_.bytes, for_python_.holders);
+}
+
+bool Engine::has_work_for_python() const {
+  return !for_python_.empty() || (!unfetched_.empty() && has_room());
 }
 
 bool Engine::may_read_ahead() const {
   return (read_credit_ > Clock::duration::zero() || !counts_.workers_read) && may_read();
 }
 
-// However large the files are, each thread may have one waiting.
-bool Engine::may_read() const {
-  return !unread_.empty() && (held_bytes_ < kReadBudget || held_files_ < counts_.workers);
-}
-
-void Engine::push(Queue& queue, Task task) {
-  held_bytes_ += task.content.bytes.size();
-  held_files_ += task.content.bytes.size() > 0 ? 1 : 0;
-  queue.push_back(std::move(task));
-}
-
-Task Engine::pop(Queue& queue) {
-  Task task = std::move(queue.front());
-  queue.pop_front();
-  held_bytes_ -= task.content.bytes.size();
-  held_files_ -= task.content.bytes.size() > 0 ? 1 : 0;
-  return task;
+// Python's threads fetch again only once half the budget is free. Otherwise they would take the GIL
+// for each sample.
+void Engine::wake_for_room() {
+  if (may_read_ahead()) wake_readers_.notify_one();
+  if (has_work()) wake_workers_.notify_one();
+  if (!unfetched_.empty() && is_within_budget(2 * ready_.bytes, ready_.holders)) {
+    wake_python_.notify_one();
+  }
 }
 
 void Engine::note_read(size_t bytes, Clock::duration waited) {
@@ -241,8 +250,8 @@ void Engine::note_read(size_t bytes, Clock::duration waited) {
   tally_.bytes += bytes;
 }
 
-void Engine::note_times(const Stopwatch& stopwatch) {
-  for (size_t n = 0; n < tally_.times.size(); ++n) tally_.times[n] += stopwatch.times()[n];
+void Engine::note_times(const StageTimes& times) {
+  for (size_t n = 0; n < tally_.times.size(); ++n) tally_.times[n] += times[n];
 }
 
 // Each read that is under way holds up one idle worker. Call this before either count changes.
@@ -256,7 +265,7 @@ void Engine::note_stalls() {
 
 std::optional<Task> Engine::take_unread() {
   while (may_read_ahead()) {
-    Task task = pop(unread_);
+    Task task = unread_.pop();
     if (task.batch->cancelled_) continue;
     note_stalls();
     ++reading_;
@@ -270,7 +279,7 @@ void Engine::deliver(Task task, Clock::duration waited) {
   --reading_;
   ++tally_.read_ahead;
   note_read(task.content.bytes.size(), waited);
-  push(ready_, std::move(task));
+  ready_.push(std::move(task));
   wake_workers_.notify_one();
 }
 
@@ -316,7 +325,7 @@ void Engine::read_through_ring() {
 }
 
 void Engine::work() {
-  Workspace workspace(level_);
+  Workspace workspace(instruction_set_);
   Lock lock(mutex_);
   while (true) {
     if (!has_work()) wait_for_work(lock, workspace);
@@ -340,25 +349,26 @@ void Engine::wait_for_work(Lock& lock, Workspace& workspace) {
 // Holds the lock only to take the task and to report on it.
 void Engine::work_on_next(Lock& lock, Workspace& workspace) {
   const bool unread = ready_.empty();
-  Task task = pop(unread ? unread_ : ready_);
-  if (may_read_ahead()) wake_readers_.notify_one();
+  Task task = (unread ? unread_ : ready_).pop();
+  wake_for_room();
   if (task.batch->cancelled_) return;
-  if (has_work()) wake_workers_.notify_one();
   lock.unlock();
 
   Stopwatch stopwatch;
   const auto waited = unread ? read(task, storage_, stopwatch) : Clock::duration{};
   const size_t bytes = task.content.bytes.size();
-  const bool done = process(task, workspace, stopwatch) == Outcome::done;
+  process(task, workspace, stopwatch);
+  const bool done = task.need == Need::nothing;
+  if (done) task.sample = {};
   if (done) task.content = {};
   stopwatch.lap(done ? Stage::read : Stage::parse);  // freeing the file, or declining it
 
   lock_eagerly(lock);
   if (unread) note_read(bytes, waited);
   tally_.stalled += waited;
-  note_times(stopwatch);
+  note_times(stopwatch.times());
   if (!done) {
-    push(handed_over_, std::move(task));
+    for_python_.push(std::move(task));
     wake_python_.notify_one();
   } else if (--task.batch->unfinished_ == 0) {
     // The consumer may take this thread's core, and the other workers must not wait for that.
@@ -367,41 +377,6 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
     wake_consumer_.notify_all();
     lock_eagerly(lock);
   }
-}
-
-Engine::Outcome Engine::process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const {
-  Batch::Slot& slot = task.batch->slots()[task.slot];
-  // Only Python can tell a file that has changed or gone from a fault of this one sample.
-  if (!task.failure.empty() && task.identity != nullptr) return Outcome::for_python;
-  if (task.content.mapping != nullptr) catch_bus_errors();  // it may have waited in a queue
-  if (task.failure.empty()) unpack(task, slot.features);
-  if (!task.failure.empty()) {
-    if (task.cached) return Outcome::for_python;
-    slot.failure = std::move(task.failure);
-    return Outcome::done;
-  }
-  if (recipe_->starts_in_python) return Outcome::for_python;
-  if (!recipe_->program) {
-    slot.stored = task.image;
-    slot.owner = std::move(task.content.owner);
-    return Outcome::done;
-  }
-  bool declined = false;
-  try {
-    task.batch->render(task.slot, task.position, task.image, workspace, stopwatch);
-  } catch (const Declined& reason) {
-    task.declined = reason.what();
-    declined = true;
-  } catch (const SampleFailure& failure) {
-    slot.failure = failure.what();
-  }
-  // Python then reads a copy, and the task comes round again.
-  if (task.mapping_is_stale() || (declined && task.content.mapping != nullptr)) {
-    slot.failure.clear();
-    task.failure = "its mapped bytes can't be trusted";
-    return Outcome::for_python;
-  }
-  return declined ? Outcome::for_python : Outcome::done;
 }
 
 }  // namespace headrace

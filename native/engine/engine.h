@@ -1,12 +1,14 @@
 // The threads of one loader, and the queues between them.
 //
-//     unread --(readers)--> ready --(workers)--> done
-//        '------------------(workers)---'  '--> handed over --(Python's threads)--> done
+//     unread ----(readers)----.
+//                              >--> ready --(workers)--> done
+//     unfetched --(Python)----'       ^         |
+//                                     '-(Python)-'  a Map, or Pillow
 //
 // Workers read for themselves while files come from the page cache, since the bytes are then still
 // in their core's cache when they decode them. Readers run ahead whenever reads have been waiting.
 // They are one thread with io_uring, or a pool that calls pread.
-// No thread here ever takes the GIL.
+// No thread here ever takes the GIL: Python's threads come for the tasks that need them.
 #pragma once
 
 #include <chrono>
@@ -23,6 +25,7 @@
 
 #include "core/stopwatch.h"
 #include "engine/batch.h"
+#include "engine/buffer_pool.h"
 #include "engine/task.h"
 #include "io/ring.h"
 
@@ -49,11 +52,13 @@ struct Tally {
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
   // The threads keep the engine alive until close().
-  static std::shared_ptr<Engine> start(Recipe recipe, InstructionSet level, const Threads& threads,
-                                       size_t spare_buffers);
+  static std::shared_ptr<Engine> start(Recipe recipe, InstructionSet instruction_set,
+                                       const Threads& threads, size_t spare_buffers);
 
-  std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size) const;
-  // The tasks belong to one batch, and either all or none of them have a sample index.
+  // With `packs`, its images are packed for the GPU to render.
+  std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size, bool packs,
+                                   size_t most_bytes) const;
+  // The tasks belong to one batch.
   void submit(std::vector<Task> tasks);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.
@@ -63,22 +68,37 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Stops the threads. One that is stuck in a read is left to end on its own.
   void close();
 
-  // The next task for Python, if one comes in time and the engine is open. Pass it to finish(),
-  // or to resume() once Python has read what the engine could not.
+  // The next task that needs Python, if one comes in time and the engine is open. Give it what it
+  // needs, and then to resume(). Or process() it on that thread, and pass it to finish().
   std::optional<Task> take_over(std::chrono::milliseconds timeout);
-  void finish(const Task& task, const Stopwatch& stopwatch);
   void resume(Task task);
+  void finish(const Task& task, const StageTimes& times);
 
   bool closed();
   bool has_ring() const { return has_ring_; }
   Tally tally();
 
-  Engine(Recipe recipe, InstructionSet level, const Threads& threads, size_t spare_buffers);
+  Engine(Recipe recipe, InstructionSet instruction_set, const Threads& threads,
+         size_t spare_buffers);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Queue = std::pmr::deque<Task>;
-  enum class Outcome : uint8_t { done, for_python };
+
+  // It counts the bytes that its tasks hold.
+  class Queue {
+   public:
+    explicit Queue(std::pmr::memory_resource* memory) : tasks_(memory) {}
+    bool empty() const { return tasks_.empty(); }
+    void clear() { tasks_.clear(); }
+    void push(Task task);
+    Task pop();
+
+    size_t bytes = 0;
+    size_t holders = 0;  // the tasks that have any
+
+   private:
+    std::pmr::deque<Task> tasks_;
+  };
 
   void work();
   void wait_for_work(Lock& lock, Workspace& workspace);
@@ -87,20 +107,21 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void read_through_ring();
   std::optional<Task> take_unread();
   void deliver(Task task, Clock::duration waited);
-  bool has_work() const { return !ready_.empty() || (counts_.workers_read && may_read()); }
-  bool may_read() const;
+  bool is_within_budget(size_t bytes, size_t holders) const;
+  bool has_room() const;
+  bool has_work() const;
+  bool has_work_for_python() const;
+  bool may_read() const { return !unread_.empty() && has_room(); }
   bool may_read_ahead() const;
-  Task pop(Queue& queue);
-  void push(Queue& queue, Task task);
-  Outcome process(Task& task, Workspace& workspace, Stopwatch& stopwatch) const;
+  void wake_for_room();
   void note_read(size_t bytes, Clock::duration waited);
-  void note_times(const Stopwatch& stopwatch);
+  void note_times(const StageTimes& times);
   void note_stalls();
   void start_thread(void (Engine::*loop)());
   void run_thread(void (Engine::*loop)());
 
   const std::shared_ptr<const Recipe> recipe_;
-  const InstructionSet level_;
+  const InstructionSet instruction_set_;
   const Threads counts_;
   const std::shared_ptr<BufferPool> pool_;
   const std::shared_ptr<const SizedPools> sized_pools_ = std::make_shared<SizedPools>();
@@ -115,11 +136,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::condition_variable wake_consumer_;
   std::pmr::unsynchronized_pool_resource queue_memory_;  // malloc would lengthen the lock's holds
   Queue unread_{&queue_memory_};
+  Queue unfetched_{&queue_memory_};
   Queue ready_{&queue_memory_};
-  Queue handed_over_{&queue_memory_};
-  size_t reading_ = 0;     // tasks that readers hold
-  size_t held_files_ = 0;  // in the last two queues
-  size_t held_bytes_ = 0;
+  Queue for_python_{&queue_memory_};
+  size_t reading_ = 0;  // tasks that readers hold
   size_t idle_workers_ = 0;
   Clock::time_point stalls_noted_;
   Clock::duration read_credit_;

@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kMoment{1};
 }  // namespace
 
 RingReader::RingReader(std::unique_ptr<Ring> ring, size_t depth, Storage& storage)
-    : ring_(std::move(ring)), storage_(storage), flights_(depth), free_(depth) {
+    : ring_(std::move(ring)), storage_(storage), requests_(depth), free_(depth) {
   std::iota(free_.begin(), free_.end(), 0);
 }
 
@@ -27,11 +27,11 @@ RingReader::~RingReader() {
       ring_->wait(kMoment);
       while (const auto completion = ring_->take()) {
         --calls_;
-        flights_[completion->tag]->reading.abandon(completion->result);
+        requests_[completion->tag]->reading.abandon(completion->result);
       }
     }
   } catch (const std::system_error&) {
-    for (auto& flight : flights_) std::ignore = flight.release();
+    for (auto& request : requests_) std::ignore = request.release();
   }
 }
 
@@ -40,16 +40,16 @@ std::vector<RingReader::Finished> RingReader::run(std::vector<Task> tasks) {
     const size_t tag = free_.back();
     free_.pop_back();
     Reading reading = task.start_reading(storage_);
-    flights_[tag] =
-        std::make_unique<Flight>(Flight{std::move(task), std::move(reading), Clock::now()});
-    go_on(tag, std::nullopt);
+    requests_[tag] =
+        std::make_unique<Request>(Request{std::move(task), std::move(reading), Clock::now()});
+    advance(tag, std::nullopt);
   }
   do {
     ring_->submit();
   } while (take_completions());
   // The page cache has served what it can.
-  for (const auto& flight : flights_) {
-    if (flight) flight->waited = !flight->populates;
+  for (const auto& request : requests_) {
+    if (request) request->waited = !request->populates;
   }
   if (finished_.empty() && calls_ > 0) {
     ring_->wait(kMoment);
@@ -62,31 +62,34 @@ bool RingReader::take_completions() {
   bool any = false;
   while (const auto completion = ring_->take()) {
     --calls_;
-    go_on(completion->tag, completion->result);
+    advance(completion->tag, completion->result);
     any = true;
   }
   return any;
 }
 
-void RingReader::go_on(size_t tag, std::optional<int32_t> result) {
-  Flight& flight = *flights_[tag];
+void RingReader::advance(size_t tag, std::optional<int32_t> result) {
+  Request& request = *requests_[tag];
   try {
-    if (result) flight.reading.advance(*result);
-    if (const std::optional<Call> call = flight.reading.next_call()) {
-      ring_->queue(*call, tag);
-      ++calls_;
-      flight.populates = call->kind == Call::Kind::populate;
-      return;
+    if (result) request.reading.advance(*result);
+    while (!request.task.is_read) {
+      if (const std::optional<Call> call = request.reading.next_call()) {
+        ring_->queue(*call, tag);
+        ++calls_;
+        request.populates = call->kind == Call::Kind::populate;
+        return;
+      }
+      request.task.accept(request.reading.take());
+      if (!request.task.is_read) request.reading = request.task.start_reading(storage_);
     }
-    flight.task.content = flight.reading.take();
   } catch (const SampleFailure& failure) {
-    flight.task.failure = failure.what();
+    request.task.fail(failure);
   }
   const Clock::duration excess =
-      Clock::now() - flight.started - cached_read_time(flight.task.content.bytes.size());
+      Clock::now() - request.started - cached_read_time(request.task.content.bytes.size());
   finished_.push_back(
-      {std::move(flight.task), flight.waited ? std::max(excess, {}) : Clock::duration{}});
-  flights_[tag].reset();
+      {std::move(request.task), request.waited ? std::max(excess, {}) : Clock::duration{}});
+  requests_[tag].reset();
   free_.push_back(tag);
 }
 

@@ -24,13 +24,13 @@ class RingReader {
   ~RingReader();
 
   size_t room() const { return free_.size(); }
-  bool idle() const { return free_.size() == flights_.size(); }
+  bool idle() const { return free_.size() == requests_.size(); }
   // Starts the tasks, which must fit the room, and returns those that have finished. It returns
   // within a moment even if none has, so that more can be started.
   std::vector<Finished> run(std::vector<Task> tasks);
 
  private:
-  struct Flight {
+  struct Request {
     Task task;
     Reading reading;
     Clock::time_point started;
@@ -38,12 +38,12 @@ class RingReader {
     bool populates = false;  // that is always left to a kernel thread, so its time tells nothing
   };
 
-  void go_on(size_t tag, std::optional<int32_t> result);
+  void advance(size_t tag, std::optional<int32_t> result);
   bool take_completions();
 
   std::unique_ptr<Ring> ring_;
   Storage& storage_;
-  std::vector<std::unique_ptr<Flight>> flights_;  // by tag
+  std::vector<std::unique_ptr<Request>> requests_;  // by tag
   std::vector<size_t> free_;
   size_t calls_ = 0;  // that are queued or under way
   std::vector<Finished> finished_;

@@ -1,4 +1,4 @@
-// One sample on its way.
+// One sample on its way through the engine.
 #pragma once
 
 #include <cstdint>
@@ -6,11 +6,21 @@
 #include <string>
 
 #include "containers/sample_index.h"
+#include "core/errors.h"
+#include "core/sample.h"
 #include "core/stopwatch.h"
 #include "engine/batch.h"
 #include "io/reading.h"
 
 namespace headrace {
+
+// What a task needs from Python's threads before the engine can go on with it.
+enum class Need : uint8_t {
+  nothing,
+  fetch,    // its bytes: they are on a server or in a Python object, or our own read has failed
+  prepare,  // the Maps before its next program, and the fields that follow the image
+  decode,   // Pillow
+};
 
 struct Task {
   std::shared_ptr<Batch> batch;
@@ -19,26 +29,28 @@ struct Task {
   std::shared_ptr<const SampleIndex> sample_index;  // null if Python fetches the sample
   size_t number = 0;
 
+  Need need = Need::nothing;
+  size_t program = 0;     // the number of the next one to run
+  bool prepared = false;  // for that program
+  bool is_read = false;
+  bool has_image = false;  // unpacked from the content, or given by Python
   Content content;
-  Input image;                         // within the content, once that is unpacked
-  std::string failure;                 // of reading or unpacking
-  bool cached = false;                 // it is read from our own copy, which Python can make again
-  const Identity* identity = nullptr;  // as in Extent
-  std::string declined;                // why our decoder left it to Pillow
+  Sample sample;
+  std::string declined;  // why a codec left the image to Pillow
 
-  Reading start_reading(Storage& storage) {
-    Extent extent = sample_index->extent(number);
-    cached = extent.cached;
-    identity = extent.identity;
-    return {std::move(extent), storage};
-  }
-
+  // A sample's extra values are read first, and its image last. These two throw SampleFailure.
+  Reading start_reading(Storage& storage);
+  void accept(Content read);
+  // For a failure to read or unpack it.
+  void fail(const SampleFailure& failure);
+  void leave_to_python();
   // Whether the content is mapped, and may have changed or gone while it was used.
-  bool mapping_is_stale() const {
-    if (content.mapping == nullptr) return false;
-    if (content.mapping->damaged()) return true;
-    return !cached && identity != nullptr && !identity->matches(content.mapped_file->descriptor());
-  }
+  bool mapping_is_stale() const;
+
+ private:
+  size_t extras_read_ = 0;
+  bool may_be_repaired_ = false;
+  const Identity* identity_ = nullptr;  // of the user's own file, if the content comes from that
 };
 
 // More than a read from the page cache takes.

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <optional>
-
 #include "core/image.h"
 #include "io/file.h"
 
 namespace headrace {
 
-// Tells which of this process's pages are mapped in. Asking costs a tenth or less of what
-// populating them again does, and unlike mincore it works for other users' files.
+// Tells which of this process's pages are mapped in. Asking costs much less than populating
+// them again, and unlike mincore it works for other users' files.
 class PageMap {
  public:
   PageMap();
@@ -17,9 +15,6 @@ class PageMap {
   bool all_present(Bytes pages) const;
 
  private:
-  std::optional<bool> scan(uint64_t start, uint64_t end) const;
-  bool read_entries(size_t first_page, size_t count) const;
-
   File file_;
 };
 

@@ -1,9 +1,7 @@
 // Asks memory for the rows ahead while a kernel works, so that the two overlap.
 //
 // A core can wait for only so many cache lines, and a burst of requests stalls it. So every loop
-// takes small steps of three requests, whatever it is working on. On a Zen 3, several long runs of
-// memory come faster than one, so the steps go through three neighbouring blocks of rows side by
-// side. The avx512 level, measured on a Zen 5, is faster with one block at a time.
+// makes three requests at a time, whatever it is working on.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +10,6 @@
 #include <cstdint>
 
 #include "core/image.h"
-#include "kernels/simd.h"
 
 namespace headrace::HEADRACE_ISA {
 
@@ -22,17 +19,15 @@ class Lookahead {
   // for them. With a stride and a length of 0, it stays where it is.
   Lookahead(const void* data, ptrdiff_t stride, size_t length)
       : data_(reinterpret_cast<uintptr_t>(data)), stride_(stride), length_(length) {
-    go_to(kBlocks * kBlockRows);
+    go_to(kBlockRows);
   }
 
   // The kernel has come to this row. The smaller the lead, the longer the steps, so they settle at
   // the kernel's own speed.
   void follow(size_t row) {
     if (length_ == 0) return;
-    if (row_ + kBlockRows <= row)
-      go_to((row / kBlockRows + kBlocks - 1) / kBlocks * kBlocks * kBlockRows);
-    const size_t asked = row_ + row_ % kBlockRows * (kBlocks - 1);
-    const size_t missing = std::max(row + kMostLead, asked) - asked;
+    if (row_ + kBlockRows <= row) go_to(row / kBlockRows * kBlockRows);
+    const size_t missing = std::max(row + kMostLead, row_) - row_;
     pace_ = std::min(missing * kPaceForRow, kCacheLine);
   }
 
@@ -47,18 +42,16 @@ class Lookahead {
  private:
   static constexpr size_t kCacheLine = 64;
   static constexpr size_t kRequests = 3;  // in a step
-  static constexpr size_t kBlocks = kVectorBytes == 64 ? 1 : kRequests;
   static constexpr size_t kBlockRows = 4;
   static constexpr size_t kMostLead = 26;  // in rows
   static constexpr size_t kPaceForRow = 3;
 
   [[gnu::always_inline]] void step() {
 #pragma GCC unroll 4
-    for (size_t n = 0; n < kRequests; ++n)
-      fetch(at_ + n * (kBlocks == 1 ? pace_ : kBlockRows * stride_));
-    at_ += kRequests / kBlocks * pace_;
+    for (size_t n = 0; n < kRequests; ++n) fetch(at_ + n * pace_);
+    at_ += kRequests * pace_;
     if (at_ > row_end_) [[unlikely]]
-      go_to(row_ + 1 + ((row_ + 1) % kBlockRows == 0 ? (kBlocks - 1) * kBlockRows : 0));
+      go_to(row_ + 1);
   }
 
   // Into the second cache. Addresses are numbers because they may lie outside the array.
@@ -75,7 +68,7 @@ class Lookahead {
   uintptr_t data_;
   uintptr_t stride_;  // a negative one wraps around
   size_t length_;
-  size_t row_ = 0;  // in the first block
+  size_t row_ = 0;
   uintptr_t at_ = 0;
   uintptr_t row_end_ = 0;
   size_t pace_ = 0;  // bytes that a request moves on

@@ -1,28 +1,18 @@
-// Folds what the steps do to one sample into as few passes as can be, and moves its boxes along.
+// Runs the steps once for a sample, so that all its fields get the same random values.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "core/image.h"
-#include "plan/geometry.h"
+#include "plan/passes.h"
 #include "plan/program.h"
 #include "plan/random.h"
 
 namespace headrace {
-
-// An image as it is stored.
-struct Origin {
-  Shape shape;
-  int orientation = 1;  // EXIF's, from 1 to 8
-};
-
-struct Fill {
-  std::vector<double> levels;  // none, one, or one for each channel
-  int64_t mask = 0;
-};
 
 struct Box {
   Point low;
@@ -30,23 +20,32 @@ struct Box {
   int64_t number = 0;
 };
 
+// A field of boxes or keypoints.
+struct Coordinates {
+  std::vector<Box> boxes;
+  Transform moved;  // from the image that they were drawn on to the present one
+
+  // Each box becomes the one around its moved corners, clipped to the new image.
+  void move(const Transform& transform, Size size);
+};
+
 // Throws SampleFailure if a step doesn't fit the image.
 class Planner {
  public:
-  Planner(const Program& program, const Origin& origin, const SampleKey& key,
-          std::vector<Box> boxes = {});
+  Planner(const Program& program, const Origin& origin, const SampleKey& key);
 
+  // These add a field before run(), and return its number. `origin` is what it was drawn on.
+  size_t add_image(const Origin& origin);
+  size_t add_mask(const Origin& origin, std::string_view name);
+  size_t add_coordinates(const Origin& origin, std::vector<Box> boxes);
   void run(std::span<const Step> steps);
-  Geometry finish() &&;
+  PassBuilder& image() { return image_; }
+  PassBuilder& raster(size_t number) { return rasters_[number]; }
+  const Coordinates& coordinates(size_t number) const { return coordinates_[number]; }
 
   // The rest is for steps.
-  Size size() const { return size_; }
-  int channels() const { return channels_; }
-  bool is_mask() const { return program_.for_masks; }
-  std::vector<Box>& boxes() { return boxes_; }
-  // From the stored image to the present one.
-  const Transform& moved() const { return moved_; }
-
+  Size size() const { return image_.size(); }
+  int channels() const { return image_.channels(); }
   void crop(Rect rect);
   void flip(bool vertical);
   void resize(Size scaled, Sampling filter);
@@ -55,29 +54,22 @@ class Planner {
   void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill);
   // For an effect that moves nothing, and so leaves masks and boxes alone.
   void paint(const Effect& effect);
+  void drop_boxes(const std::function<bool(const Box&)>& is_unwanted);
   void normalize() { normalized_ = true; }
   bool normalized() const { return normalized_; }
 
  private:
-  Pass& start_pass();
-  Pass& open_pass();
-  void rescale(Size scaled, Sampling sampling);
-  void move(const Transform& transform, Size size);
-  Levels levels_of(const Fill& fill) const;
+  template <class Change>
+  void change_rasters(const Change& change);
+  void move(const Transform& transform);
+  int channels_for(const Origin& origin) const;
 
   const Program& program_;
   SampleKey key_;
-  Size size_;
-  int channels_;
   bool normalized_ = false;
-  Geometry geometry_;
-  std::vector<Box> boxes_;
-  Transform moved_;
+  PassBuilder image_;
+  std::vector<PassBuilder> rasters_;  // masks and further images
+  std::vector<Coordinates> coordinates_;
 };
-
-// These three throw SampleFailure. `subject` starts the message.
-int checked_side(double side);
-void check_pixel_limit(const char* subject, Size size, int64_t max_pixels);
-void check_count(const char* subject, size_t given, const char* things, int channels);
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-// What Python's planner hands over: the steps of one fused pass, already checked.
+// What Python's compiler hands over: a run of steps without a Map among them, already checked.
 #pragma once
 
 #include <cstdint>
@@ -54,15 +54,16 @@ struct View {
   OutputFormat output;
 };
 
+// On what the masks and boxes of a photo with an EXIF orientation were drawn.
+enum class Annotations : uint8_t { unknown, stored, upright };
+
 struct Program {
   int channels = 3;  // 3 for RGB, 1 for grey, 0 to keep what the image has
-  bool exif = true;
   int64_t max_pixels = INT64_MAX;
-  // The input is a mask, whose "channels" are the bytes of its values, the lowest first.
-  bool for_masks = false;
+  DecodeOptions decoding;
+  Annotations annotations = Annotations::unknown;
   std::vector<View> views;
-  // Only Python knows what becomes of an array's second or fourth channel, which may be alpha.
-  bool declines_alpha = false;
+  OutputFormat further_images;  // for the fields of that kind
 };
 
 }  // namespace headrace

@@ -65,7 +65,7 @@ Rule random_erasing(const Arguments& given) {
   }
   return [values, count, p = given.number("p"), scale = given.range("scale"),
           ratio = given.range("ratio")](Planner& planner, Random& random) {
-    if (planner.is_mask() || random.uniform() >= p) return;
+    if (random.uniform() >= p) return;
     check_count("RandomErasing", count, "values", planner.channels());
     if (const auto patch = random_patch(planner.size(), scale, ratio, random)) {
       planner.paint(

@@ -149,7 +149,7 @@ Rule random_flip(const Arguments& given) {
 Rule sanitize_bounding_boxes(const Arguments& given) {
   return [least = given.number("min_size"), least_area = given.number("min_area")](Planner& planner,
                                                                                    Random&) {
-    std::erase_if(planner.boxes(), [&](const Box& box) {
+    planner.drop_boxes([&](const Box& box) {
       // In the precision that is delivered, so that rounding errors drop no box of one pixel.
       const auto width = static_cast<float>(box.high.x - box.low.x);
       const auto height = static_cast<float>(box.high.y - box.low.y);

@@ -14,6 +14,7 @@ from ._sources.csv.source import CSV as CSV
 from ._sources.field import Field as Field
 from ._sources.folder import Folder as Folder
 from ._sources.samples import Samples as Samples
+from ._sources.source import Source as Source
 from ._sources.stream import Stream as Stream
 from ._sources.tables.source import Arrow as Arrow
 from ._sources.tables.source import Parquet as Parquet

@@ -22,7 +22,8 @@ def instruction_set() -> str:
 
 def has_io_uring() -> bool:
     threads = _native.Threads(0, 1, True, False)
-    engine = _native.Engine(None, False, False, False, 0, instruction_set(), threads, 0)
+    recipe = _native.Recipe([], _native.Prepares.never, 0, False)
+    engine = _native.Engine(recipe, instruction_set(), threads, 0)
     engine.close()
     return engine.has_ring()
 

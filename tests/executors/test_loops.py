@@ -5,12 +5,12 @@ import itertools
 import pytest
 
 import headrace as hr
-from headrace._sources.base import Source
+from headrace._sources.source import BuiltinSource
 
 from support import numbered
 
 
-class Served(Source):
+class Served(BuiltinSource):
     """Its samples come through the window of requests, as a server's do."""
 
     _read_ahead_bytes = 1 << 20
@@ -21,9 +21,10 @@ class Served(Source):
     def _sample(self, index):
         return {"image": b"pixels", "label": index}
 
-    def _ask(self, index, answer):
+    _fetch = _sample
+
+    def _request(self, index, answer):
         answer(self._sample(index), 6)
-        return True
 
 
 def draw(sample, rng):
@@ -89,8 +90,8 @@ def test_a_loop_that_is_set_aside_frees_its_batches_and_requests():
     look = iter(loader)
     next(look)
     list(outer)
-    pipeline = loader._workshop.running
-    assert (pipeline._jobs, pipeline.window._answered) == ({}, 0)
+    executor = loader._executor.running
+    assert (executor.pipeline._jobs, executor.reader.window._answered) == ({}, 0)
     assert len(list(aside)) == len(list(look)) == 13
 
 

@@ -163,7 +163,7 @@ def test_the_window_grows_to_cover_the_latency(bucket, proxy):
     loader = hr.Loader(hr.WebDataset(url), batch_size=20)
     proxy.round_trip = 0.1
     assert len(joined(loader, "_index")) == 400
-    assert loader._workshop.running.window.size >= 32
+    assert loader._executor.running.reader.window.size >= 32
     assert loader.stats().io == "requests"
 
 

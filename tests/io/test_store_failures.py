@@ -32,7 +32,7 @@ def clock(monkeypatch):
     """Pauses between retries take no time, but move this clock."""
     with monkeypatch.context() as impatient:  # earlier tests' requests would move it too
         impatient.setattr(failures, "RETRY_SECONDS", 0)
-        assert wait_for(lambda: not waiters._waiters_of(os.getpid())._unfinished, 60)
+        assert wait_for(lambda: not waiters._waiters()._unfinished, 60)
     clock = SimpleNamespace(now=1000.0)
 
     def sleep(seconds):
@@ -145,7 +145,7 @@ def test_one_outage_takes_one_minute_and_the_next_gets_its_own(root, web, clock,
 def test_closing_the_loader_ends_its_retries(root, web, monkeypatch):
     source, ended = hr.WebDataset(f"{root}/x.tar"), threading.Event()
     loader = hr.Loader(source, batch_size=1)
-    under_way = source._client._failures._under_way
+    under_way = source._client._failures.under_way
     loop = iter(loader)
     web.requests.clear()
     web.fault = lambda request: 503 if not request.headers["Range"].startswith("bytes=0") else None

@@ -57,7 +57,7 @@ def test_a_presigned_shard(kind, web, tmp_path):
     opened = source(web.url + target)
     assert type(open_source(web.url + target, None, None)) is source
     assert images(opened) == IMAGES
-    assert "SECRET" not in repr(opened) + opened._name(0)
+    assert "SECRET" not in repr(opened) + opened.sample_name(0)
 
     with pytest.raises(hr.SourceError, match=rf"b\.{kind}\?\.\.\.: .*403 Forbidden") as raised:
         source(f"{web.url}{target}x")

@@ -1,4 +1,4 @@
-// Usage: digest LEVEL FILE...
+// Usage: digest INSTRUCTION_SET FILE...
 // Prints each file's CRC and hashes of what programs make of it, to compare levels and processors.
 #include <algorithm>
 #include <iostream>
@@ -12,11 +12,11 @@ int main(int argc, char** argv) try {
   using namespace headrace;
   using namespace headrace::testing;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const auto levels = instruction_sets_to_try();
-  const auto level =
-      std::ranges::find(levels, std::string_view(arguments.at(0)), &InstructionSet::name);
-  if (level == levels.end()) throw std::runtime_error("this processor lacks that level");
-  Workspace workspace(*level);
+  const auto sets = instruction_sets();
+  const auto set =
+      std::ranges::find(sets, std::string_view(arguments.at(0)), &InstructionSet::name);
+  if (set == sets.end()) throw std::runtime_error("this processor lacks that instruction set");
+  Workspace workspace(*set);
   Storage storage;
   uint64_t number = 0;
   for (const std::string& path : std::span(arguments).subspan(1)) {
@@ -26,7 +26,8 @@ int main(int argc, char** argv) try {
     const Bytes file = content.bytes;
     std::cout << crc32c(file);
     const auto report = [&](const Program& program, const Input& input) {
-      const Outcome outcome = run_trial(workspace, program, input);
+      const auto fields = number % 4 == 0 ? std::optional(number) : std::nullopt;
+      const Outcome outcome = run_trial(workspace, program, input, fields);
       std::cout << ' ' << (outcome.refused ? "refused" : std::to_string(outcome.pixels));
     };
     report(program_numbered(0), file);

@@ -1,8 +1,9 @@
-// libFuzzer's target. Beside what the sanitizers notice, all levels and the GPU's kernels must
-// agree.
+// libFuzzer's target. Beside what the sanitizers notice, all instruction sets and the GPU's kernels
+// must agree.
 #include <cstdlib>
 #include <optional>
 
+#include "backends/cuda/backend.h"
 #include "emulator.h"
 #include "reduction.h"
 #include "trial.h"
@@ -12,12 +13,13 @@ namespace {
 using namespace headrace;
 using namespace headrace::testing;
 
-Outcome run_with_every_instruction_set(const Program& program, const Input& input) {
+Outcome run_with_every_instruction_set(const Program& program, const Input& input,
+                                       std::optional<uint64_t> fields_number = {}) {
   std::optional<Outcome> first;
-  for (const InstructionSet& level : instruction_sets_to_try()) {
+  for (const InstructionSet& set : instruction_sets()) {
     // A new workspace's buffers are as small as this input allows, which shows overruns best.
-    Workspace workspace(level);
-    const Outcome outcome = run_trial(workspace, program, input);
+    Workspace workspace(set);
+    const Outcome outcome = run_trial(workspace, program, input, fields_number);
     if (first.value_or(outcome) != outcome) std::abort();
     first = outcome;
   }
@@ -25,12 +27,14 @@ Outcome run_with_every_instruction_set(const Program& program, const Input& inpu
 }
 
 // As the GPU's path would end, for a program that makes uint8.
-Outcome run_packed(Workspace& workspace, const Program& program, Bytes file, bool doubted) try {
-  const Scene scene = plan_scene(program, file, {});
-  const Picture& picture = scene.pictures.front();
-  cuda::PackedBatch packed_batch(1);
+Outcome run_packed(Workspace& workspace, const Program& program, Bytes file,
+                   CudaBackend& backend) try {
+  const auto plan = workspace.plan(program, {file, {}}, {});
+  if (!plan) return {true};
+  const Picture& picture = plan->image.pictures.front();
+  cuda::PackedBatch& packed_batch = backend.packed();
   Stopwatch stopwatch;
-  workspace.pack(scene, doubted, packed_batch, 0, stopwatch);
+  backend.write(plan->image, Stacks(plan->image, 1), 0, workspace, stopwatch);
   std::vector<uint8_t> packed(packed_batch.size());
   packed_batch.move_to(packed);
   cuda::Head head{{},
@@ -46,7 +50,10 @@ Outcome run_packed(Workspace& workspace, const Program& program, Bytes file, boo
     emulate(cuda::kKernelNames[static_cast<size_t>(kernel)], tiles, cuda::kTileThreads,
             {packed.data(), scratch.data(), images.data(), entries, count});
   }
-  return {packed_batch.doubted(0), packed_batch.doubted(0) ? 0 : hash(images)};
+  const bool failed = !backend.take_decode_failures().empty();
+  backend.clear();
+  backend.borrow({});
+  return {failed, failed ? 0 : hash(images)};
 } catch (const Declined&) {
   return {true};
 } catch (const SampleFailure&) {
@@ -64,14 +71,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Outcome first = run_with_every_instruction_set(program, file);
   if (program.views.size() == 1 && program.views[0].output.dtype == Dtype::uint8) {
     Workspace workspace(instruction_sets().back());
-    Outcome outcome = run_packed(workspace, program, file, false);
-    if (outcome.refused) outcome = run_packed(workspace, program, file, true);
+    CudaBackend backend(1);
+    Outcome outcome = run_packed(workspace, program, file, backend);
+    if (outcome.refused) outcome = run_packed(workspace, program, file, backend);
     if (outcome != first) std::abort();
   }
   if (const Decoded raw = as_array(file, number);
       number % 3 == 1 && raw.pixels.shape.size.area() > 0) {
     run_with_every_instruction_set(program, raw);
   }
+  if (number % 5 == 0) run_with_every_instruction_set(program, file, number);
   if (number % 7 == 0) {
     const Reduction reduction(file, number);
     run_with_every_instruction_set(reduction.program(), reduction.input());

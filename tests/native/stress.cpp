@@ -4,7 +4,9 @@
 #include <iostream>
 #include <thread>
 
+#include "backends/cpu/backend.h"
 #include "engine/engine.h"
+#include "engine/stages.h"
 #include "io/listing.h"
 #include "trial.h"
 
@@ -15,30 +17,39 @@ using namespace std::chrono_literals;
 
 constexpr size_t kBatchSize = 12;
 
-// Stands in for the threads that call Pillow.
-void help(Engine& engine, InstructionSet level) {
-  Workspace workspace(level);
-  const uint8_t grey = 128;
+// Stands in for Python's threads. It gives grey pixels to a task that needs any.
+void help(Engine& engine, InstructionSet set) {
+  Workspace workspace(set);
+  static const uint8_t kGrey = 128;
   while (!engine.closed()) {
-    if (const std::optional<Task> task = engine.take_over(5ms)) {
-      Stopwatch stopwatch;
-      task->batch->render(task->slot, task->position, Decoded{{&grey, {0, {9, 9}, 1}}}, workspace,
-                          stopwatch);
-      engine.finish(*task, stopwatch);
+    std::optional<Task> task = engine.take_over(5ms);
+    if (!task) continue;
+    if (task->need != Need::prepare || task->program > 0) {
+      task->sample.image = Decoded{{&kGrey, {0, {9, 9}, 1}}};
+      task->is_read = task->has_image = true;
     }
+    task->prepared = true;
+    if (!task->is_read || task->program == 0) {
+      engine.resume(std::move(*task));
+      continue;
+    }
+    Stopwatch stopwatch;
+    task->need = Need::nothing;
+    process(*task, workspace, stopwatch);
+    engine.finish(*task, stopwatch.times());
   }
 }
 
 std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const SampleIndex>& files,
                               uint64_t step) {
-  auto batch = engine.new_batch(0, kBatchSize);
+  auto batch = engine.new_batch(0, kBatchSize, false, SIZE_MAX);
   std::vector<Task> tasks(kBatchSize);
   for (size_t slot = 0; slot < kBatchSize; ++slot) {
     Task& task = tasks[slot];
     task.batch = batch;
     task.slot = slot;
     task.position = step * kBatchSize + slot;
-    task.sample_index = files;
+    if (task.position % 5 != 0) task.sample_index = files;
     task.number = task.position % files->size();
   }
   engine.submit(std::move(tasks));
@@ -46,19 +57,20 @@ std::shared_ptr<Batch> submit(Engine& engine, const std::shared_ptr<const Sample
 }
 
 // Each step's batch must hash to what `known` holds from an earlier run.
-void run(const std::shared_ptr<const SampleIndex>& files, Random random,
+void run(const std::shared_ptr<const SampleIndex>& files, Random random, size_t programs,
          std::vector<std::optional<uint64_t>>& known) {
   Program program;
   const Step resize{
       [](Planner& planner, Random&) { planner.resize({32, 32}, Sampling::bilinear); }};
   program.views = {{{resize}, {Dtype::float32, true, {1}, {0}}}};
-  const InstructionSet level = instruction_sets().back();
+  const InstructionSet set = instruction_sets().back();
   const auto from_one = [&](int most) { return size_t{1} + random.up_to(most - 1); };
   const Threads threads{from_one(6), from_one(8), random.up_to(1) == 0, random.up_to(1) == 0,
                         from_one(5000)};
-  const auto engine = Engine::start({program, false, 0}, level, threads, 3);
-  std::array helpers = {std::thread(help, std::ref(*engine), level),
-                        std::thread(help, std::ref(*engine), level)};
+  const Recipe recipe{std::vector(programs, program), static_cast<Prepares>(random.up_to(2))};
+  const auto engine = Engine::start(recipe, set, threads, 3);
+  std::array helpers = {std::thread(help, std::ref(*engine), set),
+                        std::thread(help, std::ref(*engine), set)};
   std::deque<std::shared_ptr<Batch>> ahead;
   bool same = true;
   for (size_t step = 0, end = 1 + random.up_to(static_cast<int>(known.size()) - 1); step < end;
@@ -68,7 +80,8 @@ void run(const std::shared_ptr<const SampleIndex>& files, Random random,
       engine->cancel(*ahead.front());
     } else {
       while (!engine->wait(*ahead.front(), 10ms)) engine->tally();
-      const uint64_t hash = testing::hash(ahead.front()->images());
+      const uint64_t hash =
+          testing::hash(dynamic_cast<CpuBackend&>(ahead.front()->backend()).images());
       same &= known[step].value_or(hash) == hash;
       known[step] = hash;
     }
@@ -86,8 +99,10 @@ int main(int argc, char** argv) try {
   const auto files =
       std::make_shared<const FileIndex>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
   if (files->size() == 0) throw std::runtime_error("no .jpg files");
-  std::vector<std::optional<uint64_t>> known(20);
-  for (uint64_t seed = 0; seed < 40; ++seed) run(files, {seed}, known);
+  for (const size_t programs : {1, 2}) {
+    std::vector<std::optional<uint64_t>> known(20);
+    for (uint64_t seed = 0; seed < 20; ++seed) run(files, {seed, programs}, programs, known);
+  }
   std::cout << "40 engines agreed on " << files->size() << " files\n";
   return 0;
 } catch (const std::exception& error) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,16 +14,6 @@
 #include "steps/steps.h"
 
 namespace headrace::testing {
-
-inline std::vector<InstructionSet> instruction_sets_to_try() {
-  std::vector<InstructionSet> levels = instruction_sets();
-#ifdef HEADRACE_EMULATE_AVX512
-  if (levels.back().name == "avx2") {
-    levels.push_back({"avx512", avx512::make_renderer});
-  }
-#endif
-  return levels;
-}
 
 // FNV-1a
 inline uint64_t hash(Bytes bytes) {
@@ -118,14 +110,42 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
 };
 
-inline Outcome run_trial(Workspace& workspace, const Program& program, const Input& input) {
+// A mask, boxes and a keypoint for an image of this size, so that they go through the steps too.
+inline std::vector<Field> fields_for(Size size, Bytes mask_row, uint64_t number) {
+  Random random{number};
+  std::vector<Field> fields(3);
+  const int value_bytes = 1 << random.up_to(2);
+  fields[0].name = "'mask'";
+  fields[0].pixels = Decoded{{mask_row.data(), {0, size, value_bytes}, 0, 0, value_bytes, 1}};
+  fields[1].kind = FieldKind::boxes;
+  fields[1].format = static_cast<BoxFormat>(1 + random.up_to(1));
+  fields[2].kind = FieldKind::keypoints;
+  for (int n = 0; n < 8; ++n) fields[1 + n / 4].numbers.push_back(random.up_to(300));
+  return fields;
+}
+
+inline Outcome run_trial(Workspace& workspace, const Program& program, const Input& input,
+                         std::optional<uint64_t> fields_number = {}) {
   std::vector<uint8_t> out;
   Stopwatch stopwatch;
   try {
-    const Scene scene = plan_scene(program, input, {});
-    const Stacks stacks(scene, 1);
+    Sample sample{input, {}};
+    auto plan = workspace.plan(program, sample, {});
+    if (!plan) return {true};
+    const Size size = plan->image.header->origin.shape.size;
+    std::vector<uint8_t> mask_row(size_t{4} * size.width);
+    if (fields_number && program.views.size() == 1) {
+      std::iota(mask_row.begin(), mask_row.end(), 0);
+      sample.fields = fields_for(size, mask_row, *fields_number);
+      plan = workspace.plan(program, sample, {});
+      if (!plan) return {true};
+    }
+    const Stacks stacks(plan->image, 1);
     out.resize(stacks.bytes());
-    workspace.render(scene, {stacks, out.data()}, stopwatch);
+    workspace.render(plan->image, {stacks, out.data()}, stopwatch);
+    for (const auto& field : workspace.finish_fields(*plan, new_memory, stopwatch).fields) {
+      if (field) out.insert(out.end(), field->pixels.begin(), field->pixels.end());
+    }
   } catch (const Declined&) {
     return {true};
   } catch (const SampleFailure&) {

@@ -183,5 +183,15 @@ def test_bad_arguments(make, error, message):
         make()
 
 
-def test_importing_loads_no_pyarrow():
-    assert run_python("-c", "import sys, headrace; print('pyarrow' in sys.modules)") == "False\n"
+def test_only_the_sources_that_need_pyarrow_import_it(photos, tmp_path):
+    make_records(photos, tmp_path), make_csv(photos, tmp_path)
+    code = """
+import sys
+from headrace import *
+for source in Folder(sys.argv[1]), TFRecord(sys.argv[2] + "/train-*"):
+    list(Loader(source, [Resize((4, 4))], batch_size=8))
+print("pyarrow" in sys.modules)
+CSV(sys.argv[2] + "/list.csv")
+print("pyarrow" in sys.modules)
+"""
+    assert run_python("-c", code, photos, tmp_path).split() == ["False", "True"]

@@ -134,7 +134,7 @@ def test_typed_tensors_tell_by_their_size_how_they_were_drawn():
         named = [hr.Decode(boxes="boxes"), *STEPS]
         assert_they_fit(repeated({"image": data, "boxes": boxes}, named, 6))
     with pytest.raises(hr.SampleError, match=r"its 'mask': it is for an image of size \(3, 3\)"):
-        repeated({"image": photo(1)[0], "mask": tv_tensors.Mask(torch.zeros(3, 3))}, STEPS, 1)
+        repeated({"image": photo(1)[0], "mask": tv_tensors.Mask(np.zeros((3, 3), "u1"))}, STEPS, 1)
 
 
 def test_a_dropped_box_takes_its_typed_mask_along(rng):

@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 import headrace as hr
-from headrace import _native
 from headrace._machine import instruction_set
 from headrace._steps.plan import make_plan
 
@@ -120,8 +119,5 @@ def test_changed_bytes_give_pillows_pixels_or_an_error(level, rng):
 
 def takes_our_decoder(data):
     program = make_plan([hr.Decode(max_pixels=LIMIT)]).final.compile()
-    try:
-        program.run(np.frombuffer(data, np.uint8), 1, (0, 0, 0), instruction_set())
-    except _native.Declined:
-        return False
-    return True
+    made = program.run(np.frombuffer(data, np.uint8), 1, instruction_set())
+    return not isinstance(made, str)

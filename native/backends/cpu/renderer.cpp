@@ -1,9 +1,7 @@
-#include "backends/cpu/renderer.h"
-
+// Renders a scene row by row, from the codec to the batch, so that the pixels stay in the cache.
 #include <algorithm>
 
-#include "backends/cuda/packer.h"
-#include "codecs/jpeg/decoder.h"
+#include "backends/instruction_sets.h"
 #include "kernels/channels.h"
 #include "kernels/effects.h"
 #include "kernels/output.h"
@@ -35,38 +33,31 @@ bool adds_colour(const Pass& pass) {
 
 class FusedRenderer final : public Renderer {
  public:
-  void render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) override {
-    const auto* header = std::get_if<jpeg::Header>(&scene.image);
+  void render(const Scene& scene, Codec& codec, const Destination& out,
+              Stopwatch& stopwatch) override {
+    const ImageHeader& header = *scene.header;
     const Rect common = common_region(scene);
-    const bool shared = header != nullptr && scene.pictures.size() > 1;
-    if (header != nullptr) jpeg_.open(*header, common, stopwatch);
+    const bool shared =
+        header.compressed && scene.pictures.size() > 1 && header.origin.shape.frames == 0;
     if (shared) {
+      RowSource& rows = codec.decode(header, 0, common, scene.channels, stopwatch);
       decoded_.reshape(common.size(), scene.channels);
-      for (int y = 0; y < common.height; ++y) decoded_.put(y, jpeg_.row(y));
+      for (int y = 0; y < common.height; ++y) decoded_.put(y, rows.row(y));
     }
     for (size_t view = 0; view < scene.pictures.size(); ++view) {
       const auto& [geometry, shape, format] = scene.pictures[view];
       const Rect region = geometry.region;
       PlaneRows part(decoded_, region.top - common.top, region.left - common.left);
-      RowSource* rows = &array_;
-      if (header != nullptr) rows = shared ? static_cast<RowSource*>(&part) : &jpeg_;
       output_.prepare(*format, shape.size, shape.channels);
       for (int frame = 0; frame < shape.frame_count(); ++frame) {
-        if (header == nullptr) {
-          array_.open(std::get<Pixels>(scene.image), frame, region, scene.channels);
-        }
-        render_frame(*rows, scene.channels, geometry, shape.channels,
+        RowSource& rows =
+            shared ? part : codec.decode(header, frame, region, scene.channels, stopwatch);
+        render_frame(rows, scene.channels, geometry, shape.channels,
                      out[view] + frame * shape.frame_values() * format->value_bytes());
       }
     }
     finish_streaming();
     stopwatch.lap(Stage::transform);
-  }
-
-  const char* pack(const Scene& scene, bool must, cuda::PackedBatch& packed_batch,
-                   cuda::PackedSample& packed_sample, Stopwatch& stopwatch) override {
-    if (!packer_) packer_ = std::make_unique<Packer>();
-    return packer_->pack(scene, must, packed_batch, packed_sample, stopwatch);
   }
 
  private:
@@ -120,8 +111,6 @@ class FusedRenderer final : public Renderer {
     }
   }
 
-  JpegDecoder jpeg_;
-  ArrayRows array_;
   GreyRows grey_;
   Planes decoded_;  // once, for several pictures
   Canvas canvas_;
@@ -129,7 +118,6 @@ class FusedRenderer final : public Renderer {
   Resampler resampler_;
   Picker picker_;
   Output output_;
-  std::unique_ptr<Packer> packer_;
 };
 
 }  // namespace

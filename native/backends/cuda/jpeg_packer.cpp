@@ -93,11 +93,11 @@ cuda::BlocksTask JpegPacker::pack_mcus(const jpeg::Header& header, Rect mcus,
   task.stream = writer.extend<uint32_t>(task.last_word + 1);
   task.starts = writer.extend<uint32_t>(rows * length);
   task.dcs = writer.extend<int16_t>(rows * length);
-  task.bits_left = writer.extend<uint32_t>(rows);
+  task.bits_omitted = writer.extend<uint32_t>(rows);
   for (size_t row = 0, done = 0; row < rows; ++row) {
     const Bytes bits = stretch(row);
     std::ranges::copy(bits, writer.at<uint8_t>(task.stream) + done);
-    writer.at<uint32_t>(task.bits_left)[row] = 8 * (bits.data() - scan_.stream() - done);
+    writer.at<uint32_t>(task.bits_omitted)[row] = 8 * (bits.data() - scan_.stream() - done);
     done += bits.size();
     const size_t first = first_block(row);
     std::copy_n(scan_.ac_starts(first), length, writer.at<uint32_t>(task.starts) + row * length);

@@ -13,7 +13,7 @@ namespace headrace::HEADRACE_ISA {
 
 class JpegPacker {
  public:
-  // Adds the work of the first two turns, which paints `region` on the target. Throws Declined.
+  // Adds the work of the first two phases, which paints `region` on the target. Throws Declined.
   void pack(const jpeg::Header& header, Rect region, cuda::Conversion conversion,
             const cuda::Target& target, cuda::SampleWriter& writer, Stopwatch& stopwatch);
 

@@ -8,7 +8,7 @@
 namespace headrace::cuda {
 namespace {
 
-using Turns = std::map<std::pair<uint32_t, Kernel>, std::vector<Entry>>;
+using Phases = std::map<std::pair<uint32_t, Kernel>, std::vector<Entry>>;
 
 // Finding its task costs a thread about as much as a pixel does, so it makes several. A block, or a
 // pixel of a large reduction, is work enough.
@@ -17,20 +17,20 @@ uint32_t tile_items(Kernel kernel) {
   return heavy ? kTileThreads : 8 * kTileThreads;
 }
 
-// Appends a launch for each kernel of each turn.
-void add_launches(Turns& turns, uint8_t* packed_batch, Manifest& manifest) {
-  for (auto& [turn, entries] : turns) {
+// Appends a launch for each kernel of each phase.
+void add_launches(Phases& phases, uint8_t* packed_batch, Manifest& manifest) {
+  for (auto& [phase, entries] : phases) {
     uint32_t tiles = 0;
     for (Entry& entry : entries) {
       entry.first_tile = tiles;
       tiles += divide_up<uint32_t>(entry.items, entry.tile_items);
     }
     manifest.launches.push_back(
-        {turn.second, tiles, manifest.size, static_cast<uint32_t>(entries.size())});
+        {phase.second, tiles, manifest.size, static_cast<uint32_t>(entries.size())});
     std::memcpy(packed_batch + manifest.size, entries.data(), entries.size() * sizeof(Entry));
     manifest.size += entries.size() * sizeof(Entry);
   }
-  turns.clear();
+  phases.clear();
 }
 
 }  // namespace
@@ -78,23 +78,23 @@ Manifest PackedBatch::seal(const Head& head, bool only_check) {
   std::memcpy(memory_.data(), &head, sizeof head);
   std::memset(memory_.data() + sizeof head, 0, samples_.size());
   Manifest manifest{used_, 0, {}};
-  Turns turns;
+  Phases phases;
   size_t scratch = 0;
   for (uint32_t slot = 0; slot < samples_.size(); ++slot) {
     const PackedSample& packed_sample = samples_[slot];
     if (scratch + packed_sample.scratch > kScratchBytes) {
-      add_launches(turns, memory_.data(), manifest);
+      add_launches(phases, memory_.data(), manifest);
       scratch = 0;
     }
     for (const Work& work : packed_sample.work) {
       if (only_check && work.kernel != Kernel::decode_blocks) continue;
-      turns[{work.turn, work.kernel}].push_back(
+      phases[{work.phase, work.kernel}].push_back(
           {packed_sample.offset, scratch, work.task, slot, 0, work.items, tile_items(work.kernel)});
     }
     scratch += packed_sample.scratch;
     manifest.scratch = std::max(manifest.scratch, scratch);
   }
-  add_launches(turns, memory_.data(), manifest);
+  add_launches(phases, memory_.data(), manifest);
   return manifest;
 }
 

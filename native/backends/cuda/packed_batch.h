@@ -24,14 +24,14 @@ enum class Kernel : uint8_t {
 inline constexpr std::array kKernelNames = {"decode_blocks", "convert_colour", "unpack_pixels",
                                             "pick_pixels",   "filter_pixels",  "reduce_pixels"};
 
-// Samples take turns in a scratch of this size.
+// The samples that are launched together share a scratch of this size.
 constexpr size_t kScratchBytes = size_t{512} << 20;
 // The packed samples of a batch, beyond which the CPU makes the images itself.
 constexpr size_t kPackedBatchBytes = size_t{1} << 30;
 constexpr size_t kAlignment = 16;
 
 struct Work {
-  uint32_t turn;  // work comes after all that has a lower turn
+  uint32_t phase;  // work comes after all that has a lower phase
   Kernel kernel;
   uint32_t task;
   uint32_t items;
@@ -73,11 +73,11 @@ class PackedBatch {
   // Its memory is somebody else's, and should have size() bytes or more.
   void move_to(std::span<uint8_t> memory);
 
-  // Completes it. With `only_check`, the launches look for doubts and write no images.
+  // Completes it. With `only_check`, the launches look for decode failures and write no images.
   Manifest seal(const Head& head, bool only_check);
-  // How much of its start has to come back from the GPU, for doubted().
+  // How much of its start has to come back from the GPU, for decode_failed().
   size_t reply_size() const { return sizeof(Head) + samples_.size(); }
-  bool doubted(size_t slot) const { return memory_[sizeof(Head) + slot] != 0; }
+  bool decode_failed(size_t slot) const { return memory_[sizeof(Head) + slot] != 0; }
 
  private:
   std::vector<PackedSample> samples_;

@@ -1,9 +1,12 @@
-#include "backends/cuda/packer.h"
-
+// Packs a sample, so that the GPU makes the bytes that the renderer would.
 #include <climits>
+#include <vector>
 
+#include "backends/cuda/jpeg_packer.h"
+#include "backends/instruction_sets.h"
 #include "core/errors.h"
 #include "kernels/reduce.h"
+#include "plan/stretches.h"
 
 namespace headrace::HEADRACE_ISA {
 namespace {
@@ -13,7 +16,7 @@ using cuda::Kernel;
 using cuda::Offset;
 using cuda::Target;
 
-constexpr uint32_t kFirstPassTurn = 2;
+constexpr uint32_t kFirstPassPhase = 2;
 // The source pixels that one output pixel may read, which keeps each launch short.
 constexpr int64_t kMostTaps = 1 << 14;
 
@@ -41,10 +44,38 @@ const char* objection_to(const Scene& scene) {
                                                                                : nullptr;
 }
 
-}  // namespace
+class SamplePacker final : public Packer {
+ public:
+  const char* pack(const Scene& scene, Codec& codec, bool must, cuda::PackedBatch& batch,
+                   size_t slot, Stopwatch& stopwatch) override;
 
-const char* Packer::pack(const Scene& scene, bool must, cuda::PackedBatch& packed_batch,
-                         cuda::PackedSample& packed_sample, Stopwatch& stopwatch) {
+ private:
+  // Each frame has a canvas, `stride` bytes after the one before.
+  struct Canvases {
+    cuda::Canvas first;
+    size_t stride;
+  };
+
+  Canvases add_canvases(Size size, int frames);
+  Canvases add_pass(const Pass& pass, uint32_t phase, const Canvases& from, int frames, bool last);
+  cuda::Filter add_filter(const Axis& axis, const Pass& pass, int shift, Taps& taps);
+  cuda::ReduceTask add_reduction(const Pass& pass, const cuda::Canvas& source);
+  Offset add_picks(const Axis& axis, const Pass& pass);
+  size_t add_unpacking(const Scene& scene, const RowSource& rows, const Canvases& to);
+  uint8_t* copy_frame(const Scene& scene, RowSource& rows, uint8_t* to) const;
+
+  cuda::SampleWriter writer_;
+  JpegPacker jpeg_;
+  cuda::UnpackTask unpacking_{};
+  Taps vertical_;
+  Taps horizontal_;
+  Stretches stretches_;
+  std::vector<cuda::Ramp> ramps_;
+  std::vector<int> picks_;
+};
+
+const char* SamplePacker::pack(const Scene& scene, Codec& codec, bool must,
+                               cuda::PackedBatch& batch, size_t slot, Stopwatch& stopwatch) {
   if (const char* objection = must ? nullptr : objection_to(scene)) return objection;
   const Geometry& geometry = picture_of(scene).geometry;
   if (geometry.region.size().area() > INT_MAX) {
@@ -54,44 +85,50 @@ const char* Packer::pack(const Scene& scene, bool must, cuda::PackedBatch& packe
   writer_.clear();
   Canvases canvases = add_canvases(geometry.region.size(), frames);
   const Canvases first = canvases;
-  const auto* header = std::get_if<jpeg::Header>(&scene.image);
+  // The GPU decodes only JPEG. Any other codec runs here, and its pixels are sent.
+  const auto* header = dynamic_cast<const jpeg::Header*>(scene.header.get());
   if (header != nullptr) {
     jpeg_.pack(*header, geometry.region, conversion_for(scene),
                {first.first.pixels, Target::kCanvas, first.first.width}, writer_, stopwatch);
   }
   if (geometry.transposed) {
     std::swap(canvases.first.height, canvases.first.width);
-    std::swap(canvases.first.row_step, canvases.first.column_step);
+    std::swap(canvases.first.row_stride, canvases.first.column_stride);
   }
-  for (uint32_t turn = kFirstPassTurn; const Pass& pass : geometry.passes) {
-    canvases = add_pass(pass, turn++, canvases, frames, &pass == &geometry.passes.back());
+  for (uint32_t phase = kFirstPassPhase; const Pass& pass : geometry.passes) {
+    canvases = add_pass(pass, phase++, canvases, frames, &pass == &geometry.passes.back());
   }
-  // Raw pixels follow the draft, and are copied only once.
-  const size_t raw = header == nullptr ? add_unpacking(scene, first) : 0;
-  const Bytes drafted = writer_.bytes();
-  if (!must && !packed_batch.has_room(drafted.size() + raw)) return "giant batch";
-  uint8_t* to =
-      std::ranges::copy(drafted, packed_batch.claim(packed_sample, drafted.size() + raw)).out;
-  if (raw > 0) copy_pixels(scene, to);
-  packed_sample.scratch = writer_.scratch();
-  packed_sample.work = writer_.work();
+  const auto decode = [&](int frame) -> RowSource& {
+    return codec.decode(*scene.header, frame, geometry.region, scene.channels, stopwatch);
+  };
+  // The pixels follow what the writer has, and are copied only once.
+  RowSource* rows = header == nullptr ? &decode(0) : nullptr;
+  const size_t raw = rows != nullptr ? add_unpacking(scene, *rows, first) : 0;
+  const Bytes written = writer_.bytes();
+  if (!must && !batch.has_room(written.size() + raw)) return "giant batch";
+  uint8_t* to = std::ranges::copy(written, batch.claim(batch[slot], written.size() + raw)).out;
+  for (int frame = 0; rows != nullptr && frame < frames; ++frame) {
+    to = copy_frame(scene, frame == 0 ? *rows : decode(frame), to);
+  }
+  batch[slot].scratch = writer_.scratch();
+  batch[slot].work = writer_.work();
   stopwatch.lap(Stage::pack);
   return nullptr;
 }
 
-Packer::Canvases Packer::add_canvases(Size size, int frames) {
-  const size_t step = size.area() * sizeof(cuda::Pixel);
-  return {{writer_.add_scratch(step * frames), size.height, size.width, size.width, 1}, step};
+SamplePacker::Canvases SamplePacker::add_canvases(Size size, int frames) {
+  const size_t stride = size.area() * sizeof(cuda::Pixel);
+  return {{writer_.add_scratch(stride * frames), size.height, size.width, size.width, 1}, stride};
 }
 
-Packer::Canvases Packer::add_pass(const Pass& pass, uint32_t turn, const Canvases& from, int frames,
-                                  bool last) {
+SamplePacker::Canvases SamplePacker::add_pass(const Pass& pass, uint32_t phase,
+                                              const Canvases& from, int frames, bool last) {
   const Canvases to = last ? Canvases{} : add_canvases(pass.size(), frames);
   const auto add_frames = [&](Kernel kernel, auto task) {
-    for (int frame = 0; frame < frames; ++frame, task.source.pixels += from.step) {
-      task.target = {to.first.pixels + frame * to.step, last ? frame : Target::kCanvas,
+    for (int frame = 0; frame < frames; ++frame, task.source.pixels += from.stride) {
+      task.target = {to.first.pixels + frame * to.stride, last ? frame : Target::kCanvas,
                      pass.size().width};
-      writer_.add_task(turn, kernel, task, pass.size().area());
+      writer_.add_task(phase, kernel, task, pass.size().area());
     }
   };
   if (Reducer::suits(pass)) {
@@ -114,17 +151,17 @@ Packer::Canvases Packer::add_pass(const Pass& pass, uint32_t turn, const Canvase
   return to;
 }
 
-cuda::Filter Packer::add_filter(const Axis& axis, const Pass& pass, int shift, Taps& taps) {
+cuda::Filter SamplePacker::add_filter(const Axis& axis, const Pass& pass, int shift, Taps& taps) {
   find_taps(axis, pass.sampling, shift, taps);
   return {writer_.add<int>(taps.starts), writer_.add<int16_t>(taps.weights), taps.count, shift};
 }
 
-cuda::ReduceTask Packer::add_reduction(const Pass& pass, const cuda::Canvas& source) {
+cuda::ReduceTask SamplePacker::add_reduction(const Pass& pass, const cuda::Canvas& source) {
   stretches_.find(pass.vertical);
   const Span order = stretches_.order();
   const int slope = stretches_.slope() << Sweep::kFractionBits;
-  const auto add_ramp = [&](const Sweep& sweep, int weight, int step) {
-    ramps_.push_back({sweep.top, sweep.rows, weight - Sweep::middle(sweep.rows) * step, step});
+  const auto add_ramp = [&](const Sweep& sweep, int weight, int stride) {
+    ramps_.push_back({sweep.top, sweep.rows, weight - Sweep::middle(sweep.rows) * stride, stride});
   };
   ramps_.clear();
   const Offset rows = writer_.extend<cuda::ReducedRow>(order.length);
@@ -142,49 +179,51 @@ cuda::ReduceTask Packer::add_reduction(const Pass& pass, const cuda::Canvas& sou
           ramps,  horizontal, static_cast<uint32_t>(HorizontalSums::lost_units(horizontal.count))};
 }
 
-Offset Packer::add_picks(const Axis& axis, const Pass& pass) {
+Offset SamplePacker::add_picks(const Axis& axis, const Pass& pass) {
   find_picks(axis, pass.sampling, picks_);
   return writer_.add<int>(picks_);
 }
 
-// Must be the draft's last addition. Returns the size of the pixels that follow it.
-size_t Packer::add_unpacking(const Scene& scene, const Canvases& to) {
+// Must be the writer's last addition. Returns the size of the pixels that follow it.
+size_t SamplePacker::add_unpacking(const Scene& scene, const RowSource& rows, const Canvases& to) {
   const Rect region = picture_of(scene).geometry.region;
   const int frames = picture_of(scene).shape.frame_count();
-  array_.open(std::get<Pixels>(scene.image), 0, region, scene.channels);
   // Channels that lie side by side stay so. Others are gathered into planar rows.
-  const auto packed = array_.packed();
+  const auto packed = rows.packed();
   const size_t width = region.width;
   cuda::UnpackTask& task = unpacking_;
-  task.pixel_step = packed ? static_cast<int>(packed->pixel_stride) : 1;
-  task.channel_step = packed ? 1 : width;
-  task.row_step = (width - 1) * task.pixel_step + (scene.channels - 1) * task.channel_step + 1;
+  task.pixel_stride = packed ? static_cast<int>(packed->pixel_stride) : 1;
+  task.channel_stride = packed ? 1 : width;
+  task.row_stride =
+      (width - 1) * task.pixel_stride + (scene.channels - 1) * task.channel_stride + 1;
   task.channels = scene.channels;
   task.conversion = conversion_for(scene);
-  const size_t frame_size = task.row_step * region.height;
+  const size_t frame_size = task.row_stride * region.height;
   const size_t end = writer_.bytes().size() + frames * round_up(sizeof task, cuda::kAlignment);
   for (int frame = 0; frame < frames; ++frame) {
     task.pixels = end + frame * frame_size;
-    task.target = {to.first.pixels + frame * to.step, Target::kCanvas, region.width};
-    writer_.add_task(kFirstPassTurn - 1, Kernel::unpack_pixels, task, region.size().area());
+    task.target = {to.first.pixels + frame * to.stride, Target::kCanvas, region.width};
+    writer_.add_task(kFirstPassPhase - 1, Kernel::unpack_pixels, task, region.size().area());
   }
   return frame_size * frames;
 }
 
-void Packer::copy_pixels(const Scene& scene, uint8_t* to) {
+uint8_t* SamplePacker::copy_frame(const Scene& scene, RowSource& rows, uint8_t* to) const {
   const Rect region = picture_of(scene).geometry.region;
-  for (int frame = 0; frame < picture_of(scene).shape.frame_count(); ++frame) {
-    array_.open(std::get<Pixels>(scene.image), frame, region, scene.channels);
-    const auto packed = array_.packed();
-    for (int y = 0; y < region.height; ++y) {
-      if (packed) {
-        to = std::copy_n(packed->data + y * packed->row_stride, unpacking_.row_step, to);
-        continue;
-      }
-      const Row row = array_.row(y);
-      for (int c = 0; c < scene.channels; ++c) to = std::copy_n(row[c], region.width, to);
+  const auto packed = rows.packed();
+  for (int y = 0; y < region.height; ++y) {
+    if (packed) {
+      to = std::copy_n(packed->data + y * packed->row_stride, unpacking_.row_stride, to);
+      continue;
     }
+    const Row row = rows.row(y);
+    for (int c = 0; c < scene.channels; ++c) to = std::copy_n(row[c], region.width, to);
   }
+  return to;
 }
+
+}  // namespace
+
+std::unique_ptr<Packer> make_packer() { return std::make_unique<SamplePacker>(); }
 
 }  // namespace headrace::HEADRACE_ISA

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "codecs/codec.h"
 #include "core/image.h"
 
 namespace headrace::jpeg {
@@ -30,7 +31,7 @@ struct Component {
   HuffmanSpec ac;
 };
 
-struct Header {
+struct Header : ImageHeader {
   Size size;
   int component_count = 0;
   std::array<Component, kMaxComponents> components;

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from .._errors import Error
-from .._sources.base import Source, no_such_field
+from .._sources.base import no_such_field
 from .._sources.folder import Folder
+from .._sources.source import BuiltinSource, Typed
 from .._steps import Decode
 
 Masks = Annotated[list[str] | None, typer.Option(help="A field that holds masks.")]
@@ -23,13 +24,13 @@ _HOW = "Here, Decode's arguments are given as in -d range=0,4095 -d boxes=bbox -
 
 
 def decoding(
-    source: Source,
+    source: BuiltinSource,
     masks: Sequence[str] | None,
     boxes: Sequence[str] | None,
     options: Sequence[str] | None,
 ) -> Decode:
     """A `Folder` has masks only if the user has asked for them."""
-    fields = source._field_names()
+    fields = list(source._empty_fields()) if isinstance(source, Typed) else []
     own = ["mask"] if isinstance(source, Folder) and "mask" in fields else []
     if missing := {*(masks or ()), *(boxes or ())}.difference(fields):
         raise Error(f"{no_such_field(min(missing), fields)}. To pick others, pass -o fields=a,b")

@@ -10,12 +10,12 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from .._errors import Error, SourceError
-from .._sources.base import Source
 from .._sources.cassandra.source import Cassandra
 from .._sources.clips.source import ArrowClips
 from .._sources.csv.source import CSV
 from .._sources.field import Field, Fields
 from .._sources.folder import Folder
+from .._sources.source import BuiltinSource
 from .._sources.tables.source import Arrow, Parquet
 from .._sources.tfrecord.source import TFRecord
 from .._sources.webdataset.source import WebDataset
@@ -47,8 +47,10 @@ Options = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 
 
-def open_source(path: str, kind: Kind, options: Options, csv_fields: Fields = None) -> Source:
-    makers: dict[KindName, Callable[..., Source]] = {
+def open_source(
+    path: str, kind: Kind, options: Options, csv_fields: Fields = None
+) -> BuiltinSource:
+    makers: dict[KindName, Callable[..., BuiltinSource]] = {
         **{"folder": Folder, "csv": partial(CSV, fields=csv_fields)},
         **{"tfrecord": TFRecord, "webdataset": WebDataset},
         **{"arrow": Arrow, "parquet": Parquet, "clips": ArrowClips, "cassandra": _cassandra},
@@ -77,7 +79,7 @@ def _argument(option: str) -> tuple[str, Any]:
     return name, value
 
 
-def _cassandra(address: str, **arguments: Any) -> Source:
+def _cassandra(address: str, **arguments: Any) -> BuiltinSource:
     parts = urlsplit(address if "://" in address else f"cassandra:///{address}")
     if parts.password:
         raise Error(f"others can read a command's arguments: put the password in {PASSWORD}")

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._loader import Loader
-from .._sources.base import Sample, Source
+from .._sources.base import Sample
+from .._sources.members import members_of
+from .._sources.source import BuiltinSource
 from .._steps import CenterCrop, Decode, Map
 from .._steps.annotations.nested import walk
-from .._steps.annotations.untold import untold
+from .._steps.annotations.undeclared import undeclared
 from .._steps.decoding.decode import as_encoded, whole_image
 from .._steps.decoding.metadata import with_less_metadata
 from .._steps.decoding.pillow import open_image
@@ -33,7 +35,7 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
         "found size": np.array([image.shape[-2], image.shape[-3]]),
         "found slow": "".join(reasons),
         "found class": str(label) if is_class else "",
-        "found unnamed": list(untold(walk(sample), decode, lambda: image.shape[-3:-1])),
+        "found unnamed": list(undeclared(walk(sample), decode, image.shape[-3:-1])),
     } | {name: sample[name] for name in ("image", *annotations) if annotations}
 
 
@@ -42,7 +44,7 @@ def _format(data: bytes) -> str | None:
     return open_image([data, *with_less_metadata(data)][-1]).format
 
 
-def survey(source: Source, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:
+def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:
     """The report of `headrace check`, ready for JSON."""
     inspect = Map(partial(_inspect, source._label, decode), decode=False)
     steps = [inspect, decode, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
@@ -57,7 +59,7 @@ def survey(source: Source, decode: Decode, advance: Callable[[int], None]) -> di
                 sizes[tuple(batch["found size"][slot].tolist())] += 1
                 unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
-                    slow[reason].append(source._name(int(batch["_index"][slot])))
+                    slow[reason].append(members_of(source).name(int(batch["_index"][slot])))
             advance(len(batch["_index"]))
     return {
         "source": repr(source),

@@ -12,7 +12,7 @@ from .. import _checks as checks
 from .._checks import import_extra
 from .._errors import Error
 from .._steps.plan import Plan
-from .cuda.stream import Lane
+from .backend import Backend
 
 
 class Output:
@@ -33,21 +33,18 @@ class Output:
             if name not in names:
                 raise ValueError(f"as_tuple names {name!r}, but batches have only {list(names)}")
 
-    def convert(self, batch: dict[str, Any], gpu: Lane | None) -> Any:
+    def convert(self, batch: dict[str, Any], backend: Backend) -> Any:
         if self.framework == "numpy" and not self._bfloat16 and not self.names:
             return batch
-        if not self.names:
-            return self.convert_all(batch, gpu)
         self.check_names(batch)
-        converted = self.convert_all({name: batch[name] for name in self.names}, gpu)
-        return tuple(converted[name] for name in self.names)
+        converted = self.convert_some(batch, self.names or batch, backend)
+        return tuple(converted[name] for name in self.names) if self.names else converted
 
-    def convert_all(self, batch: dict[str, Any], gpu: Lane | None) -> dict[str, Any]:
-        converted = {name: self._convert(name, value) for name, value in batch.items()}
-        if gpu:
-            # "_index" is for looking samples up, which happens on the CPU.
-            converted |= gpu.hand_over({k: v for k, v in converted.items() if k != "_index"})
-        return converted
+    def convert_some(
+        self, batch: dict[str, Any], names: Collection[str], backend: Backend
+    ) -> dict[str, Any]:
+        converted = {name: self._convert(name, batch[name]) for name in names}
+        return backend.hand_over(converted, len(batch["_index"]))
 
     def _convert(self, name: str, value: Any) -> Any:
         if isinstance(value, list) and name not in self._as_stored and _holds_arrays(value):

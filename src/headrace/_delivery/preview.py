@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import _native
 from .._errors import SampleError
-from .._sources.base import Source
+from .._sources.members import members_of
+from .._sources.source import BuiltinSource
 from .._steps import Decode
 from .._steps.decoding.decode import whole_image
 from .._steps.fused import FusedSteps, View
@@ -26,7 +27,7 @@ _IGNORED = 255
 def draw_batch(
     batch: Mapping[str, Any],
     count: int,
-    source: Source,
+    source: BuiltinSource,
     last: FusedSteps | None,
     channels_first: bool,
 ) -> Image.Image:
@@ -53,18 +54,18 @@ def draw_batch(
     return _sheet([(_title(batch, n, source), _side_by_side(list(strip(n)))) for n in slots])
 
 
-def _decoded(batch: Mapping[str, Any], count: int, source: Source) -> list[NDArray[Any]]:
+def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> list[NDArray[Any]]:
     """A plain reader's images."""
     images = []
     for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
         try:
             images.append(whole_image(image, Decode()))
         except _native.SampleFailure as failure:
-            raise SampleError(f"{source._name(index)}: {failure}", index) from None
+            raise SampleError(f"{members_of(source).name(index)}: {failure}", index) from None
     return images
 
 
-def _title(batch: Mapping[str, Any], slot: int, source: Source) -> str:
+def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
     """Its label, or else its first text, or else what the source calls it."""
     texts = (v[slot] for v in batch.values() if isinstance(v, list) and isinstance(v[0], str))
     label = batch[source._label][slot] if source._label in batch else None
@@ -77,9 +78,9 @@ def _title(batch: Mapping[str, Any], slot: int, source: Source) -> str:
     return shown if _on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
 
 
-def _name(source: Source, index: int) -> str:
+def _name(source: BuiltinSource, index: int) -> str:
     """A bare number would look like a label."""
-    key = source._key(index)
+    key = members_of(source).key(index)
     return f"#{key}" if key.isdecimal() else key
 
 

@@ -1,65 +1,40 @@
-"""One pass over an epoch: keeps batches in the making, and finishes them in order."""
+"""One `for` loop over a loader: keeps batches in the making, and finishes them in order."""
 
 import contextlib
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator
+from itertools import islice
 
-from .._errors import SampleError, SourceError
-from .._io.window import Window
+from .._errors import SampleError
 from .._sampling.epochs import Epoch, Request
-from .._sampling.stand_ins import StandIns
-from .._sources.stream import Chunk
-from .pipeline import Job, Pipeline
-from .read_ahead import ReadingAhead
+from .base import Batch, Executor, LoopContext, PendingBatch, Skip, nothing_readable
 
-_IDLE_TURNS = 4  # so that loops that take turns, as in zip(loader, loader), all keep working ahead
-
-Batch = dict[str, Any]
-# Hears of each bad sample that is skipped. Without one, a bad sample raises.
-Skipper = Callable[[SampleError], None] | None
-
-
-class Maker(Protocol):
-    """Makes one epoch's batches, here or elsewhere."""
-
-    unreadable: SampleError | None  # the first error of a stream's batch that had nothing else
-
-    @property
-    def inherited(self) -> bool: ...
-
-    def submit(self, request: Request) -> Any: ...
-
-    def settle(self, job: Any) -> None:
-        """Waits, and changes nothing."""
-
-    def finish(self, job: Any, request: Request, skip: Skipper) -> Batch | None:
-        """Also releases the job. None for a stream's batch that has no readable sample."""
-
-    def send_ahead(self, job: Any) -> None: ...
-
-    def release(self, job: Any) -> None: ...
+# A loop is paused once others have taken so many batches since its last. Loops that alternate, as
+# in zip(loader, loader), all keep working ahead.
+_IDLE_BATCHES = 4
 
 
 class Loop:
     """It makes batches from a `run_on` to the next `pause`."""
 
-    _maker: Maker
+    _executor: Executor
     _epoch: Epoch
 
-    def __init__(self, epoch: Epoch, number: int) -> None:
-        self._ahead: deque[tuple[Any, Request]] = deque()
-        self._steps, self.number = epoch, number
+    def __init__(self, epoch: Epoch, context: LoopContext) -> None:
+        self._ahead: deque[tuple[PendingBatch, Request]] = deque()
+        self._requests, self._context, self.number = epoch, context, context.epoch
         self._prefetch, self._delivered = 0, False
+        # The first error of a stream's batch that had no readable sample.
+        self._unreadable: SampleError | None = None
         self.paused, self.ended = True, False
 
-    def run_on(self, maker: Maker, prefetch: int, window: Window | None = None) -> None:
-        self._maker, self._prefetch, self.paused = maker, prefetch, False
-        self._epoch = ReadingAhead(self._steps, window) if window else self._steps
+    def run_on(self, executor: Executor, prefetch: int, *, reads_ahead: bool = True) -> None:
+        self._executor, self._prefetch, self.paused = executor, prefetch * executor.size, False
+        self._epoch = executor.read_ahead(self._requests) if reads_ahead else self._requests
 
     def pause(self) -> None:
-        """Frees the batches and reads that are under way, and keeps the loop's place."""
+        """Frees the batches and reads that are under way, and keeps the loop's position."""
         if not (self.paused or self.ended):
             self._epoch.put_back([request for _, request in self._ahead])
             self.release()
@@ -67,43 +42,47 @@ class Loop:
 
     @property
     def inherited(self) -> bool:
-        return self._maker.inherited
+        return self._executor.process.inherited
 
-    def take(self, skip: Skipper) -> tuple[Batch, int] | None:
-        """The next batch, and the position after its step. After an error, it goes on."""
-        maker = self._maker
+    def take(self, skip: Skip) -> tuple[Batch, int] | None:
+        """The next batch, and the position after it on all ranks. After an error, it goes on."""
         while self._submit_ahead():
-            job, request = self._ahead[0]
-            maker.settle(job)  # Ctrl-C here loses nothing
+            pending, request = self._ahead[0]
+            pending.wait()
+            if self._executor.backend.batches_ahead > 1:
+                self.send_ahead(waits=True)  # see Note [Replies] in _delivery/cuda/uploader.py
             self._ahead.popleft()
-            if batch := maker.finish(job, request, skip):
+            if isinstance(batch := pending.result(skip), dict):
                 self._delivered = True
                 return batch, request.end
-        if maker.unreadable and not self._delivered:
-            first, maker.unreadable = maker.unreadable, None
-            raise _nothing_readable(first)
+            if not request.is_streamed:
+                raise nothing_readable(batch)
+            self._unreadable = self._unreadable or batch
+        if self._unreadable and not self._delivered:
+            first, self._unreadable = self._unreadable, None
+            raise nothing_readable(first)
         return None
 
-    def send_ahead(self) -> None:
-        """Lets the GPU work on the next batch beside the training step."""
-        if self._ahead:
+    def send_ahead(self, *, waits: bool = False) -> None:
+        """Lets a GPU work on the next batches beside the training loop."""
+        for pending, _ in islice(self._ahead, self._executor.backend.batches_ahead):
             # After an error it is tried again, and raises, with its own batch.
             with contextlib.suppress(Exception):
-                self._maker.send_ahead(self._ahead[0][0])
+                pending.send(waits=waits)
 
-    def peek(self, skip: Skipper) -> Batch | None:
+    def peek(self) -> Batch | None:
         """Makes the next batch a second time, so that the caller may keep or change it."""
         request = self._ahead[0][1] if self._ahead else self._epoch.upcoming(block=True)
         if request is None:
             return None
-        batch = self._maker.finish(self._maker.submit(request._replace(reads=None)), request, skip)
-        if batch is None and self._maker.unreadable:
-            raise self._maker.unreadable
-        return batch
+        pending = self._executor.submit(request._replace(reads=None), self._context)
+        if isinstance(batch := pending.result(lambda error: None), dict):
+            return batch
+        raise batch if request.is_streamed else nothing_readable(batch)
 
     def release(self) -> None:
         while self._ahead:
-            self._maker.release(self._ahead.pop()[0])
+            self._ahead.pop()[0].cancel()
 
     def end(self) -> None:
         self.ended = True
@@ -117,7 +96,7 @@ class Loop:
             request = self._epoch.upcoming(block=not self._ahead)
             if request is None:
                 break
-            self._ahead.append((self._maker.submit(request), request))
+            self._ahead.append((self._executor.submit(request, self._context), request))
             self._epoch.advance()
         return bool(self._ahead)
 
@@ -130,8 +109,8 @@ class OpenLoops:
     """
 
     def __init__(self) -> None:
-        self._last_turns: weakref.WeakKeyDictionary[Loop, int] = weakref.WeakKeyDictionary()
-        self._turn = 0
+        self._last_uses: weakref.WeakKeyDictionary[Loop, int] = weakref.WeakKeyDictionary()
+        self._uses = 0
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy of a loader has no loops."""
@@ -139,65 +118,12 @@ class OpenLoops:
 
     def __iter__(self) -> Iterator[Loop]:
         """The one that was used last comes first."""
-        turns = dict(self._last_turns)
-        loops = sorted(turns, key=turns.__getitem__, reverse=True)
+        uses = dict(self._last_uses)
+        loops = sorted(uses, key=uses.__getitem__, reverse=True)
         return (loop for loop in loops if not (loop.ended or loop.inherited))
 
-    def note_turn(self, loop: Loop) -> None:
-        self._last_turns[loop] = self._turn = self._turn + 1
-        for other in self if len(self._last_turns) > 1 else ():
-            if self._turn - self._last_turns[other] > _IDLE_TURNS:
+    def note_use(self, loop: Loop) -> None:
+        self._last_uses[loop] = self._uses = self._uses + 1
+        for other in self if len(self._last_uses) > 1 else ():
+            if self._uses - self._last_uses[other] > _IDLE_BATCHES:
                 other.pause()
-
-
-class LocalMaker:
-    def __init__(self, pipeline: Pipeline, epoch: int) -> None:
-        self._pipeline, self._epoch = pipeline, epoch
-        self._stand_ins = StandIns(pipeline)
-        self.unreadable: SampleError | None = None
-
-    @property
-    def inherited(self) -> bool:
-        return self._pipeline.inherited
-
-    def submit(self, request: Request) -> Job:
-        indices = request.order.at(request.positions)
-        return self._pipeline.submit(
-            request.source, self._epoch, request.positions, indices, request.reads
-        )
-
-    def settle(self, job: Job) -> None:
-        self._pipeline.settle(job)
-
-    def send_ahead(self, job: Job) -> None:
-        self._pipeline.send_ahead(job)
-
-    def release(self, job: Job) -> None:
-        self._pipeline.release(job)
-
-    def finish(self, job: Job, request: Request, skip: Skipper) -> Batch | None:
-        try:
-            valid = request.valid.copy()
-            if errors := self._pipeline.wait(job):
-                first = next(iter(errors.values()))
-                if skip is None:
-                    raise first
-                filled = self._stand_ins.fill(job, request, errors)
-                if not filled and not isinstance(request.source, Chunk):
-                    raise _nothing_readable(first)
-                for slot, error in errors.items():
-                    if valid[slot]:  # a stand-in is reported at its own position
-                        skip(error)
-                    valid[slot] = False
-                if not filled:
-                    self.unreadable = self.unreadable or first
-                    return None
-            return self._pipeline.collect(job) | {"_index": job.indices, "_valid": valid}
-        finally:
-            self._pipeline.release(job)
-
-
-def _nothing_readable(first: SampleError) -> SourceError:
-    error = SourceError(f"no sample of the source can be read. The first error: {first}")
-    error.__cause__ = first.__cause__
-    return error

@@ -1,9 +1,9 @@
-"""The part of a sample's way that needs Python: Pillow, `Map`, and Python's own sequences."""
+"""What the engine calls on Python's threads for: a sample's bytes, `Map`s, and Pillow."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -11,48 +11,48 @@ import numpy as np
 from PIL import Image
 
 from .. import _native
-from .._io.window import Read, Window
+from .._native import Need, Prepares
 from .._sampling.order import seeded_generator
-from .._sources.base import Sample, Source, only_row
+from .._sources.base import Sample, rows_of
 from .._sources.samples import private_copy
 from .._sources.thread_safety import times as fetch_times
 from .._steps import Map
 from .._steps.annotations.follower import Follower
-from .._steps.decoding.decode import as_encoded, feed, run_pass
+from .._steps.decoding.decode import as_array, as_encoded, native_input
 from .._steps.decoding.pillow import read_orientation
-from .._steps.fused import FusedSteps
 from .._steps.plan import Plan
+from .job import Job
+from .reader import Reader
 
 _IMAGE_LOCKS = 64
 
 
-@dataclass
 class PythonTally:
-    """What one thread has done."""
+    """What one thread has done. `counts` has seconds and bytes, named as the engine's tally has."""
 
-    python_seconds: float = 0.0
-    pillow_seconds: float = 0.0
-    unpack_seconds: float = 0.0
-    server_seconds: float = 0.0
-    serial_seconds: float = 0.0  # of those in Python, fetching while other threads could not
-    pillow: Counter[str] = field(default_factory=Counter)
-    bytes: int = 0
+    def __init__(self) -> None:
+        self.counts: defaultdict[str, float] = defaultdict(float)
+        self.pillow: Counter[str] = Counter()
 
     def log_pillow(self, reason: str, seconds: float) -> None:
         self.pillow[reason] += 1
-        self.pillow_seconds += seconds
+        self.counts["pillow"] += seconds
 
 
-class PythonRoute:
-    def __init__(self, plan: Plan, seed: int, level: str, window: Window | None) -> None:
-        self._plan, self._seed, self._level, self._window = plan, seed, level, window
-        self._programs = [s.compile() if isinstance(s, FusedSteps) else None for s in plan.early]
-        self._followers = {
-            id(stage): Follower(stage, plan, level)
-            for stage in (*plan.early, plan.final)
-            if isinstance(stage, FusedSteps) and (stage.decodes or stage.moves)
-        }
+class PythonStages:
+    def __init__(self, plan: Plan, seed: int, reader: Reader) -> None:
+        self._plan, self._seed, self._reader = plan, seed, reader
+        self._followers = [Follower(fused, plan) for fused in plan.fused]
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
+        # A plain reader gives views of what the engine has read, but bytes of anything else.
+        is_on_disk = reader.members.all_stored and not reader.window
+        self._sees_image = bool(plan.maps[0]) or not (plan.final or is_on_disk)
+        self.prepares = Prepares.never
+        if self._sees_image or plan.early or plan.annotations:
+            # Decoded masks are large, and only samples that have been read count towards a budget.
+            has_masks = plan.final and plan.final.decode.masks
+            is_late = self._sees_image or has_masks or reader.has_features
+            self.prepares = Prepares.after_reading if is_late else Prepares.before_reading
 
     def varying(self) -> set[str]:
         """The fields whose arrays vary in length because of the steps."""
@@ -60,72 +60,126 @@ class PythonRoute:
         if not final:
             return set()
         named = (*final.decode.boxes, *(final.decode.masks if self._plan.ragged else ()))
-        others = [follower.lists.copy() for follower in self._followers.values()]
+        others = [follower.lists.copy() for follower in self._followers]
         return {*named, *["labels"] * bool(final.decode.boxes)}.union(*others)
 
-    def run(
+    def run(self, task: _native.Task, job: Job, tally: PythonTally) -> bool:
+        """Gives a task what it needs. Returns True if it is to go back to the engine's queue.
+
+        Pixels that have just been made here are rendered here too. They are in this core's cache,
+        and may lie in a buffer that the user's code fills again when this thread next calls it.
+        """
+        borrowed: list[Any] = []  # the arrays that the task refers to
+        may_leave, pillow_seconds = task.program == 0, tally.counts["pillow"]
+        while (need := task.need) is not Need.nothing:
+            if need is Need.decode:
+                self._set_image(task, task.image(), task.declined, borrowed, tally)
+            elif not self._prepare(task, job, borrowed, tally):
+                return False
+            if may_leave and tally.counts["pillow"] == pillow_seconds and task.detach():
+                return True
+            may_leave = False
+            if not task.process():
+                return False
+        self.take_fields(job, task.slot)
+        return False
+
+    def _prepare(
+        self, task: _native.Task, job: Job, borrowed: list[Any], tally: PythonTally
+    ) -> bool:
+        """Readies the task for its next program. Returns False if it needs none."""
+        slot, number = task.slot, task.program
+        index = job.indices.item(slot)
+        fetched = self._fetch(job, slot, index, tally) if task.need is Need.fetch else None
+        if isinstance(fetched, dict):
+            sample = fetched
+        else:
+            if fetched is not None:
+                task.set_stored(fetched)
+                if task.prepared or self.prepares is Prepares.never:
+                    return True
+            sample = self._engines_sample(task, job)
+        for count, step in self._plan.maps[number]:
+            key = self._seed, job.epoch, job.positions.item(slot), count
+            sample = _call(step, sample, key, tally)
+        job.samples[slot] = sample
+        if not self._plan.final:
+            return False
+        fused = self._plan.fused[number]
+        if "image" in sample:
+            is_copy = fused is self._plan.final and not (fused.decodes or fused.steps)
+            if is_copy and _is_finished(sample["image"]):
+                return False
+            self._set_image(task, sample.pop("image"), None, borrowed, tally)
+        if followed := self._followers[number].inspect(sample):
+            locate = partial(job.members.file, index)
+            self._followers[number].attach(followed, task, borrowed, locate, tally.log_pillow)
+            job.followed[slot] = followed
+        task.prepared = True
+        return True
+
+    def _engines_sample(self, task: _native.Task, job: Job) -> Sample:
+        """It has an "image" only if Python is to see that."""
+        slot = task.slot
+        if task.program:
+            self.take_fields(job, slot)
+            made = as_array(job.native.take_image(slot), self._plan.fused[task.program - 1])
+            return {"image": made} | job.samples[slot]
+        if self._reader.has_features:
+            columns = self._reader.fields(job.indices[slot : slot + 1], task.features())
+            [job.samples[slot]] = rows_of(columns, 1)
+        return ({"image": task.image()} if self._sees_image else {}) | job.samples[slot]
+
+    def inspect(self, job: Job, slot: int, sample: Sample) -> None:
+        """For the fields of a sample that the engine has made without Python."""
+        if self._followers and (followed := self._followers[-1].inspect(sample)):
+            job.followed[slot] = followed
+
+    def take_fields(self, job: Job, slot: int) -> None:
+        """Puts what the last program made of the slot's masks and boxes into its sample."""
+        if followed := job.followed.pop(slot, None):
+            followed.follower.finish(followed, job.native, slot)
+
+    def _set_image(
         self,
         task: _native.Task,
-        source: Source,
-        index: int,
-        read: Read | None,
-        epoch: int,
-        position: int,
+        image: Any,
+        declined: str | None,
+        borrowed: list[Any],
         tally: PythonTally,
-    ) -> Sample:
-        """Returns the sample. It lacks its "image" if that went straight into the batch."""
-        sample = self._fetch(task, source, index, read, tally)
-        key = (self._seed, epoch, position)
-
-        def follow(fused: FusedSteps, sample: Sample, origin: _native.Origin) -> None:
-            if follower := self._followers.get(id(fused)):
-                follower.follow(
-                    sample, origin, key, lambda name: source._file(index, name), tally.log_pillow
-                )
-
-        maps = 0
-        for stage, program in zip(self._plan.early, self._programs, strict=True):
-            if isinstance(stage, Map):
-                sample = _call(stage, sample, (*key, maps), tally)
-                maps += 1
-            elif program:
-                sample["image"], origin = run_pass(
-                    stage, program, sample["image"], key, self._level, tally.log_pillow
-                )
-                follow(stage, sample, origin)
-        final = self._plan.final
-        if final and (final.decodes or final.steps or not _is_finished(sample["image"])):
-            image = sample.pop("image")
-            origin = feed(task.render, image, final, tally.log_pillow, task.declined)
-            follow(final, sample, origin)
-        return sample
+    ) -> None:
+        if type(image) is bytes and declined is None:
+            task.set_bytes(image)
+            return
+        fused = self._plan.fused[task.program]
+        array, orientation = native_input(image, fused, tally.log_pillow, declined)
+        borrowed.append(array)
+        task.set_array(array, orientation)
 
     def _fetch(
-        self, task: _native.Task, source: Source, index: int, read: Read | None, tally: PythonTally
-    ) -> Sample:
-        if (stored := task.image()) is not None:
-            if not self._plan.in_python:
-                return {"image": stored}
-            return {"image": stored} | only_row(source._fields(np.array([index]), task.features()))
-        start = perf_counter()
-        if read and self._window and (answered := self._window.take(read)):
-            tally.server_seconds += perf_counter() - start
-            tally.bytes += len(answered["image"])
-            return answered
-        waited = fetch_times.waiting
-        sample = source._sample(index)
-        start, tally.serial_seconds = start + fetch_times.waiting - waited, fetch_times.fetching
+        self, job: Job, slot: int, index: int, tally: PythonTally
+    ) -> Sample | _native.StoredSample:
+        counts, read = tally.counts, job.reads.get(slot)
+        start = perf_counter() - fetch_times.waiting  # which leaves out the wait for a lock
+        sample = self._reader.fetch(job.members, index, read)
+        if isinstance(sample, _native.StoredSample):
+            counts["stalled" if read else "unpack"] += perf_counter() - fetch_times.waiting - start
+            counts["bytes"] += sample.size
+            return sample
         image = sample["image"]
         for name in self._plan.final.decode.masks if self._plan.final else ():
             if isinstance(sample.get(name), Image.Image):
                 self._load(sample[name])
-        if isinstance(image, Image.Image):
+        if type(image) is bytes:
+            counts["bytes"] += len(image)
+        elif isinstance(image, Image.Image):
             self._load(image)
         elif (encoded := as_encoded(image)) is not None:
-            tally.bytes += len(encoded)
-        if self._plan.early:  # a Map must not change the source's own objects
-            sample = private_copy(sample, but_image=isinstance(self._plan.early[0], FusedSteps))
-        tally.python_seconds += perf_counter() - start
+            counts["bytes"] += len(encoded)
+        if self._plan.early and not read:  # a Map must not change the source's own objects
+            sample = private_copy(sample, but_image=not self._plan.maps[0])
+        counts["stalled" if read else "python"] += perf_counter() - fetch_times.waiting - start
+        counts["serial"] = fetch_times.fetching
         return sample
 
     def _load(self, image: Image.Image) -> None:
@@ -142,7 +196,7 @@ def _call(step: Map, sample: Sample, key: tuple[int, ...], tally: PythonTally) -
     start = perf_counter()
     rng = seeded_generator(*key)
     result: Any = step.fn(sample, rng)
-    tally.python_seconds += perf_counter() - start
+    tally.counts["python"] += perf_counter() - start
     if not isinstance(result, Mapping) or "image" not in result:
         message = f'Map must return the sample, a dict with an "image", not {type(result).__name__}'
         raise _native.SampleFailure(message)

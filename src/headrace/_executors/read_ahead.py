@@ -1,25 +1,26 @@
 """Asks a server for an epoch's samples long before their batches are begun."""
 
-import os
 from collections import deque
 
-from .._io.window import MOST_REQUESTS, Window
+from .._io.window import MOST_REQUESTS
+from .._process import Process
 from .._sampling.epochs import Epoch, Request
+from .reader import Reader
 
 
 class ReadingAhead:
     """An epoch whose requests come with their reads. It owns those that it has not passed."""
 
-    def __init__(self, epoch: Epoch, window: Window) -> None:
-        self._epoch, self._window = epoch, window
+    def __init__(self, epoch: Epoch, reader: Reader) -> None:
+        self._epoch, self._reader = epoch, reader
         self._planned: deque[Request] = deque()
-        self._process = os.getpid()
+        self._process = Process()
 
     def upcoming(self, block: bool) -> Request | None:
         while request := self._epoch.upcoming(block):
             if len(self._planned) * len(request.positions) > MOST_REQUESTS:
                 break
-            reads = self._window.add(request.source, request.order.at(request.positions))
+            reads = self._reader.request(request.order.at(request.positions), urgent=False)
             self._planned.append(request._replace(reads=reads))
             self._epoch.advance()
         return self._planned[0] if self._planned else None
@@ -36,7 +37,7 @@ class ReadingAhead:
         self._drop_reads()
 
     def _drop_reads(self) -> None:
-        while self._planned and os.getpid() == self._process:
-            self._window.drop(self._planned.popleft().reads or ())
+        while self._planned and not self._process.inherited:
+            self._reader.drop((self._planned.popleft().reads or {}).values())
 
     __del__ = _drop_reads

@@ -6,13 +6,17 @@ import io
 import numpy as np
 from PIL import Image
 
+from .._delivery.backend import Backend
 from .._delivery.cuda.target import Target
 from .._errors import Error
-from .._sources.base import Sample, Source
+from .._sources.base import Sample
+from .._sources.members import members_of
 from .._sources.samples import to_source
+from .._sources.source import BuiltinSource
 from .._steps import Normalize, RandomCrop, RandomHorizontalFlip, RandomResizedCrop, Resize, Step
 from .._steps.plan import Plan, make_plan
-from .pipeline import Pipeline
+from .base import Recipe
+from .local import LocalExecutor
 
 
 @functools.cache  # a failure is not kept
@@ -47,17 +51,18 @@ def _samples() -> list[Sample]:
     return [{"image": image} for image in images]
 
 
-def _images(source: Source, plan: Plan, layout: str, target: Target | None) -> bytes | None:
+def _images(source: BuiltinSource, plan: Plan, layout: str, target: Target | None) -> bytes | None:
     """None if the GPU left any to the CPU, which would hide a fault."""
     gpu = target.open(plan, layout) if target else None
-    pipeline = Pipeline(plan, seed=0, layout=layout, threads=1, prefetch=0, gpu=gpu)
+    executor = LocalExecutor(Recipe(source, plan, 0, layout), gpu or Backend(plan, layout), 1, 0)
+    pipeline, count = executor.pipeline, len(source)
     try:
-        job = pipeline.submit(source, 0, np.arange(len(source)), np.arange(len(source)))
-        for error in pipeline.wait(job).values():
+        job = pipeline.submit(members_of(source), 0, np.arange(count), np.arange(count))
+        for error in pipeline.check(job).values():
             raise error
         batch = pipeline.collect(job)
         if not gpu:
             return bytes(batch["image"].tobytes())
-        return None if gpu.on_cpu else gpu.lane.read_back(gpu.lane.hand_over(batch)["image"])
+        return None if gpu.on_cpu else gpu.stream.read_back(gpu.stream.hand_over(batch)["image"])
     finally:
-        pipeline.close()
+        executor.close()

@@ -1,7 +1,6 @@
 """The user's cache folder. Anything in it may be gone, damaged or replaced at any moment."""
 
 import contextlib
-import functools
 import hashlib
 import math
 import mmap
@@ -14,6 +13,7 @@ from typing import IO, Protocol, TypeVar
 
 from .. import _native
 from .._errors import Error, SourceError
+from .._process import PerProcess
 from . import cache_space as space
 
 T = TypeVar("T")
@@ -60,12 +60,8 @@ def keeps_downloads() -> bool:
     return given == "1"
 
 
-def heavy_work() -> threading.Semaphore:
-    """Limits how many large parts a process unpacks or downloads at once."""
-    return _slots(os.getpid())
-
-
-_slots: Callable[[int], threading.Semaphore] = functools.cache(lambda _: threading.Semaphore(4))
+# Limits how many large parts a process unpacks or downloads at once.
+heavy_work = PerProcess(lambda: threading.Semaphore(4))
 
 
 class Original(Protocol):

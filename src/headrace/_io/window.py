@@ -8,19 +8,35 @@ requests are then queueing, and more of them would only time out.
 import enum
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
+from typing import Any, Protocol, runtime_checkable
 
 from .._errors import Error, SourceError
-from .._sources.base import Indices, Sample, Source
 from .retry import TransientError, cancelled_by
 
 MOST_REQUESTS = 4096
 _LEAST_REQUESTS = 4
 _GIVING_UP_SECONDS = 1  # after one read gives up, others fail with it, or each would take as long
 _QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
+
+
+Answer = Callable[[Any, int], None]  # takes a sample or an error, and how many bytes came
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A source whose samples may come from a server."""
+
+    _read_ahead_bytes: int  # how much may be asked for ahead, or 0 if there is no server
+
+    def _request(self, index: int, answer: Answer) -> None:
+        """Doesn't wait. Any thread may call `answer`, and a `TransientError` leads to `_fetch`."""
+
+    def _fetch(self, index: int) -> Any:
+        """Waits for the sample, and retries."""
 
 
 class _State(enum.Enum):
@@ -32,13 +48,13 @@ class _State(enum.Enum):
 
 @dataclass(slots=True, eq=False)
 class Read:
-    source: Source
+    source: Served
     index: int
     state: _State = _State.WAITING
     asked_at: float = 0.0
     latency: float = 0.0
     size: int = 0
-    answer: Sample | BaseException | None = None  # None for a sample that needs no server
+    answer: Any = None  # the sample, or an error
     # Held until the read is answered or gone. A lock is the cheapest thing to wait for.
     pending: threading.Lock = field(default_factory=threading.Lock)
 
@@ -64,9 +80,8 @@ class Window:
         self._fault: tuple[str, float] | None = None
         self._closed = threading.Event()
 
-    def add(self, source: Source, indices: Indices, *, urgent: bool = False) -> list[Read]:
+    def add(self, reads: Sequence[Read], *, urgent: bool = False) -> None:
         """Each read must be taken or dropped."""
-        reads = [Read(source, index) for index in indices.tolist()]
         with self._lock:
             if urgent:
                 self._waiting.extendleft(reversed(reads))
@@ -77,10 +92,9 @@ class Window:
         except BaseException:  # Ctrl-C
             self.drop(reads)
             raise
-        return reads
 
-    def take(self, read: Read) -> Sample | None:
-        """Waits for the sample. Returns None if it needs no server."""
+    def take(self, read: Read) -> Any:
+        """Waits for the sample."""
         start = monotonic()
         self._check_fault(read, start)
         with self._lock:
@@ -96,13 +110,13 @@ class Window:
             if read.state is _State.GONE:
                 raise Error("the read was cancelled")
             answer = read.answer
-            if waits and isinstance(answer, dict):
+            if waits and not isinstance(answer, BaseException):
                 self._resize(read)
             self._forget(read)
         self._check_fault(read, start)
         try:
             if isinstance(answer, TransientError):
-                return self._outlast(read)
+                return self._retry_until_back(read)
             if isinstance(answer, BaseException):
                 raise answer
         except SourceError as error:
@@ -155,13 +169,11 @@ class Window:
     def _ask(self, read: Read) -> None:
         try:
             with cancelled_by(self._closed):
-                asked = read.source._ask(read.index, partial(self._receive, read))
-            if not asked:
-                self._receive(read, None, 0)
+                read.source._request(read.index, partial(self._receive, read))
         except Exception as error:
             self._receive(read, error, 0)
 
-    def _receive(self, read: Read, answer: Sample | BaseException | None, size: int) -> None:
+    def _receive(self, read: Read, answer: Any, size: int) -> None:
         with self._lock:
             if read.state is not _State.ASKED:
                 return
@@ -169,13 +181,13 @@ class Window:
             self._settle(read, answer, size)
             if isinstance(answer, TransientError):
                 self._failed.add(read)
-            elif isinstance(answer, dict):
+            elif not isinstance(answer, BaseException):
                 self.answers += 1
                 read.latency = monotonic() - read.asked_at
                 self._fastest = min(self._fastest, read.latency)
                 self._usual_bytes += (max(size, 1) - self._usual_bytes) / min(self.answers, 32)
 
-    def _settle(self, read: Read, answer: Sample | BaseException | None, size: int) -> None:
+    def _settle(self, read: Read, answer: Any, size: int) -> None:
         read.state, read.answer, read.size = _State.ANSWERED, answer, size
         self._answered += 1
         self._answered_bytes += size
@@ -200,10 +212,10 @@ class Window:
         elif late.latency > 4 * tolerated:
             self.size, self._resized_at = max(self.size // 2, _LEAST_REQUESTS), monotonic()
 
-    def _outlast(self, read: Read) -> Sample:
+    def _retry_until_back(self, read: Read) -> Any:
         """Retries one read until the server is back, and only then the others that failed."""
         with cancelled_by(self._closed):
-            sample = read.source._sample(read.index)
+            sample = read.source._fetch(read.index)
         with self._lock:
             # One whose lock is taken is with its taker already.
             again = [other for other in self._failed if other.pending.acquire(blocking=False)]

@@ -1,4 +1,4 @@
-"""What each step of an epoch asks for, and what stands in for a sample that can't be read."""
+"""Which positions each rank's batches take in an epoch."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,22 +9,27 @@ from numpy.typing import NDArray
 
 from .._errors import Error
 from .._io.window import Read
-from .._sources.base import Indices, Source
+from .._sources.base import Indices
+from .._sources.members import Members
 from .._sources.stream import Chunk, ChunkReader, Stream
 from .order import EpochOrder
 from .ranks import RankShare
 
 
 class Request(NamedTuple):
-    """One rank's part of one step."""
+    """One rank's batch. All ranks' batches together take `stride` positions of the order."""
 
-    source: Source
+    members: Members
     order: EpochOrder
     positions: Indices
     valid: NDArray[np.bool_]  # shared between requests: copy it
-    end: int  # the position after the whole step
-    reach: range  # the positions that may stand in
-    reads: list[Read] | None = None  # if a server has been asked for the samples already
+    end: int  # the position after all ranks' batches
+    candidates: range  # the positions that may stand in
+    reads: dict[int, Read] | None = None  # by slot, if servers have been asked already
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.members.sources[0], Chunk)
 
 
 @dataclass(frozen=True)
@@ -41,23 +46,23 @@ class Schedule:
     def _all_valid(self) -> NDArray[np.bool_]:
         return np.ones(self.batch_size, bool)
 
-    def step_starts(self, length: int, start: int = 0) -> range:
+    def batch_starts(self, length: int, start: int = 0) -> range:
         return range(
             start, length - self.stride + 1 if self.last == "drop" else length, self.stride
         )
 
     def share(self, start: int, count: int) -> tuple[Indices, NDArray[np.bool_]]:
-        """This rank's positions in a step of `count` samples, and which of them are its own."""
+        """This rank's positions among the next `count`, and which of them are its own."""
         rank, world = self.shard
         if count == self.stride:
             return np.arange(start + rank, start + count, world), self._all_valid
         size = self.batch_size if self.last == "pad" else -(-count // world)
         offsets = np.arange(rank, rank + size * world, world)
-        # The step's own samples fill its gaps, so that resuming never reads a consumed one.
+        # Those same samples fill any gaps, so that resuming never reads a consumed one.
         return start + offsets % count, offsets < count
 
     def check_fits(self, length: int) -> None:
-        if not self.step_starts(length):
+        if not self.batch_starts(length):
             ranks = f" on each of {self.shard.world} ranks" if self.shard.world > 1 else ""
             raise ValueError(
                 f'last="drop" leaves nothing of {length} samples in batches of '
@@ -67,21 +72,21 @@ class Schedule:
 
 class Epoch(Protocol):
     def upcoming(self, block: bool) -> Request | None:
-        """The next step. None at the end or, without `block`, if it isn't known yet."""
+        """The next request. None at the end or, without `block`, if it isn't known yet."""
 
     def advance(self) -> None: ...
 
     def put_back(self, requests: list[Request]) -> None:
-        """Makes the last steps that were passed the next ones again."""
+        """Makes the last requests that were passed the next ones again."""
 
     def close(self) -> None: ...
 
 
 class IndexedEpoch:
-    def __init__(self, source: Source, order: EpochOrder, schedule: Schedule, start: int) -> None:
+    def __init__(self, members: Members, order: EpochOrder, schedule: Schedule, start: int) -> None:
         schedule.check_fits(order.length)
-        self._source, self._order, self._schedule = source, order, schedule
-        self._starts, self._taken = schedule.step_starts(order.length, start), 0
+        self._members, self._order, self._schedule = members, order, schedule
+        self._starts, self._taken = schedule.batch_starts(order.length, start), 0
 
     def upcoming(self, block: bool) -> Request | None:
         if self._taken >= len(self._starts):
@@ -89,7 +94,7 @@ class IndexedEpoch:
         start, length = self._starts[self._taken], self._order.length
         end = min(start + self._schedule.stride, length)
         share = self._schedule.share(start, end - start)
-        return Request(self._source, self._order, *share, end, range(length))
+        return Request(self._members, self._order, *share, end, range(length))
 
     def advance(self) -> None:
         self._taken += 1
@@ -120,20 +125,20 @@ class StreamedEpoch:
 
     def upcoming(self, block: bool) -> Request | None:
         chunk = None if self._closed else self._reader.first(block)
-        if chunk is None or not self._schedule.step_starts(len(chunk)):
+        if chunk is None or not self._schedule.batch_starts(len(chunk)):
             return None
         first, spacing = self._first, self._spacing
         start, end = chunk.start * spacing, (chunk.start + len(chunk)) * spacing
         indices, valid = self._schedule.share(chunk.start, len(chunk))
         order = EpochOrder(end, lambda positions: positions // spacing)
-        reach = range(start + first, end, spacing)
-        return Request(chunk, order, indices * spacing + first, valid, end, reach)
+        candidates = range(start + first, end, spacing)
+        return Request(Members([chunk]), order, indices * spacing + first, valid, end, candidates)
 
     def advance(self) -> None:
         self._reader.drop_first()
 
     def put_back(self, requests: list[Request]) -> None:
-        self._reader.put_back([cast(Chunk, request.source) for request in requests])
+        self._reader.put_back([cast(Chunk, request.members.sources[0]) for request in requests])
 
     def close(self) -> None:
         if not self._closed:

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .. import _native
 from .._io import cache
-from .._sources.base import Indices, Source, checked_indices
+from .._sources.base import Indices, checked_indices
 from .._sources.fingerprint import fingerprint
+from .._sources.members import members_of
 from .._sources.samples import to_source
+from .._sources.source import BuiltinSource
 
 # In quotes, because NumPy imports its generators when they are first named.
 OrderFunction = Callable[[int, "np.random.Generator"], Any]
@@ -71,23 +73,21 @@ class BlockShuffle:
         self._bytes = checks.real("gigabytes", gigabytes) * 1e9
         if self._bytes <= 0:
             raise ValueError(f"gigabytes must be positive, not {gigabytes!r}")
-        checked = to_source(source)
-        used, self._blocks = np.unique(
-            checked._blocks(np.arange(len(checked))), return_inverse=True
-        )
-        self._sizes = checked._unpacked_bytes()[used]
+        members = members_of(to_source(source))
+        used, self._blocks = np.unique(members.blocks(), return_inverse=True)
+        self._sizes = members.unpacked_bytes()[used]
 
     def __repr__(self) -> str:
         return f"BlockShuffle({len(self._sizes)} blocks, gigabytes={self._bytes / 1e9:g})"
 
     def __call__(self, epoch: int, rng: "np.random.Generator") -> Indices:
-        turns = rng.permutation(len(self._sizes))
+        block_order = rng.permutation(len(self._sizes))
         # Stretches of equal size, so that the last is not just a few blocks.
         total = max(self._sizes.sum(), 1)
-        count = int(min(np.ceil(total / self._bytes), len(turns)))
-        stretch_of = np.empty_like(turns)
-        stretch_of[turns] = (
-            (np.cumsum(self._sizes[turns]) - self._sizes[turns] / 2) * count // total
+        count = int(min(np.ceil(total / self._bytes), len(block_order)))
+        stretch_of = np.empty_like(block_order)
+        stretch_of[block_order] = (
+            (np.cumsum(self._sizes[block_order]) - self._sizes[block_order] / 2) * count // total
         )
         stretches = stretch_of[self._blocks]
         # What is read in place may come at any time.
@@ -99,7 +99,7 @@ class BlockShuffle:
 
 @dataclass(frozen=True)
 class Repeated:
-    """An order that gives each shuffled index `times` times in a row, each with its own draws.
+    """An order that gives each shuffled index `times` times in a row, each augmented anew.
 
     It is cut to `num_samples`, by default the source's length.
     """
@@ -205,12 +205,13 @@ def _shuffled(times: int, size: int, seed: int, epoch: int, positions: Indices) 
     return indices
 
 
-def warn_if_cache_thrashes(source: Source, order: object) -> None:
+def warn_if_cache_thrashes(source: BuiltinSource, order: object) -> None:
     """For a shuffled epoch."""
-    sizes = source._unpacked_bytes()
+    members = members_of(source)
+    sizes = members.unpacked_bytes()
     if not sizes.any() or sizes.sum() <= (limit := cache.limit()):
         return
-    total = sizes[np.unique(source._blocks(np.arange(len(source))))].sum()
+    total = sizes[np.unique(members.blocks())].sum()
     if total > limit and not (isinstance(order, BlockShuffle) and 2 * order._bytes <= limit):
         _log.warning(
             "%r unpacks to %.3g GB, more than the cache holds, so this order will unpack it "

@@ -10,7 +10,6 @@ Further keys tell which shuffle a loop had, since the shares of two shuffles ove
 """
 
 import contextlib
-import os
 import sys
 import time
 import weakref
@@ -19,10 +18,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._errors import Error
-from .._sources.base import Source
-from .._sources.fingerprint import fingerprint
-from .._sources.stream import Stream
-from .ranks import RankShare, torch_distributed
+from .._process import after_fork
+from .ranks import torch_distributed
 
 PATIENCE_SECONDS = 120
 
@@ -71,21 +68,21 @@ def _note_fork() -> None:
         _inherited.add(torch.group.WORLD)
 
 
-os.register_at_fork(after_in_child=_note_fork)
+after_fork(_note_fork)
 
 
 class PeerCheck:
     """One rank's part in the check, for one loop. Dropping it before `end` leaves that loop."""
 
     def __init__(
-        self, source: Source | Stream, shard: RankShare, shuffle: Shuffle | None, *, is_given: bool
+        self, name: Callable[[], int], world: int, shuffle: Shuffle | None, *, is_given: bool
     ) -> None:
-        """`is_given` is about the shard."""
-        self._world, self._shuffle, self._left = shard.world, shuffle, None
-        is_split = shard.world > 1 and not (isinstance(source, Stream) and source.sharded)
-        store = _find_store() if is_split else None
+        """`world` ranks split the source, whose `name` is the same on all of them. `is_given` says
+        that the user has passed shard=."""
+        self._world, self._shuffle, self._left = world, shuffle, None
+        store = _find_store() if world > 1 else None
         if store and (store.rank or not is_given):
-            self._prefix, self._is_given = f"headrace/{_name(source)}", is_given
+            self._prefix, self._is_given = f"headrace/{name()}", is_given
             _count(f"{self._prefix}/{shuffle}")
             _count(f"{self._prefix}/begun")
             self._left = weakref.finalize(self, _count, f"{self._prefix}/left")
@@ -141,14 +138,6 @@ def _appears(store: _Store, key: str) -> bool:
             return False
         time.sleep(pause := min(2 * pause, 0.25))
     return True
-
-
-def _name(source: Source | Stream) -> int:
-    """The same on every rank, even if their data lies in other places or is made up at random."""
-    if isinstance(source, Stream):
-        return 0
-    last = len(source) - 1
-    return fingerprint(last, *map(source._key, (0, last // 2, last)))
 
 
 def _count(event: str) -> None:

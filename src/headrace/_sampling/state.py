@@ -1,10 +1,10 @@
-"""The stored form of a loader's place, and the check that it is for this loader."""
+"""The stored form of a loader's cursor, and the check that it is for this loader."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import _checks as checks
-from .._sources.base import Source
+from .._sources.source import BuiltinSource
 from .order import Ordering
 from .progress import Cursor
 
@@ -15,21 +15,21 @@ _ELSE = 'To start that epoch afresh instead, call set_epoch(state["epoch"])'
 
 
 class Origin(NamedTuple):
-    """What gives a place its meaning."""
+    """What gives a cursor its meaning."""
 
     seed: int
-    source: Source
+    source: BuiltinSource
     ordering: Ordering
 
 
-def make_state(place: Cursor, origin: Origin) -> dict[str, int]:
+def make_state(cursor: Cursor, origin: Origin) -> dict[str, int]:
     return {
         "version": _VERSION,
         "seed": origin.seed,
         "source_length": len(origin.source),
         "source_fingerprint": origin.source._fingerprint,
-        "order_fingerprint": origin.ordering.fingerprint(*place),
-        **place._asdict(),
+        "order_fingerprint": origin.ordering.fingerprint(*cursor),
+        **cursor._asdict(),
     }
 
 
@@ -45,11 +45,11 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
     if missing := [name for name in ("version", *_KEYS[version]) if name not in state]:
         raise ValueError(f"the state lacks {missing}: it must come from state_dict()")
     stored = {name: _plain(name, state[name]) for name in _KEYS[version]}
-    place = Cursor(*(checks.integer(f"the state's {n}", stored[n], 0) for n in Cursor._fields))
-    own = make_state(place, origin)
+    cursor = Cursor(*(checks.integer(f"the state's {n}", stored[n], 0) for n in Cursor._fields))
+    own = make_state(cursor, origin)
     differing = [name for name in stored if stored[name] != own[name]]
     if not differing:
-        return place
+        return cursor
     if (name := differing[0]) == "source_fingerprint":
         raise ValueError(
             f"the state is from a source with other samples than {origin.source!r}, or with its "

@@ -1,14 +1,14 @@
-"""Gathers the fields of samples that Python made into a batch's columns."""
+"""Stacks the values of one field, in a type that holds them exactly."""
 
 import contextlib
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .base import Column, Sample
+from .base import Column
 
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}  # a type holds no values of a higher rank
 _PYTHONS = {bool: "b", int: "i", float: "f", complex: "c"}
@@ -21,45 +21,6 @@ class MisfitError(Exception):
     def __init__(self, slot: int, message: str) -> None:
         super().__init__(message)
         self.slot = slot
-
-
-class Collator:
-    """A field keeps the first batch's type for as long as that holds its values exactly."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, np.dtype[Any] | None] = {}  # None for a field that comes as a list
-        self._has_begun = self._has_labels = False
-
-    def unlabelled(self, samples: dict[int, Sample]) -> list[int]:
-        """The slots that lack the label that other samples have."""
-        slots = [slot for slot, sample in samples.items() if sample.get("label") is None]
-        self._has_labels |= len(slots) < len(samples)
-        return slots if self._has_labels else []
-
-    def collate(
-        self, samples: Sequence[Sample], varying: Collection[str] = (), lists: Collection[str] = ()
-    ) -> dict[str, Column]:
-        """The fields in `lists` come as lists, and those in `varying` do if they hold arrays.
-
-        A sample that lacks a field has None there.
-        """
-        names = self._first | {name: None for sample in samples for name in sample}
-        for name in names.keys() & {"_index", "_valid"}:
-            slot = next(n for n, sample in enumerate(samples) if name in sample)
-            raise MisfitError(slot, f"the field name {name!r} is reserved")
-        columns: dict[str, Column] = {}
-        for name in names:
-            values, first = [sample.get(name) for sample in samples], self._first.get(name)
-            is_list = name in lists or (name in varying and any(map(_is_array, values)))
-            is_list |= self._has_begun and first is None
-            columns[name] = values if is_list else stacked(name, values, first)
-        firsts = {name: getattr(column, "dtype", None) for name, column in columns.items()}
-        self._first, self._has_begun = firsts | self._first, True
-        return columns
-
-
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "__array__") and np.ndim(value) > 0
 
 
 def stacked(name: str, values: list[Any], preferred: np.dtype[Any] | None = None) -> Column:

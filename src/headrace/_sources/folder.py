@@ -80,8 +80,8 @@ class Folder(StoredSource):
         if wanted is None and counts[0]:
             raise SourceError(
                 f"{self.root} has images both in subfolders and beside them, such as "
-                f"{self._name(0)}: pass classes=True to use the subfolders as classes and leave "
-                "out the rest, or classes=False to use every image without labels"
+                f"{self.sample_name(0)}: pass classes=True to use the subfolders as classes and "
+                "leave out the rest, or classes=False to use every image without labels"
             )
         names = wanted if isinstance(wanted, list) else found
         missing, unnamed = set(names) - set(found), filled - set(names)
@@ -105,7 +105,7 @@ class Folder(StoredSource):
         classes = f" in {len(self.classes)} classes" if self.classes else ""
         return f"<Folder {str(self.root)!r}: {len(self)} images{classes}>"
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
 
     def _key(self, index: int) -> str:

@@ -48,7 +48,7 @@ S = TypeVar("S", bound=Shard)
 
 
 class ShardedSource(StoredSource, Generic[S]):
-    _reads_fields = True
+    _has_features = True
     _noun: str  # for its samples
 
     def __init__(self, shards: Sequence[S]) -> None:
@@ -76,8 +76,8 @@ class ShardedSource(StoredSource, Generic[S]):
     def _data_files(self) -> list[Location]:
         return [shard.path for shard in self._shards]
 
-    def _identity(self) -> Iterator[Part]:
-        yield from super()._identity()
+    def identity(self) -> Iterator[Part]:
+        yield from super().identity()
         yield from (shard.ends for shard in self._shards)
 
     def _spread(self) -> list[int]:
@@ -88,7 +88,7 @@ class ShardedSource(StoredSource, Generic[S]):
         parts = by_part(self._starts, spread)
         if len(parts) > _SAMPLED_FILES and any(self._copies):
             parts = parts[:: len(parts) // _SAMPLED_FILES]
-        return [index for _, places, _ in parts for index in spread[places].tolist()]
+        return [index for _, slots, _ in parts for index in spread[slots].tolist()]
 
     def _with_bytes(self, index: int, use: Callable[[bytes], T]) -> T:
         """Calls `use` with a sample as it is stored."""

@@ -6,6 +6,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,10 +17,12 @@ from .._errors import SampleError
 from .._io.data_file import Container
 from .._io.stores.client import Client
 from .._io.stores.waiters import in_background
-from .._io.url import Location, is_url
-from .base import Answer, Column, Indices, Reads, Sample, Source, no_such_field, only_row
+from .._io.url import Location, Url, is_url
+from .._io.window import Answer
+from .base import Column, Indices, Sample, no_such_field, rows_of
 from .columns import MisfitError
 from .fingerprint import Part, names_identity
+from .source import BuiltinSource
 
 _READ_AHEAD_BYTES = 256 << 20  # from an object store
 
@@ -30,9 +33,19 @@ class Rows(Protocol):
     def __getitem__(self, rows: Indices, /) -> Column: ...
 
 
-class StoredSource(Source):
-    _in_place = True
+class StoredSource(BuiltinSource):
+    """It has a sample index, and gives the fields of a whole batch at once."""
+
     _columns: Mapping[str, Rows]
+    _has_features = False  # whether `_fields` needs what is read beside the images
+    _read_ahead_bytes = 0  # above 0 if the files are on a server
+
+    @abstractmethod
+    def sample_name(self, index: int) -> str: ...
+
+    @cached_property
+    def _client(self) -> Client:
+        return Client()
 
     @abstractmethod
     def _make_sample_index(self) -> _native.SampleIndex: ...
@@ -43,7 +56,7 @@ class StoredSource(Source):
 
     def _read_remotely(self, is_remote: bool) -> None:
         """The engine can't read objects, so Python asks for them, through a window."""
-        self._in_place, self._read_ahead_bytes = not is_remote, _READ_AHEAD_BYTES * is_remote
+        self._read_ahead_bytes = _READ_AHEAD_BYTES * is_remote
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out what refers to this machine's cache."""
@@ -51,22 +64,30 @@ class StoredSource(Source):
             name: v for name, v in self.__dict__.items() if name not in ("_sample_index", "_copies")
         }
 
-    def _reads(self, indices: Indices) -> Reads:
-        return self._sample_index, indices
+    def _container(self, index: int) -> Container | None:
+        """The local file of many samples, or the unpacked copy, that a sample is read from."""
+        return None
+
+    def _file(self, index: int, name: str) -> Location:
+        return Url(name, self._client) if is_url(name) else Path(name)
 
     def _rows(self, indices: Indices) -> Indices:
         """Where the samples' fields are in the columns."""
         return indices
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        """All but the images, in new arrays and lists."""
         return self._fields_at(self._rows(indices))
+
+    def _empty_fields(self) -> dict[str, Column]:
+        return self._fields(np.arange(0), _native.Features())
 
     def _fields_at(self, rows: Indices) -> dict[str, Column]:
         return {name: column[rows] for name, column in self._columns.items()}
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._columns:
-            raise no_such_field(name, self._field_names())
+            raise no_such_field(name, list(self._empty_fields()))
         with self._naming(indices):
             return self._columns[name][self._rows(indices)]
 
@@ -77,13 +98,13 @@ class StoredSource(Source):
             yield
         except (_native.SampleFailure, MisfitError) as failure:
             index = int(indices[getattr(failure, "slot", 0)])
-            raise SampleError(f"{self._name(index)}: {failure}", index) from None
+            raise SampleError(f"{self.sample_name(index)}: {failure}", index) from None
 
     def _data_files(self) -> Sequence[Location]:
         """The files of many samples each that it reads, or none if each image is a file."""
         return ()
 
-    def _identity(self) -> Iterator[Part]:
+    def identity(self) -> Iterator[Part]:
         if not (files := self._data_files()):
             yield names_identity([self._sample_index.extent(n)[0] for n in range(len(self))])
             return
@@ -94,32 +115,40 @@ class StoredSource(Source):
             with contextlib.suppress(SampleError):
                 yield bytes(self._sample(index)["image"])
 
-    def _lists(self) -> list[str]:
-        return [name for name, column in self._no_fields().items() if isinstance(column, list)]
-
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
-            image, features = fetch(self._sample_index, index, self._container(index), self._client)
-            return {"image": image} | only_row(self._fields(indices, features))
+            stored = self._fetch(index)
+            return {"image": stored.image()} | rows_of(self._fields(indices, stored.features()), 1)[
+                0
+            ]
 
-    def _ask(self, index: int, answer: Answer) -> bool:
+    def _fetch(self, index: int) -> _native.StoredSample:
+        """Reads a sample on this thread, and rebuilds its copy in the cache if need be."""
+        return fetch(self._sample_index, index, self._container(index), self._client)
+
+    def _takes_one_request(self, index: int) -> bool:
+        return self._container(index) is None
+
+    def _request(self, index: int, answer: Answer) -> None:
         def read() -> None:
             try:
-                sample = self._sample(index)
+                stored = self._fetch(index)
             except Exception as error:  # the taker raises it
                 answer(error, 0)
             else:
-                answer(sample, memoryview(sample["image"]).nbytes)
+                answer(stored, stored.size)
 
-        if self._read_ahead_bytes:
+        if self._takes_one_request(index):
+            path, span = self._sample_index.extent(index)
+            self._client.request_sample(os.fsdecode(path), span, read)
+        else:
             in_background(read)
-        return bool(self._read_ahead_bytes)
 
 
 def fetch(
     sample_index: _native.SampleIndex, number: int, container: Container | None, client: Client
-) -> tuple[Any, _native.Features]:
-    """One sample's image and features, from the cache, an object store or a file."""
+) -> _native.StoredSample:
+    """One sample, from the cache, an object store or a file."""
     if container:
         return container.read(lambda descriptor: sample_index.fetch(number, descriptor))
     path, span = sample_index.extent(number)

@@ -1,6 +1,5 @@
 """Samples from any Python iterable."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -10,8 +9,10 @@ from typing import Any
 
 from .. import _checks as checks
 from .._errors import Error, SourceError
-from .base import Sample, Source
-from .samples import private_copy, to_sample
+from .._process import Process
+from .base import Sample
+from .samples import private_copy
+from .source import BuiltinSource, to_sample
 
 _EMPTY = "the stream has no samples: make_iterator must return a new iterator for each epoch"
 
@@ -38,8 +39,8 @@ class Stream:
             )
 
 
-class Chunk(Source):
-    """Consecutive samples of a stream, indexed by their place in it."""
+class Chunk(BuiltinSource):
+    """Consecutive samples of a stream, indexed by their position in it."""
 
     def __init__(self, start: int, items: list[Any]) -> None:
         self.start, self._items = start, items
@@ -66,7 +67,7 @@ class ChunkReader:
     """Reads a stream on a thread of its own, so that a slow iterator overlaps with training."""
 
     def __init__(self, stream: Stream, size: int, ahead: int) -> None:
-        self._process = os.getpid()
+        self._process = Process()
         self._chunks: deque[Chunk] = deque()
         self._failure: BaseException | None = None
         self._changed = threading.Condition()
@@ -78,7 +79,7 @@ class ChunkReader:
 
     def first(self, block: bool) -> Chunk | None:
         """The next chunk, which stays next. An error is raised only when it is waited for."""
-        if os.getpid() != self._process:
+        if self._process.inherited:
             raise Error("this Stream was being read when the process forked: make a new loader")
         with self._changed:
             if block:
@@ -103,7 +104,7 @@ class ChunkReader:
             self._chunks.extendleft(reversed(chunks))
 
     def close(self) -> None:
-        if os.getpid() == self._process:
+        if not self._process.inherited:
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
@@ -126,8 +127,8 @@ class ChunkReader:
                     self._changed.notify_all()
                 start, items = start + len(items), []
         except BaseException as cause:  # the consumer raises it, after the batches before it
-            place = start + len(items)
-            message = f"the stream failed at sample {place}: {type(cause).__name__}: {cause}"
+            position = start + len(items)
+            message = f"the stream failed at sample {position}: {type(cause).__name__}: {cause}"
             self._failure = SourceError(message)
             self._failure.__cause__ = cause
         finally:

@@ -7,7 +7,6 @@ a file, through their class or a data set that both wrap.
 
 import contextlib
 import io
-import os
 import threading
 from collections.abc import Iterator
 from time import perf_counter
@@ -16,12 +15,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .base import Sample, Source
+from .._process import PerProcess
+from .base import Sample
+from .source import BuiltinSource
 
 _MOST_PARTS = 1000  # of the data sets within one that are looked at
 
-_locks: dict[str, "threading.RLock"] = {}
-os.register_at_fork(after_in_child=_locks.clear)  # their holders don't exist there
+_locks = PerProcess(dict[str, "threading.RLock"])
 
 
 class FetchTimes(threading.local):
@@ -52,7 +52,7 @@ def is_known_safe(sequence: Any) -> bool:
             return reads_itself and not (sequence.transform or sequence.target_transform)
         case "datasets.arrow_dataset.Dataset":
             return bool(sequence.format["type"] != "custom")
-    return isinstance(sequence, Source)  # which takes care of its own
+    return isinstance(sequence, BuiltinSource)  # which takes care of its own
 
 
 def lock_names(sequence: object) -> list[str]:
@@ -80,10 +80,10 @@ def _is_data_set(value: object) -> bool:
 
 @contextlib.contextmanager
 def taking_turns(names: list[str]) -> Iterator[None]:
-    asked = perf_counter()
+    asked, locks = perf_counter(), _locks()
     with contextlib.ExitStack() as held:
         for name in names:
-            held.enter_context(_locks.get(name) or _locks.setdefault(name, threading.RLock()))
+            held.enter_context(locks.get(name) or locks.setdefault(name, threading.RLock()))
         start = perf_counter()
         times.waiting += start - asked
         yield

@@ -1,4 +1,4 @@
-"""A stretch of steps that runs as one, and its native program."""
+"""A run of steps without a Map among them, and its native program."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ class View:
 
     name: str
     listed: bool  # the batch has a list of views under that name
-    shared: tuple[Step, ...]  # whose draws all views have in common
+    shared: tuple[Step, ...]  # whose random values all views have in common
     own: tuple[Step, ...] = ()
 
     @property
@@ -56,7 +56,7 @@ class View:
 
 @dataclass(frozen=True)
 class FusedSteps:
-    """Only a plan's first pass decodes; later ones take what they get."""
+    """Only the first in a plan decodes; later ones take what a Map returns."""
 
     decode: Decode
     decodes: bool
@@ -87,30 +87,35 @@ class FusedSteps:
             named[view.name] = [*named.get(view.name, ()), made] if view.listed else made
         return named
 
+    @cached_property
+    def decoding(self) -> Decode:
+        """What a Map returns has been decoded before, and must not be scaled a second time."""
+        return self.decode if self.decodes else dataclasses.replace(self.decode, range=None)
+
     def compile(self, *, channels_first: bool = False, as_levels: bool = False) -> _native.Program:
         """With `as_levels` it makes uint8, and leaves the normalizing to others where it can."""
-        outputs = [
-            view.output(channels_first, as_levels and not view.erases_floats) for view in self.views
-        ]
-        return self._program(self.decode._channels if self.decodes else 0, outputs, for_masks=False)
-
-    def compile_for_masks(self) -> _native.Program:
-        unchanged = _native.OutputFormat(_native.Dtype.uint8, False, [], [])
-        return self._program(0, [unchanged], for_masks=True)
-
-    def _program(
-        self, channels: int, outputs: list[_native.OutputFormat], for_masks: bool
-    ) -> _native.Program:
-        random_steps = count(self.first_random_step)
+        random_steps, decode = count(self.first_random_step), self.decoding
         shared = _to_native(self.views[0].shared, random_steps)
         views = [
-            _native.View(shared + _to_native(view.own, random_steps), output)
-            for view, output in zip(self.views, outputs, strict=True)
+            _native.View(
+                shared + _to_native(view.own, random_steps),
+                view.output(channels_first, as_levels and not view.erases_floats),
+            )
+            for view in self.views
         ]
-        decode = self.decode
-        declines_alpha = bool(channels) and (decode.mode is None or decode.background is not None)
+        channels = decode._channels if self.decodes else 0
+        options = _native.DecodeOptions(
+            exif=decode.exif,
+            converts_in_python=bool(decode._needs_pillow),
+            declines_alpha=bool(channels) and (decode.mode is None or bool(decode.background)),
+        )
+        # A Map has seen the upright image, so only what comes from the source can be in doubt.
+        drawn_on = _native.Annotations[
+            decode.annotations or "unknown" if self.decodes else "stored"
+        ]
+        further_images = self.views[0].output(False, False)
         return _native.Program(
-            channels, decode.exif, decode.max_pixels, for_masks, views, declines_alpha
+            channels, decode.max_pixels, options, drawn_on, views, further_images
         )
 
 

@@ -1,7 +1,9 @@
-"""Checks a list of steps, and makes each stretch between `Map`s one native pass."""
+"""Checks a list of steps, and fuses those between `Map`s into one native program."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
 from .base import Fill, checked_steps, warn_of_fractions
@@ -10,11 +12,10 @@ from .fused import FusedSteps, View, all_steps
 
 @dataclass(frozen=True)
 class Plan:
-    early: tuple[FusedSteps | Map, ...]  # these run on Python's threads
+    early: tuple[FusedSteps | Map, ...]  # all but the last run of fused steps
     final: FusedSteps | None  # this writes the batch; a plain reader has none
     ragged: bool = False
     handed: tuple[str, ...] | None = None  # the fields that the user gets, if not all
-    checks_rotation: bool = False  # only Python hears that EXIF rotated a photo beside its boxes
 
     @property
     def views(self) -> list[View]:
@@ -25,11 +26,21 @@ class Plan:
         """The fields that move with the image."""
         return (*self.final.decode.masks, *self.final.decode.boxes) if self.final else ()
 
-    @property
-    def in_python(self) -> bool:
-        """Whether every sample goes through Python's threads."""
-        needs_pillow = self.final and self.final.decode._needs_pillow
-        return bool(self.early or self.annotations or self.checks_rotation or needs_pillow)
+    @cached_property
+    def fused(self) -> list[FusedSteps]:
+        return [stage for stage in (*self.early, self.final) if isinstance(stage, FusedSteps)]
+
+    @cached_property
+    def maps(self) -> list[list[tuple[int, Map]]]:
+        """Those before each of `fused`, or all of them if it is empty, with their numbers."""
+        groups: list[list[tuple[int, Map]]] = [[]]
+        numbers = count()
+        for stage in self.early:
+            if isinstance(stage, Map):
+                groups[-1].append((next(numbers), stage))
+            else:
+                groups.append([])
+        return groups
 
     def hands_over(self, field: str) -> bool:
         return self.handed is None or field in self.handed
@@ -47,7 +58,7 @@ class Plan:
                 decoding = [f"{stage.decode!r}, of the needed region only"] * stage.decodes
                 yield "\n  ".join(["one fused native pass:", *decoding, *_described(stage)])
         if self.annotations:
-            yield f"on Python's threads, with the same geometry: {', '.join(self.annotations)}"
+            yield f"with the same geometry: {', '.join(self.annotations)}"
         if not self.final:
             yield "no decoding: images come as a list, as stored"
 
@@ -62,13 +73,15 @@ def _described(fused: FusedSteps) -> Iterator[str]:
 def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
     stages: list[FusedSteps | Map] = []
     decode: Decode | None = None
-    stretch: list[Step] = []
+    run: list[Step] = []
 
     def close(decode: Decode) -> FusedSteps:
-        passes = [stage for stage in stages if isinstance(stage, FusedSteps)]
-        drawn = sum(step._is_random for fused in passes for step in all_steps(fused.steps))
-        fused = FusedSteps(decode, not passes, tuple(stretch), drawn)
-        stretch.clear()
+        earlier_runs = [stage for stage in stages if isinstance(stage, FusedSteps)]
+        random_steps = sum(
+            step._is_random for fused in earlier_runs for step in all_steps(fused.steps)
+        )
+        fused = FusedSteps(decode, not earlier_runs, tuple(run), random_steps)
+        run.clear()
         _check(fused)
         return fused
 
@@ -82,14 +95,14 @@ def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
             raise ValueError("Decode must come once, before the steps that need pixels")
         decode = decode or (step if isinstance(step, Decode) else Decode())
         if isinstance(step, Map):
-            if any(isinstance(earlier, Views) for earlier in stretch):
+            if any(isinstance(earlier, Views) for earlier in run):
                 raise ValueError("Map takes one image: put it before Views")
             fused = close(decode)
             if fused.views[0].dtype == "bfloat16":
                 raise ValueError("NumPy has no bfloat16: put Map before that Normalize")
             stages += [fused, step]
         elif not isinstance(step, Decode):
-            stretch.append(step)
+            run.append(step)
     return Plan(tuple(stages), close(decode) if decode else None, ragged)
 
 

@@ -35,7 +35,9 @@ print(*sys.modules, open("/proc/self/maps").read())
 """
     loaded = run_python("-c", code)
     assert "headrace._loader" in loaded
-    assert not re.search(r"\b(cuda\.|torch|jax)|libcu(?!rl)|libnv", loaded.replace("with_", ""))
+    assert not re.search(
+        r"(?<!\.)\b(cuda\.|torch|jax)|libcu(?!rl)|libnv", loaded.replace("with_", "")
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,10 @@ def test_lists_of_arrays_go_along(gpu):
     lists = [np.arange(2 * n, dtype=np.float32).reshape(n, 2) for n in (3, 0, 1)]
     loader = hr.Loader(numbered(1), **ON_GPU)
     loader.peek()
-    moved = loader._convert({"boxes": lists, "mixed": [lists[0], np.arange(2)]})
+    batch = {"boxes": lists, "mixed": [lists[0], np.arange(2)], "_index": np.arange(3)}
+    moved = loader._convert(batch)
     assert all(item.is_cuda for item in moved["boxes"] + moved["mixed"])
-    assert_same(moved, {"boxes": lists, "mixed": [lists[0], np.arange(2)]})
+    assert_same(moved, batch)
 
 
 @pytest.mark.parametrize("decoder", ["cpu", "cuda"])

@@ -33,4 +33,8 @@ def test_its_training_benchmark_runs_on_the_cpu(photos):
 def test_its_benchmark_runs_on_the_cpu():
     options = "--device", "cpu", "--batches", 1, "--rounds", 1
     output = run_python(PROJECT / "benchmarks/gpu.py", *options)
-    assert re.search(r"\| nvJPEG.* \| [\d,]+ \| 1.0 \|", output)
+    rows = re.findall(r"\| (.+) \| ([\d,]+) \| ([\d.]+) \|", output)
+    rates = {name: (int(rate.replace(",", "")), float(times)) for name, rate, times in rows}
+    [nvjpeg] = (rate for name, (rate, _) in rates.items() if name.startswith("nvJPEG"))
+    rate, times = rates['Headrace, decoder="cpu"']
+    assert times == pytest.approx(rate / nvjpeg, rel=0.01, abs=0.06)

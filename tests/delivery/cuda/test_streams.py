@@ -7,13 +7,14 @@ import pytest
 import torch
 
 import headrace as hr
+from headrace._delivery.cuda import uploader, with_jax
 from headrace._delivery.cuda.driver import Block
-from headrace._delivery.cuda.uploader import Uploader
+from headrace._delivery.cuda.uploader import KernelUploader, Uploader
+from headrace._executors.local import LocalBatch
 from headrace._executors.self_check import check_gpu
 
 from delivery.cuda.torch_double import OnGpu
 from gpu_checks import TRAIN, assert_same, check_damaged_jpegs, check_hand_over
-from support import wait_for
 
 pytestmark = pytest.mark.usefixtures("gpu")
 PATHS = [(output, decoder) for output in ("torch", "jax") for decoder in ("cpu", "cuda")]
@@ -43,13 +44,13 @@ def test_a_side_stream_that_is_far_ahead_of_the_consumer(output, decoder):
         (lambda: torch.cuda.Stream, "wait_stream", False, check_hand_over, "torch", "cuda"),
         (lambda: torch.cuda.Event, "synchronize", False, check_hand_over, "torch", "cpu"),
         (lambda: torch.cuda.Event, "synchronize", False, check_damaged_jpegs, "torch", "cuda"),
-        (lambda: Uploader, "_settle", False, check_hand_over, "jax", "cpu"),
-        (lambda: Uploader, "_settle", False, check_damaged_jpegs, "jax", "cuda"),
+        (lambda: Uploader, "_wait_for", False, check_hand_over, "jax", "cpu"),
+        (lambda: Uploader, "_wait_for", False, check_damaged_jpegs, "jax", "cuda"),
         (lambda: Block, "wait_for_readers", False, check_hand_over, "jax", "cuda"),
     ],
 )
 def test_the_double_notices_a_missing_wait(owner, wait, check, output, decoder, monkeypatch):
-    monkeypatch.setattr("headrace._executors.runtime.check_gpu", lambda *given: None)
+    monkeypatch.setattr("headrace._executors.lazy.check_gpu", lambda *given: None)
     monkeypatch.setattr(owner(), wait, lambda *given: None)
     with pytest.raises(AssertionError, match="Arrays are not equal"):
         check(output=output, decoder=decoder)
@@ -60,23 +61,53 @@ def test_the_next_batch_is_queued_before_the_training_step(decoder, photos, gpu)
     batches = iter(on_gpu(photos, decoder, prefetch=2))
     next(batches)
     (second, _), (third, _) = batches._loop._ahead
-    engine = batches._loader._workshop.running._engine
-    assert wait_for(lambda: engine.is_done(second.native) and engine.is_done(third.native))
+    executor = batches._loader._executor.running
+    second.wait(), third.wait()
     next(batches)
-    assert third.upload.sent
+    assert executor.backend._uploads[third.job.native.id].sent
     assert gpu.consumer.done == 1, "only the first use's comparison may wait for the consumer"
+
+
+@pytest.mark.parametrize("output", ["torch", "jax"])
+def test_a_reply_is_read_only_after_the_next_batch_is_launched(output, photos, gpu, monkeypatch):
+    for module in (uploader, with_jax):  # a buffer that grows waits for the whole stream
+        monkeypatch.setattr(module, "with_headroom", lambda size: 8 * size)
+    loader = on_gpu(photos, output=output)
+    loader.peek()
+    launched, at_each_reply = [], []
+    queue, read, send = KernelUploader._queue, KernelUploader.decode_failures, LocalBatch.send
+
+    def read_and_look(*given, **options):
+        failures = read(*given, **options)
+        unfinished = sum(stream.queued - stream.done for stream in gpu.streams.values())
+        at_each_reply.append((len(launched), unfinished > 0))
+        return failures
+
+    def send_only_when_waited_for(pending, waits):
+        """As when the CPU is the bottleneck. Waiting without a limit keeps the test untimed."""
+        if waits:
+            pending.wait()
+            send(pending, waits=True)
+
+    monkeypatch.setattr(
+        KernelUploader, "_queue", lambda *given: launched.append(1) or queue(*given)
+    )
+    monkeypatch.setattr(KernelUploader, "decode_failures", read_and_look)
+    monkeypatch.setattr(LocalBatch, "send", send_only_when_waited_for)
+    assert len(list(loader)) == 6
+    assert at_each_reply[:-1] == [(count, True) for count in range(2, 7)]
 
 
 @pytest.mark.parametrize(("output", "decoder"), PATHS)
 def test_only_the_output_is_allocated_for_each_batch(output, decoder, photos, monkeypatch):
     loader = on_gpu(photos, decoder, output=output, batch_size=23, prefetch=0)
     loader.peek()
-    lane = loader._workshop.running.gpu.lane
-    rooms = dict(getattr(lane, "_rooms", {}))
-    monkeypatch.setattr(lane, "new_slot", None)
+    stream = loader._executor.running.backend.stream
+    blocks = dict(getattr(stream, "_blocks", {}))
+    monkeypatch.setattr(stream, "new_buffer", None)
     for _ in range(3):
         loader.peek()
-    assert all(lane._rooms[name] is room for name, room in rooms.items())
+    assert all(stream._blocks[name] is block for name, block in blocks.items())
 
 
 @pytest.mark.parametrize(("decoder", "ahead"), [("cpu", 2), ("cuda", 4)])
@@ -92,9 +123,9 @@ def test_a_dropped_loader_needs_no_garbage_collection_to_free_its_memory(output,
     gc.disable()
     try:
         assert len(list(loader)) == 6
-        lane = weakref.ref(loader._workshop.running.gpu.lane)
+        stream = weakref.ref(loader._executor.running.backend.stream)
         del loader
-        assert lane() is None
+        assert stream() is None
     finally:
         gc.enable()
 
@@ -128,20 +159,19 @@ def test_a_loader_may_start_in_inference_mode_and_go_on_outside_it(decoder, phot
 def test_an_error_while_working_ahead_comes_with_its_own_batch(photos, monkeypatch):
     batches = iter(on_gpu(photos, "cpu"))
     next(batches)
-    pipeline = batches._loader._workshop.running
     (second, _), (third, _) = batches._loop._ahead
-    pipeline.settle(second), pipeline.settle(third), pipeline.send_ahead(second)
+    second.wait(), third.wait(), second.send(waits=False)
 
     def refuse(*given):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(pipeline.gpu.lane, "upload_images", refuse)
+    monkeypatch.setattr(batches._loader._executor.running.backend.stream, "upload_images", refuse)
     assert next(batches)["_index"].tolist() == [4, 5, 6, 7]
     with pytest.raises(torch.OutOfMemoryError):
         next(batches)
 
 
-@pytest.mark.parametrize("fault", ["a wrong pixel", "a needless doubt"])
+@pytest.mark.parametrize("fault", ["a wrong pixel", "a needless decode failure"])
 def test_a_gpu_that_fails_its_first_comparison_is_refused(fault, photos, gpu, monkeypatch):
     run = gpu._emulator.run
 
@@ -149,11 +179,11 @@ def test_a_gpu_that_fails_its_first_comparison_is_refused(fault, photos, gpu, mo
         run(request, buffers)
         if fault == "a wrong pixel" and request[0] == "pick_pixels":
             buffers[2][-1] ^= 1
-        if fault == "a needless doubt" and request[0] == "decode_blocks" and not doubted:
-            doubted.append(True)
+        if fault == "a needless decode failure" and request[0] == "decode_blocks" and not reported:
+            reported.append(True)
             buffers[0][4 * 256 * 4 + 16 + 1] = 1  # after the head, for slot 1
 
-    doubted = []
+    reported = []
     monkeypatch.setattr(gpu._emulator, "run", run_badly)
     with pytest.raises(hr.Error, match=r'from cuda:0 differs from the CPU.*decoder="cpu"'):
         on_gpu(photos).peek()

@@ -39,7 +39,7 @@ def test_the_window_grows_with_the_latency_and_the_order_stays(database, table, 
     )
     proxy.round_trip = 0.2
     assert_array_equal(joined(far, "label"), joined(near, "label"))
-    assert far._workshop.running.window.size >= 64
+    assert far._executor.running.reader.window.size >= 64
     assert proxy.bytes_from_target > 600 * ROW_BYTES
     stats = far.stats()
     assert (stats.io, stats.read_ahead, stats.bytes) == ("requests", 600, 600 * ROW_BYTES)

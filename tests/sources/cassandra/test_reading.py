@@ -231,7 +231,7 @@ def test_dropped_sources_and_broken_loops_leak_nothing(database, photo_table):
         loader = hr.Loader(database.open(photo_table), batch_size=2)
         for _ in range(20):
             next(iter(loader))
-        window = loader._workshop.running.window
+        window = loader._executor.running.reader.window
         assert (window._answered, len(window._asked), len(window._waiting)) == (0, 0, 0)
 
     def counts():

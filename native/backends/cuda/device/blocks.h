@@ -70,7 +70,7 @@ inline bool read_block(const Thread& thread, const BlocksTask& task, int row, in
   const HuffmanTable& table = *thread.packed<HuffmanTable>(task.table);
   BitReader reader(thread.packed<uint32_t>(task.stream), task.last_word,
                    thread.packed<uint32_t>(task.starts)[block] -
-                       thread.packed<uint32_t>(task.bits_left)[mcu_row]);
+                       thread.packed<uint32_t>(task.bits_omitted)[mcu_row]);
   for (int k = 0; k < 63;) {
     const uint32_t window = reader.peek();
     const int symbol = find_symbol(table, window);

@@ -61,9 +61,9 @@ inline void unpack(const Thread& thread) {
   const auto task = thread.task<UnpackTask>();
   thread.make_pixels(task.target, [&](uint64_t y, uint64_t x) {
     const auto* from =
-        thread.packed<uint8_t>(task.pixels + y * task.row_step + x * task.pixel_step);
+        thread.packed<uint8_t>(task.pixels + y * task.row_stride + x * task.pixel_stride);
     Pixel pixel = 0;
-    for (int c = 0; c < task.channels; ++c) pixel |= Pixel{from[c * task.channel_step]} << 8 * c;
+    for (int c = 0; c < task.channels; ++c) pixel |= Pixel{from[c * task.channel_stride]} << 8 * c;
     return converted(pixel, task.conversion);
   });
 }

@@ -67,9 +67,9 @@ struct HuffmanTable {
 // Decodes one component's blocks into a plane. Only the MCUs that the crop touches are sent.
 struct BlocksTask {
   Offset stream;
-  Offset starts;     // of each block's AC codes, in bits of the whole scan
-  Offset dcs;        // each block's DC value
-  Offset bits_left;  // how many bits were left out before each row of MCUs
+  Offset starts;        // of each block's AC codes, in bits of the whole scan
+  Offset dcs;           // each block's DC value
+  Offset bits_omitted;  // how many bits were left out before each row of MCUs
   Offset table;
   Offset plane;
   uint32_t last_word;  // of the stream
@@ -98,8 +98,8 @@ struct Canvas {
   Offset pixels;
   int height;
   int width;
-  int row_step;
-  int column_step;
+  int row_stride;
+  int column_stride;
 };
 
 enum class Conversion : uint8_t { none, from_grey, to_grey };
@@ -127,10 +127,10 @@ struct ColourTask {
 
 struct UnpackTask {
   Offset pixels;
-  Offset row_step;
-  Offset channel_step;
+  Offset row_stride;
+  Offset channel_stride;
   Target target;
-  int pixel_step;
+  int pixel_stride;
   int channels;
   Conversion conversion;
 };

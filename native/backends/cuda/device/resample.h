@@ -10,7 +10,7 @@ namespace headrace::cuda {
 
 // The packer refuses canvases of 2^31 pixels or more, so an int can index any pixel.
 inline const Pixel* pixel_at(const Thread& thread, const Canvas& canvas, int y, int x) {
-  return thread.scratch<Pixel>(canvas.pixels) + (y * canvas.row_step + x * canvas.column_step);
+  return thread.scratch<Pixel>(canvas.pixels) + (y * canvas.row_stride + x * canvas.column_stride);
 }
 
 inline void pick(const Thread& thread) {
@@ -89,8 +89,8 @@ void filter(const Thread& thread) {
   const auto task = thread.task<FilterTask>();
   const Canvas& source = task.source;
   thread.make_pixels(task.target, [&](int y, int x) {
-    const Window vertical(thread, task.vertical, y, source.height, source.row_step);
-    const Window horizontal(thread, task.horizontal, x, source.width, source.column_step);
+    const Window vertical(thread, task.vertical, y, source.height, source.row_stride);
+    const Window horizontal(thread, task.horizontal, x, source.width, source.column_stride);
     const Pixel* corner = pixel_at(thread, source, vertical.start, horizontal.start);
     return horizontal_first<kChannels>(task, corner, vertical, horizontal);
   });
@@ -111,7 +111,7 @@ Pixel vertical_first(const Thread& thread, const ReduceTask& task, const Reduced
       const Pixel* top = pixel_at(thread, source, ramp.top, horizontal.start + x);
       Array<int, kChannels> terms = {};
       for (int y = 0; y < ramp.rows; ++y) {
-        const Pixel pixel = top[int64_t{y} * source.row_step];
+        const Pixel pixel = top[int64_t{y} * source.row_stride];
         const int weight = ramp.weight + y * ramp.slope;
         for (int c = 0; c < kChannels; ++c) terms[c] += level(pixel, c) * weight;
       }
@@ -131,7 +131,8 @@ void reduce(const Thread& thread) {
   const auto& task = thread.task<ReduceTask>();
   thread.make_pixels(task.target, [&](int y, int x) {
     const ReducedRow row = thread.packed<ReducedRow>(task.rows)[y];
-    const Window horizontal(thread, task.horizontal, x, task.source.width, task.source.column_step);
+    const Window horizontal(thread, task.horizontal, x, task.source.width,
+                            task.source.column_stride);
     return vertical_first<kChannels>(thread, task, row, horizontal);
   });
 }

@@ -40,7 +40,7 @@ def bench(
 ) -> None:
     """Time Headrace on your own data, and name the bottleneck."""
     threads, source = threads or usable_cores(), open_source(path, kind, option)
-    peers = peers and isinstance(source, Folder) and source._in_place
+    peers = peers and isinstance(source, Folder) and not source._read_ahead_bytes
     size = (batches or 4 * threads) * batch_size
     first_steps = (decoding(source, None, None, decode),) if decode else ()
     work = Workload(of_length(source, size), recipe, threads, batch_size, first_steps=first_steps)

@@ -15,7 +15,8 @@ import numpy as np
 from PIL import Image
 
 from ..._loader import Loader
-from ..._sources.base import Source
+from ..._sources.members import members_of
+from ..._sources.source import BuiltinSource
 from ..._steps import (
     CenterCrop,
     Normalize,
@@ -38,7 +39,7 @@ _MEAN, _STD = np.multiply(Normalize().mean, 255), np.multiply(Normalize().std, 2
 
 @dataclass(frozen=True)
 class Workload:
-    source: Source  # of whole batches, and for the peers, of files
+    source: BuiltinSource  # of whole batches, and for the peers, of files
     recipe: str
     threads: int
     batch_size: int = 256
@@ -47,7 +48,7 @@ class Workload:
     first_steps: tuple[Step, ...] = ()  # for Headrace alone
 
     def paths(self) -> list[str]:
-        return [self.source._name(index) for index in range(len(self.source))]
+        return [members_of(self.source).name(index) for index in range(len(self.source))]
 
     def loader(self) -> Loader:
         return Loader(

@@ -6,14 +6,14 @@ from time import perf_counter
 
 import numpy as np
 
-from ..._sources.base import Source
+from ..._sources.source import BuiltinSource
 from ..._sources.views import Subset
 from .contenders import Epoch
 
 Rates = dict[str, list[float]]  # images/s in each round
 
 
-def of_length(source: Source, length: int) -> Source:
+def of_length(source: BuiltinSource, length: int) -> BuiltinSource:
     """Samples from all over a larger source, or a smaller one listed several times over."""
     return Subset(source, np.arange(length) * len(source) // length)
 

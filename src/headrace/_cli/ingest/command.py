@@ -9,10 +9,10 @@ import typer
 
 from ..._errors import Error, SourceError
 from ..._sampling.ranks import find_shard
-from ..._sources.base import Source
 from ..._sources.cassandra.settings import UNVERIFIED
 from ..._sources.csv.source import CSV
 from ..._sources.field import Field
+from ..._sources.source import BuiltinSource
 from ..opening import KEY_PASSWORD, PASSWORD, Data, Kind, Options, ask_password, open_source
 from ..terminal import progress_bar
 from . import ingest as write_table
@@ -93,11 +93,11 @@ def _advice_as_options() -> Iterator[None]:
         raise SourceError(re.sub(names, lambda m: f"--{m[1].replace('_', '-')}", text)) from None
 
 
-def _open(path: str, kind: Kind, options: Options, labels: list[str] | None) -> Source:
+def _open(path: str, kind: Kind, options: Options, labels: list[str] | None) -> BuiltinSource:
     """A manifest's lone label that holds names is read as classes."""
     source = open_source(path, kind, options, csv_fields=labels)
     if isinstance(source, CSV):
-        columns = source._no_fields()
+        columns = source._empty_fields()
         names = labels or (["label"] if "label" in columns else list(columns))
         if len(names) == 1 and isinstance(columns.get(names[0]), list):
             fields = {name: Field(classes=name in names) for name in columns}

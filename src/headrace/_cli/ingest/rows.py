@@ -13,9 +13,11 @@ from PIL import Image
 
 from ..._errors import SampleError, SourceError
 from ..._io.stores.address import redacted, split_query
-from ..._sources.base import Sample, Source
+from ..._sources.base import Sample
 from ..._sources.field import cast_exactly, quoted
 from ..._sources.folder import has_extension
+from ..._sources.members import members_of
+from ..._sources.source import BuiltinSource
 from ..._steps.decoding.decode import as_encoded
 
 _log = logging.getLogger("headrace")
@@ -32,7 +34,7 @@ class Row(NamedTuple):
 
 class RowMaker:
     def __init__(
-        self, source: Source, label: str | Sequence[str] | None, split: str | None
+        self, source: BuiltinSource, label: str | Sequence[str] | None, split: str | None
     ) -> None:
         self._source, self._split = source, split
         self.classes = list(map(_text, source.classes))
@@ -51,7 +53,7 @@ class RowMaker:
             seen[key] += 1
 
     def row(self, index: int) -> Row:
-        place, key = self._source._name(index), _key(self._source, index)
+        place, key = members_of(self._source).name(index), _key(self._source, index)
         try:
             sample = self._source._sample(index)
             image, label = _encoded(sample["image"]), self._label(sample, index)
@@ -82,7 +84,7 @@ class RowMaker:
         if len(values) == 1 and isinstance(values[0], bytes | Image.Image):
             return _encoded(values[0])
         if len(values) == 1 and isinstance(name := values[0], str) and _names_image(name):
-            return self._source._file(index, name).read_bytes()  # a mask
+            return members_of(self._source).file(index, name).read_bytes()  # a mask
         array = np.asarray(values[0] if len(values) == 1 else values)
         if array.dtype.kind not in "biuf":
             raise ValueError(
@@ -105,16 +107,16 @@ def derive_id(split: str, key: str, repeat: int, image: bytes) -> UUID:
     return UUID(bytes=digest.digest()[:16], version=4)
 
 
-def _key(source: Source, index: int) -> str:
+def _key(source: BuiltinSource, index: int) -> str:
     """A URL's query may be a signature, which is secret, and another one in the next run."""
-    return redacted(source._key(index))
+    return redacted(members_of(source).key(index))
 
 
 def _names_image(text: str) -> bool:
     return has_extension(split_query(text)[0])
 
 
-def _first_fields(source: Source) -> tuple[int, Sample]:
+def _first_fields(source: BuiltinSource) -> tuple[int, Sample]:
     cause = ""
     for index in range(len(source)):
         try:

@@ -17,7 +17,7 @@ from .kernels import compile_kernels
 
 Wait = Callable[[], object]
 
-# Every kernel takes the packed_batch, the scratch, the images, its entries' offset, and their number.
+# Each kernel takes the packed batch, the scratch, the images, and its entries' offset and number.
 _PARAMETERS = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
 
 
@@ -32,6 +32,11 @@ class Block:
     def wait_for_readers(self) -> None:
         while self.readers:
             self.readers.pop()()
+
+
+@dataclass
+class Event:
+    handle: Any
 
 
 class Driver:
@@ -53,6 +58,7 @@ class Driver:
         self._functions: dict[str, Any] = {}
         # A deleter may run at any moment, also during a graph's capture, so it only lists these.
         self._unused: list[tuple[str, Block]] = []
+        self._spare_events: list[Any] = []
 
     def _call(self, name: str, *arguments: Any) -> Any:
         status, *results = getattr(self._api, name)(*arguments)
@@ -90,16 +96,18 @@ class Driver:
         flags = self._api.CUstream_flags.CU_STREAM_NON_BLOCKING
         return int(self._run("cuStreamCreateWithPriority", flags, -1))
 
-    @functools.cached_property
-    def _event(self) -> Any:
+    def new_event(self) -> Event:
         flags = self._api.CUevent_flags
         sleeps = flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING
-        return self._run("cuEventCreate", sleeps)
+        spare = self._spare_events
+        event = Event(spare.pop() if spare else self._run("cuEventCreate", sleeps))
+        weakref.finalize(event, spare.append, event.handle)
+        return event
 
-    def mark(self) -> Wait:
-        """Returns what waits for the stream's work, at least up to here."""
-        self._run("cuEventRecord", self._event, self.stream)
-        return functools.partial(self._run, "cuEventSynchronize", self._event)
+    def mark(self, event: Event) -> Wait:
+        """Returns what waits for the stream's work up to here, or up to the event's next mark."""
+        self._run("cuEventRecord", event.handle, self.stream)
+        return lambda: self._run("cuEventSynchronize", event.handle)
 
     def allocate(self, size: int) -> Block:
         self.free_unused()
@@ -118,7 +126,7 @@ class Driver:
     def free_unused(self) -> None:
         while self._unused:
             free, block = self._unused.pop()
-            self.mark()()
+            self.mark(self.new_event())()
             block.wait_for_readers()
             self._run(free, block.address)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Shape = tuple[int, ...]
+Shape = list[int]
 Stacks = list[tuple[int, Shape]]  # each view's offset and shape
 
 
@@ -19,24 +19,24 @@ class Format(NamedTuple):
 
 
 @dataclass
-class Slot:
+class StagingBuffer:
     """Staging memory for one batch."""
 
     memory: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
-    owner: Any = None  # what its lane knows it by
+    owner: Any = None  # what its stream knows it by
     # Waits until no queued work uses the memory.
-    settle: Callable[[], object] = lambda: None
+    wait: Callable[[], object] = lambda: None
 
 
-class Lane(Protocol):
-    """All of its work is queued in order. A call that uses a slot renews `settle`."""
+class CudaStream(Protocol):
+    """All of its work is queued in order. A call that uses a buffer renews `wait`."""
 
     index: int  # in the framework's numbering
 
-    def new_slot(self, size: int) -> Slot: ...
+    def new_buffer(self, size: int) -> StagingBuffer: ...
 
-    def upload_images(self, slot: Slot, stacks: Stacks) -> list[Any]:
-        """The slot's images, each view in its format."""
+    def upload_images(self, buffer: StagingBuffer, stacks: Stacks) -> list[Any]:
+        """The buffer's images, each view in its format."""
 
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
         """Moves arrays to the GPU, and makes all of them safe for the consumer to use."""
@@ -46,24 +46,24 @@ class Lane(Protocol):
     def close(self) -> None: ...
 
 
-class KernelStream(Lane, Protocol):
-    """A lane on whose stream our own kernels run. Addresses are the GPU's."""
+class KernelStream(CudaStream, Protocol):
+    """A stream on which our own kernels run. Addresses are the GPU's."""
 
     ordinal: int  # in the driver's numbering
-    stream: int
+    handle: int
     kernel_format: Format  # in which kernels write
 
-    def upload(self, slot: Slot, size: int) -> int: ...
+    def upload(self, buffer: StagingBuffer, size: int) -> int: ...
 
-    def download(self, slot: Slot, size: int) -> None:
+    def download(self, buffer: StagingBuffer, size: int) -> None:
         """Copies the start of the last upload back."""
 
     def scratch(self, size: int) -> int: ...
 
-    def new_images(self, slot: Slot, shape: Shape) -> tuple[int, Callable[[], Any]]:
-        """Where kernels write, and what gives the images once the slot has settled."""
+    def new_images(self, buffer: StagingBuffer, shape: Shape) -> tuple[int, Callable[[], Any]]:
+        """Where kernels write, and what gives the images once the buffer has been waited for."""
 
 
 def with_headroom(size: int) -> int:
-    """Parcels vary in size, and allocating is slow."""
+    """Packed batches vary in size, and allocating is slow."""
     return size + size // 4

@@ -2,11 +2,11 @@
 
 import ctypes
 import importlib
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from ... import _checks as checks
 from ..._checks import import_extra
 from ..._errors import Error
 from ..._machine import instruction_set
+from ..._process import ForkGuard
 from ..._steps import Decode
 from ..._steps.fused import FusedSteps, View
 from ..._steps.plan import Plan
 from .stream import Format
 from .uploader import KernelUploader, Uploader
 
-_started_in: set[int] = set()  # the process that has used CUDA, which a fork's child inherits
+_fork_guard = ForkGuard("CUDA")
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,12 @@ class Target:
     decodes: bool
 
     def current_index(self) -> int:
-        if _started_in - {os.getpid()}:
-            raise Error(
-                "CUDA can't be used in a process that was forked after using it: start processes "
-                'with the "spawn" method'
-            )
-        _started_in.add(os.getpid())
-        backend = self._backend()
-        count = backend.gpu_count()
+        _fork_guard.start()
+        framework = self._framework()
+        count = framework.gpu_count()
         if (self.index or 0) >= count:
             raise Error(f'device="{self}", but {self.framework} found {_gpus(count)}')
-        return int(backend.current_index() if self.index is None else self.index)
+        return int(framework.current_index() if self.index is None else self.index)
 
     def open(self, plan: Plan, layout: str) -> Uploader:
         formats = [_format_of(view, layout == "CHW") for view in plan.views]
@@ -48,8 +44,8 @@ class Target:
         packs = self.decodes and plan.final is not None and not objection
         if packs and plan.final and not plan.final.decodes:
             objection = "decoded for a Map"
-        lane = self._backend().open_stream(self.current_index(), formats, packs)
-        return (KernelUploader if packs else Uploader)(lane, layout == "CHW", objection)
+        stream = self._framework().open_stream(self.current_index(), formats, packs)
+        return (KernelUploader if packs else Uploader)(stream, plan, layout, objection)
 
     def describe(self, plan: Plan) -> Iterator[str]:
         if not plan.final:
@@ -70,7 +66,7 @@ class Target:
     def __str__(self) -> str:
         return "cuda" if self.index is None else f"cuda:{self.index}"
 
-    def _backend(self) -> ModuleType:
+    def _framework(self) -> ModuleType:
         return importlib.import_module(f".with_{self.framework}", __package__)
 
 
@@ -129,5 +125,6 @@ def _format_of(view: View, channels_first: bool) -> Format:
     program = FusedSteps(Decode(), False, (step,) if step else ()).compile(channels_first=True)
     channels = max(np.size(step.mean), np.size(step.std)) if step else 1
     levels = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (1, 256, channels))
-    values = program.run(levels, 1, (0, 0, 0), instruction_set())[0].view(view.stored_dtype)
+    made: Any = program.run(levels, 1, instruction_set())
+    values = made[0].view(view.stored_dtype)
     return Format(view.dtype, channels_first, np.resize(values, (4, 256)), not view.erases_floats)

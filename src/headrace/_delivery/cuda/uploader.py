@@ -1,6 +1,11 @@
-"""Takes batches from the engine to the GPU. Only the consumer's thread calls CUDA."""
+"""The backends that take batches to a GPU. Only the consumer's thread calls CUDA.
 
-from collections import Counter, deque
+Note [Replies]: with `decoder="cuda"`, only the GPU notices some kinds of damage in a JPEG, so a
+batch can't be handed over until the GPU has replied. That reply is never read right after its
+launch. The next batch is launched first, so the reply has had a whole batch's time to arrive.
+"""
+
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
@@ -10,137 +15,148 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _native
+from ..._steps.plan import Plan
+from ..backend import Backend
 from .driver import open_driver
-from .stream import KernelStream, Lane, Slot, with_headroom
+from .stream import CudaStream, KernelStream, StagingBuffer, with_headroom
 
 
 @dataclass
 class Upload:
     """One batch's way to the GPU."""
 
-    batch: _native.Batch
-    slot: Slot
+    buffer: StagingBuffer
     loan: _native.Loan
     sent: bool = False
     images: Callable[[], list[Any]] | None = None
 
 
-class Uploader:
-    """The CPU makes uint8 images in a slot, and the GPU normalizes them."""
+class Uploader(Backend):
+    """The CPU makes uint8 images in a staging buffer, and the GPU normalizes them."""
 
-    packs = False
+    batches_ahead = 1
 
-    def __init__(self, lane: Lane, channels_first: bool, left_to_cpu: str = "") -> None:
-        self.lane, self._channels_first = lane, channels_first
-        self.left_to_cpu = left_to_cpu  # why decoder="cuda" decodes no sample of this plan
-        self._spare: deque[Slot] = deque()
-        self._slot_size = 0  # unknown until a batch has been made, in ordinary memory
-        self.waited_seconds = 0.0
-        self.on_cpu: Counter[str] = Counter()
+    def __init__(self, stream: CudaStream, plan: Plan, layout: str, left_to_cpu: str = "") -> None:
+        """`left_to_cpu` says why decoder="cuda" decodes no sample of this plan."""
+        # Ragged images are finished on the CPU, and go up like any other field.
+        super().__init__(plan, layout, as_levels=bool(plan.final) and not plan.ragged)
+        self.stream, self.device, self._left_to_cpu = stream, stream.index, left_to_cpu
+        self._uploads: dict[int, Upload] = {}
+        self._spare: deque[StagingBuffer] = deque()
+        self._buffer_size = 0  # unknown until a batch has been made, in ordinary memory
 
-    def open(self, batch: _native.Batch) -> Upload:
-        slot = self._spare.popleft() if self._spare else Slot()
-        self._settle(slot)
-        if len(slot.memory) < self._slot_size:
-            slot = self.lane.new_slot(self._slot_size)
-        return Upload(batch, slot, _native.Loan(batch, slot.memory))
+    def start(self, batch: _native.Batch) -> None:
+        if upload := self._uploads.get(batch.id):
+            self._wait_for(upload.buffer)
+            upload.sent, upload.images = False, None
+        elif self.as_levels:
+            buffer = self._take_buffer(self._buffer_size)
+            self._uploads[batch.id] = Upload(buffer, _native.Loan(batch, buffer.memory))
+
+    def _take_buffer(self, size: int, others: int = 0) -> StagingBuffer:
+        """It leaves so many `others` spare, which may still be in use."""
+        buffer = self._spare.popleft() if len(self._spare) > others else StagingBuffer()
+        self._wait_for(buffer)
+        return buffer if len(buffer.memory) >= size else self.stream.new_buffer(size)
 
     def upload(self, views: list[NDArray[Any]]) -> list[Any]:
-        """For images that were made elsewhere."""
         bounds = np.cumsum([0, *(-(-images.nbytes // 64) * 64 for images in views)]).tolist()
-        slot = self._spare.popleft() if len(self._spare) > 1 else Slot()  # two take turns
-        self._settle(slot)
-        if len(slot.memory) < bounds[-1]:
-            slot = self.lane.new_slot(bounds[-1])
-        stacks = [(offset, images.shape) for offset, images in zip(bounds, views, strict=False)]
+        buffer = self._take_buffer(bounds[-1], others=1)
+        stacks = [(at, list(images.shape)) for at, images in zip(bounds, views, strict=False)]
         for images, (offset, shape) in zip(views, stacks, strict=True):
-            np.ndarray(shape, images.dtype, slot.memory, offset)[...] = images
-        self._spare.append(slot)
-        return self.lane.upload_images(slot, stacks)
+            np.ndarray(shape, images.dtype, buffer.memory, offset)[...] = images
+        self._spare.append(buffer)
+        return self.stream.upload_images(buffer, stacks)
 
-    def reopen(self, upload: Upload) -> None:
-        """Before some of its samples are made again."""
-        self._settle(upload.slot)
-        upload.sent, upload.images = False, None
-
-    def send(self, upload: Upload, whole: bool) -> None:
-        """Queues the GPU's work for a batch that the CPU has finished, unless it is queued."""
-        if upload.sent:
+    def send(self, batch: _native.Batch, *, is_whole: bool = True) -> None:
+        if not (upload := self._uploads.get(batch.id)) or upload.sent:
             return
-        if (needed := upload.loan.room_needed()) > len(upload.slot.memory):
-            self._slot_size = max(self._slot_size, with_headroom(needed) if self.packs else needed)
-            slot = self.lane.new_slot(self._slot_size)
-            upload.loan.move_to(slot.memory)
-            upload.slot = slot
-        upload.images = self._queue(upload, whole)
+        if (size := upload.loan.room_needed()) > len(upload.buffer.memory):
+            self._buffer_size = max(self._buffer_size, with_headroom(size) if self.packs else size)
+            buffer = self.stream.new_buffer(self._buffer_size)
+            upload.loan.move_to(buffer.memory)
+            upload.buffer = buffer
+        upload.images = self._queue(batch, upload, is_whole)
         upload.sent = True
 
-    def doubts(self, upload: Upload, whole: bool) -> list[int]:
-        """The slots that the CPU must make again."""
-        return []
+    def images(self, batch: _native.Batch) -> list[Any]:
+        self.send(batch)
+        images = self._uploads[batch.id].images
+        assert images
+        return images()
 
-    def collect(self, upload: Upload) -> list[Any]:
-        """The images of each view."""
-        self.send(upload, whole=True)
-        self.on_cpu.update(upload.loan.reasons_for_cpu())
-        assert upload.images
-        return upload.images()
-
-    def release(self, upload: Upload) -> None:
+    def release(self, batch: _native.Batch) -> None:
         """Calls no CUDA, because the garbage collector may be the caller."""
-        upload.loan.end()
-        self._spare.append(upload.slot)
-        upload.slot, upload.images = Slot(), None
+        if upload := self._uploads.pop(batch.id, None):
+            upload.loan.end()
+            self._spare.append(upload.buffer)
+
+    def hand_over(self, batch: dict[str, Any], size: int) -> dict[str, Any]:
+        if self._left_to_cpu:
+            self.on_cpu[self._left_to_cpu] += size
+        # "_index" is for looking samples up, which happens on the CPU.
+        return batch | self.stream.hand_over({k: v for k, v in batch.items() if k != "_index"})
 
     def close(self) -> None:
+        self._uploads.clear()
         self._spare.clear()
-        self.lane.close()
+        self.stream.close()
 
-    def _settle(self, slot: Slot) -> None:
+    def _wait_for(self, buffer: StagingBuffer) -> None:
         start = perf_counter()
-        slot.settle()
+        buffer.wait()
         self.waited_seconds += perf_counter() - start
 
-    def _queue(self, upload: Upload, whole: bool) -> Callable[[], list[Any]] | None:
-        images = self.lane.upload_images(upload.slot, upload.batch.stacks(self._channels_first))
+    def _queue(
+        self, batch: _native.Batch, upload: Upload, is_whole: bool
+    ) -> Callable[[], list[Any]] | None:
+        images = self.stream.upload_images(upload.buffer, batch.stacks(self.channels_first))
         return lambda: images
 
 
 class KernelUploader(Uploader):
-    """The CPU packs a packed_batch in a slot, and our kernels make the images."""
+    """The CPU packs a batch in a staging buffer, and our kernels make the images."""
 
-    packs = True
-    lane: KernelStream
+    packs, batches_ahead = True, 2  # see Note [Replies]
+    stream: KernelStream
 
-    def __init__(self, lane: KernelStream, channels_first: bool, left_to_cpu: str = "") -> None:
-        super().__init__(lane, channels_first, left_to_cpu)
-        self._driver = open_driver(lane.ordinal)
-        values = lane.kernel_format.values
+    def __init__(
+        self, stream: KernelStream, plan: Plan, layout: str, left_to_cpu: str = ""
+    ) -> None:
+        super().__init__(stream, plan, layout, left_to_cpu)
+        self._driver = open_driver(stream.ordinal)
+        values = stream.kernel_format.values
         self._bits = values.view(f"u{values.itemsize}").astype(np.uint32)
         self._value_bytes = values.itemsize
 
-    def doubts(self, upload: Upload, whole: bool) -> list[int]:
-        self.send(upload, whole)
-        self._settle(upload.slot)
-        return upload.loan.take_doubts()
+    def decode_failures(self, batch: _native.Batch, *, is_whole: bool) -> list[int]:
+        self.send(batch, is_whole=is_whole)
+        upload = self._uploads[batch.id]
+        self._wait_for(upload.buffer)
+        return upload.loan.take_decode_failures()
 
-    def _queue(self, upload: Upload, whole: bool) -> Callable[[], list[Any]] | None:
+    def images(self, batch: _native.Batch) -> list[Any]:
+        self.on_cpu.update(self._uploads[batch.id].loan.reasons_for_cpu())
+        return super().images(batch)
+
+    def _queue(
+        self, batch: _native.Batch, upload: Upload, is_whole: bool
+    ) -> Callable[[], list[Any]] | None:
         """A batch that isn't whole is only checked: its size may be a damaged header's claim."""
-        lane, slot = self.lane, upload.slot
+        stream, buffer = self.stream, upload.buffer
         size, reply_size, scratch_size, launches = upload.loan.seal(
-            self._bits, self._value_bytes, self._channels_first, not whole
+            self._bits, self._value_bytes, self.channels_first, not is_whole
         )
         if not launches:
             return None
         out, images = 0, None
-        if whole:
-            [(_, shape)] = upload.batch.stacks(self._channels_first)
-            out, images = lane.new_images(slot, shape)
-        scratch = lane.scratch(scratch_size)
-        packed_batch = lane.upload(slot, size)
+        if is_whole:
+            [(_, shape)] = batch.stacks(self.channels_first)
+            out, images = stream.new_images(buffer, shape)
+        scratch = stream.scratch(scratch_size)
+        packed = stream.upload(buffer, size)
         for kernel, tiles, threads, *entries in launches:
-            self._driver.launch(
-                kernel, tiles, threads, lane.stream, (packed_batch, scratch, out, *entries)
-            )
-        lane.download(slot, reply_size)
+            arguments = packed, scratch, out, *entries
+            self._driver.launch(kernel, tiles, threads, stream.handle, arguments)
+        stream.download(buffer, reply_size)
         return (lambda: [images()]) if images else None

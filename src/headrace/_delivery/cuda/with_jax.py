@@ -1,17 +1,17 @@
-"""The lanes for JAX, which stages uploads in pinned memory and on a stream of its own."""
+"""The streams for JAX, which stages uploads in pinned memory and on a stream of its own."""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ... import _native
 from ..._errors import Error
-from .driver import Block, open_driver
-from .stream import Format, Shape, Slot, Stacks, with_headroom
+from .driver import Block, Event, open_driver
+from .stream import Format, Shape, Stacks, StagingBuffer, with_headroom
 
 
 def gpus() -> list[Any]:
@@ -36,7 +36,7 @@ def open_stream(index: int, formats: list[Format], for_kernels: bool) -> "JaxStr
 
 @functools.partial(jax.jit, static_argnums=2)
 def _look_up(values: Any, levels: Any, channels_first: bool) -> tuple[Any, Any]:
-    """The images, and a receipt that is ready when they are. The user may delete the images."""
+    """The images, and a marker that is ready when they are. The user may delete the images."""
     if values is None:  # the CPU has made them
         return levels, levels.ravel()[0]
     channels = np.arange(levels.shape[-3 if channels_first else -1])
@@ -53,17 +53,17 @@ class JaxStream:
             for dtype, _, values, as_levels in formats
         ]
 
-    def new_slot(self, size: int) -> Slot:
-        return Slot(np.empty(size, np.uint8))
+    def new_buffer(self, size: int) -> StagingBuffer:
+        return StagingBuffer(np.empty(size, np.uint8))
 
-    def upload_images(self, slot: Slot, stacks: Stacks) -> list[Any]:
+    def upload_images(self, buffer: StagingBuffer, stacks: Stacks) -> list[Any]:
         made = []
         for format, table, (offset, shape) in zip(self._formats, self._tables, stacks, strict=True):
             dtype = jax.numpy.dtype("uint8" if format.as_levels else format.dtype)
-            staged = jax.device_put(np.ndarray(shape, dtype, slot.memory, offset), self._device)
+            staged = jax.device_put(np.ndarray(shape, dtype, buffer.memory, offset), self._device)
             made.append(_look_up(table, staged, format.channels_first))
-        receipts = [receipt for _, receipt in made]
-        slot.settle = lambda: [receipt.block_until_ready() for receipt in receipts]
+        markers = [marker for _, marker in made]
+        buffer.wait = lambda: [marker.block_until_ready() for marker in markers]
         return [images for images, _ in made]
 
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -81,6 +81,13 @@ class JaxStream:
         pass
 
 
+class _Owner(NamedTuple):
+    """What goes with a staging buffer. With its own event, a wait leaves out later batches."""
+
+    blocks: dict[str, Block]
+    event: Event
+
+
 class JaxKernelStream(JaxStream):
     """JAX lends no stream or memory. So kernels write uint8 into ours, and JAX normalizes that."""
 
@@ -90,44 +97,46 @@ class JaxKernelStream(JaxStream):
         levels = np.tile(np.arange(256, dtype=np.uint8), (len(format.values), 1))
         self.kernel_format = Format("uint8", format.channels_first, levels)
         self._driver = open_driver(self._device.local_hardware_id)
-        self.ordinal, self.stream = self._driver.ordinal, self._driver.stream
-        self._rooms: dict[str, Block] = {}
+        self.ordinal, self.handle = self._driver.ordinal, self._driver.stream
+        self._blocks: dict[str, Block] = {}
 
-    def _room(self, rooms: dict[str, Block], name: str, size: int) -> Block:
-        if name not in rooms or rooms[name].size < size:
-            rooms.pop(name, None)
-            rooms[name] = self._driver.allocate(with_headroom(size))
-        return rooms[name]
+    def _block(self, blocks: dict[str, Block], name: str, size: int) -> Block:
+        if name not in blocks or blocks[name].size < size:
+            blocks.pop(name, None)
+            blocks[name] = self._driver.allocate(with_headroom(size))
+        return blocks[name]
 
-    def new_slot(self, size: int) -> Slot:
-        return Slot(self._driver.allocate_pinned(size), owner={})
+    def new_buffer(self, size: int) -> StagingBuffer:
+        return StagingBuffer(
+            self._driver.allocate_pinned(size), owner=_Owner({}, self._driver.new_event())
+        )
 
-    def upload(self, slot: Slot, size: int) -> int:
-        inbox = self._room(self._rooms, "inbox", size)
-        self._driver.upload(inbox, slot.memory[:size])
-        slot.settle = self._driver.mark()
-        return inbox.address
+    def upload(self, buffer: StagingBuffer, size: int) -> int:
+        uploaded = self._block(self._blocks, "uploaded", size)
+        self._driver.upload(uploaded, buffer.memory[:size])
+        buffer.wait = self._driver.mark(buffer.owner.event)
+        return uploaded.address
 
-    def download(self, slot: Slot, size: int) -> None:
-        self._driver.download(slot.memory[:size], self._rooms["inbox"])
-        slot.settle = self._driver.mark()
+    def download(self, buffer: StagingBuffer, size: int) -> None:
+        self._driver.download(buffer.memory[:size], self._blocks["uploaded"])
+        buffer.wait = self._driver.mark(buffer.owner.event)
 
     def scratch(self, size: int) -> int:
-        return self._room(self._rooms, "scratch", size).address
+        return self._block(self._blocks, "scratch", size).address
 
-    def new_images(self, slot: Slot, shape: Shape) -> tuple[int, Callable[[], Any]]:
-        block = self._room(slot.owner, "images", math.prod(shape))
+    def new_images(self, buffer: StagingBuffer, shape: Shape) -> tuple[int, Callable[[], Any]]:
+        block = self._block(buffer.owner.blocks, "images", math.prod(shape))
         block.wait_for_readers()
 
         def images() -> Any:
             exported = _native.device_array(block.address, shape, self.ordinal)
             levels = jax.dlpack.from_dlpack(exported, copy=False)
-            made, receipt = _look_up(self._tables[0], levels, self.kernel_format.channels_first)
-            block.readers.append(receipt.block_until_ready)
+            made, marker = _look_up(self._tables[0], levels, self.kernel_format.channels_first)
+            block.readers.append(marker.block_until_ready)
             return made
 
         return block.address, images
 
     def close(self) -> None:
-        self._rooms.clear()
+        self._blocks.clear()
         self._driver.free_unused()

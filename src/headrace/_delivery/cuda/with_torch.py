@@ -1,4 +1,4 @@
-"""The lane for torch, which owns all of its memory and orders its reuse by stream."""
+"""The stream for torch, which owns all of its memory and orders its reuse by stream."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .stream import Format, Shape, Slot, Stacks, with_headroom
+from .stream import Format, Shape, Stacks, StagingBuffer, with_headroom
 
 _VALUES_AT_ONCE = 2**24  # each takes four bytes of scratch while it is looked up
 
@@ -42,8 +42,8 @@ class TorchStream:
         self._formats = formats
         self._device = torch.device("cuda", index)
         self._stream = side_stream(index)
-        self.stream: int = self._stream.cuda_stream
-        self._rooms: dict[str, torch.Tensor] = {}
+        self.handle: int = self._stream.cuda_stream
+        self._blocks: dict[str, torch.Tensor] = {}
         with self._active():
             self._tables = [
                 self._moved(torch.tensor(values, device="cpu").view(getattr(torch, dtype)))
@@ -68,39 +68,39 @@ class TorchStream:
     def _moved(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.pin_memory().to(self._device, non_blocking=True)
 
-    def _room(self, name: str, size: int) -> torch.Tensor:
+    def _block(self, name: str, size: int) -> torch.Tensor:
         """Bytes that only this stream uses, so each batch may take the same."""
-        if name not in self._rooms or len(self._rooms[name]) < size:
-            self._rooms.pop(name, None)
-            self._rooms[name] = torch.empty(
+        if name not in self._blocks or len(self._blocks[name]) < size:
+            self._blocks.pop(name, None)
+            self._blocks[name] = torch.empty(
                 with_headroom(size), dtype=torch.uint8, device=self._device
             )
-        return self._rooms[name][:size]
+        return self._blocks[name][:size]
 
-    def _copy(self, to: torch.Tensor, source: torch.Tensor, slot: Slot) -> None:
+    def _copy(self, to: torch.Tensor, source: torch.Tensor, buffer: StagingBuffer) -> None:
         to.copy_(source, non_blocking=True)
         copied = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
         copied.record(self._stream)
-        slot.settle = copied.synchronize
+        buffer.wait = copied.synchronize
 
-    def new_slot(self, size: int) -> Slot:
+    def new_buffer(self, size: int) -> StagingBuffer:
         with self._active():
             pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
-        return Slot(pinned.numpy(), pinned)
+        return StagingBuffer(pinned.numpy(), pinned)
 
-    def upload_images(self, slot: Slot, stacks: Stacks) -> list[torch.Tensor]:
+    def upload_images(self, buffer: StagingBuffer, stacks: Stacks) -> list[torch.Tensor]:
         views = []
         with self._active():
             for format, table, (at, shape) in zip(self._formats, self._tables, stacks, strict=True):
                 images = torch.empty(shape, dtype=table.dtype, device=self._device)
                 looks_up = format.as_levels and table.dtype != torch.uint8
                 if looks_up:
-                    inbox = self._room("inbox", math.prod(shape))
+                    uploaded = self._block("uploaded", math.prod(shape))
                 else:
-                    inbox = images.view(-1).view(torch.uint8)
-                self._copy(inbox, slot.owner[at : at + len(inbox)], slot)
+                    uploaded = images.view(-1).view(torch.uint8)
+                self._copy(uploaded, buffer.owner[at : at + len(uploaded)], buffer)
                 if looks_up:
-                    self._look_up(table, inbox.view(shape), images)
+                    self._look_up(table, uploaded.view(shape), images)
                 views.append(images)
         return views
 
@@ -112,25 +112,25 @@ class TorchStream:
         samples = max(_VALUES_AT_ONCE // levels[0].numel(), 1)
         for first in range(0, len(levels), samples):
             part, out = levels[first : first + samples], images[first : first + samples]
-            places = self._room("scratch", 4 * part.numel()).view(torch.int32)
-            torch.add(part, starts, out=places.view(part.shape))
-            torch.index_select(table.view(-1), 0, places, out=out.view(-1))
+            indices = self._block("scratch", 4 * part.numel()).view(torch.int32)
+            torch.add(part, starts, out=indices.view(part.shape))
+            torch.index_select(table.view(-1), 0, indices, out=out.view(-1))
 
-    def upload(self, slot: Slot, size: int) -> int:
+    def upload(self, buffer: StagingBuffer, size: int) -> int:
         with self._active():
-            inbox = self._room("inbox", size)
-            self._copy(inbox, slot.owner[:size], slot)
-        return inbox.data_ptr()
+            uploaded = self._block("uploaded", size)
+            self._copy(uploaded, buffer.owner[:size], buffer)
+        return uploaded.data_ptr()
 
-    def download(self, slot: Slot, size: int) -> None:
+    def download(self, buffer: StagingBuffer, size: int) -> None:
         with self._active():
-            self._copy(slot.owner[:size], self._room("inbox", size), slot)
+            self._copy(buffer.owner[:size], self._block("uploaded", size), buffer)
 
     def scratch(self, size: int) -> int:
         with self._active():
-            return self._room("scratch", size).data_ptr()
+            return self._block("scratch", size).data_ptr()
 
-    def new_images(self, slot: Slot, shape: Shape) -> tuple[int, Callable[[], Any]]:
+    def new_images(self, buffer: StagingBuffer, shape: Shape) -> tuple[int, Callable[[], Any]]:
         with self._active():
             images = torch.empty(shape, dtype=self._tables[0].dtype, device=self._device)
         return images.data_ptr(), lambda: images
@@ -160,4 +160,4 @@ class TorchStream:
         return images.cpu().view(torch.uint8).numpy().tobytes()
 
     def close(self) -> None:
-        self._rooms.clear()
+        self._blocks.clear()

@@ -9,14 +9,18 @@ from ... import _native
 from ..._steps import Decode
 from ..._steps.fused import FusedSteps, View
 from ..._steps.plan import Plan
-from ..loop import Batch
+from ..base import Batch
 
 
 class Arrival:
-    """Ray's arrays are read-only, and pin its memory. What this gives is the user's own."""
+    """Ray's arrays are read-only, and pin its memory. So this gives the user new arrays."""
 
-    def __init__(self, plan: Plan, layout: str, level: str, spare_buffers: int) -> None:
-        self._final, self._channels_first, self._level = plan.final, layout == "CHW", level
+    def __init__(self, plan: Plan, layout: str, instruction_set: str, spare_buffers: int) -> None:
+        self._final, self._channels_first, self._instruction_set = (
+            plan.final,
+            layout == "CHW",
+            instruction_set,
+        )
         self._names = plan.image_names() if plan.final else []
         self._views = [
             (view, self._normalizer(view), None if plan.ragged else _native.Buffers(spare_buffers))
@@ -62,5 +66,5 @@ class Arrival:
             return levels.copy()
         frames = levels.reshape(-1, *levels.shape[-3:])
         pixels = np.moveaxis(frames, 1, -1) if self._channels_first else frames
-        data = program.run(pixels, 1, (0, 0, 0), self._level, buffers)[0]
+        data = program.run(pixels, 1, self._instruction_set, buffers)[0]
         return data.view(view.stored_dtype).reshape(levels.shape)

@@ -2,66 +2,60 @@
 
 import threading
 import uuid
-from collections import Counter
 from typing import Any, NamedTuple
 
 import ray
 
+from ..._delivery.backend import Backend
 from ..._errors import SampleError
 from ..._sampling.epochs import Request
 from ..._sampling.order import EpochOrder
-from ..._sources.base import Source
-from ..loop import Batch, LocalMaker
-from ..pipeline import Pipeline
+from ..base import Batch, LoopContext, Tally
+from ..local import LocalExecutor
 
 BATCHES_AT_ONCE = 2  # one is decoded while the other is sent
 
 
 class Reply(NamedTuple):
-    """An error travels as a value, so that Ray doesn't wrap or retry it."""
-
-    outcome: Batch | Exception | None
+    result: Batch | SampleError
+    raised: Exception | None  # it travels as a value, so that Ray doesn't wrap or retry it
     skipped: list[SampleError]
     worker: str
-    tally: tuple[dict[str, float], Counter[str]]
+    tally: Tally
 
 
 class Worker:
-    """Each call's `shared` holds a reference to the recipe, which the first one fetches. Among the
-    arguments of an actor that may restart, a reference would make Ray log an error.
+    """Each call's `shared` holds a reference to the recipe, which the first call fetches.
+
+    The constructor doesn't take it, because Ray logs an error if an actor that may restart has a
+    reference among its arguments.
     """
 
     def __init__(self, threads: int) -> None:
         self._threads, self._id, self._lock = threads, uuid.uuid4().hex, threading.Lock()
-        self._opened: tuple[Source, Pipeline] | None = None
+        self._executor: LocalExecutor | None = None
 
-    def _open(self, shared: list[Any]) -> tuple[Source, Pipeline]:
+    def _open(self, shared: list[Any]) -> LocalExecutor:
         with self._lock:
-            if self._opened is None:
+            if self._executor is None:
                 recipe = ray.get(shared[0])
-                pipeline = recipe.open(
-                    threads=self._threads, prefetch=BATCHES_AT_ONCE, as_levels=True
-                )
-                self._opened = recipe.source, pipeline
-            return self._opened
+                backend = Backend(recipe.plan, recipe.layout, as_levels=True)
+                self._executor = LocalExecutor(recipe, backend, self._threads, BATCHES_AT_ONCE)
+            return self._executor
 
     def ready(self, shared: list[Any]) -> None:
         self._open(shared)
 
     def make(
-        self, shared: list[Any], epoch: int, order: EpochOrder, step: dict[str, Any], skips: bool
+        self, shared: list[Any], epoch: int, order: EpochOrder, part: dict[str, Any], skips: bool
     ) -> Reply:
-        source, pipeline = self._open(shared)
-        request = Request(source, order, **step)
-        maker, skipped = LocalMaker(pipeline, epoch), list[SampleError]()
-        outcome: Batch | Exception | None
+        executor, skipped = self._open(shared), list[SampleError]()
+        request = Request(executor.reader.members, order, **part)
         try:
-            outcome = maker.finish(
-                maker.submit(request), request, skipped.append if skips else None
-            )
+            result = executor.submit(request, LoopContext(epoch, skips)).result(skipped.append)
         except Exception as error:
-            outcome = error
-        if isinstance(outcome, dict) and not pipeline.plan.final:  # views don't pickle
-            images = outcome["image"]
-            outcome["image"] = [bytes(i) if isinstance(i, memoryview) else i for i in images]
-        return Reply(outcome, skipped, self._id, pipeline.tally())
+            return Reply({}, error, skipped, self._id, executor.tally())
+        # A plain reader's views of its bytes don't pickle.
+        if isinstance(result, dict) and isinstance(images := result.get("image"), list):
+            result["image"] = [bytes(i) if isinstance(i, memoryview) else i for i in images]
+        return Reply(result, None, skipped, self._id, executor.tally())

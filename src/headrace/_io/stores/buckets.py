@@ -1,19 +1,21 @@
 """Single requests to S3 and Google Cloud Storage, through obstore."""
 
 import contextlib
-import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 from ..._checks import import_extra
-from ..._errors import Error, SourceError
+from ..._errors import SourceError
+from ..._process import ForkGuard
 from ..retry import TransientError
 from .address import server_of
 from .arrow_listing import list_with_pyarrow, skips_signature
+from .event_loop import run_soon
 from .reply import CONNECT_SECONDS, SILENT_SECONDS, RefusedError, Reply, Span, error_for
 from .web import Web
 
@@ -44,7 +46,9 @@ _WRONG_LOGIN = re.compile(
 _UNUSABLE_REPLY = re.compile(r"Header missing|non-partial response|InvalidCertificate")
 _ASKING_THE_MACHINE = re.compile(r"/latest/(?:api|meta-data)/|/computeMetadata/")
 
-_started_in: set[int] = set()  # the process that has obstore's threads; a fork's child inherits it
+fork_guard = ForkGuard("an object store")
+# The outcome of `start_read`, for the `read` of the same thing that follows in its context.
+_arrived: ContextVar[dict[tuple[str, Span | None], Reply | Exception]] = ContextVar("arrived")
 
 
 class _OddKeyError(RefusedError):
@@ -68,14 +72,37 @@ class Buckets:
         self._stores: dict[str, Any] = {}
 
     def read(self, url: str, span: Span | None, most_bytes: float) -> Reply:
-        with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
-            result = store.get(key, options={"range": (span[0], sum(span))} if span else None)
-            described = _described(result.meta)
-            if not span and described.size > most_bytes:
-                raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
-            encoding = result.attributes.get("Content-Encoding", "")
-            return Reply(bytes(result.bytes()), described.size, described.tag, encoding)
+        with contextlib.suppress(_NoLengthError):
+            if isinstance(arrived := _arrived.get({}).pop((url, span), None), Exception):
+                raise arrived
+            if arrived:
+                return arrived
+            with self.asking(url) as (store, key):
+                result = store.get(key, options=_range(span))
+                reply = _opened(result, span, most_bytes)
+                return reply._replace(data=bytes(result.bytes()))
         return self._web.read(self._presigned(url), span, most_bytes)
+
+    def start_read(
+        self, url: str, span: Span | None, most_bytes: float, then: Callable[[Reply | None], None]
+    ) -> None:
+        """Makes one attempt without a thread of its own. `then` gets None if that has failed."""
+        fork_guard.start()
+
+        async def attempt() -> None:
+            outcome: Reply | Exception
+            try:
+                with self.asking(url) as (store, key):
+                    result = await store.get_async(key, options=_range(span))
+                    reply = _opened(result, span, most_bytes)
+                    data: Any = memoryview(await result.bytes_async())  # which is not copied
+                    outcome = reply._replace(data=bytes(data) if reply.encoding else data)
+            except Exception as error:
+                outcome = error
+            _arrived.set({(url, span): outcome})
+            then(outcome if isinstance(outcome, Reply) else None)
+
+        run_soon(attempt())
 
     def describe(self, url: str) -> Reply:
         with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
@@ -99,7 +126,7 @@ class Buckets:
     def asking(self, url: str) -> Iterator[tuple[Any, str]]:
         """Gives the store, and the key within it."""
         obstore = _obstore(url)
-        _started_in.add(os.getpid())
+        fork_guard.start()
         root = server_of(url)
         key = url[len(root) + 1 :]
         if "//" not in key and ("./" in key or key.endswith(".")):
@@ -119,14 +146,6 @@ class Buckets:
 
 def _obstore(url: str) -> Any:
     return import_extra("obstore", f"reading {url}", '"headrace[cloud]"')
-
-
-def check_process() -> None:
-    if _started_in - {os.getpid()}:
-        raise Error(
-            "object stores can't be used in a process that was forked after using one: start "
-            'processes with the "spawn" method'
-        )
 
 
 class Listing:
@@ -167,6 +186,18 @@ class Listing:
         plain = (meta["path"] for meta in reversed(metas) if _PLAIN_KEY.fullmatch(meta["path"]))
         self._offset = next(plain, self._offset)
         return [(meta["path"][len(prefix) :].lstrip("/"), _described(meta)) for meta in metas]
+
+
+def _range(span: Span | None) -> dict[str, Any] | None:
+    return {"range": (span[0], sum(span))} if span else None
+
+
+def _opened(result: Any, span: Span | None, most_bytes: float) -> Reply:
+    """All of a reply but its data."""
+    described = _described(result.meta)
+    if not span and described.size > most_bytes:
+        raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
+    return described._replace(encoding=result.attributes.get("Content-Encoding", ""))
 
 
 def _described(meta: Mapping[str, Any]) -> Reply:

@@ -3,19 +3,20 @@
 import errno
 import hashlib
 import math
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from ..._errors import SourceError
+from ..._process import PerProcess
 from .. import cache
 from ..retry import TransientError
-from .address import is_web, redacted
-from .buckets import Buckets, Listing, Page, check_process
+from .address import is_url, is_web, redacted
+from .buckets import Buckets, Listing, Page, fork_guard
 from .failures import Failures
 from .reply import RefusedError, Reply, Span, unpacked
+from .waiters import in_background
 from .web import Web
 
 _MOST_IMAGE_BYTES = 4 << 30
@@ -42,7 +43,7 @@ class Client:
 
     def _start(self) -> None:
         self._failures, self._buckets = Failures(), Buckets()
-        self._webs: dict[int, Web] = {}  # a forked process must not use its parent's connections
+        self._web = PerProcess(Web)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_versions": self._versions.copy(), "_sizes": self._sizes.copy()}
@@ -71,8 +72,7 @@ class Client:
             else:
                 reply = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
             data, size, tag, _ = reply
-            expected = min(span[1], size - span[0]) if span else size
-            is_complete = len(data) == expected
+            is_complete = _is_complete(reply, span)
             if is_complete and not span:
                 data = unpacked(reply)
             if _goes_by_content(url, span):
@@ -82,7 +82,9 @@ class Client:
                     raise RefusedError("it has changed since it was first read")
                 raise changed(url)
             if not is_complete:
-                raise TransientError(f"the reply has {len(data):,} bytes, not {expected:,}")
+                raise TransientError(
+                    f"the reply has {len(data):,} bytes, not {_size(reply, span):,}"
+                )
             return data
 
         probe = None if span else lambda other: server.read(other, None, _MOST_IMAGE_BYTES)
@@ -109,6 +111,22 @@ class Client:
             data = self.read(url, span, is_image=True)
             cache.store(name(), data)  # under the version that has now been seen
         return data
+
+    def request_sample(self, url: str, span: Span | None, read: Callable[[], None]) -> None:
+        """Calls `read`, which must raise nothing, on another thread. It is to call `read_sample`.
+
+        From a bucket, the first attempt is made beforehand, and no thread waits for it.
+        """
+        if not is_url(url) or is_web(url) or cache.keeps_downloads() or (span and not span[1]):
+            return in_background(read)
+        self._failures.under_way.add(read)
+
+        def arrived(reply: Reply | None) -> None:
+            self._failures.under_way.discard(read)
+            # A retry would hold up all other replies.
+            read() if reply and _is_complete(reply, span) else in_background(read)
+
+        return self._buckets.start_read(url, span, _MOST_IMAGE_BYTES, arrived)
 
     def describe(self, url: str) -> tuple[int, int]:
         """The object's size and version."""
@@ -143,7 +161,7 @@ class Client:
                 f"{redacted(folder)} can't be listed: name its files, in a manifest, in a list or "
                 "with {0..9}"
             )
-        check_process()
+        fork_guard.check()
         try:
             while not listing.done:
                 yield self._failures.retrying(folder, listing.next_page)
@@ -152,8 +170,8 @@ class Client:
 
     def _server(self, url: str) -> Web | Buckets:
         if is_web(url):
-            return self._webs.get(os.getpid()) or self._webs.setdefault(os.getpid(), Web())
-        check_process()
+            return self._web()
+        fork_guard.check()
         return self._buckets
 
     def _note(self, url: str, described: Reply) -> None:
@@ -163,6 +181,14 @@ class Client:
     def _is_same(self, url: str, span: Span | None, size: int, tag: str) -> bool:
         version = _digest(tag.removeprefix("W/").strip('"') + f" {size}")
         return self._versions.setdefault(_key(url, span), version) == version
+
+
+def _size(reply: Reply, span: Span | None) -> int:
+    return min(span[1], reply.size - span[0]) if span else reply.size
+
+
+def _is_complete(reply: Reply, span: Span | None) -> bool:
+    return len(reply.data) == _size(reply, span)
 
 
 def _goes_by_content(url: str, span: Span | None) -> bool:

@@ -50,7 +50,7 @@ class Failures:
         self._surveyed: list[str] = []
         self._latest_whole: dict[str, str] = {}  # the image or mask that each server gave last
         self._have_broken_objects: set[str] = set()  # servers
-        self._under_way: set[object] = set()
+        self.under_way: set[object] = set()
         self._last_success = 0.0
         # Since then. They are sets, because a search for stand-ins asks for a few samples again.
         # Images have a run apart, since their success says nothing of the masks' signatures.
@@ -117,7 +117,7 @@ class Failures:
             is_last_try = True  # since an outage may have ended just before the probe
             return math.inf
 
-        self._under_way.add(attempt)
+        self.under_way.add(attempt)
         try:
             result = retrying_until(lambda: interruptibly(attempt), deadline)
         except RefusedError:
@@ -133,7 +133,7 @@ class Failures:
                 f"{' on all servers' * minor}: {error}"
             ) from None
         finally:
-            self._under_way.discard(attempt)
+            self.under_way.discard(attempt)
         self._last_success = monotonic()
         self._delivering.add(server)
         if probe and self.shares:  # before the survey, it is a manifest or the like
@@ -161,7 +161,7 @@ class Failures:
         run = self._refused_images if is_image else self._refused_others
         run.add(url)
         # Refusals are quick, so they may overtake any requests that are under way.
-        if (count := len(run)) >= _LONG_RUN + len(self._under_way):
+        if (count := len(run)) >= _LONG_RUN + len(self.under_way):
             raise SourceError(
                 f"{count} objects in a row can't be read, as when credentials or signed URLs have "
                 f"expired. The last is {redacted(url)}: {error}"

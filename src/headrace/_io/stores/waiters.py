@@ -1,14 +1,14 @@
-"""Threads that wait for requests, as many as a window has under way."""
+"""Threads for the requests that block: those to web servers, and any that is retried."""
 
 import contextvars
 import functools
-import os
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from ..._process import PerProcess
 from ..retry import POLL_SECONDS, check_cancelled
 
 T = TypeVar("T")
@@ -48,12 +48,12 @@ class _Waiters:
                     self._unfinished -= 1
 
 
-_waiters_of: Callable[[int], _Waiters] = functools.cache(lambda process: _Waiters())
+_waiters = PerProcess(_Waiters)
 
 
 def in_background(job: Callable[[], None]) -> None:
     """`job` must raise nothing. What cancels the caller's requests also cancels its own."""
-    _waiters_of(os.getpid()).start(functools.partial(contextvars.copy_context().run, job))
+    _waiters().start(functools.partial(contextvars.copy_context().run, job))
 
 
 def interruptibly(request: Callable[[], T]) -> T:

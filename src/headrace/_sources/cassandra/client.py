@@ -1,10 +1,8 @@
 """A connection to a cluster, through cassandra-driver."""
 
 import logging
-import os
 import socket
 import threading
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,6 +12,7 @@ from typing import Any
 from ..._checks import import_extra
 from ..._errors import SourceError
 from ..._io.retry import TransientError, retrying
+from ..._process import Process, finalize
 from ..field import quoted
 from ..npy import BadValueError
 from . import tls
@@ -78,12 +77,12 @@ class Client:
     """It belongs to one process. Its requests must be safe to repeat."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.process = settings, os.getpid()
+        self.settings, self.process = settings, Process()
         self.prepared: dict[str, Any] = {}
         self._cluster = None
         try:
             self._cluster = _make_cluster(settings)
-            weakref.finalize(self, _shut_down, self._cluster, self.process).atexit = False
+            finalize(self, _shut_down, self._cluster).atexit = False
             self._session = self._cluster.connect()
         except SourceError:
             raise
@@ -144,15 +143,17 @@ class Client:
         future.add_callbacks(finish, finish)
 
     def scan(self, text: str, page_rows: int) -> Iterator[Row]:
-        statement, place = self.prepare(text).bind(()), None
+        statement, paging_state = self.prepare(text).bind(()), None
         statement.fetch_size = page_rows
         while True:
             try:
-                page = self._retrying(partial(self._session.execute, statement, paging_state=place))
+                page = self._retrying(
+                    partial(self._session.execute, statement, paging_state=paging_state)
+                )
             except BadValueError as error:
                 raise SourceError(f"can't go through the rows of {text}: {error}") from None
             yield from page.current_rows
-            if not (place := page.paging_state):
+            if not (paging_state := page.paging_state):
                 return
 
     def _retrying(self, call: Callable[[], Any]) -> Any:
@@ -218,7 +219,6 @@ def _contact(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _shut_down(opened: Any, process: int) -> None:
+def _shut_down(opened: Any) -> None:
     """On a thread of its own, since it joins the driver's, which may have been the last user."""
-    if os.getpid() == process:
-        threading.Thread(target=opened.shutdown, name="headrace-close", daemon=True).start()
+    threading.Thread(target=opened.shutdown, name="headrace-close", daemon=True).start()

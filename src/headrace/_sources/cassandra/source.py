@@ -1,5 +1,4 @@
 import copy
-import os
 import threading
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -11,12 +10,14 @@ import numpy as np
 from ... import _checks as checks
 from ..._errors import SampleError, SourceError
 from ..._io.retry import TransientError, retrying
-from ..._io.window import MOST_REQUESTS, Window
-from ..base import Answer, Column, Indices, Sample, Source, no_such_field
-from ..columns import Collator, MisfitError
+from ..._io.window import MOST_REQUESTS, Answer, Read, Window
+from ..._process import PerProcess
+from ..base import Column, Indices, Sample, no_such_field
+from ..columns import MisfitError, stacked
 from ..field import Field, Fields, all_fields, checked_fields
 from ..fingerprint import Part
 from ..npy import BadValueError, is_npy
+from ..source import BuiltinSource
 from .ids import GivenIds, found_ids, given_ids
 from .settings import Settings
 from .table import Table, split_name
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from .client import Client, Row
 
 _PROBED_ROWS = 8  # to tell whether a blob column holds .npy files
-_connecting: dict[int, threading.Lock] = {}  # for each process
+_connecting = PerProcess(threading.Lock)
 
 
 def _open(settings: Settings) -> "Client":
@@ -35,7 +36,7 @@ def _open(settings: Settings) -> "Client":
     return Client(settings)
 
 
-class Cassandra(Source):
+class Cassandra(BuiltinSource):
     """The rows of a table in Cassandra or ScyllaDB, as cassandra-dali-plugin lays it out.
 
     Args:
@@ -120,13 +121,13 @@ class Cassandra(Source):
         return self.__dict__ | {"_opened": None}
 
     def _connected(self) -> "Client | None":
-        return self._opened if self._opened and self._opened.process == os.getpid() else None
+        return self._opened if self._opened and not self._opened.process.inherited else None
 
     def _connection(self) -> "Client":
         """A pickled or forked source connects anew. Its settings have worked, so it persists."""
 
         def connect() -> "Client":
-            with _connecting.setdefault(os.getpid(), threading.Lock()):
+            with _connecting():
                 try:
                     self._opened = self._connected() or _open(self._settings)
                 except SourceError as error:
@@ -151,20 +152,17 @@ class Cassandra(Source):
     def _id(self, index: int) -> UUID:
         return UUID(bytes=self._ids[index].tobytes())
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         return f"{self._table}, id {self._id(index)}"
 
     def _key(self, index: int) -> str:
         return str(self._id(index))
 
-    def _identity(self) -> list[Part]:
+    def identity(self) -> list[Part]:
         return [self._ids]
 
-    def _field_names(self) -> list[str]:
-        return list(self._conversions)
-
-    def _lists(self) -> list[str]:
-        return [name for name, conversion in self._conversions.items() if conversion.is_list]
+    def _empty_fields(self) -> dict[str, Column]:
+        return {name: [] if own.is_list else np.empty(0) for name, own in self._conversions.items()}
 
     def _sample(self, index: int) -> Sample:
         client = self._connection()
@@ -174,7 +172,9 @@ class Cassandra(Source):
             raise self._bad_row(index, error) from None
         return self._to_sample(index, rows)
 
-    def _ask(self, index: int, answer: Answer) -> bool:
+    _fetch = _sample
+
+    def _request(self, index: int, answer: Answer) -> None:
         def done(rows: "list[Row] | Exception") -> None:
             if isinstance(rows, BadValueError):
                 return answer(self._bad_row(index, rows), 0)
@@ -192,7 +192,6 @@ class Cassandra(Source):
             client.start(statement, [self._id(index)], done)
         else:
             answer(TransientError("not connected yet"), 0)
-        return True
 
     def _to_sample(self, index: int, rows: "list[Row]") -> Sample:
         try:
@@ -209,7 +208,7 @@ class Cassandra(Source):
         return sample
 
     def _bad_row(self, index: int, error: Exception) -> SampleError:
-        return SampleError(f"{self._name(index)}: {error}", index)
+        return SampleError(f"{self.sample_name(index)}: {error}", index)
 
     def _only(self, name: str) -> Self:
         self._connection()
@@ -218,15 +217,18 @@ class Cassandra(Source):
         narrow._pick({name: self._conversions[name]}, with_image=False)
         return narrow
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._conversions:
             raise no_such_field(name, list(self._conversions))
         narrow, window = self._only(name), Window(self._read_ahead_bytes)
-        values: list[Sample] = []
+        values: list[Any] = []
         try:
             for piece in np.array_split(indices, len(indices) // (16 * MOST_REQUESTS) + 1):
-                values += filter(None, map(window.take, window.add(narrow, piece)))
-            return Collator().collate(values, self._lists())[name] if values else []
+                window.add(reads := [Read(narrow, index) for index in piece.tolist()])
+                values += [window.take(read)[name] for read in reads]
+            return (
+                values if self._conversions[name].is_list or not values else stacked(name, values)
+            )
         except MisfitError as misfit:
             raise self._bad_row(int(indices[misfit.slot]), misfit) from None
         finally:

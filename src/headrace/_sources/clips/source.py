@@ -115,18 +115,18 @@ class ArrowClips(StoredSource):
         own = self._own_fields(indices)
         return self._fields_at(own["video_index"]) | own
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def read_column(self, name: str, indices: Indices) -> Column:
         for file in self._files:
             file.data_file.check()
         own = self._own_fields(indices)
-        return own[name] if name in own else super()._column(name, indices)
+        return own[name] if name in own else super().read_column(name, indices)
 
     def _video_name(self, video: int) -> str:
         number, row = find_part(self._first_videos, video)
         file, batch = self._batches[number]
         return f"{file.path}, row {batch.first_row + row}"
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         (video,), (start,) = self._own_fields(np.array([index])).values()
         if video in self._faults:
             return self._video_name(video)

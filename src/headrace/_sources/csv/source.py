@@ -7,7 +7,6 @@ from ... import _native
 from ..._errors import SampleError, SourceError
 from ..._io.stores.address import redacted
 from ..._io.url import Location, is_url, locate
-from ..base import Sample
 from ..field import Fields, checked_fields
 from ..paths import name_below
 from ..stored import StoredSource
@@ -73,14 +72,14 @@ class CSV(StoredSource):
     def __repr__(self) -> str:
         return f"<CSV {str(self._path)!r}: {len(self)} images>"
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         file = _NO_NAME if index in self._nameless else os.fsdecode(self._files.path(index))
         return f"{self._path}, line {self._lines[index]}: {redacted(file)}"
 
-    def _sample(self, index: int) -> Sample:
+    def _fetch(self, index: int) -> _native.StoredSample:
         if index in self._nameless:  # a web server would answer with the folder's page
-            raise SampleError(self._name(index), index)
-        return super()._sample(index)
+            raise SampleError(self.sample_name(index), index)
+        return super()._fetch(index)
 
     def _key(self, index: int) -> str:
         return name_below(self._root, self._files.path(index))

@@ -101,8 +101,9 @@ class Blobs:
         is_image: bool,
         default: object = None,
     ) -> None:
-        self._default = default
+        self.default = default
         self._key, self._client, self._is_image = key, client, is_image
+        self.extras: list[Blobs] = []  # other columns, whose values are read with these
         self.parts = [part for part in parts if part.rows]
         self.starts = np.cumsum([0, *(part.rows for part in self.parts)])
 
@@ -143,7 +144,8 @@ class Blobs:
             for part in self.parts
         ]
         named = [part.links.files if part.links else None for part in self.parts]
-        return _native.value_index(files, tables, named, not self._is_image)
+        extras = [extra.sample_index for extra in self.extras]
+        return _native.value_index(files, tables, named, not self._is_image, extras)
 
     def linked_file(self, row: int) -> Location | None:
         """The path or URL that the row is read from, if it has been seen to hold no bytes."""
@@ -153,21 +155,28 @@ class Blobs:
         name = os.fsdecode(path)
         return None if span else Url(name, self._client) if is_url(name) else Path(name)
 
-    def read(self, row: int) -> Any:
+    def fetch(self, row: int) -> _native.StoredSample:
         number = find_part(self.starts, row)[0]
-        if self.parts[number].links and (copy := self._copies[number]):
-            copy.read(
-                partial(self.sample_index.prepare, row)
-            )  # only unpacking shows who has no bytes
-        container = None if self.linked_file(row) else self.container(row)
-        return fetch(self.sample_index, row, container, self._client)[0]
+        try:
+            # Only unpacking shows which rows have no bytes of their own.
+            if self.parts[number].links and (copy := self._copies[number]):
+                copy.read(partial(self.sample_index.prepare, row))
+            container = None if self.linked_file(row) else self.container(row)
+            stored = fetch(self.sample_index, row, container, self._client)
+        except _native.SampleFailure as failure:
+            if self._is_image:
+                raise
+            file = f"{linked}: " if (linked := self.linked_file(row)) else ""
+            raise _native.SampleFailure(f"its {self._key!r}: {file}{failure}") from None
+        for extra in self.extras:
+            stored.add_extra(extra.fetch(row))
+        return stored
 
     def __getitem__(self, rows: Indices) -> list[Any]:
         values = []
         for slot, row in enumerate(rows.tolist()):
             try:
-                values.append(self.read(row) or self._default)
+                values.append(self.fetch(row).image() or self.default)
             except _native.SampleFailure as failure:
-                file = f"{linked}: " if (linked := self.linked_file(row)) else ""
-                raise MisfitError(slot, f"its {self._key!r}: {file}{failure}") from None
+                raise MisfitError(slot, str(failure)) from None
         return values

@@ -7,7 +7,7 @@ from ... import _native
 from ..._errors import SourceError
 from ..._io.data_file import Container
 from ..._io.url import Location, is_url
-from ..base import Column, Indices, Sample, find_part, only_row, part_of
+from ..base import Column, Indices, find_part, part_of
 from ..field import Fields, checked_fields
 from ..partitions import is_companion
 from ..paths import Paths, described, find_files, for_each
@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # PyArrow is slow to import
 
 class _TableSource(StoredSource):
     def __init__(self, paths: Paths, *, image: str | None = None, fields: Fields = None) -> None:
+        from .blobs import Blobs
         from .schema import Tables
         from .table import Request
 
@@ -41,7 +42,10 @@ class _TableSource(StoredSource):
         tables = Tables(read, self._client)
         key, self._images = tables.images(image, keys)
         self._columns, self._classes = tables.fields(wanted, key, self._row_name)
-        self._read_remotely(self._images.is_remote)
+        # The other binary columns are read with the images, and come as features.
+        self._extras = {name: own for name, own in self._columns.items() if isinstance(own, Blobs)}
+        self._images.extras, self._has_features = list(self._extras.values()), bool(self._extras)
+        self._read_remotely(any(own.is_remote for own in (self._images, *self._extras.values())))
 
     @staticmethod
     @abstractmethod
@@ -57,7 +61,7 @@ class _TableSource(StoredSource):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._place}: {len(self)} rows>"
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         linked = self._images.linked_file(index)
         return self._row_name(index) + (f": {linked}" if linked else "")
 
@@ -75,14 +79,23 @@ class _TableSource(StoredSource):
             return super()._file(index, name)
         return root_of(self._files[find_part(self._starts, index)[0]].path, [name]) / name
 
-    def _sample(self, index: int) -> Sample:
-        with self._naming(indices := np.array([index])):
-            return {"image": self._images.read(index)} | only_row(self._fields_at(indices))
+    def _fetch(self, index: int) -> _native.StoredSample:
+        return self._images.fetch(index)
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def _takes_one_request(self, index: int) -> bool:
+        return not self._extras and super()._takes_one_request(index)
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        extras: dict[str, Column] = {
+            name: [value or own.default for value in features.strings(number, False)[0]]
+            for number, (name, own) in enumerate(self._extras.items())
+        }
+        return {n: extras[n] if n in extras else own[indices] for n, own in self._columns.items()}
+
+    def read_column(self, name: str, indices: Indices) -> Column:
         for file in self._files:
             file.check()
-        return super()._column(name, indices)
+        return super().read_column(name, indices)
 
     def _container(self, index: int) -> Container | None:
         return self._images.container(index)

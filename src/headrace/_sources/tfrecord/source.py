@@ -90,15 +90,17 @@ class TFRecord(ShardedSource[RecordShard]):
         try:
             self._describe(0)
         except _native.SampleFailure as failure:
-            return SourceError(f"{self._name(0)}: {failure}")
-        return SourceError(f"{self._name(0)}: it has no features, and nor has any other record")
+            return SourceError(f"{self.sample_name(0)}: {failure}")
+        return SourceError(
+            f"{self.sample_name(0)}: it has no features, and nor has any other record"
+        )
 
     def _describe(self, index: int) -> dict[str, tuple[_native.FeatureKind, int, bytes]]:
         return self._with_bytes(
             index, lambda data: _native.describe_record(np.frombuffer(data, np.uint8))
         )
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         shard, record = self._find(index)
         unpacked = " once unpacked" if shard.compressed else ""
         return f"{shard.path}, record {record} at offset {shard.start(record)}{unpacked}"
@@ -115,20 +117,22 @@ class TFRecord(ShardedSource[RecordShard]):
             for name, feature in self._features.items()
         }
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._features:
             raise no_such_field(name, list(self._features))
         feature = self._features[name]
         wanted, copies = feature.wanted(), self._copies
-        size = _COLUMN_PIECE if self._in_place else len(self)  # an object is downloaded once
+        size = (
+            len(self) if self._read_ahead_bytes else _COLUMN_PIECE
+        )  # an object is downloaded once
         pieces = [
-            (number, places[start : start + size], records[start : start + size])
-            for number, places, records in by_part(self._starts, indices)
-            for start in range(0, len(places), size)
+            (number, slots[start : start + size], records[start : start + size])
+            for number, slots, records in by_part(self._starts, indices)
+            for start in range(0, len(slots), size)
         ]
 
         def read_piece(piece: tuple[int, Indices, Indices]) -> Column:
-            number, places, records = piece
+            number, slots, records = piece
             shard, last = self._shards[number], [0]
             starts = np.where(records > 0, shard.ends[records - 1], 0)
             # All of a download is at hand, and only the CRC can tell that a cached copy is whole.
@@ -140,15 +144,15 @@ class TFRecord(ShardedSource[RecordShard]):
                     descriptor, starts, shard.ends[records], wanted, checked_bytes
                 )
                 if failure:
-                    last[0] = int(indices[places[len(rows)]])
+                    last[0] = int(indices[slots[len(rows)]])
                     raise _native.SampleFailure(failure)
-                with self._naming(indices[places]):
+                with self._naming(indices[slots]):
                     return feature.column(rows, 0)
 
             try:
                 return with_descriptor(shard.file, copies[number], read)
             except _native.SampleFailure as failure:
-                raise SampleError(f"{self._name(last[0])}: {failure}", last[0]) from None
+                raise SampleError(f"{self.sample_name(last[0])}: {failure}", last[0]) from None
 
         columns = for_each(read_piece, pieces) or [feature.column(_native.Features(), 0)]
-        return in_given_order(columns, [places for _, places, _ in pieces])
+        return in_given_order(columns, [slots for _, slots, _ in pieces])

@@ -91,10 +91,10 @@ class WebDataset(ShardedSource["TarShard"]):
 
         def read(index: int) -> list[Any]:
             try:
-                _, features = fetch(sample_index, index, self._container(index), self._client)
+                stored = fetch(sample_index, index, self._container(index), self._client)
             except _native.SampleFailure:
                 return []
-            return features.strings(0, False)[0]
+            return list(stored.features().strings(0, False)[0])
 
         return chain.from_iterable(for_each(read, self._spread()))
 
@@ -102,7 +102,7 @@ class WebDataset(ShardedSource["TarShard"]):
         shard, sample = self._find(index)
         return shard.key(sample)
 
-    def _name(self, index: int) -> str:
+    def sample_name(self, index: int) -> str:
         return f"{self._find(index)[0].path}, key {self._key(index)!r}"
 
     def _make_sample_index(self) -> _native.SampleIndex:
@@ -124,20 +124,20 @@ class WebDataset(ShardedSource["TarShard"]):
             name: member.from_features(features, number)
             for number, (name, member) in enumerate(self._members.items())
         }
-        return fields | {name: self._column(name, indices) for name in self._key_fields}
+        return fields | {name: self.read_column(name, indices) for name in self._key_fields}
 
-    def _column(self, name: str, indices: Indices) -> Column:
+    def read_column(self, name: str, indices: Indices) -> Column:
         if name in self._key_fields:
             return list(map(self._key, indices.tolist()))
         if name not in self._members:
-            raise no_such_field(name, self._field_names())
+            raise no_such_field(name, list(self._empty_fields()))
         member, parts = self._members[name], by_part(self._starts, indices)
 
         def read(part: tuple[int, Indices, Indices]) -> Column:
-            number, places, own = part
+            number, slots, own = part
             stored = self._shards[number].members(member.extension)
-            with self._naming(indices[places]):
+            with self._naming(indices[slots]):
                 return member.column([stored[sample] for sample in own.tolist()])
 
         columns = for_each(read, parts) or [member.column([])]
-        return in_given_order(columns, [places for _, places, _ in parts])
+        return in_given_order(columns, [slots for _, slots, _ in parts])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _native
-from ..._sources.base import Indices, Sample
+from ..._sources.base import Sample
 
 Labels = NDArray[Any] | list[Any]
 
@@ -17,53 +17,47 @@ _FORMS = {
     "xywh": "(left, top, width, height)",
     "cxcywh": "(centre's x, centre's y, width, height)",
 }
-_MOST_RELATIVE = 1.5  # a box from 0 to 1 may overhang its image
+_NATIVE_FORMS = {form: _native.BoxFormat[form] for form in _FORMS}
 
 
-def read_boxes(stored: Any, box_format: str | None, size: tuple[int, ...]) -> NDArray[np.float64]:
-    """Returns (K, 4) corners in pixels, for an image of `size`.
+def add_boxes(task: _native.Task, name: str, stored: Any, box_format: str | None) -> int:
+    """Returns how many there are.
 
     The numbers may lie end to end, or be JSON, as in a CSV file's cell. torchvision's boxes know
-    their own format.
+    their own format, and the size of their image.
     """
     box_format = getattr(getattr(stored, "format", None), "name", "").lower() or box_format
     form = (box_format or "xyxy").removeprefix("relative_")
     if form not in _FORMS:
         raise _native.SampleFailure(f"its format is {form.upper()}: rotated boxes can't be moved")
     numbers = _read_numbers(stored, _FORMS[form])
-    given = numbers.astype(np.float64)
-    if box_format is None and numbers.dtype.kind not in "iu" and _look_relative(given, size):
-        raise _native.SampleFailure(
-            f"the box {given[0].tolist()} looks like fractions of the image: say which it is with "
-            'Decode(box_format=...), such as "relative_xyxy", or "xyxy" for pixels'
-        )
-    first, second = given[:, :2], given[:, 2:]
-    low = first - second / 2 if form == "cxcywh" else first
-    boxes = np.hstack([low, second if form == "xyxy" else low + second])
-    sound = np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:]).all(1)
-    if not sound.all():
-        advice = ': for another format, pass Decode(box_format=...), such as "xywh" for COCO\'s'
-        raise _native.SampleFailure(
-            f"the box {given[~sound][0].tolist()} is not {_FORMS[form]}{advice * (not box_format)}"
-        )
-    return boxes * np.tile(size[::-1], 2) if (box_format or "").startswith("relative_") else boxes
+    task.add_coordinates(
+        name,
+        _native.FieldKind.boxes,
+        getattr(stored, "canvas_size", None),
+        np.ascontiguousarray(numbers, np.float64),
+        _NATIVE_FORMS[form] if box_format else None,
+        box_format not in (None, form),
+        numbers.dtype.kind in "iu",
+    )
+    return numbers.size // 4
+
+
+def as_boxes(result: tuple[NDArray[np.float32], list[int]]) -> tuple[NDArray[Any], list[int]]:
+    """The (K, 4) corners of the boxes that are left, and their numbers."""
+    return result[0].reshape(-1, 4), result[1]
 
 
 def _read_numbers(stored: Any, form: str) -> NDArray[Any]:
     try:
         boxes = np.asarray(from_text(stored))
-        boxes = boxes if boxes.dtype.kind in "iu" else boxes.astype(np.float64)
+        boxes = boxes if boxes.dtype.kind in "iuf" else boxes.astype(np.float64)
     except (TypeError, ValueError):
         boxes = np.array(np.nan)
     if boxes.size % 4 or (boxes.size and boxes.shape[1:] not in ((), (4,))):
         found = f"of shape {boxes.shape}" if boxes.ndim else repr(stored)[:80]
         raise _native.SampleFailure(f"it must be boxes of {form}, not {found}")
-    return boxes.reshape(-1, 4)
-
-
-def _look_relative(boxes: NDArray[np.float64], size: tuple[int, ...]) -> bool:
-    is_padding = (boxes == boxes[:, :1].round()).all(1)  # such as a row of zeros, or of -1
-    return max(size) > 1 and bool(0 < boxes[~is_padding].max(initial=0) <= _MOST_RELATIVE)
+    return boxes
 
 
 def from_text(stored: Any) -> Any:
@@ -102,7 +96,9 @@ def read_labels(stored: Any) -> Labels:
     return labels if labels.dtype.kind in "biuf" else labels.tolist()
 
 
-def kept_labels(labels: Labels, boxes: int, kept: Indices) -> Labels:
+def kept_labels(labels: Labels, boxes: int, kept: list[int]) -> Labels:
     if len(labels) != boxes:
         raise _native.SampleFailure(f"it has {len(labels)} labels for {boxes} boxes")
+    if len(kept) == boxes:
+        return labels
     return [labels[n] for n in kept] if isinstance(labels, list) else labels[kept]

@@ -1,4 +1,4 @@
-"""Reads a mask's values, and gives it its image's geometry."""
+"""Reads a mask's values, and passes them to the engine and back."""
 
 import os
 from collections.abc import Callable
@@ -61,22 +61,13 @@ def _one_channel(values: Array) -> Array:
     return values[..., 0]
 
 
-def check_shape(mask: Array, origin: _native.Origin) -> None:
-    image = origin.shape[:-1]
-    if mask.shape not in (image, image[-2:]):
-        raise _native.SampleFailure(
-            f"its shape is {mask.shape}, but the image's is {image}"
-            + (": give instances one mask of their numbers" if mask.ndim > len(image) else "")
-        )
+def add_mask(task: _native.Task, name: str, mask: Array, canvas: Any = None) -> Array:
+    """Returns the array that the task borrows: a value's bytes move as a pixel's channels."""
+    pixels = mask[..., None].view(np.uint8)
+    task.add_pixels(name, _native.FieldKind.mask, canvas, pixels)
+    return pixels
 
 
-def move_planes(
-    mask: Array,
-    program: _native.Program,
-    origin: _native.Origin,
-    key: tuple[int, int, int],
-    level: str,
-) -> Array:
-    # The bytes of a value move as the channels of a pixel.
-    data, shape, _ = program.run(mask[..., None].view(np.uint8), origin.orientation, key, level)
-    return data.view(mask.dtype).reshape(shape[:-1])
+def as_mask(result: tuple[Array, list[int]]) -> Array:
+    data, (*shape, value_bytes) = result
+    return data.view({1: np.uint8, 2: np.uint16, 4: np.int32}[value_bytes]).reshape(shape)

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ... import _native
+
 Path = tuple[Any, ...]  # the field's name, then keys and indices
 
 
@@ -37,3 +39,19 @@ def replaced(holder: Any, path: Path, value: object) -> Any:
 
 def described(path: Path) -> str:
     return repr(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
+
+
+class naming:  # noqa: N801 (it is used as a function, and a class is quicker to enter)
+    """A context in which errors name a sample's field."""
+
+    def __init__(self, sample: Mapping[str, Any], *path: Any) -> None:
+        if path[0] not in sample:
+            raise _native.SampleFailure(f"it has no field {path[0]!r}, only {list(sample)}")
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: object, traceback: object) -> None:
+        if isinstance(failure, _native.SampleFailure | ValueError):
+            raise _native.SampleFailure(f"its {described(self._path)}: {failure}") from None

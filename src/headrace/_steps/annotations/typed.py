@@ -1,100 +1,79 @@
-"""Moves the `tv_tensors` that `Decode` does not name. Their classes say what they are."""
+"""The `tv_tensors` that `Decode` does not name. Their classes say what they are."""
 
+import math
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import _native
-from ..._sources.base import Indices
-from ..fused import FusedSteps
-from .boxes import read_boxes
-from .masks import move_planes, native_type
+from ..._native import FieldKind
+from .boxes import add_boxes, as_boxes
+from .masks import add_mask, as_mask, native_type
 from .nested import typed_kind
-from .orientation import size_of
 
 
-def canvas_of(value: Any) -> tuple[int, ...]:
-    """The (H, W) of the image that it was made for."""
-    return tuple(getattr(value, "canvas_size", None) or value.shape[-2:])
+class Kept(NamedTuple):
+    """What `SanitizeBoundingBoxes` has left of the named boxes."""
+
+    before: int  # how many there were
+    numbers: list[int]
 
 
-def check_canvas(value: Any, origin: _native.Origin) -> None:
-    if canvas_of(value) != size_of(origin):
+def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) -> Any:
+    """Returns the array that the task borrows, if any."""
+    kind, borrowed = typed_kind(value), None
+    canvas = tuple(getattr(value, "canvas_size", None) or value.shape[-2:])
+    if kind == "BoundingBoxes":
+        add_boxes(task, name, value, None)
+    elif kind == "KeyPoints":
+        points = np.ascontiguousarray(value, np.float64)
+        task.add_coordinates(name, FieldKind.keypoints, canvas, points, None, False, False)
+    elif kind == "Mask":
+        borrowed = add_mask(task, name, native_type(_planes(value)), canvas)
+    elif kind not in ("Image", "Video"):
+        raise _native.SampleFailure(f"a {kind} can't be moved: make it a plain tensor")
+    elif str(value.dtype) != "torch.uint8" or value.ndim > 4 or value.shape[-3] not in (1, 3):
         raise _native.SampleFailure(
-            f"it is for an image of size {canvas_of(value)}, but the image's is {size_of(origin)}"
+            "only uint8 grey or RGB can follow the image: make it a plain tensor to leave it"
         )
+    else:
+        borrowed = np.moveaxis(np.asarray(value), -3, -1)
+        task.add_pixels(name, FieldKind.image, canvas, borrowed)
+    if only_if_rotated:
+        task.skip_last_field_unless_rotated()
+    return borrowed
 
 
-@dataclass(frozen=True)
-class TypedMover:
-    """For one sample. Each result keeps its class, so that a later pass knows it again."""
+def _planes(mask: Any) -> Any:
+    """An empty stack is sent as one plane, so that its size still changes."""
+    given, count = np.asarray(mask), math.prod(mask.shape[:-2])
+    return given.reshape(count, *mask.shape[-2:]) if count else np.zeros(mask.shape[-2:], "u1")
 
-    fused: FusedSteps
-    program: _native.Program
-    mask_program: _native.Program
-    key: tuple[int, int, int]
-    level: str
-    kept: tuple[int, Indices] | None  # how many boxes there were, and which of them are left
 
-    def move(self, value: Any, origin: _native.Origin) -> Any:
-        movers: dict[str, Callable[[Any, _native.Origin], Any]] = {
-            "BoundingBoxes": self._boxes,
-            "KeyPoints": self._points,
-            "Mask": self._mask,
-            "Image": self._image,
-            "Video": self._image,
-        }
-        if (kind := typed_kind(value)) not in movers:
-            raise _native.SampleFailure(f"a {kind} can't be moved: make it a plain tensor")
-        check_canvas(value, origin)
-        return movers[kind](value, origin)
+def as_typed(result: Any, value: Any, size: tuple[int, int], dtype: str, kept: Kept | None) -> Any:
+    """The result keeps the value's class, so that the steps after a Map know it again."""
+    types, kind = sys.modules["torchvision.tv_tensors"], typed_kind(value)
 
-    def _boxes(self, value: Any, origin: _native.Origin) -> Any:
-        boxes = read_boxes(value, None, size_of(origin))
-        corners, kept = self.program.move_boxes(boxes, origin, self.key)
-        if len(kept) != len(boxes):
-            raise _native.SampleFailure("SanitizeBoundingBoxes takes only one field of boxes")
-        size = self.program.movement(origin, self.key)[1]
-        moved = corners.astype(np.float32).reshape(-1, 4)
-        return _types().BoundingBoxes(moved, format="XYXY", canvas_size=size)
-
-    def _points(self, value: Any, origin: _native.Origin) -> Any:
-        flat, size = self.program.movement(origin, self.key)
-        matrix = flat.reshape(2, 3)
-        points = np.asarray(value) @ matrix[:, :2].T + matrix[:, 2]
-        return _types().KeyPoints(self._of_kept_boxes(points.astype(np.float32)), canvas_size=size)
-
-    def _mask(self, value: Any, origin: _native.Origin) -> Any:
-        given = np.asarray(value)
-        count = int(np.prod(given.shape[:-2]))
-        planes = (
-            given.reshape(count, *given.shape[-2:]) if count else np.zeros(canvas_of(value), "u1")
-        )
-        moved = move_planes(native_type(planes), self.mask_program, origin, self.key, self.level)
-        masks = moved.ravel()[: moved.size * bool(count)].reshape(
-            *given.shape[:-2], *moved.shape[-2:]
-        )
-        return _types().Mask(self._of_kept_boxes(masks).astype(given.dtype, copy=False))
-
-    def _image(self, value: Any, origin: _native.Origin) -> Any:
-        torch = sys.modules["torch"]
-        if value.dtype != torch.uint8 or value.ndim > 4 or value.shape[-3] not in (1, 3):
-            raise _native.SampleFailure(
-                "only uint8 grey or RGB can follow the image: make it a plain tensor to leave it"
-            )
-        pixels = np.moveaxis(np.asarray(value), -3, -1)
-        data, shape, _ = self.program.run(pixels, origin.orientation, self.key, self.level)
-        made = torch.from_numpy(data).view(getattr(torch, self.fused.views[0].dtype))
-        return type(value)(made.reshape(shape).movedim(-1, -3))
-
-    def _of_kept_boxes(self, stack: Any) -> Any:
+    def of_kept_boxes(stack: Any) -> Any:
         """A stack with an entry for each box loses those whose boxes were dropped."""
-        is_per_box = self.kept and stack.ndim > 2 and len(stack) == self.kept[0]
-        return stack[self.kept[1]] if self.kept and is_per_box else stack
+        return (
+            stack[kept.numbers] if kept and stack.ndim > 2 and len(stack) == kept.before else stack
+        )
 
-
-def _types() -> Any:
-    return sys.modules["torchvision.tv_tensors"]
+    if kind == "BoundingBoxes":
+        boxes, _ = as_boxes(result)
+        if boxes.size != value.numel():
+            raise _native.SampleFailure("SanitizeBoundingBoxes takes only one field of boxes")
+        return types.BoundingBoxes(boxes, format="XYXY", canvas_size=size)
+    if kind == "KeyPoints":
+        return types.KeyPoints(of_kept_boxes(result[0].reshape(value.shape)), canvas_size=size)
+    if kind == "Mask":
+        planes = as_mask(result)
+        masks = planes.ravel()[: planes.size * bool(value.numel())].reshape(
+            *value.shape[:-2], *size
+        )
+        return types.Mask(of_kept_boxes(masks).astype(np.asarray(value).dtype, copy=False))
+    torch = sys.modules["torch"]
+    pixels = torch.from_numpy(result[0]).view(getattr(torch, dtype))
+    return type(value)(pixels.reshape(result[1]).movedim(-1, -3))

@@ -1,10 +1,9 @@
 """Brings one image, in any of its forms, to a native program."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +19,9 @@ from ..stages import MAX_PIXELS, Decode
 from .pillow import read_pixels
 from .pixels import scaled, with_channels
 
-T = TypeVar("T")
-
 Array = NDArray[Any]
 # Hears why an image went through Pillow, and how many seconds it took there.
 PillowLog = Callable[[str, float], None]
-
-_NOT_A_JPEG = "not a JPEG"
 
 
 def decode(
@@ -50,9 +45,8 @@ def decode(
         steps.append(Region(*checks.values("region (top, left, height, width)", region, (4,))))
     decoding = Decode(background=background, range=range, max_pixels=max_pixels)
     fused = FusedSteps(decoding, decodes=True, steps=tuple(steps))
-    program = fused.compile()
     try:
-        return run_pass(fused, program, encoded, (0, 0, 0), instruction_set(), lambda *_: None)[0]
+        return _run(fused, fused.compile(), encoded, lambda *_: None)
     except IndexError as error:
         raise ValueError(f"region {region!r} does not fit: {error}") from None
     except _native.SampleFailure as failure:
@@ -61,7 +55,7 @@ def decode(
 
 def whole_image(image: object, decode: Decode, log: PillowLog = lambda *_: None) -> Array:
     """As `decode` leaves it."""
-    return run_pass(*_plain_decoding(decode), image, (0, 0, 0), instruction_set(), log)[0]
+    return _run(*_plain_decoding(decode), image, log)
 
 
 @functools.cache
@@ -70,56 +64,40 @@ def _plain_decoding(decode: Decode) -> tuple[FusedSteps, _native.Program]:
     return fused, fused.compile()
 
 
-def run_pass(
-    fused: FusedSteps,
-    program: _native.Program,
-    image: object,
-    key: tuple[int, int, int],
-    level: str,
-    log: PillowLog,
-) -> tuple[Array, _native.Origin]:
-    """Returns a new (H, W, C) or (T, H, W, C) array. `key` is (seed, epoch, position)."""
-    data, shape, origin = feed(
-        lambda array, orientation: program.run(array, orientation, key, level),
-        image,
-        fused,
-        log,
-    )
-    return data.view(fused.views[0].dtype).reshape(shape), origin
+def _run(fused: FusedSteps, program: _native.Program, image: object, log: PillowLog) -> Array:
+    made = program.run(*native_input(image, fused, log), instruction_set())
+    if isinstance(made, str):
+        made = program.run(*native_input(image, fused, log, made), instruction_set())
+    return as_array(made, fused)
 
 
-def feed(
-    run: Callable[[Array, int], T],
-    image: object,
-    fused: FusedSteps,
-    log: PillowLog,
-    declined: str = "",
-) -> T:
-    """Calls `run` with encoded bytes or with pixels and their orientation.
+def as_array(made: Any, fused: FusedSteps) -> Array:
+    """What its program made, as (H, W, C) or (T, H, W, C)."""
+    data, shape = made
+    array: Array = data.view(fused.views[0].stored_dtype).reshape(shape)
+    return array
 
-    `declined` says why our decoder left these bytes, if it has already seen them.
+
+def native_input(
+    image: object, fused: FusedSteps, log: PillowLog, declined: str | None = None
+) -> tuple[Array, int]:
+    """A file's bytes, or else pixels and the EXIF orientation that they still need.
+
+    If the native codecs have seen the file already, Pillow decodes it. `declined` is then the
+    reason why one of them would not, and is empty if none recognized it.
     """
-    # What a Map returns has been through the first pass, and must not be scaled a second time.
-    decode = fused.decode if fused.decodes else _unscaled(fused.decode)
-    encoded, declined = as_encoded(image), declined or decode._needs_pillow
-    if encoded is not None and not declined:
-        try:
-            return run(encoded, 1)
-        except _native.Declined as reason:
-            declined = str(reason)
-    if encoded is not None:
+    decode = fused.decoding
+    if (encoded := as_encoded(image)) is not None:
+        if declined is None:
+            return encoded, 1
         image = image if isinstance(image, bytes) else encoded.tobytes()
     if not isinstance(image, bytes | Image.Image):
-        return run(_array_pixels(image, decode if fused.decodes else None), 1)
+        return _array_pixels(image, decode if fused.decodes else None), 1
     start = perf_counter()
     pixels, orientation, kind = read_pixels(image, decode)
-    log(kind if declined == _NOT_A_JPEG else declined or "Pillow image", perf_counter() - start)
-    return run(pixels, orientation)
-
-
-@functools.cache
-def _unscaled(decode: Decode) -> Decode:
-    return dataclasses.replace(decode, range=None)
+    reason = decode._needs_pillow or ("Pillow image" if declined is None else declined or kind)
+    log(reason, perf_counter() - start)
+    return pixels, orientation
 
 
 def as_encoded(image: object) -> NDArray[np.uint8] | None:

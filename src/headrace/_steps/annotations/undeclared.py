@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Number
 from typing import Any
 
@@ -26,17 +26,20 @@ _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
 _WITHIN = ". Decode takes whole fields, so first move it to a field in a Map(decode=False)"
 
 
-def untold(
-    values: Iterable[tuple[Path, Any]], decode: Decode, size: Callable[[], Size] | None = None
+def may_be_annotation(path: Path, value: Any) -> bool:
+    return bool(_kind_by_name(path[-1])) and not isinstance(value, Number)
+
+
+def undeclared(
+    values: Iterable[tuple[Path, Any]], decode: Decode, size: Size | None = None
 ) -> Iterator[str]:
     """A message for each. Pixels count as a mask only if they have the image's `size`."""
     for path, value in values:
-        kind = _kind_by_name(path[-1])
-        if not kind or isinstance(value, Number) or path[0] in (*decode.boxes, *decode.masks):
+        if not may_be_annotation(path, value) or path[0] in (*decode.boxes, *decode.masks):
             continue
         if typed_kind(value[0] if isinstance(value, list) and value else value):
             continue
-        if kind == "mask" and not _is_mask(value, size):
+        if (kind := _kind_by_name(path[-1])) == "mask" and not _is_mask(value, size):
             continue
         # Without their numbers, so that a list's items give one message.
         subject = described(tuple(0 if isinstance(key, int) else key for key in path))
@@ -60,10 +63,10 @@ def _kind_by_name(key: object) -> str:
     return _KINDS.get(others[-1] if others and last in _MEMBER_EXTENSIONS else last, "")
 
 
-def _is_mask(value: Any, size: Callable[[], Size] | None) -> bool:
+def _is_mask(value: Any, size: Size | None) -> bool:
     if isinstance(value, str | os.PathLike):
         return str(value).lower().endswith(_IMAGE_EXTENSIONS)
     if isinstance(value, bytes | memoryview):
         return bytes(value[:4]).startswith(_IMAGE_SIGNATURES)
     shape = value.size[::-1] if isinstance(value, Image.Image) else getattr(value, "shape", ())
-    return size is not None and len(shape) > 1 and size() in (shape[:2], shape[-2:])
+    return len(shape) > 1 and size in (shape[:2], shape[-2:])

@@ -83,9 +83,7 @@ def test_uint8_travels_and_a_batch_is_yours(photos, monkeypatch):
         batches = list(loader)
         assert loader.stats().images == 23
         assert loader.stats().stage_seconds["decode"] > 0
-    assert {packed_batch.outcome["image"].dtype.name for packed_batch in filter(None, got)} == {
-        "uint8"
-    }
+    assert {reply.result["image"].dtype.name for reply in filter(None, got)} == {"uint8"}
     assert all(array.flags.writeable for batch in batches for array in batch.values())
 
 

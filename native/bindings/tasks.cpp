@@ -1,0 +1,156 @@
+// A task while one of Python's threads has it.
+#include "bindings/tasks.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "engine/stages.h"
+
+namespace headrace::bindings {
+namespace {
+
+using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+using Canvas = std::optional<std::pair<int, int>>;
+
+// Copying more would hold the GIL for longer than it takes to let go of it and get it back.
+constexpr size_t kMostCopied = size_t{256} << 10;
+
+Features& features_of(const TaskHandle& self) {
+  return self.task.batch->slots()[self.task.slot].features;
+}
+
+void set_image(TaskHandle& self, const Input& image, Content content) {
+  self.task.sample.image = image;
+  self.task.content = std::move(content);
+  self.task.is_read = self.task.has_image = true;
+}
+
+Field& add_field(TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas) {
+  Field& field = self.task.sample.fields.emplace_back();
+  field.name = std::move(name);
+  field.kind = kind;
+  if (canvas) field.canvas = Size{canvas->first, canvas->second};
+  return field;
+}
+
+Bytes span_of(const Input& input) {
+  const auto* decoded = std::get_if<Decoded>(&input);
+  return decoded != nullptr ? decoded->pixels.span() : std::get<Bytes>(input);
+}
+
+// Points `input` at a copy of its bytes.
+Content copy_of(Input& input, const Allocate& allocate) {
+  const Bytes borrowed = span_of(input);
+  const std::shared_ptr<Memory> memory = allocate(borrowed.size());
+  std::ranges::copy(borrowed, memory->data());
+  const Bytes copy = memory->bytes().first(borrowed.size());
+  if (auto* decoded = std::get_if<Decoded>(&input)) {
+    decoded->pixels.data = copy.data() + (decoded->pixels.data - borrowed.data());
+  } else {
+    input = copy;
+  }
+  return {copy, memory};
+}
+
+// Copies the arrays that the task borrows, if they are small. Returns whether it then borrows none.
+bool detach(TaskHandle& self) {
+  Task& task = self.task;
+  const bool borrows_image = task.has_image && !task.content.owner;
+  size_t borrowed = borrows_image ? span_of(task.sample.image).size() : 0;
+  for (const Field& field : task.sample.fields) {
+    if (!field.owner) borrowed += span_of(field.pixels).size();
+  }
+  if (borrowed > kMostCopied) return false;
+  if (borrows_image) task.content = copy_of(task.sample.image, task.batch->allocate());
+  for (Field& field : task.sample.fields) {
+    if (field.owner || span_of(field.pixels).empty()) continue;
+    field.owner = copy_of(field.pixels, task.batch->allocate()).owner;
+  }
+  return true;
+}
+
+// Returns false if the sample has failed.
+bool process_here(TaskHandle& self) {
+  const WithoutGil without_gil;
+  Stopwatch stopwatch;
+  self.task.need = Need::nothing;
+  process(self.task, thread_workspace(self.instruction_set), stopwatch);
+  for (size_t n = 0; n < self.times.size(); ++n) self.times[n] += stopwatch.times()[n];
+  return self.task.batch->slots()[self.task.slot].failure.empty();
+}
+
+}  // namespace
+
+void bind_tasks(nb::module_& module) {
+  nb::enum_<Need>(module, "Need")
+      .value("nothing", Need::nothing)
+      .value("fetch", Need::fetch)
+      .value("prepare", Need::prepare)
+      .value("decode", Need::decode);
+  nb::enum_<FieldKind>(module, "FieldKind")
+      .value("image", FieldKind::image)
+      .value("mask", FieldKind::mask)
+      .value("boxes", FieldKind::boxes)
+      .value("keypoints", FieldKind::keypoints);
+  nb::enum_<BoxFormat>(module, "BoxFormat")
+      .value("xyxy", BoxFormat::xyxy)
+      .value("xywh", BoxFormat::xywh)
+      .value("cxcywh", BoxFormat::cxcywh);
+
+  nb::class_<TaskHandle>(module, "Task")
+      .def_prop_ro("batch_id",
+                   [](const TaskHandle& self) { return BatchHandle{self.task.batch}.id(); })
+      .def_prop_ro("slot", [](const TaskHandle& self) { return self.task.slot; })
+      .def_prop_ro("need", [](const TaskHandle& self) { return self.task.need; })
+      .def_prop_ro("program", [](const TaskHandle& self) { return self.task.program; })
+      .def_prop_ro("declined", [](const TaskHandle& self) { return self.task.declined; })
+      .def_prop_rw(
+          "prepared", [](const TaskHandle& self) { return self.task.prepared; },
+          [](TaskHandle& self, bool prepared) { self.task.prepared = prepared; })
+      .def("image",
+           [](const TaskHandle& self) {
+             return stored_image(self.task.sample.image, self.task.content.owner, BytesAs::copy);
+           })
+      .def("features", [](const TaskHandle& self) { return FeatureRows{{features_of(self)}}; })
+      .def("set_stored",
+           [](TaskHandle& self, StoredSample& stored) {
+             set_image(self, stored.image, stored.content);
+             features_of(self) = std::move(stored.features);
+           })
+      .def("set_bytes",
+           [](TaskHandle& self, const nb::bytes& file) {
+             const Bytes bytes(static_cast<const uint8_t*>(file.data()), file.size());
+             set_image(self, bytes, {bytes, hold(file)});
+           })
+      // This and add_pixels() borrow the array: keep it alive until detach() or process().
+      .def("set_array", [](TaskHandle& self, const InputArray& array,
+                           int orientation) { set_image(self, to_input(array, orientation), {}); })
+      .def("add_pixels",
+           [](TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas,
+              const InputArray& array) {
+             add_field(self, std::move(name), kind, canvas).pixels =
+                 std::get<Decoded>(to_input(array, 1));
+           })
+      .def("add_coordinates",
+           [](TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas,
+              const Numbers& numbers, std::optional<BoxFormat> format, bool relative,
+              bool integers) {
+             if (numbers.size() % (kind == FieldKind::boxes ? 4 : 2) != 0) {
+               throw std::invalid_argument("the last box or point is not whole");
+             }
+             Field& field = add_field(self, std::move(name), kind, canvas);
+             field.numbers.assign(numbers.data(), numbers.data() + numbers.size());
+             field.format = format;
+             field.relative = relative;
+             field.integers = integers;
+           })
+      .def("skip_last_field_unless_rotated",
+           [](TaskHandle& self) {
+             auto& fields = self.task.sample.fields;
+             fields.at(fields.size() - 1).only_if_rotated = true;
+           })
+      .def("detach", detach)
+      .def("process", process_here);
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,15 @@
+#include "codecs/codec.h"
+#include "codecs/jpeg/codec.h"
+#include "codecs/raw/codec.h"
+
+namespace headrace::HEADRACE_ISA {
+
+// They are asked in this order. Pillow comes after the last.
+Codecs make_codecs() {
+  Codecs codecs;
+  codecs.push_back(std::make_unique<JpegCodec>());
+  codecs.push_back(std::make_unique<RawCodec>());
+  return codecs;
+}
+
+}  // namespace headrace::HEADRACE_ISA

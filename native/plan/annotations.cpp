@@ -1,0 +1,127 @@
+#include "plan/annotations.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <string>
+
+#include "core/errors.h"
+
+namespace headrace {
+namespace {
+
+using Numbers = std::span<const double, 4>;
+
+constexpr double kMostRelative = 1.5;  // a box from 0 to 1 may overhang its image
+constexpr std::array kFormats = {"(left, top, right, bottom)", "(left, top, width, height)",
+                                 "(centre's x, centre's y, width, height)"};
+
+// These two write as Python does.
+std::string text_of(Size size, int frames = 0) {
+  return "(" + (frames > 0 ? std::to_string(frames) + ", " : "") + std::to_string(size.height) +
+         ", " + std::to_string(size.width) + ")";
+}
+
+std::string text_of(Numbers box) {
+  std::string text;
+  for (const double number : box) {
+    std::array<char, 400> digits{};
+    char* end = std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
+    text += (text.empty() ? "[" : ", ") + std::string(digits.data(), end);
+    if (std::isfinite(number) && number == std::floor(number)) text += ".0";
+  }
+  return text + "]";
+}
+
+const Shape& mask_shape(const Field& mask) { return std::get<Decoded>(mask.pixels).pixels.shape; }
+
+// A field's size tells only if the orientation swaps two unequal sides.
+std::optional<Origin> told_by_size(const Origin& origin, const Field& field) {
+  const auto size = field.kind == FieldKind::mask ? mask_shape(field).size : field.canvas;
+  const bool fits_stored = size == origin.shape.size;
+  if (fits_stored == (size == origin.upright().shape.size)) return std::nullopt;
+  return fits_stored ? origin : origin.upright();
+}
+
+void check_size(const Field& field, const Shape& image) {
+  if (field.canvas && field.canvas != image.size) {
+    throw SampleFailure("it is for an image of size " + text_of(*field.canvas) +
+                        ", but the image's is " + text_of(image.size));
+  }
+  // A mask that has a canvas is torchvision's, which may be a stack of any height.
+  if (field.kind != FieldKind::mask || field.canvas) return;
+  const Shape& mask = mask_shape(field);
+  if (mask.size == image.size && (mask.frames == 0 || mask.frames == image.frames)) return;
+  const bool is_stack = mask.frames > 0 && image.frames == 0;
+  throw SampleFailure("its shape is " + text_of(mask.size, mask.frames) + ", but the image's is " +
+                      text_of(image.size, image.frames) +
+                      (is_stack ? ": give instances one mask of their numbers" : ""));
+}
+
+bool look_relative(std::span<const double> numbers) {
+  double largest = 0;
+  for (; !numbers.empty(); numbers = numbers.subspan(4)) {
+    const Numbers box = numbers.first<4>();
+    // A row of zeros, or of -1, only pads the list.
+    if (std::ranges::count(box, std::nearbyint(box[0])) == 4) continue;
+    largest = std::max(largest, std::ranges::max(box));
+  }
+  return largest > 0 && largest <= kMostRelative;
+}
+
+}  // namespace
+
+std::optional<Origin> annotated_image(const Origin& origin, Annotations given,
+                                      std::span<const Field> fields) {
+  if (origin.orientation == 1 || given == Annotations::stored) return origin;
+  if (given == Annotations::upright) return origin.upright();
+  for (const Field& field : fields) {
+    if (const auto told = told_by_size(origin, field)) return told;
+  }
+  return std::nullopt;
+}
+
+Origin annotated_image(const Origin& origin, const std::optional<Origin>& usual,
+                       const Field& field) {
+  std::optional<Origin> own = told_by_size(origin, field);
+  if (!own) own = usual;
+  check_size(field, own.value_or(origin).shape);
+  if (own || (field.kind == FieldKind::boxes && field.numbers.empty())) return own.value_or(origin);
+  throw SampleFailure("the photo has EXIF orientation " + std::to_string(origin.orientation) +
+                      ", and this may have been drawn on it either way: pass "
+                      "Decode(annotations=\"upright\") if it was drawn as viewers show the photo, "
+                      "or annotations=\"stored\" if on its pixels as they are stored");
+}
+
+std::vector<Box> read_boxes(const Field& field, Size image) {
+  const std::span<const double> numbers = field.numbers;
+  if (!field.format && !field.integers && image.area() > 1 && look_relative(numbers)) {
+    throw SampleFailure(
+        "the box " + text_of(numbers.first<4>()) +
+        " looks like fractions of the image: say which it is with "
+        "Decode(box_format=...), such as \"relative_xyxy\", or \"xyxy\" for pixels");
+  }
+  const BoxFormat format = field.format.value_or(BoxFormat::xyxy);
+  const Transform to_pixels =
+      field.relative ? Transform::stretch(image.width, image.height) : Transform{};
+  std::vector<Box> boxes(numbers.size() / 4);
+  for (size_t n = 0; n < boxes.size(); ++n) {
+    const Numbers given = numbers.subspan(4 * n).first<4>();
+    Point low{given[0], given[1]};
+    Point high{given[2], given[3]};
+    if (format == BoxFormat::cxcywh) low = {low.x - high.x / 2, low.y - high.y / 2};
+    if (format != BoxFormat::xyxy) high = {low.x + high.x, low.y + high.y};
+    if (!std::isfinite(low.x + low.y + high.x + high.y) || low.x > high.x || low.y > high.y) {
+      throw SampleFailure("the box " + text_of(given) + " is not " +
+                          kFormats[static_cast<size_t>(format)] +
+                          (field.format ? ""
+                                        : ": for another format, pass Decode(box_format=...), such "
+                                          "as \"xywh\" for COCO's"));
+    }
+    boxes[n] = {to_pixels(low), to_pixels(high), static_cast<int64_t>(n)};
+  }
+  return boxes;
+}
+
+}  // namespace headrace

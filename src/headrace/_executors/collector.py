@@ -1,0 +1,152 @@
+"""Gathers a job's fields and images into a batch, on the consumer's thread."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._delivery.backend import Backend
+from .._delivery.collate import Collator
+from .._errors import SourceError
+from .._sources.base import Column, Indices, rows_of
+from .._sources.columns import MisfitError
+from .._steps.annotations.nested import walk
+from .._steps.annotations.undeclared import undeclared
+from .._steps.plan import Plan
+from .job import Job, all_slots
+from .python_stages import PythonStages
+from .reader import Reader
+
+_NO_FEATURES = _native.Features()
+
+
+class Collector:
+    def __init__(self, plan: Plan, reader: Reader, stages: PythonStages, backend: Backend) -> None:
+        self._plan, self._reader, self._stages, self._backend = plan, reader, stages, backend
+        self._is_prepared = stages.prepares != _native.Prepares.never
+        self._by_column = reader.members.all_stored and not self._is_prepared
+        self._collator = Collator()
+
+    def before_reading(self, job: Job, slots: Indices) -> list[int]:
+        """Gives Python's threads the fields that are known already. Returns the bad slots."""
+        if not self._is_prepared or self._reader.has_features:
+            return []
+        self._add_samples(job, self._reader.stored_slots(slots, job.indices[slots]).tolist())
+        return [slot for slot in slots.tolist() if slot in job.errors] if job.errors else []
+
+    def finish_fields(self, job: Job) -> None:
+        """Done before the job counts as good, so that a bad field is skipped like a bad image."""
+        good, final = job.good_slots(), self._plan.final
+        if self._by_column:
+            job.columns = self._columns(job, good)
+            # Where steps move the image, collect() looks for undeclared annotations instead.
+            if final and not final.moves and job.columns:
+                for n, slot in enumerate(good):
+                    if job.native.geometry(slot)[0] != 1:
+                        own = {name: column[n] for name, column in job.columns.items()}
+                        self._stages.inspect(job, slot, own)
+        else:
+            self._add_samples(job, unseen := [slot for slot in good if slot not in job.samples])
+            for slot in unseen:
+                self._stages.inspect(job, slot, job.samples[slot])
+        for slot in [slot for slot in job.followed if slot not in job.errors]:
+            try:
+                self._stages.take_fields(job, slot)
+            except Exception as error:
+                job.errors[slot] = error
+        if not (self._by_column or "label" in {*job.members.lists, *self._plan.annotations}):
+            samples = {slot: job.samples[slot] for slot in job.good_slots()}
+            for slot in self._collator.unlabelled(samples):
+                job.errors[slot] = _native.SampleFailure('it has no "label", as others do')
+
+    def _add_samples(self, job: Job, slots: list[int]) -> None:
+        columns = self._columns(job, slots)
+        job.samples.update(zip(slots, rows_of(columns, len(slots)), strict=True))
+
+    def _columns(self, job: Job, slots: list[int]) -> dict[str, Column]:
+        """A slot with a bad field leaves `slots`, and joins the job's errors."""
+        has_features = self._reader.has_features
+        while slots:
+            at = np.array(slots) if len(slots) < len(job.indices) else all_slots(len(slots))
+            features = job.native.take_features(at) if has_features else _NO_FEATURES
+            try:
+                return self._reader.fields(job.indices[at], features)
+            except MisfitError as misfit:
+                job.errors[slots.pop(misfit.slot)] = _native.SampleFailure(str(misfit))
+            finally:
+                if has_features:  # the good slots keep theirs while the others are refilled
+                    job.native.put_features(at, features)
+        return {}
+
+    def collect(self, job: Job) -> dict[str, Any]:
+        try:
+            if self._by_column:
+                self._check_undeclared(job)
+                return _joined(self._images(job, {}), job.columns)
+            samples = [job.samples[slot] for slot in range(len(job.indices))]
+            kept = {n: sample.pop("image") for n, sample in enumerate(samples) if "image" in sample}
+            own = job.members.lists.difference(self._plan.annotations)
+            # A Map may turn a list of names into numbers, for example.
+            lists = () if self._plan.early else own
+            fields = self._collator.collate(samples, own | self._stages.varying(), lists)
+            return _joined(self._images(job, kept), fields)
+        except MisfitError as misfit:
+            raise job.error(misfit.slot, misfit) from None
+
+    def _check_undeclared(self, job: Job) -> None:
+        """The loader has checked the fields' names, but only values show what lies in them."""
+        if not ((final := self._plan.final) and final.moves):
+            return
+        for name, column in job.columns.items():
+            if self._plan.hands_over(name) and (isinstance(column, list) or column.ndim > 2):
+                slot = next((n for n, value in enumerate(column) if not _is_empty(value)), 0)
+                size = job.native.geometry(slot)[1]
+                for message in undeclared(walk({name: column[slot]}), final.decode, size):
+                    raise SourceError(message)
+
+    def _images(self, job: Job, kept: dict[int, Any]) -> dict[str, Any]:
+        """`kept` has the images that the engine did not write: a plain reader's, or a Map's."""
+        final, backend = self._plan.final, self._backend
+        if final is None:
+            return {"image": list(kept.values()) if kept else job.native.take_stored()}
+        if kept:
+            return {"image": self._stack(job, kept)}
+        if self._plan.ragged:
+            made = job.native.ragged_images(backend.channels_first)
+            samples = [backend.arrays(*own) for own in made]
+            return final.by_name(map(list, zip(*samples, strict=True)))
+        if mismatch := job.native.mismatch():
+            raise _unequal(job, *mismatch)
+        return final.by_name(backend.images(job.native))
+
+    def _stack(self, job: Job, kept: dict[int, Any]) -> Any:
+        arrays = {slot: np.atleast_3d(np.asarray(image)) for slot, image in kept.items()}
+        first = next(iter(arrays.values()))
+        for slot in range(len(job.indices)):
+            if slot not in arrays or arrays[slot].dtype != first.dtype:
+                raise MisfitError(slot, f"Map gave other images as {first.dtype}, but not this one")
+            if arrays[slot].shape != first.shape and not self._plan.ragged:
+                raise _unequal(job, slot, first.shape, arrays[slot].shape)
+        channels_to = -3 if self._backend.channels_first else -1
+        images = [np.moveaxis(array, -1, channels_to) for array in arrays.values()]
+        return [image.copy() for image in images] if self._plan.ragged else np.array(images)
+
+
+def _unequal(job: Job, slot: int, first: Sequence[int], other: Sequence[int]) -> MisfitError:
+    return MisfitError(
+        slot,
+        f"its shape is {tuple(other)}, but {job.name(0)} in the same batch has {tuple(first)}: add "
+        "a step that gives all images one size, such as Resize((224, 224)), CenterCrop(224) or "
+        "RandomResizedCrop(224), or pass ragged=True",
+    )
+
+
+def _joined(images: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    if taken := images.keys() & fields.keys():
+        raise SourceError(f"{taken.pop()!r} is both a field and a view: give the view another name")
+    return images | fields
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, dict | list | str | bytes) and not value)

@@ -1,0 +1,66 @@
+"""What Python keeps of a batch in the making."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import _native
+from .._errors import SampleError, SourceError
+from .._io.window import Read
+from .._sources.base import Column, Indices, Sample
+from .._sources.columns import MisfitError
+from .._sources.members import Members
+from .._steps.annotations.follower import Followed
+
+all_slots: Callable[[int], Indices] = functools.lru_cache(8)(np.arange)
+
+
+@dataclass
+class Job:
+    """The dicts are by slot. Only the thread that has a slot's task may touch its entries."""
+
+    native: _native.Batch
+    members: Members
+    epoch: int
+    positions: Indices
+    indices: Indices
+    done: bool = False
+    reads: dict[int, Read] = field(default_factory=dict)
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    # A job's fields are either in `columns`, or in `samples` if Python's code gives or sees them.
+    columns: dict[str, Column] = field(default_factory=dict)
+    samples: dict[int, Sample] = field(default_factory=dict)
+    followed: dict[int, Followed] = field(default_factory=dict)  # until the results are taken
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.errors and self.native.is_whole()
+
+    def good_slots(self) -> list[int]:
+        slots = range(len(self.indices))
+        return [slot for slot in slots if slot not in self.errors] if self.errors else list(slots)
+
+    def name(self, slot: int) -> str:
+        return self.members.name(int(self.indices[slot]))
+
+    def error(self, slot: int, cause: BaseException) -> SampleError:
+        """Raises the cause instead if it is no sample's fault."""
+        if isinstance(cause, MemoryError):
+            raise no_memory(cause) from cause
+        if isinstance(cause, SourceError) or not isinstance(cause, Exception):
+            raise cause
+        index, name = int(self.indices[slot]), self.name(slot)
+        if isinstance(cause, SampleError) and cause.index is not None and str(cause) == name:
+            return SampleError(name, index)  # the name says it all
+        if isinstance(cause, _native.SampleFailure | MisfitError | SampleError):
+            return SampleError(f"{name}: {str(cause).removeprefix(name + ': ')}", index)
+        error = SampleError(f"{name}: {type(cause).__name__}: {cause}", index)
+        error.__cause__ = cause
+        return error
+
+
+def no_memory(error: MemoryError) -> MemoryError:
+    cause = str(error) if isinstance(error, _native.BatchTooLarge) else "no memory for a batch"
+    return MemoryError(f"{cause}: lower batch_size, prefetch or the images' size")

@@ -1,0 +1,127 @@
+"""Says where the engine finds a source's samples, and fetches those that it can't read itself."""
+
+import contextlib
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from .. import _native
+from .._io.window import Read, Served, Window
+from .._sources.base import Column, Indices, Sample, part_of
+from .._sources.columns import MisfitError
+from .._sources.members import Members, members_of
+from .._sources.source import BuiltinSource
+from .._sources.stored import StoredSource
+
+
+class Reader:
+    """Each member of a `Concat` is read in its own way: from a disk, a server, or Python."""
+
+    def __init__(self, source: BuiltinSource) -> None:
+        self.members = members = members_of(source)
+        self._served = {
+            number: member
+            for number, member in enumerate(members.sources)
+            if isinstance(member, Served) and member._read_ahead_bytes
+        }
+        ahead = [member._read_ahead_bytes for member in self._served.values()]
+        self.window = Window(max(ahead)) if ahead else None
+        self._on_disk = {n: own for n, own in members.stored.items() if n not in self._served}
+        self.reads_disk = bool(self._on_disk)
+        # Whether some fields lie beside the images, and so are known only once those are read.
+        self.has_features = any(member._has_features for member in members.stored.values())
+
+    @cached_property
+    def _joined(self) -> tuple[_native.SampleIndex, Indices]:
+        """The members on a disk, and what to add to each member's numbers to get theirs."""
+        shifts, total = np.full(len(self.members.sources), -(2**62)), 0
+        for number, member in self._on_disk.items():
+            shifts[number], total = total - self.members.starts[number], total + len(member)
+        return _native.join_indexes([own._sample_index for own in self._on_disk.values()]), shifts
+
+    def locate(self, indices: Indices) -> tuple[_native.SampleIndex | None, Indices]:
+        """A sample index, and the samples' numbers there. They are negative for Python's."""
+        if not self._on_disk:
+            return None, indices
+        numbers = self.members.numbers(indices)
+        if len(self.members.sources) == 1:
+            return self._on_disk[0]._sample_index, numbers
+        joined, shifts = self._joined
+        if len(self._on_disk) == len(shifts):
+            return joined, numbers
+        return joined, numbers + shifts[part_of(self.members.starts, numbers)]
+
+    def request(self, indices: Indices, *, urgent: bool) -> dict[int, Read]:
+        """Asks servers for those that they have. Each read must be fetched or dropped."""
+        if not self.window:
+            return {}
+        reads = {
+            slot: Read(self._served[member], index)
+            for member, slots, own in self.members.split(indices)
+            if member in self._served
+            for slot, index in zip(slots.tolist(), own.tolist(), strict=True)
+        }
+        self.window.add([reads[slot] for slot in sorted(reads)], urgent=urgent)
+        return reads
+
+    def drop(self, reads: Iterable[Read]) -> None:
+        if self.window:
+            self.window.drop(reads)
+
+    def fetch(
+        self, members: Members, index: int, read: Read | None
+    ) -> Sample | _native.StoredSample:
+        """`members` are the reader's own, unless they are a stream's."""
+        if read and self.window:
+            answer: Sample | _native.StoredSample = self.window.take(read)
+            return answer
+        source, own = members.find(index)
+        return source._fetch(own) if isinstance(source, StoredSource) else source._sample(own)
+
+    def stored_slots(self, slots: Indices, indices: Indices) -> Indices:
+        """Those whose fields `fields` gives."""
+        if self.members.all_stored or not self.members.stored:
+            return slots if self.members.stored else slots[:0]
+        members = part_of(self.members.starts, self.members.numbers(indices)).tolist()
+        return slots[[member in self.members.stored for member in members]]
+
+    def fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        """All but the images, of stored samples. It may raise `MisfitError`."""
+        members = self.members
+        if len(members.stored) == 1:
+            [(number, member)] = members.stored.items()
+            numbers = members.numbers(indices)
+            return member._fields(numbers - members.starts[number] if number else numbers, features)
+        if (merged := self._merged) is not None:
+            return {name: column[indices] for name, column in merged.items()}
+        return self._joined_fields(indices, features)
+
+    @cached_property
+    def _merged(self) -> dict[str, Column] | None:
+        """Whole columns, so that a batch costs the same however many members there are."""
+        members = self.members
+        if members.all_stored and not self.has_features and None not in members.types.values():
+            with contextlib.suppress(MisfitError):
+                merged = self._joined_fields(np.arange(len(members)), _native.Features())
+                if all(isinstance(column, np.ndarray) for column in merged.values()):
+                    return merged
+        return None
+
+    def _joined_fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        parts, found = self.members.split(indices), []
+        for member, slots, own in parts:
+            try:
+                own_features = features.take(slots) if len(features) else features
+                found.append(self.members.stored[member]._fields(own, own_features))
+            except MisfitError as misfit:
+                raise MisfitError(int(slots[misfit.slot]), str(misfit)) from None
+        all_slots = [slots for _, slots, _ in parts]
+        return {
+            name: self.members.join(name, [fields[name] for fields in found], all_slots)
+            for name in self.members.types
+        }
+
+    def close(self) -> None:
+        if self.window:
+            self.window.close()

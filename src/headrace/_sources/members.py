@@ -1,0 +1,187 @@
+"""Looks through `Subset` and `Concat`, to the sources that hold the samples."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import SourceError
+from .._io.stores.client import Client
+from .._io.url import Location, Url, is_url
+from .base import Column, Indices, by_part, find_part, in_given_order
+from .columns import holds
+from .source import (
+    Blocked,
+    BuiltinSource,
+    Columnar,
+    Keyed,
+    NamesFiles,
+    Typed,
+    column_of_samples,
+    name_of,
+)
+from .stored import StoredSource
+
+Types = dict[str, np.dtype[Any] | None]  # None for a field that comes as a list
+
+
+class Members:
+    """Some sources end to end, and the samples that are picked from them.
+
+    It asks each member for the abilities that it has, and has a default for those that it lacks.
+    """
+
+    def __init__(self, sources: Sequence[BuiltinSource], picked: Indices | None = None) -> None:
+        self.sources, self.picked = sources, picked
+        self.starts = np.cumsum([0, *map(len, sources)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1]) if self.picked is None else len(self.picked)
+
+    @cached_property
+    def _client(self) -> Client:
+        return Client()
+
+    def numbers(self, indices: Indices) -> Indices:
+        """Where the samples are when all members lie end to end."""
+        return indices if self.picked is None else self.picked[indices]
+
+    def find(self, index: int) -> tuple[BuiltinSource, int]:
+        """The sample's member, and its index there."""
+        number = index if self.picked is None else int(self.picked[index])
+        member, own = find_part(self.starts, number) if len(self.sources) > 1 else (0, number)
+        return self.sources[member], own
+
+    def split(self, indices: Indices) -> list[tuple[int, Indices, Indices]]:
+        """For each member that they reach: its number, their slots, and its own indices."""
+        if len(self.sources) == 1 or not len(indices):
+            return [(0, np.arange(len(indices)), self.numbers(indices))]
+        return by_part(self.starts, self.numbers(indices))
+
+    def name(self, index: int) -> str:
+        source, own = self.find(index)
+        name = name_of(source, own)
+        is_bare = name == f"sample {own}" and len(self.sources) > 1
+        return f"{name} of {source!r}" if is_bare else name
+
+    def key(self, index: int) -> str:
+        source, own = self.find(index)
+        return source._key(own) if isinstance(source, Keyed) else str(own)
+
+    def file(self, index: int, name: str) -> Location:
+        source, own = self.find(index)
+        if isinstance(source, NamesFiles):
+            return source._file(own, name)
+        return Url(name, self._client) if is_url(name) else Path(name)
+
+    @cached_property
+    def lists(self) -> set[str]:
+        """The fields whose arrays may vary in length."""
+        typed = (source._empty_fields() for source in self.sources if isinstance(source, Typed))
+        return {name for own in typed for name, column in own.items() if isinstance(column, list)}
+
+    @cached_property
+    def stored(self) -> dict[int, StoredSource]:
+        """By their numbers."""
+        return {n: own for n, own in enumerate(self.sources) if isinstance(own, StoredSource)}
+
+    @cached_property
+    def all_stored(self) -> bool:
+        return len(self.stored) == len(self.sources)
+
+    @cached_property
+    def types(self) -> Types:
+        """Those that hold the fields of all stored members, which must have the same fields."""
+        described = [(source, source._empty_fields()) for source in self.stored.values()]
+        first_source, first = described[0] if described else (None, {})
+        for source, fields in described:
+            if fields.keys() != first.keys():
+                raise SourceError(
+                    f"{source!r} has the fields {list(fields)}, "
+                    f"but {first_source!r} has {list(first)}"
+                )
+            for name in first:
+                if _form(fields[name]) != _form(first[name]):
+                    raise SourceError(
+                        f"{name!r} comes as {_form(fields[name])} from {source!r}, but as "
+                        f"{_form(first[name])} from {first_source!r}"
+                    )
+        return {
+            name: np.result_type(*{np.asarray(fields[name]).dtype for _, fields in described})
+            if isinstance(column, np.ndarray)
+            else None
+            for name, column in first.items()
+        }
+
+    def column(self, name: str, indices: Indices) -> Column:
+        parts = self.split(indices)
+        columns = [_column(self.sources[member], name, own) for member, _, own in parts]
+        if len(self.sources) == 1:
+            return columns[0]
+        return self.join(name, columns, [slots for _, slots, _ in parts])
+
+    def join(self, name: str, columns: list[Column], slots: list[Indices]) -> Column:
+        """Joins the columns that were made for the results of `split`."""
+        arrays = [column for column in columns if isinstance(column, np.ndarray)]
+        if len(arrays) == len(columns):
+            dtype = self.types.get(name) if self.all_stored else None
+            dtype = np.result_type(*arrays) if dtype is None else dtype
+            if all(holds(dtype, array) for array in arrays):
+                return in_given_order([a.astype(dtype, copy=False) for a in arrays], slots)
+        # No type holds both a long id and a float, for example.
+        lists = [
+            c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else list(c) for c in columns
+        ]
+        return in_given_order(list[Column](lists), slots)
+
+    def _block_sizes(self) -> Iterator[Indices]:
+        for source in self.sources:
+            yield source._unpacked_bytes() if isinstance(source, Blocked) else np.zeros(1, np.int64)
+
+    def unpacked_bytes(self) -> Indices:
+        return np.concatenate(list(self._block_sizes()))
+
+    def blocks(self) -> Indices:
+        """Each sample's block, numbered through all members."""
+        firsts = np.cumsum([0, *map(len, self._block_sizes())])
+        blocks = np.empty(len(self), np.int64)
+        for member, slots, own in self.split(np.arange(len(self))):
+            source = self.sources[member]
+            within = source._blocks(own) if isinstance(source, Blocked) else 0
+            blocks[slots] = firsts[member] + within
+        return blocks
+
+
+class Composite(BuiltinSource):
+    """A source that is made of others."""
+
+    _members: Members
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def _sample(self, index: int) -> dict[str, Any]:
+        source, own = self._members.find(index)
+        return source._sample(own)
+
+    def sample_name(self, index: int) -> str:
+        return self._members.name(index)
+
+    def read_column(self, name: str, indices: Indices) -> Column:
+        return self._members.column(name, indices)
+
+
+def members_of(source: BuiltinSource) -> Members:
+    return source._members if isinstance(source, Composite) else Members([source])
+
+
+def _column(source: BuiltinSource, name: str, indices: Indices) -> Column:
+    if isinstance(source, Columnar):
+        return source.read_column(name, indices)
+    return column_of_samples(source, source._sample, name, indices)
+
+
+def _form(column: Column) -> str:
+    return f"numbers of shape {column.shape[1:]}" if isinstance(column, np.ndarray) else "a list"

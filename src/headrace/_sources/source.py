@@ -1,0 +1,170 @@
+"""What a source must offer, and what it may."""
+
+import contextlib
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from .._errors import SampleError
+from .._io.url import Location
+from .base import Column, Indices, Sample, no_such_field
+from .columns import MisfitError, holds, stacked
+from .fingerprint import Part, fingerprint
+
+
+class Source(ABC):
+    """The base of all sources but `Stream`. One of your own needs `__len__` and `__getitem__`.
+
+    It may also set `classes`, and define `sample_name`, `identity` and `read_column`.
+    """
+
+    classes: Sequence[str] = ()  # the names that "label" indexes
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, index: int) -> Any:
+        """A dict of the sample's fields and its "image" as stored, or (image, label)."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def column(self, name: str) -> Column:
+        """One field of every sample. The built-in formats read no images for it."""
+        indices = np.arange(len(self))
+        if isinstance(self, Columnar):
+            return self.read_column(name, indices)
+        return column_of_samples(self, lambda index: to_sample(self[index]), name, indices)
+
+
+@runtime_checkable
+class Named(Protocol):
+    def sample_name(self, index: int) -> str:
+        """How error messages refer to a sample."""
+
+
+@runtime_checkable
+class Identified(Protocol):
+    def identity(self) -> Iterable[Part]:
+        """What tells these samples and their order from others, wherever the data lies."""
+
+
+@runtime_checkable
+class Columnar(Protocol):
+    def read_column(self, name: str, indices: Indices) -> Column:
+        """One field of some samples, without reading their images."""
+
+
+# The abilities below are not public. Two more are `StoredSource` and `_io.window.Served`.
+
+
+@runtime_checkable
+class Typed(Protocol):
+    def _empty_fields(self) -> dict[str, Column]:
+        """The fields of no samples, which show their names and which of them come as lists."""
+
+
+@runtime_checkable
+class Keyed(Protocol):
+    def _key(self, index: int) -> str:
+        """What a sample is called within its data set, wherever that lies."""
+
+
+@runtime_checkable
+class NamesFiles(Protocol):
+    def _file(self, index: int, name: str) -> Location:
+        """The file that one of a sample's fields names."""
+
+
+@runtime_checkable
+class Blocked(Protocol):
+    """Its samples lie in blocks, such as files or row groups, which are unpacked whole."""
+
+    def _unpacked_bytes(self) -> Indices:
+        """What each block takes in the cache, which is nothing for one that is read in place."""
+
+    def _blocks(self, indices: Indices) -> Indices: ...
+
+
+class BuiltinSource(Source):
+    """One of our own, which any thread may read. `Samples` makes one of anything else."""
+
+    # The names that each field's numbers stand for.
+    _classes: Mapping[str, list[str]] = MappingProxyType({})
+
+    @property
+    def classes(self) -> list[str]:  # type: ignore[override]
+        """The names that "label" indexes, if it has any."""
+        return self._classes.get(self._label, [])
+
+    @property
+    def _label(self) -> str:
+        """The field that `classes` is about."""
+        named = [name for name, classes in self._classes.items() if classes]
+        return "label" if "label" in named or not named else named[0]
+
+    def __getitem__(self, index: int) -> Sample:
+        number = operator.index(index)
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"index {index} is out of range for {len(self)} samples")
+        return self._sample(number % len(self))
+
+    @abstractmethod
+    def _sample(self, index: int) -> Sample:
+        """A dict that the caller may change."""
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        """Loader states store it."""
+        return fingerprint(len(self), *(self.identity() if isinstance(self, Identified) else ()))
+
+
+def name_of(source: object, index: int) -> str:
+    return source.sample_name(index) if isinstance(source, Named) else f"sample {index}"
+
+
+def to_sample(item: object) -> Sample:
+    if isinstance(item, tuple | list) and len(item) == 2:
+        sample = {"image": item[0], "label": item[1]}
+    elif isinstance(item, dict | Mapping) and "image" in item:
+        sample = dict(item)
+    else:
+        found = f"a dict of {list(item)}" if isinstance(item, Mapping) else type(item).__name__
+        raise TypeError(f'a sample must be a dict with an "image", or (image, label), not {found}')
+    if hasattr(sample.get("label"), "__array__"):
+        sample["label"] = _as_int64(sample["label"])
+    return sample
+
+
+def _as_int64(label: Any) -> Any:
+    """Losses take no other integers. A label of more dimensions is a mask, and keeps its type."""
+    with contextlib.suppress(TypeError):  # NumPy lacks some of torch's types
+        array = np.asarray(label) if getattr(label, "ndim", 2) < 2 else None
+        if array is not None and array.dtype.kind in "iu" and array.dtype != np.int64:
+            return array.astype(np.int64)[()] if holds(np.dtype(np.int64), array) else label
+    return label
+
+
+def column_of_samples(
+    source: object, read: Callable[[int], Sample], name: str, indices: Indices
+) -> Column:
+    """For a source that gives only whole samples, so this costs as much as reading them."""
+    values, names = [], dict[str, None]()
+    for index in indices.tolist():
+        fields = read(index)
+        del fields["image"]
+        names |= dict.fromkeys(fields)
+        values.append(fields.get(name))
+    if values and name not in names:
+        raise no_such_field(name, list(names))
+    try:
+        return stacked(name, values) if values else []
+    except MisfitError as misfit:
+        index = int(indices[misfit.slot])
+        raise SampleError(f"{name_of(source, index)}: {misfit}", index) from None
