@@ -17,6 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kReadBudget = size_t{64} << 20;
+constexpr size_t kWorthWaking = size_t{64} << 10;
 
 // Readers run ahead only while reads have been waiting for storage. Each read adds the time that it
 // waited to a credit, less this toll, and the readers stop when the credit is used up.
@@ -187,13 +188,17 @@ void Engine::resume(Task task) {
   lock_eagerly(lock);
   if (closed_) return;
   task.need = Need::nothing;
+  // Waking a worker costs Python more than a small sample does. So it is left to the batch's next
+  // sample, if there is one.
+  const bool more_follow = unfetched_.starts_with(*task.batch) && ready_.bytes < kWorthWaking;
   (task.is_read ? ready_ : unread_).push(std::move(task));
-  wake_for_room();
+  if (!more_follow || !unread_.empty()) wake_for_room();
 }
 
 void Engine::finish(const Task& task, const StageTimes& times) {
   const Lock lock(mutex_);
   note_times(times);
+  wake_for_room();
   if (--task.batch->unfinished_ == 0) wake_consumer_.notify_all();
 }
 

@@ -89,6 +89,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
    public:
     explicit Queue(std::pmr::memory_resource* memory) : tasks_(memory) {}
     bool empty() const { return tasks_.empty(); }
+    bool starts_with(const Batch& batch) const {
+      return !empty() && tasks_[0].batch.get() == &batch;
+    }
     void clear() { tasks_.clear(); }
     void push(Task task);
     Task pop();

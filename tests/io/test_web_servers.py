@@ -220,7 +220,7 @@ def test_replicas_that_each_have_their_own_tag(by_connection, web):
 
 
 def test_urls_share_connections_and_few_are_kept(web_servers, tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "_MOST_IDLE", 2)
+    monkeypatch.setattr(connections, "MOST_CONNECTIONS", 2)
     servers = [web_servers() for _ in range(3)]
     for server in servers:
         server.files["a.jpg"] = b"x"

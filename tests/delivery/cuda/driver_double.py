@@ -67,7 +67,8 @@ class DriverDouble:
         return driver.CUstream(self._gpu.new_stream())
 
     def cuEventCreate(self, flags):
-        return driver.CUevent(len(self._marks) + 1)
+        self._marks[handle := len(self._marks) + 1] = lambda: None
+        return driver.CUevent(handle)
 
     def cuEventRecord(self, event, stream):
         self._marks[int(event)] = self._gpu.streams[stream].mark()

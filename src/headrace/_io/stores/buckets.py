@@ -12,10 +12,10 @@ from typing import Any
 from ..._checks import import_extra
 from ..._errors import SourceError
 from ..._process import ForkGuard
-from ..retry import TransientError
+from ..retry import TransientError, check_cancelled
 from .address import server_of
 from .arrow_listing import list_with_pyarrow, skips_signature
-from .event_loop import run_soon
+from .event_loop import event_loop
 from .reply import CONNECT_SECONDS, SILENT_SECONDS, RefusedError, Reply, Span, error_for
 from .web import Web
 
@@ -92,6 +92,7 @@ class Buckets:
         async def attempt() -> None:
             outcome: Reply | Exception
             try:
+                check_cancelled()
                 with self.asking(url) as (store, key):
                     result = await store.get_async(key, options=_range(span))
                     reply = _opened(result, span, most_bytes)
@@ -102,7 +103,7 @@ class Buckets:
             _arrived.set({(url, span): outcome})
             then(outcome if isinstance(outcome, Reply) else None)
 
-        run_soon(attempt())
+        event_loop().run_soon(attempt)
 
     def describe(self, url: str) -> Reply:
         with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):

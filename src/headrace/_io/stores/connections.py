@@ -16,7 +16,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from .reply import CONNECT_SECONDS, SILENT_SECONDS
 
-_MOST_IDLE = 512  # to all servers together
+MOST_CONNECTIONS = 512  # in use, or idle. A process may have as few as 1,024 descriptors
 
 Server = tuple[str, str, int]  # scheme, host and port
 
@@ -67,7 +67,7 @@ class Connections:
             self._idle[server] = idle = self._idle.pop(server, [])
             idle.append(connection)
             self._idle_count += 1
-            if self._idle_count > _MOST_IDLE:
+            if self._idle_count > MOST_CONNECTIONS:
                 self._take(next(iter(self._idle)), 0).close()
 
     def _take(self, server: Server, which: int) -> HTTPConnection:

@@ -1,29 +1,42 @@
 """The one thread on which obstore's asynchronous requests are awaited."""
 
+import contextvars
 import threading
-from collections.abc import Coroutine
+from collections import deque
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ..._process import PerProcess
+from .connections import MOST_CONNECTIONS
+
+Request = Callable[[], Coroutine[Any, Any, None]]
 
 
 class _EventLoop:
     def __init__(self) -> None:
         import asyncio  # which is slow to import
 
-        self.loop = asyncio.new_event_loop()
-        self._tasks: set[Any] = set()  # the loop itself holds them only weakly
-        threading.Thread(target=self.loop.run_forever, name="headrace-request", daemon=True).start()
+        self._loop, self._woken = asyncio.new_event_loop(), False
+        self._waiting: deque[tuple[Request, contextvars.Context]] = deque()
+        self._tasks: set[Any] = set()
+        threading.Thread(
+            target=self._loop.run_forever, name="headrace-request", daemon=True
+        ).start()
 
-    def start(self, request: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := self.loop.create_task(request))
-        task.add_done_callback(self._tasks.discard)
+    def run_soon(self, request: Request) -> None:
+        """It runs in a copy of the caller's context, and must raise nothing."""
+        self._waiting.append((request, contextvars.copy_context()))
+        if not self._woken:  # waking it takes a system call
+            self._woken = True
+            self._loop.call_soon_threadsafe(self._start_more)
+
+    def _start_more(self, ended: Any = None) -> None:
+        self._woken = False
+        self._tasks.discard(ended)
+        while self._waiting and len(self._tasks) < MOST_CONNECTIONS:
+            request, context = self._waiting.popleft()
+            self._tasks.add(task := self._loop.create_task(request(), context=context))
+            task.add_done_callback(self._start_more)
 
 
-_event_loop = PerProcess(_EventLoop)
-
-
-def run_soon(request: Coroutine[Any, Any, None]) -> None:
-    """It runs in a copy of the caller's context, and must raise nothing."""
-    running = _event_loop()
-    running.loop.call_soon_threadsafe(running.start, request)
+event_loop = PerProcess(_EventLoop)

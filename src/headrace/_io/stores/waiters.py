@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from ..._process import PerProcess
 from ..retry import POLL_SECONDS, check_cancelled
+from .connections import MOST_CONNECTIONS
 
 T = TypeVar("T")
 
-_MOST_THREADS = 512
 _IDLE_SECONDS = 10
 
 
@@ -28,7 +28,7 @@ class _Waiters:
     def start(self, job: Callable[[], None]) -> None:
         with self._lock:
             self._unfinished += 1
-            grows = self._threads < min(self._unfinished, _MOST_THREADS)
+            grows = self._threads < min(self._unfinished, MOST_CONNECTIONS)
             self._threads += grows
         self._jobs.put(job)
         if grows:
