@@ -33,8 +33,9 @@ test: .venv/has-test $(S3_SERVER)
 # spend their time elsewhere.
 oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
-	build/oldest/bin/python -m pytest tests/sources tests/steps/test_decode.py tests/steps/test_pixel_values.py \
-		tests/cli/test_command_line.py tests/delivery/test_preview.py tests/sampling/test_reproducible.py \
+	build/oldest/bin/python -m pytest $(PARALLEL) tests/sources tests/cli tests/delivery/test_preview.py \
+		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/sampling/test_reproducible.py \
+		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_failures web_servers) \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench
@@ -114,7 +115,7 @@ build/s3:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge seaweedfs=4.18
 
 # The native checks. The first two need Clang and its sanitizer runtimes. Where the processor lacks
-# the avx512 level, all but threads-check need SIMDe.
+# AVX-512, all but threads-check need SIMDe.
 configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
 AVX512_SOMEHOW = -DEMULATE_AVX512=$(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
 build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet

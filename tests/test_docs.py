@@ -108,8 +108,12 @@ def test_the_command_line(place):
         run_python("-m", *shlex.split(line))
 
 
-def test_contributing(place):
-    source = run_blocks(blocks("contributing"))["Zip"]("photos.zip")
+def test_contributing():
+    assert run_blocks(blocks("contributing"))["RandomSolarize"](128).p == 0.5
+
+
+def test_a_source_of_ones_own(place):
+    source = run_blocks(block for block in blocks("sources") if "Zip" in block)["zipped"]
     loaders = [
         hr.Loader(s, [hr.CenterCrop(9)], batch_size=23) for s in (source, hr.Folder("photos"))
     ]

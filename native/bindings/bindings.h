@@ -14,10 +14,7 @@
 #include <memory>
 #include <string_view>
 
-#include "backends/workspace.h"
-#include "containers/sample_index.h"
-#include "core/memory.h"
-#include "engine/batch.h"
+#include "engine/task.h"
 
 namespace headrace::bindings {
 
@@ -49,6 +46,12 @@ struct StoredSample {
   Content content;
   Input image;
   Features features;
+};
+
+struct TaskHandle {
+  Task task;
+  InstructionSet instruction_set;
+  StageTimes times{};
 };
 
 // The fields that were read beside some samples' images.

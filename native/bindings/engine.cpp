@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "bindings/tasks.h"
+#include "bindings/bindings.h"
 #include "core/forks.h"
 
 namespace headrace::bindings {

@@ -1,10 +1,8 @@
 // A task while one of Python's threads has it.
-#include "bindings/tasks.h"
-
 #include <algorithm>
 #include <stdexcept>
 
-#include "engine/stages.h"
+#include "bindings/bindings.h"
 
 namespace headrace::bindings {
 namespace {

@@ -9,7 +9,6 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
 #include "engine/ring_reader.h"
-#include "engine/stages.h"
 
 namespace headrace {
 namespace {

@@ -1,8 +1,49 @@
 #include "engine/task.h"
 
+#include <sys/resource.h>
+
 #include <utility>
 
 namespace headrace {
+namespace {
+
+// How often this thread has gone to sleep, or nothing if the system doesn't say.
+std::optional<long> sleeps_so_far() {
+#ifdef RUSAGE_THREAD
+  if (rusage usage{}; getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_nvcsw > 0)
+    return usage.ru_nvcsw;
+#endif
+  return std::nullopt;
+}
+
+void unpack(Task& task, Features& features) try {
+  task.sample.image = task.sample_index->unpack(task.number, task.content.bytes, features);
+  task.has_image = true;
+} catch (const SampleFailure& failure) {
+  task.fail(failure);
+}
+
+Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch& stopwatch) {
+  Batch& batch = *task.batch;
+  const Recipe& recipe = batch.recipe();
+  batch.backend().clear(task.slot);
+  auto plan = workspace.plan(recipe.programs[task.program], task.sample, batch.key(task.position));
+  if (!plan) return Need::decode;
+  slot.result = workspace.finish_fields(*plan, batch.allocate(), stopwatch);
+  if (task.program + 1 == recipe.programs.size()) {
+    batch.write(task.slot, plan->image, workspace, stopwatch);
+    return Need::nothing;
+  }
+  slot.result.image = workspace.render(plan->image, batch.allocate(), stopwatch);
+  // The pixels that wait for a Map count towards the queues' budget.
+  task.content = {slot.result.image.pixels, slot.result.image.memory};
+  task.sample = {};
+  task.prepared = false;
+  ++task.program;
+  return Need::prepare;
+}
+
+}  // namespace
 
 Reading Task::start_reading(Storage& storage) {
   if (extras_read_ == 0) batch->slots()[slot].features.clear();
@@ -40,6 +81,57 @@ bool Task::mapping_is_stale() const {
   if (content.mapping == nullptr) return false;
   if (content.mapping->damaged()) return true;
   return identity_ != nullptr && !identity_->matches(content.mapped_file->descriptor());
+}
+
+Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
+  const std::optional<long> sleeps = sleeps_so_far();
+  try {
+    while (!task.is_read) {
+      Reading reading = task.start_reading(storage);
+      reading.finish();
+      task.accept(reading.take());
+    }
+  } catch (const SampleFailure& failure) {
+    task.fail(failure);
+  }
+  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.bytes.size());
+  if (excess <= Clock::duration::zero()) return {};
+  if (!sleeps || sleeps_so_far() != sleeps) return excess;
+  stopwatch.unbook(Stage::read, excess);
+  return {};
+}
+
+void process(Task& task, Workspace& workspace, Stopwatch& stopwatch) {
+  Batch::Slot& slot = task.batch->slots()[task.slot];
+  const Recipe& recipe = task.batch->recipe();
+  const bool is_mapped = task.content.mapping != nullptr;
+  if (is_mapped) catch_bus_errors();  // another handler may have come while it was in a queue
+  const auto is_sound = [&] { return task.need == Need::nothing && slot.failure.empty(); };
+  if (is_sound() && !task.has_image) unpack(task, slot.features);
+  if (!is_sound()) return;
+  if (recipe.prepares != Prepares::never && !task.prepared) {
+    task.need = Need::prepare;
+    return;
+  }
+  if (recipe.programs.empty()) {
+    slot.stored = task.sample.image;
+    slot.owner = std::move(task.content.owner);
+    return;
+  }
+  task.declined.clear();
+  try {
+    task.need = run_program(task, slot, workspace, stopwatch);
+  } catch (const Declined& reason) {
+    task.declined = reason.what();
+    task.need = Need::decode;
+  } catch (const SampleFailure& failure) {
+    slot.failure = failure.what();
+  }
+  // Mapped bytes vanish if their file shrinks, so Python must get a copy.
+  if (is_mapped && (task.need != Need::nothing || task.mapping_is_stale())) {
+    slot.failure.clear();
+    task.leave_to_python();
+  }
 }
 
 }  // namespace headrace

@@ -53,6 +53,13 @@ struct Task {
   const Identity* identity_ = nullptr;  // of the user's own file, if the content comes from that
 };
 
+// Returns how long it waited for storage. Time lost to other threads on a busy core is not that.
+Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch);
+
+// Takes a task that has been read as far as native code can. It is done if it then needs nothing;
+// a failure is left in its slot. Throws std::bad_alloc.
+void process(Task& task, Workspace& workspace, Stopwatch& stopwatch);
+
 // More than a read from the page cache takes.
 inline Clock::duration cached_read_time(size_t bytes) {
   return std::chrono::microseconds(20) + std::chrono::nanoseconds(bytes / 2);

@@ -6,7 +6,6 @@
 
 #include "backends/cpu/backend.h"
 #include "engine/engine.h"
-#include "engine/stages.h"
 #include "io/listing.h"
 #include "trial.h"
 

@@ -254,3 +254,16 @@ def test_exif_alone_moves_an_image_away_from_its_boxes(wrap, tmp_path):
         loader = hr.Loader(source, [hr.Decode(exif=exif)], batch_size=2, on_error="skip")
         assert next(iter(loader))["_valid"].tolist() == valid
         assert all("boxes=" in str(error) for error in loader.errors)
+
+
+@pytest.mark.parametrize("in_table", [False, True])
+def test_an_unnamed_mask_beside_a_rotated_photo_is_an_error_in_any_source(in_table, tmp_path):
+    rows = [
+        {"image": (made := photo(orientation))[0], "mask": encode(made[1]["stored"]["mask"], "PNG")}
+        for orientation in (1, 3)
+    ]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    source = hr.Arrow(write_table(tmp_path / "x.arrow", columns)) if in_table else rows
+    loader = hr.Loader(source, [hr.Decode()], batch_size=2, on_error="skip")
+    assert [batch["_valid"].tolist() for batch in loader] == [[True, False]]
+    assert "turns the photo, and the mask in 'mask' would not follow" in str(loader.errors[0])

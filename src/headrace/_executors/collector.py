@@ -80,6 +80,7 @@ class Collector:
         return {}
 
     def collect(self, job: Job) -> dict[str, Any]:
+        """The images and fields of a job whose slots have all succeeded."""
         try:
             if self._by_column:
                 self._check_undeclared(job)

@@ -79,7 +79,10 @@ class LocalBatch:
                     valid[slot] = False
                 if not filled:
                     return first
-            return self.pipeline.collect(self.job) | {"_index": self.job.indices, "_valid": valid}
+            return self.pipeline.collector.collect(self.job) | {
+                "_index": self.job.indices,
+                "_valid": valid,
+            }
         finally:
             self.cancel()
 

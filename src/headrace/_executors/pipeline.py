@@ -4,7 +4,6 @@ import threading
 import weakref
 from collections import Counter
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class Pipeline:
         self._memory = usable_memory()
         plan = recipe.plan
         self._stages = PythonStages(plan, recipe.seed, reader)
-        self._collector = Collector(plan, reader, self._stages, backend)
+        self.collector = Collector(plan, reader, self._stages, backend)
         programs = [fused.compile() for fused in plan.fused[:-1]] + [
             fused.compile(channels_first=backend.channels_first, as_levels=backend.as_levels)
             for fused in plan.fused[-1:]
@@ -82,6 +81,8 @@ class Pipeline:
         try:
             self._start(job, all_slots(len(indices)), positions, indices, reads)
         except BaseException:
+            if reads is not None:  # the request keeps them, and will be submitted again
+                job.reads.clear()
             self.release(job)
             raise
         return job
@@ -110,7 +111,7 @@ class Pipeline:
         if reads is None:
             reads = self._reader.request(indices, urgent=True)
         job.reads |= {int(slots[n]): read for n, read in reads.items()}
-        if bad := self._collector.before_reading(job, slots):
+        if bad := self.collector.before_reading(job, slots):
             self._reader.drop(job.reads[slot] for slot in bad if slot in job.reads)
             good = ~np.isin(slots, bad)
             slots, positions, indices = slots[good], positions[good], indices[good]
@@ -139,7 +140,7 @@ class Pipeline:
             self.wait(job)
         for slot, text in job.native.take_failures().items():
             job.errors[slot] = _native.SampleFailure(text)
-        self._collector.finish_fields(job)
+        self.collector.finish_fields(job)
         if job.errors:
             causes, job.errors = job.errors, {}
             return {slot: job.error(slot, causes[slot]) for slot in sorted(causes)}
@@ -147,10 +148,6 @@ class Pipeline:
             self._restart(job, all_slots(len(job.indices)))
             return self.check(job)
         return {}
-
-    def collect(self, job: Job) -> dict[str, Any]:
-        """The images and fields of a job whose slots have all succeeded."""
-        return self._collector.collect(job)
 
     def release(self, job: Job) -> None:
         """Forgets a job, done or not."""

@@ -60,7 +60,7 @@ def _images(source: BuiltinSource, plan: Plan, layout: str, target: Target | Non
         job = pipeline.submit(members_of(source), 0, np.arange(count), np.arange(count))
         for error in pipeline.check(job).values():
             raise error
-        batch = pipeline.collect(job)
+        batch = pipeline.collector.collect(job)
         if not gpu:
             return bytes(batch["image"].tobytes())
         return None if gpu.on_cpu else gpu.stream.read_back(gpu.stream.hand_over(batch)["image"])

@@ -1,9 +1,9 @@
 """Looks through `Subset` and `Concat`, to the sources that hold the samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .source import (
 )
 from .stored import StoredSource
 
+S = TypeVar("S", bound=BuiltinSource)
 Types = dict[str, np.dtype[Any] | None]  # None for a field that comes as a list
 
 
@@ -79,7 +80,11 @@ class Members:
     @cached_property
     def lists(self) -> set[str]:
         """The fields whose arrays may vary in length."""
-        typed = (source._empty_fields() for source in self.sources if isinstance(source, Typed))
+        typed = (
+            source._empty_fields()
+            for source in _distinct(self.sources)
+            if isinstance(source, Typed)
+        )
         return {name for own in typed for name, column in own.items() if isinstance(column, list)}
 
     @cached_property
@@ -94,7 +99,7 @@ class Members:
     @cached_property
     def types(self) -> Types:
         """Those that hold the fields of all stored members, which must have the same fields."""
-        described = [(source, source._empty_fields()) for source in self.stored.values()]
+        described = [(source, source._empty_fields()) for source in _distinct(self.stored.values())]
         first_source, first = described[0] if described else (None, {})
         for source, fields in described:
             if fields.keys() != first.keys():
@@ -136,12 +141,12 @@ class Members:
         ]
         return in_given_order(list[Column](lists), slots)
 
-    def _block_sizes(self) -> Iterator[Indices]:
-        for source in self.sources:
-            yield source._unpacked_bytes() if isinstance(source, Blocked) else np.zeros(1, np.int64)
+    def _block_sizes(self) -> list[Indices]:
+        none = np.zeros(1, np.int64)
+        return [own._unpacked_bytes() if isinstance(own, Blocked) else none for own in self.sources]
 
     def unpacked_bytes(self) -> Indices:
-        return np.concatenate(list(self._block_sizes()))
+        return np.concatenate(self._block_sizes())
 
     def blocks(self) -> Indices:
         """Each sample's block, numbered through all members."""
@@ -175,6 +180,11 @@ class Composite(BuiltinSource):
 
 def members_of(source: BuiltinSource) -> Members:
     return source._members if isinstance(source, Composite) else Members([source])
+
+
+def _distinct(sources: Iterable[S]) -> Iterable[S]:
+    """Each `Subset` in a `Concat` brings its own copy of the list of members."""
+    return {id(source): source for source in sources}.values()
 
 
 def _column(source: BuiltinSource, name: str, indices: Indices) -> Column:
