@@ -16,6 +16,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kReadBudget = size_t{64} << 20;
+// Python's threads may fetch this much beyond the budget. So busy readers can't starve them, and
+// they take the GIL once for many samples.
+constexpr size_t kFetchAllowance = size_t{16} << 20;
 constexpr size_t kWorthWaking = size_t{64} << 10;
 
 // Readers run ahead only while reads have been waiting for storage. Each read adds the time that it
@@ -220,9 +223,10 @@ bool Engine::is_within_budget(size_t bytes, size_t holders) const {
   return bytes < kReadBudget || holders < counts_.workers;
 }
 
-// For reading or fetching another sample.
-bool Engine::has_room() const {
-  return is_within_budget(ready_.bytes + for_python_.bytes, ready_.holders + for_python_.holders);
+// For reading another sample, or with `more` for fetching one.
+bool Engine::has_room(size_t more) const {
+  const size_t bytes = ready_.bytes + for_python_.bytes;
+  return is_within_budget(bytes - std::min(bytes, more), ready_.holders + for_python_.holders);
 }
 
 // Workers also stop while too many decoded images are waiting for a Map.
@@ -232,21 +236,17 @@ bool Engine::has_work() const {
 }
 
 bool Engine::has_work_for_python() const {
-  return !for_python_.empty() || (!unfetched_.empty() && has_room());
+  return !for_python_.empty() || (!unfetched_.empty() && has_room(kFetchAllowance));
 }
 
 bool Engine::may_read_ahead() const {
   return (read_credit_ > Clock::duration::zero() || !counts_.workers_read) && may_read();
 }
 
-// Python's threads fetch again only once half the budget is free. Otherwise they would take the GIL
-// for each sample.
 void Engine::wake_for_room() {
   if (may_read_ahead()) wake_readers_.notify_one();
   if (has_work()) wake_workers_.notify_one();
-  if (!unfetched_.empty() && is_within_budget(2 * ready_.bytes, ready_.holders)) {
-    wake_python_.notify_one();
-  }
+  if (!unfetched_.empty() && has_room()) wake_python_.notify_one();
 }
 
 void Engine::note_read(size_t bytes, Clock::duration waited) {

@@ -111,7 +111,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::optional<Task> take_unread();
   void deliver(Task task, Clock::duration waited);
   bool is_within_budget(size_t bytes, size_t holders) const;
-  bool has_room() const;
+  bool has_room(size_t more = 0) const;
   bool has_work() const;
   bool has_work_for_python() const;
   bool may_read() const { return !unread_.empty() && has_room(); }
