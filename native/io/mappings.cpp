@@ -1,7 +1,10 @@
 #include "io/mappings.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <utility>
 
@@ -33,11 +36,31 @@ std::shared_ptr<const Mapping> Mappings::whole(const File& file, const struct st
   if (closed_ || charged_in_process + charge > kMostBytes) return nullptr;
   auto mapped = Mapping::open(file.descriptor(), 0, size, pages);
   if (!mapped) return nullptr;
-  if (!page_map_) page_map_.emplace();
+  if (!page_map_) page_map_.emplace(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
   files_.emplace(key, mapped);
   charged_ += charge;
   charged_in_process += charge;
   return mapped;
+}
+
+// Asking the page map costs much less than populating the pages again, and unlike mincore it works
+// for other users' files.
+bool Mappings::present(Bytes pages) const {
+  if (!page_map_) return false;
+  const size_t page = getpagesize();
+  const size_t first_page = reinterpret_cast<uintptr_t>(pages.data()) / page;
+  const size_t count = divide_up(pages.size(), page);
+  std::array<uint64_t, 512> entries;
+  for (size_t done = 0; done < count; done += entries.size()) {
+    const auto some = std::span(entries).first(std::min(entries.size(), count - done));
+    const ssize_t got = pread(page_map_->descriptor(), some.data(), some.size_bytes(),
+                              static_cast<off_t>((first_page + done) * 8));
+    if (std::cmp_not_equal(got, some.size_bytes()) ||
+        !std::ranges::all_of(some, [](uint64_t entry) { return entry >> 63 != 0; })) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void Mappings::close() {

@@ -9,7 +9,6 @@
 #include "io/extent.h"
 #include "io/file.h"
 #include "io/mapping.h"
-#include "io/page_map.h"
 
 namespace headrace {
 
@@ -28,8 +27,9 @@ class Mappings {
 
   // All bytes of the file, or null if there is no room for them.
   std::shared_ptr<const Mapping> whole(const File& file, const struct stat& status, Pages pages);
-  // Whether these pages of a file from whole() are all still there.
-  bool present(Bytes pages) const { return page_map_ && page_map_->all_present(pages); }
+  // Whether these pages of a file from whole() are all still mapped in. False too if the kernel
+  // won't say. `pages` must start at a page boundary.
+  bool present(Bytes pages) const;
   // Releases the mappings, and keeps none from now on.
   void close();
 
@@ -37,7 +37,7 @@ class Mappings {
   std::mutex mutex_;
   bool closed_ = false;
   uint64_t charged_ = 0;
-  std::optional<PageMap> page_map_;
+  std::optional<File> page_map_;
   // By inode, because a path may come to mean another file.
   std::map<std::pair<dev_t, ino_t>, std::shared_ptr<const Mapping>> files_;
 };
