@@ -1,5 +1,5 @@
 // Steps that change pixels' values and move nothing.
-#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "steps/steps.h"

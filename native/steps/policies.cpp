@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "steps/steps.h"
-#include "steps/warping.h"
 
 namespace headrace {
 namespace {
@@ -95,9 +94,8 @@ void augment(Planner& planner, Random& random, double strength, const Extremes& 
 }
 
 Rule trivial_augment_wide(const Arguments& given) {
-  return [highest = given.integer("num_magnitude_bins") - 1,
-          warper = Warper{given.sampling("interpolation"), given.fill()}](Planner& planner,
-                                                                          Random& random) {
+  return [highest = given.integer("num_magnitude_bins") - 1, warper = given.warper()](
+             Planner& planner, Random& random) {
     const double strength = static_cast<double>(random.up_to(highest)) / highest;
     augment(planner, random, strength, {0.99, {32, 32}, 135, 0.99, 6}, warper);
   };
@@ -106,8 +104,7 @@ Rule trivial_augment_wide(const Arguments& given) {
 Rule rand_augment(const Arguments& given) {
   return [count = given.integer("num_ops"),
           strength = given.number("magnitude") / (given.number("num_magnitude_bins") - 1),
-          warper = Warper{given.sampling("interpolation"), given.fill()}](Planner& planner,
-                                                                          Random& random) {
+          warper = given.warper()](Planner& planner, Random& random) {
     constexpr double kShare = 150.0 / 331;
     const Point shift{kShare * planner.size().width, kShare * planner.size().height};
     for (int n = 0; n < count; ++n) {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -21,6 +22,23 @@ struct Bounds {
   double draw_logarithmic(Random& random) const {
     return std::exp(random.uniform(std::log(low), std::log(high)));
   }
+};
+
+// The arguments of torchvision's affine().
+struct Motion {
+  double degrees = 0;  // clockwise
+  Point shift;
+  double scale = 1;
+  Point shear_degrees;
+  std::optional<Point> centre;  // by default, the image's
+};
+
+// Rotates and shears, for RandomAffine and the augmentation policies.
+struct Warper {
+  Sampling filter;
+  Fill fill;
+
+  void move(Planner& planner, const Motion& motion) const;
 };
 
 // The fields of a step's dataclass, already checked. None is an empty list, a scalar a list of one.
@@ -43,6 +61,7 @@ struct Arguments {
   }
   Fill fill() const { return {numbers("fill"), static_cast<int64_t>(number("mask_fill"))}; }
   Sampling sampling(const char* name) const;
+  Warper warper() const { return {sampling("interpolation"), fill()}; }
 };
 
 using Rules = std::map<std::string, Rule (*)(const Arguments&)>;

@@ -1,6 +1,4 @@
-#include "steps/warping.h"
-
-#include <algorithm>
+// Steps that rotate and shear.
 #include <numbers>
 
 #include "steps/steps.h"
@@ -64,8 +62,7 @@ Rule random_affine(const Arguments& given) {
   return [degrees = given.range("degrees"), reach = Point{shares.low, shares.high},
           scale = given.range_or("scale", 1), shear_x = given.range_or("shear", 0),
           shear_y = given.range_or("shear", 0, 1), centre = centre_of(given),
-          warper = Warper{given.sampling("interpolation"), given.fill()}](Planner& planner,
-                                                                          Random& random) {
+          warper = given.warper()](Planner& planner, Random& random) {
     const auto shift = [&](double most) { return std::nearbyint(random.uniform(-most, most)); };
     const Size size = planner.size();
     warper.move(planner, {degrees.draw(random),
