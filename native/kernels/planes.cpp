@@ -1,11 +1,6 @@
 #include "kernels/planes.h"
 
 namespace headrace::HEADRACE_ISA {
-namespace {
-
-using Tile = std::array<U8, kLaneBytes>;
-
-}  // namespace
 
 void Planes::reshape(Size size, int channels) {
   size_ = size;
@@ -32,7 +27,7 @@ void Planes::transpose(RowSource& source, Size source_size, int channels) {
     }
     for (int x = 0; x < source_size.width; x += kLaneBytes) {
       for (int c = 0; c < channels; ++c) {
-        Tile tile;
+        std::array<U8, kLaneBytes> tile;
         for (int n = 0; n < kLaneBytes; ++n) {
           tile[n] =
               load_lanes<U8>([&](int lane) { return band_row(c, lane * kLaneBytes + n) + x; });

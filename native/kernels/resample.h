@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "core/memory.h"
 #include "kernels/horizontal_filter.h"

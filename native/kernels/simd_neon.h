@@ -64,11 +64,6 @@ inline Lane widen_to_lane(const void* from) {
   return as<Lane>(vmovl_s8(vld1_s8(static_cast<const int8_t*>(from))));
 }
 
-template <class V, class Address>
-inline V load_lanes(Address address) {
-  return load<V>(address(0));
-}
-
 inline U8 shuffle(U8 bytes, U8 indices) {
   return as<U8>(vqtbl1q_u8(as<uint8x16_t>(bytes), as<uint8x16_t>(indices)));
 }

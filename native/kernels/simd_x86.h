@@ -61,11 +61,6 @@ inline Lane widen_to_lane(const void* from) {
   return as<Lane>(zip<1>(bytes, bytes).low) >> 8;
 }
 
-template <class V, class Address>
-inline V load_lanes(Address address) {
-  return load<V>(address(0));
-}
-
 inline int find_byte(U8 bytes, uint8_t wanted) {
   return std::countr_zero(static_cast<uint32_t>(_mm_movemask_epi8(as<I64>(bytes == wanted))) |
                           1U << kVectorBytes);
@@ -105,11 +100,6 @@ inline I16 widen_to_shorts(const uint8_t* from) {
 
 inline I32 widen_to_ints(const uint8_t* from) {
   return as<I32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
-}
-
-template <class Address>
-inline U16 load_pieces(Address address) {
-  return load<U16>(address(0));
 }
 
 inline U16 repeat_piece(const uint16_t* from) {

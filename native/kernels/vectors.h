@@ -141,10 +141,17 @@ inline U16 load_pieces(Address address);
 // Every piece comes from this address.
 inline U16 repeat_piece(const uint16_t* from);
 
-#if HEADRACE_VECTOR_BYTES == 16
+#if HEADRACE_VECTOR_BYTES <= 32
 template <class Address>
 inline U16 load_pieces(Address address) {
   return load<U16>(address(0));
+}
+#endif
+
+#if HEADRACE_VECTOR_BYTES == 16
+template <class V, class Address>
+inline V load_lanes(Address address) {
+  return load<V>(address(0));
 }
 
 inline U16 repeat_piece(const uint16_t* from) { return load<U16>(from); }

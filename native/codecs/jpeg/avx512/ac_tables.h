@@ -36,31 +36,34 @@ struct KeyedBytes {
   alignas(kVectorBytes) std::array<uint8_t, kKeys> bytes;
 };
 
-// Calls `use(key, code)` for each key that belongs to one code.
-template <class Use>
-void for_each_key(const jpeg::Codebook& book, Use use) {
-  // The conversion is exact, because a float has room for 16 bits.
-  const auto rank = [](uint32_t top) {
-    return as<uint32_t>(static_cast<float>(top << 16)) >> kKeyShift;
-  };
-  for (const jpeg::Code& code : book.codes()) {
-    const uint32_t inverted = (1U << code.length) - 1 - code.bits;
-    if (inverted >= 1U << (kShortestEscape - 1)) continue;
-    const int left = jpeg::kLongestCode - code.length;
-    const uint32_t first = rank(inverted << left);
-    // The code's own bits give the exponent and the first bits of the mantissa.
-    const uint32_t count = 16U >> std::bit_width(inverted);
-    for (uint32_t n = first; n < first + count; ++n) use(n % KeyedBytes::kKeys, code);
-  }
-}
-
 // The fields of each key's jpeg::Code. All are 0 for an escape.
 struct AcTables {
   KeyedBytes length;
   KeyedBytes size;
   KeyedBytes advance;
 
-  void build(const jpeg::Codebook& book);
+  // Fills in each key that belongs to one code.
+  void build(const jpeg::Codebook& book) {
+    *this = {};
+    // The conversion is exact, because a float has room for 16 bits.
+    const auto rank = [](uint32_t top) {
+      return as<uint32_t>(static_cast<float>(top << 16)) >> kKeyShift;
+    };
+    for (const jpeg::Code& code : book.codes()) {
+      const uint32_t inverted = (1U << code.length) - 1 - code.bits;
+      if (inverted >= 1U << (kShortestEscape - 1)) continue;
+      const int left = jpeg::kLongestCode - code.length;
+      const uint32_t first = rank(inverted << left);
+      // The code's own bits give the exponent and the first bits of the mantissa.
+      const uint32_t count = 16U >> std::bit_width(inverted);
+      for (uint32_t n = first; n < first + count; ++n) {
+        const size_t key = n % KeyedBytes::kKeys;
+        length.bytes[key] = code.length;
+        size.bytes[key] = code.size;
+        advance.bytes[key] = code.advance;
+      }
+    }
+  }
 };
 
 }  // namespace headrace::HEADRACE_ISA
