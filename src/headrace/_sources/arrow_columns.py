@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._errors import SourceError
 from .arrow_joining import is_text, plain_type, wide_type
 from .arrow_rows import Objects, Repeated, WithFaults
-from .base import Indices
+from .base import Indices, find_part, part_of
 from .field import Field, cast_exactly, checked_default, quoted
 from .lists import NumberLists
 from .stored import Rows
@@ -42,9 +42,8 @@ class Conversion:
         if field.classes:
             return self._classes(column)
         if field.dtype is str or field.dtype is bytes:
-            column = self._cast(
-                column, pa.large_string() if field.dtype is str else pa.large_binary()
-            )
+            kind = pa.large_string() if field.dtype is str else pa.large_binary()
+            column = self._cast(column, kind)
         if pa.types.is_null(column.type) and field.default is not None:
             column = column.cast(pa.scalar(field.default).type)
         if _is_number(column.type):
@@ -82,10 +81,9 @@ class Conversion:
         values = pa.chunked_array([whole.dictionary.take(pa.array(used, mask=used == null))])
         own = replace(self, place=lambda code: self.place(int(np.argmax(codes == code))))
         rows, classes = own.convert(values, keeps_nulls=keeps_nulls)
-        is_array = isinstance(rows, np.ndarray)
-        return rows[codes.astype(np.int64)] if is_array else Repeated(
-            rows, len(used), codes
-        ), classes
+        if isinstance(rows, np.ndarray):
+            return rows[codes.astype(np.int64)], classes
+        return Repeated(rows, len(used), codes), classes
 
     def numbers(self, column: pa.ChunkedArray) -> NDArray[Any]:
         if not column.null_count:
@@ -147,7 +145,7 @@ class Conversion:
         flat = pc.list_flatten(column)
 
         def row_of(index: int) -> int:
-            return int(np.searchsorted(bounds, index, "right")) - 1
+            return find_part(bounds, index)[0]
 
         if not flat.null_count:
             values = self._fitted(flat.to_numpy(), row_of)
@@ -162,7 +160,7 @@ class Conversion:
         if not flat.null_count:
             return rows
         faulty = np.zeros(len(column), bool)
-        faulty[np.searchsorted(bounds, np.flatnonzero(is_hole), "right") - 1] = True
+        faulty[part_of(bounds, np.flatnonzero(is_hole))] = True
         return WithFaults(rows, faulty, f"its {self.field.key!r} has a null in its list")
 
     def _classes(self, column: pa.ChunkedArray) -> tuple[NDArray[Any], list[str]]:
@@ -170,10 +168,9 @@ class Conversion:
         column = self._cast(column, pa.large_string())
         if isinstance(default, str):
             column = column.fill_null(default)
-        given = self.field.classes
-        names = (
-            sorted(column.unique().drop_null().to_pylist()) if isinstance(given, bool) else given
-        )
+        names = self.field.classes
+        if isinstance(names, bool):
+            names = sorted(column.unique().drop_null().to_pylist())
         labels = pc.index_in(column, pa.array(names, column.type)).cast(pa.int64())
         if labels.null_count > column.null_count:
             row = first_true(pc.and_(labels.is_null(), column.is_valid()))
@@ -213,9 +210,7 @@ def text_and_bounds(chunk: pa.Array) -> tuple[NDArray[np.uint8], Indices]:
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    return any(
-        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-    )
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
 
 
 def _holds_number_lists(column: pa.ChunkedArray) -> bool:

@@ -1,6 +1,7 @@
 """`Field`, with which users pick a source's fields, and the checks that all sources share."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
@@ -118,6 +119,14 @@ def check_few_optional(keys: Collection[str], place: object, advice: str = "") -
 
 def _is_reserved(name: str) -> bool:
     return name == "image" or name.startswith("_")
+
+
+@functools.cache
+def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The lowest and the highest finite number of a type."""
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def cast_exactly(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int | None]:

@@ -90,9 +90,8 @@ class IpcFile:
         if not self.size:
             raise pa.ArrowInvalid("it is empty")
         if isinstance(self.path, Url):
-            yield cache.sparse_file(
-                str(self.path), self.size, partial(self._mirror, self.path, skipped)
-            )
+            mirror = partial(self._mirror, self.path, skipped)
+            yield cache.sparse_file(str(self.path), self.size, mirror)
             return
         # With PyArrow's own memory map, truncating the file meanwhile would crash the process.
         with self.path.open("rb", buffering=0) as file:
@@ -122,12 +121,8 @@ class IpcFile:
         first = len(MAGIC) if read_range(url, 0, len(MAGIC)) == MAGIC else 0
         if first:
             fill(0, first)
-            fill(
-                self.size
-                - FOOTER_END
-                - struct.unpack_from("<i", memory, self.size - FOOTER_END)[0],
-                self.size,
-            )
+            end = self.size - FOOTER_END
+            fill(end - struct.unpack_from("<i", memory, end)[0], self.size)
         self._messages = list(walk(data, first, fill_metadata))
         for message in self._messages:
             if not message.is_batch:

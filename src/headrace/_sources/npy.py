@@ -22,9 +22,8 @@ def read_npy(data: bytes) -> NDArray[Any]:
     file = io.BytesIO(data)
     try:
         old = npy.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-            file
-        )
+        read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
         if dtype.kind not in "biufc":
             raise ValueError(f"it holds {dtype}, not numbers, and pickles are never loaded")
         if math.prod(shape) * dtype.itemsize != len(data) - file.tell():

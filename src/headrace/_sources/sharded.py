@@ -56,6 +56,7 @@ class ShardedSource(StoredSource, Generic[S]):
         self._shards = [shard for shard in shards if len(shard.ends)]
         if not self._shards:
             raise SourceError(f"{self._place}: no {self._noun}")
+        self._data_files = [shard.file for shard in self._shards]
         self._starts = np.cumsum([0, *(len(shard.ends) for shard in self._shards)])
         self._read_remotely(any(isinstance(s.path, Url) and not s.compressed for s in self._shards))
 
@@ -72,9 +73,6 @@ class ShardedSource(StoredSource, Generic[S]):
     def _find(self, index: int) -> tuple[S, int]:
         number, own = find_part(self._starts, index)
         return self._shards[number], own
-
-    def _data_files(self) -> list[Location]:
-        return [shard.path for shard in self._shards]
 
     def identity(self) -> Iterator[Part]:
         yield from super().identity()

@@ -14,7 +14,7 @@ from PIL import Image
 
 from .. import _native
 from .._errors import SampleError
-from .._io.data_file import Container
+from .._io.data_file import Container, DataFile
 from .._io.stores.client import Client
 from .._io.stores.waiters import in_background
 from .._io.url import Location, Url, is_url
@@ -37,6 +37,7 @@ class StoredSource(BuiltinSource):
     """It has a sample index, and gives the fields of a whole batch at once."""
 
     _columns: Mapping[str, Rows]
+    _data_files: Sequence[DataFile] = ()  # of many samples each; none if each image is a file
     _has_features = False  # whether `_fields` needs what is read beside the images
     _read_ahead_bytes = 0  # above 0 if the files are on a server
 
@@ -77,13 +78,11 @@ class StoredSource(BuiltinSource):
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         """All but the images, in new arrays and lists."""
-        return self._fields_at(self._rows(indices))
+        rows = self._rows(indices)
+        return {name: column[rows] for name, column in self._columns.items()}
 
     def _empty_fields(self) -> dict[str, Column]:
         return self._fields(np.arange(0), _native.Features())
-
-    def _fields_at(self, rows: Indices) -> dict[str, Column]:
-        return {name: column[rows] for name, column in self._columns.items()}
 
     def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._columns:
@@ -100,17 +99,13 @@ class StoredSource(BuiltinSource):
             index = int(indices[getattr(failure, "slot", 0)])
             raise SampleError(f"{self.sample_name(index)}: {failure}", index) from None
 
-    def _data_files(self) -> Sequence[Location]:
-        """The files of many samples each that it reads, or none if each image is a file."""
-        return ()
-
     def identity(self) -> Iterator[Part]:
-        if not (files := self._data_files()):
+        if not (files := self._data_files):
             yield names_identity([self._sample_index.extent(n)[0] for n in range(len(self))])
             return
         # A lone file may be moved under any name. And names alone would not do, since the files of
         # two data sets are often named alike.
-        yield names_identity(list(map(os.fsencode, files))) if len(files) > 1 else b""
+        yield names_identity([os.fsencode(file.path) for file in files]) if len(files) > 1 else b""
         for index in (0, len(self) - 1):
             with contextlib.suppress(SampleError):
                 yield bytes(self._sample(index)["image"])
@@ -118,9 +113,8 @@ class StoredSource(BuiltinSource):
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
             stored = self._fetch(index)
-            return {"image": stored.image()} | rows_of(self._fields(indices, stored.features()), 1)[
-                0
-            ]
+            (fields,) = rows_of(self._fields(indices, stored.features()), 1)
+            return {"image": stored.image()} | fields
 
     def _fetch(self, index: int) -> _native.StoredSample:
         """Reads a sample on this thread, and rebuilds its copy in the cache if need be."""

@@ -7,7 +7,7 @@ from ... import _native
 from ..._errors import SourceError
 from ..._io import cache
 from ..._io.data_file import Container
-from ..._io.url import Location, Url
+from ..._io.url import Url
 from ..base import Column, Indices, find_part, part_of
 from ..field import Field, Fields, all_fields, checked_fields, quoted
 from ..partitions import is_companion
@@ -59,6 +59,7 @@ class ArrowClips(StoredSource):
         )
         self._place = described(files)
         self._files = for_each(lambda path: VideoFile(path, image, keys), files)
+        self._data_files = [file.data_file for file in self._files]
 
         self._batches = [(file, batch) for file in self._files for batch in file.batches]
         shapes = np.concatenate([np.zeros((0, 4), int), *(b.shapes for _, b in self._batches)])
@@ -100,9 +101,6 @@ class ArrowClips(StoredSource):
     def __repr__(self) -> str:
         return f"<ArrowClips {self._place}: {len(self)} clips of {len(self._clips)} videos>"
 
-    def _data_files(self) -> list[Location]:
-        return [file.path for file in self._files]
-
     def _rows(self, indices: Indices) -> Indices:
         return part_of(self._first_clips, indices)
 
@@ -112,12 +110,11 @@ class ArrowClips(StoredSource):
         return dict(zip(_OWN_FIELDS, (videos, starts), strict=True))
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        own = self._own_fields(indices)
-        return self._fields_at(own["video_index"]) | own
+        return super()._fields(indices, features) | self._own_fields(indices)
 
     def read_column(self, name: str, indices: Indices) -> Column:
-        for file in self._files:
-            file.data_file.check()
+        for file in self._data_files:
+            file.check()
         own = self._own_fields(indices)
         return own[name] if name in own else super().read_column(name, indices)
 
@@ -156,19 +153,12 @@ class ArrowClips(StoredSource):
         return np.array(sizes, np.int64)
 
     def _make_sample_index(self) -> _native.SampleIndex:
-        containers, table = [], np.empty((len(self._clips), 6), np.int64)
-        for number, ((file, batch), copy) in enumerate(
-            zip(self._batches, self._copies, strict=True)
-        ):
+        containers, offsets, sides = [], [], []
+        for (file, batch), copy in zip(self._batches, self._copies, strict=True):
             containers.append(file.data_file.for_engine(copy))
-            videos = slice(self._first_videos[number], self._first_videos[number + 1])
-            offsets = batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets
-            table[videos, 0], table[videos, 1], table[videos, 2] = (
-                number,
-                offsets,
-                self._clips[videos],
-            )
-            table[videos, 3:] = batch.shapes[:, 1:]
-        return _native.clip_index(
-            containers, table, list(self._faults.items()), self._length, self._hop
-        )
+            offsets.append(batch.unpacked_bounds()[:-1] if batch.offsets is None else batch.offsets)
+            sides.append(batch.shapes[:, 1:])
+        numbers = np.repeat(np.arange(len(self._batches)), np.diff(self._first_videos))
+        table = np.column_stack([numbers, np.concatenate(offsets), self._clips, np.vstack(sides)])
+        faults = list(self._faults.items())
+        return _native.clip_index(containers, table, faults, self._length, self._hop)

@@ -112,9 +112,6 @@ class Blobs:
             name: v for name, v in self.__dict__.items() if name not in ("sample_index", "_copies")
         }
 
-    def __len__(self) -> int:
-        return int(self.starts[-1])
-
     @property
     def is_remote(self) -> bool:
         objects = (isinstance(p, InPlace) and isinstance(p.file.path, Url) for p in self.parts)
@@ -126,9 +123,7 @@ class Blobs:
 
     @cached_property
     def _copies(self) -> list[cache.Copy | None]:
-        cache_folder = (
-            cache.folder() if any(isinstance(part, Packed) for part in self.parts) else None
-        )
+        cache_folder = cache.folder() if any(isinstance(p, Packed) for p in self.parts) else None
         return [
             cache.Copy(cache_folder, part.file, ("values", self._key, part.number), part.unpack)
             if cache_folder and isinstance(part, Packed)

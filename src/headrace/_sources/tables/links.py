@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,25 +31,24 @@ def links_in(table: Location, paths: pa.Array) -> Links | None:
     names = pc.replace_substring_regex(names, "^file:(?://)?/", "/")
     relative = names.filter(pc.invert(pc.match_substring_regex(names, f"{_URL}|^/|^$")))
     tried = relative[:: len(relative) // _TRIED + 1].cast(pa.large_binary()).to_pylist()
-    root = root_of(table, map(os.fsdecode, tried))
+    root = root_of(table, list(map(os.fsdecode, tried)))
     has_urls = pc.any(pc.match_substring_regex(names, _URL)).as_py()
     files = _native.named_files(os.fsencode(os.path.join(root, "")), [text_and_bounds(names)])
     return Links(files, has_urls or (isinstance(root, Url) and len(relative) > 0))
 
 
-def root_of(table: Location, names: Iterable[str]) -> Location:
+def root_of(table: Location, names: Sequence[str]) -> Location:
     """The base of relative names: the first candidate folder with any of them, or the table's."""
     folder = table.parent
     while is_partition(folder.name):
         folder = folder.parent
     if isinstance(folder, Url):
         return folder
-    tried = list(names)
 
     def roots() -> Iterator[Location]:
         yield from (table.parent, folder)
         yield Path.cwd()  # Hugging Face's paths are relative to this
         yield folder.parent  # the Hugging Face Hub keeps tables in "data", beside the images
 
-    found = (root for root in roots() if any(os.path.isfile(root / name) for name in tried))
+    found = (root for root in roots() if any(os.path.isfile(root / name) for name in names))
     return next(found, folder)

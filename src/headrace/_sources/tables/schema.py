@@ -87,11 +87,11 @@ class Tables:
         small = SmallColumns([table.columns for table in self._tables], place)
         keys = [key for key in small.stored_keys() if key != image]
         is_asked = wanted is not None
+        if wanted is None:
+            wanted = all_fields(keys, self._first.path)
         columns: dict[str, Rows] = {}
         classes = {}
-        for name, field in (
-            all_fields(keys, self._first.path) if wanted is None else wanted
-        ).items():
+        for name, field in wanted.items():
             key = str(field.key)
             if any(key in table.blobs for table in self._tables):
                 may_lack = not is_asked or field.default is not None

@@ -31,13 +31,12 @@ class _TableSource(StoredSource):
             raise ValueError(f"fields takes columns by name, not {keys}")
         files = find_files(paths, self._client, type(self).__name__, self._is_data, is_companion)
         request = Request(wanted, image)
-        read = [
-            t for t in for_each(lambda path: self._read(path, request), files) if t.columns.rows
-        ]
+        opened = for_each(lambda path: self._read(path, request), files)
+        read = [table for table in opened if table.columns.rows]
         if not read:
             raise SourceError(f"{described(files)}: no rows")
         self._place = described([table.file.path for table in read])
-        self._files = [table.file for table in read]
+        self._data_files = [table.file for table in read]
         self._starts = np.cumsum([0, *(table.columns.rows for table in read)])
         tables = Tables(read, self._client)
         key, self._images = tables.images(image, keys)
@@ -65,19 +64,16 @@ class _TableSource(StoredSource):
         linked = self._images.linked_file(index)
         return self._row_name(index) + (f": {linked}" if linked else "")
 
-    def _data_files(self) -> list[Location]:
-        return [file.path for file in self._files]
-
     def _row_name(self, index: int) -> str:
         file, row = find_part(self._starts, index)
-        return f"{self._files[file]}, row {row}"
+        return f"{self._data_files[file]}, row {row}"
 
     def _file(self, index: int, name: str) -> Location:
         from .links import root_of
 
         if is_url(name):
             return super()._file(index, name)
-        return root_of(self._files[find_part(self._starts, index)[0]].path, [name]) / name
+        return root_of(self._data_files[find_part(self._starts, index)[0]].path, [name]) / name
 
     def _fetch(self, index: int) -> _native.StoredSample:
         return self._images.fetch(index)
@@ -93,7 +89,7 @@ class _TableSource(StoredSource):
         return {n: extras[n] if n in extras else own[indices] for n, own in self._columns.items()}
 
     def read_column(self, name: str, indices: Indices) -> Column:
-        for file in self._files:
+        for file in self._data_files:
             file.check()
         return super().read_column(name, indices)
 

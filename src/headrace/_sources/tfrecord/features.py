@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ... import _native
 from ..base import Column, Indices
 from ..columns import MisfitError
+from ..field import limits
 from ..lists import split
 from .survey import Kind
 
@@ -35,13 +36,8 @@ class Feature:
     may_round: bool = False  # the user has asked for the dtype
 
     def wanted(self) -> list[_native.WantedFeature]:
-        lowest, highest = -math.inf, math.inf
-        if self.dtype is not None and self.dtype.kind == "b":
-            lowest, highest = 0, 1
-        elif self.dtype is not None:
-            limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
-            lowest, highest = float(limits.min), float(limits.max)
-        key, bounds = stored_key(self.key), (str(self.dtype), lowest, highest)
+        lowest, highest = (-math.inf, math.inf) if self.dtype is None else limits(self.dtype)
+        key, bounds = stored_key(self.key), (str(self.dtype), float(lowest), float(highest))
         if self.is_sequence:
             return [
                 _native.WantedFeature(key, self.kind, 0, True, *bounds, Part.step_values),
@@ -86,9 +82,8 @@ class Feature:
         values = np.empty(len(are_ints), self.dtype)
         values[~are_ints], values[are_ints] = floats, ints
         if not self.may_round:
-            for index, (own, cast) in enumerate(
-                zip(ints.tolist(), values[are_ints].tolist(), strict=True)
-            ):
+            pairs = zip(ints.tolist(), values[are_ints].tolist(), strict=True)
+            for index, (own, cast) in enumerate(pairs):
                 if own != cast:
                     raise MisfitError(
                         _slot_of(index, int_counts),

@@ -26,14 +26,12 @@ def find_image(
 ) -> str:
     """The image's key. `examples` reads one value of each bytes feature, so it is called lazily."""
     features = survey.features()
-    holders = [
-        k for k, seen in features.items() if seen.kind == Kind.bytes and not seen.is_sequence
-    ]
+    binary = [key for key, seen in features.items() if seen.kind == Kind.bytes]
+    holders = [key for key in binary if not features[key].is_sequence]
     if not holders:
-        lists = [k for k, seen in features.items() if seen.kind == Kind.bytes]
         raise SourceError(
             f"{place}: no feature holds an image's bytes; the records have {quoted(features)}"
-            + f". A feature list, such as {quoted(lists[:1])}, can't be the image" * bool(lists)
+            + f". A feature list, such as {quoted(binary[:1])}, can't be the image" * bool(binary)
         )
     if given is not None:
         found = [given] if given in holders else []
@@ -149,9 +147,8 @@ def _default(
         return None
     if dtype is not None:
         given = np.ravel(wanted.default) if shape is None else wanted.default
-        return checked_default(
-            name, given, np.dtype((dtype, given.shape if shape is None else shape))
-        )
+        shaped = np.dtype((dtype, given.shape if shape is None else shape))
+        return checked_default(name, given, shaped)
     items = list(wanted.default) if isinstance(wanted.default, list | tuple) else [wanted.default]
     if not all(isinstance(item, str | bytes) for item in items):
         raise ValueError(f"the default of {name!r} must be text or bytes, not {wanted.default!r}")
@@ -165,6 +162,6 @@ def _default_steps(
     name: str, wanted: Field, dtype: np.dtype[Any] | None, shape: tuple[int, ...] | None
 ) -> Any:
     """The default of an empty feature list, which is a single time step."""
-    if (step := _default(name, wanted, dtype, shape if shape else None)) is None or shape == ():
+    if (step := _default(name, wanted, dtype, shape or None)) is None or shape == ():
         return step
     return np.broadcast_to(step, (1, *shape)).copy() if shape else [step]

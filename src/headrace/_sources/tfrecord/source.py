@@ -122,9 +122,8 @@ class TFRecord(ShardedSource[RecordShard]):
             raise no_such_field(name, list(self._features))
         feature = self._features[name]
         wanted, copies = feature.wanted(), self._copies
-        size = (
-            len(self) if self._read_ahead_bytes else _COLUMN_PIECE
-        )  # an object is downloaded once
+        # An object is one piece, so that it is downloaded once.
+        size = len(self) if self._read_ahead_bytes else _COLUMN_PIECE
         pieces = [
             (number, slots[start : start + size], records[start : start + size])
             for number, slots, records in by_part(self._starts, indices)

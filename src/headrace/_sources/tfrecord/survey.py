@@ -42,7 +42,7 @@ class Seen:
 
 
 class Survey:
-    def __init__(self, groups: Iterable[Group] = ()) -> None:
+    def __init__(self, groups: Iterable[Group]) -> None:
         self._records: Counter[str] = Counter()
         self._forms: dict[str, Counter[tuple[str, bool, int, int]]] = {}
         for name, records, rows in groups:

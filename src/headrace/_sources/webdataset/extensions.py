@@ -53,9 +53,7 @@ def given_image(given: str, layouts: Sequence[Layout], place: str) -> list[str]:
     extensions, found = [e.strip(" .").lower() for e in given.split(";")], all_extensions(layouts)
     if not set(extensions).isdisjoint(found):
         return extensions
-    if dotted := [
-        other for other in found for extension in extensions if other.endswith(f".{extension}")
-    ]:
+    if dotted := [other for other in found for own in extensions if other.endswith(f".{own}")]:
         raise _dots_first(dotted, place)
     raise SourceError(
         f"{place}: no sample has a member {given!r}: pass image=, as one of {quoted(found)}"
@@ -85,10 +83,8 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
         (alone if len(own) == 1 else beside).update(dict.fromkeys(own, samples))
     formats = [role + name for name in _FORMATS if role + name not in taken]
     first, *others = sorted(formats, key=lambda extension: -alone[extension])
-    return [
-        first,
-        *(extension for extension in others if beside[extension] < max(alone[extension], 1)),
-    ]
+    others = [extension for extension in others if beside[extension] < max(alone[extension], 1)]
+    return [first, *others]
 
 
 def _image_role(held: _Held) -> str | None:

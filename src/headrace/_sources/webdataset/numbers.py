@@ -1,12 +1,12 @@
 """Converts one value at a time, so that no number is rounded to suit its neighbours."""
 
-import functools
 import math
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 
+from ..field import limits
 from ..npy import BadValueError
 
 
@@ -20,7 +20,7 @@ def to_number(value: Any, dtype: np.dtype[Any]) -> int | float:
         number = None
     if not isinstance(number, int | float | Decimal):
         raise BadValueError(f"it is {repr(value)[:80]}, not one number")
-    lowest, highest = _limits(dtype)
+    lowest, highest = limits(dtype)
     is_finite = number.is_finite() if isinstance(number, Decimal) else abs(number) < math.inf
     # Python compares numbers of different types exactly.
     in_range = is_finite and lowest <= number <= highest
@@ -32,10 +32,3 @@ def to_number(value: Any, dtype: np.dtype[Any]) -> int | float:
         f"it is {str(value).strip()[:80]}, which does not fit {dtype}: give it a Field with "
         "another dtype"
     )
-
-
-@functools.cache
-def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
-    if dtype.kind == "f":
-        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -37,9 +37,6 @@ class TarShard(Shard):
     scattered: Indices  # the samples whose key recurs elsewhere in the shard
     layouts: list[Layout]
 
-    def key(self, sample: int) -> str:
-        return os.fsdecode(self.keys[sample].as_py())
-
     def members(self, extension: str) -> list[bytes | None]:
         """Each sample's member of that extension."""
         index, _ = _index(self.file, self.compressed, extension)

@@ -85,9 +85,8 @@ class WebDataset(ShardedSource["TarShard"]):
 
     def _some_stored(self, extension: str) -> Iterable[Any]:
         """The members of that extension, in samples from all over the data."""
-        sample_index = self._sample_index_of(
-            [_native.WantedMember(os.fsencode(extension), False, True)]
-        )
+        wanted = _native.WantedMember(os.fsencode(extension), False, True)
+        sample_index = self._sample_index_of([wanted])
 
         def read(index: int) -> list[Any]:
             try:
@@ -100,7 +99,7 @@ class WebDataset(ShardedSource["TarShard"]):
 
     def _key(self, index: int) -> str:
         shard, sample = self._find(index)
-        return shard.key(sample)
+        return os.fsdecode(shard.keys[sample].as_py())
 
     def sample_name(self, index: int) -> str:
         return f"{self._find(index)[0].path}, key {self._key(index)!r}"
