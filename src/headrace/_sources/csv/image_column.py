@@ -23,7 +23,7 @@ class ImageColumn:
         self._header, self._root = header, root
         self._headings = header or [""] * len(columns)
         self._cells: list[list[str]] = [spread(cells, _SAMPLED).to_pylist() for cells in columns]
-        self._all = range(len(columns))
+        self._all = list(range(len(columns)))
 
     def candidates(self) -> list[int]:
         """The columns that may name the images. More than one means that it is ambiguous."""
@@ -38,8 +38,8 @@ class ImageColumn:
         names_files = 2 * sum(map(names_image, self._cells[column])) > len(self._cells[column])
         return names_files and self._without_masks([image, column]) == [image]
 
-    def _headed(self, columns: list[int]) -> list[int]:
-        return [n for n in columns if IMAGE_HEADING.fullmatch(self._headings[n])]
+    def _headed(self, columns: list[int], heading: re.Pattern[str] = IMAGE_HEADING) -> list[int]:
+        return [n for n in columns if heading.fullmatch(self._headings[n])]
 
     def _existing(self, columns: list[int]) -> list[int]:
         found = self._root.existing(cell for n in columns for cell in self._cells[n])
@@ -93,9 +93,7 @@ class ImageColumn:
         return columns
 
     def _of_ids(self, urls: list[int]) -> list[int]:
-        index = [
-            n for n in self._all if self._header and INDEX_HEADING.fullmatch(self._headings[n])
-        ]
+        index = self._headed(self._all, INDEX_HEADING) if self._header else []
         others = [n for n in self._all if self._headings[n].lower() != "label" and n not in index]
         found = self._existing([n for n in others if n not in urls])
         if headed := self._headed(found):
@@ -103,7 +101,7 @@ class ImageColumn:
         words = [n for n in found if not self._are_numbers(n)]
         words += [n for n in self._existing(index) if not self._counts_rows(n)]
         if urls and not words:
-            urls = self._headed(urls) or [n for n in urls if self._is_url_heading(n)] or urls
+            urls = self._headed(urls) or self._headed(urls, URL_HEADING) or urls
             ids = [n for n in found if n < urls[0] and not self._repeats(n)]
             return ids + self._without_masks(urls)
         if not self._header and found[:1] == [0]:
@@ -111,7 +109,7 @@ class ImageColumn:
         if words:
             return words
         if not found:
-            found = self._headed(others) or self._existing(index) or others or list(self._all)
+            found = self._headed(others) or self._existing(index) or others or self._all
             return found if self._header else [0]
         # If the files are numbered, small integer labels also look like ids of existing files.
         rivals = self._headed(others) + self._existing(index)
@@ -121,9 +119,6 @@ class ImageColumn:
 
     def _are_pngs(self, column: int) -> bool:
         return any(cell.partition("?")[0].lower().endswith(".png") for cell in self._cells[column])
-
-    def _is_url_heading(self, column: int) -> bool:
-        return bool(URL_HEADING.fullmatch(self._headings[column]))
 
     def _are_numbers(self, column: int) -> bool:
         cells = self._cells[column]

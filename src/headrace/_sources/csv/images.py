@@ -45,9 +45,8 @@ def find_ids(cells: pa.ChunkedArray) -> Indices:
         return np.arange(0)
     rows = np.flatnonzero(~is_usual.to_numpy())
     others = cells.filter(pc.invert(is_usual))
-    return rows[
-        np.flatnonzero(~pc.match_substring_regex(others, f"{_EXTENSION_AT_END}|{_URL}").to_numpy())
-    ]
+    is_name = pc.match_substring_regex(others, f"{_EXTENSION_AT_END}|{_URL}").to_numpy()
+    return rows[np.flatnonzero(~is_name)]
 
 
 def _has_byte(cells: pa.ChunkedArray, byte: bytes) -> bool:
@@ -195,9 +194,8 @@ class ImageRoot:
             last = images[::-1].take(pc.index_in(wanted, keys[::-1]))
             twice = first_true(pc.and_(found.is_null(), pc.not_equal(first, last)))
             if place and twice >= 0:
-                names = " and ".join(
-                    sorted(repr(os.fsdecode(f[twice].as_py())) for f in (first, last))
-                )
+                both = sorted(repr(os.fsdecode(f[twice].as_py())) for f in (first, last))
+                names = " and ".join(both)
                 raise SourceError(f"{place(twice)}: the id fits both {names}: write the whole name")
             found = pc.coalesce(found, first)
         return found

@@ -73,13 +73,10 @@ def _split(
 ) -> tuple[int, list[Row]]:
     """Returns how many cells precede the name (in a list file), and the first rows."""
     if separator == BLANKS:
-        filled = list(
-            islice(((n, s.strip()) for n, s in enumerate(lines) if s.strip()), _HEAD_ROWS)
-        )
-        shape, split = split_head([line for _, line in filled], image, existing)
-        return shape.before, [
-            Row(cells, range(n, n + 1)) for cells, (n, _) in zip(split, filled, strict=True)
-        ]
+        filled = list(islice((n for n, line in enumerate(lines) if line.strip()), _HEAD_ROWS))
+        shape, split = split_head([lines[n].strip() for n in filled], image, existing)
+        spans = (range(n, n + 1) for n in filled)
+        return shape.before, list(map(Row, split, spans))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     start = 0
@@ -105,11 +102,10 @@ def _find_separator(lines: list[str], image: object, existing: Existing, place: 
         return separator
     if usual_width(rows) == 1 and _split(lines, BLANKS, image, existing)[0]:
         return BLANKS  # as in `7 a.jpg`, where that is not the file's name
+    mentions_images = any(names_image(c) or IMAGE_HEADING.fullmatch(c) for c in cells)
     if any(map(is_url, cells)):
         _check_queries(rows, separator, place)
-    elif not any(names_image(c) or IMAGE_HEADING.fullmatch(c) for c in cells) and not existing(
-        cells
-    ):
+    elif not mentions_images and not existing(cells):
         # Only the disk can show that `n01440764_18 tench, Tinca tinca` is a list file, not a CSV.
         listed = _split(lines, BLANKS, None, existing)[1]
         names = {row.cells[0] for row in listed}
@@ -130,7 +126,7 @@ def _plausibility(
     rests = [cell for url, cell in _after_urls(rows, separator) if _may_continue_url(url, cell)]
     share = sum(len(row.cells) == width for row in rows) / len(rows)
     return (
-        2 * len(named) >= min(len(rows), 2) and bool(named),
+        bool(named),
         not rests or bool(existing(rests[:_URLS_TRIED])),
         width > 1,
         separator != BLANKS,

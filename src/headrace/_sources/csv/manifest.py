@@ -117,7 +117,7 @@ class Manifest:
         conversion = TextConversion(
             name,
             field,
-            self._place,
+            self._rows.place,
             self._layout.separator,
             self._decimal,
             lambda: self._has_commas,
@@ -131,8 +131,11 @@ class Manifest:
     def _stacked(
         self, name: str, field: Field, parts: list[tuple[TextConversion, pa.ChunkedArray]]
     ) -> tuple[Rows, list[str]]:
+        if field.classes is True:
+            # The columns share one class list, so that a label means the same in each.
+            names = sorted({text for own, cells in parts for text in own.read(cells)[1]})
+            parts = [(own.with_field(classes=names), own.class_names(c)) for own, c in parts]
         if field.classes:
-            parts = self._with_shared_classes(parts) if field.classes is True else parts
             labels, classes = zip(*(own.read(cells) for own, cells in parts), strict=True)
             return np.stack(labels, axis=1), classes[0]
         arrays = []
@@ -146,25 +149,13 @@ class Manifest:
         stacked = np.stack(arrays, axis=1, dtype=common_type(arrays))
         return stacked if field._is_number else as_rows(narrowed(stacked)), []
 
-    def _with_shared_classes(
-        self, parts: list[tuple[TextConversion, pa.ChunkedArray]]
-    ) -> list[tuple[TextConversion, pa.ChunkedArray]]:
-        """Gives the stacked columns one class list, so that a label means the same in each."""
-        names = sorted({name for own, cells in parts for name in own.read(cells)[1]})
-        return [(own.with_classes(names), own.class_names(cells)) for own, cells in parts]
-
-    def _place(self, row: int) -> str:
-        return f"{self._path}, line {self.lines[row]}"
-
     def _find_column(self, key: str | int) -> int:
         names = self._names
         if isinstance(key, int):
             found = [key] if 0 <= key < len(names) else []
         else:
-            found = [n for n, name in enumerate(names) if name == key]
-            found = found or [
-                n for n, name in enumerate(names) if name.casefold() == key.casefold()
-            ]
+            alike = [n for n, name in enumerate(names) if name.casefold() == key.casefold()]
+            found = [n for n in alike if names[n] == key] or alike
         if len(found) == 1:
             return found[0]
         if found:

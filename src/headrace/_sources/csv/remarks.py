@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 from ..._errors import SourceError
 from .layout import BLANKS, Layout
@@ -89,8 +90,8 @@ class Remarks:
         unlike = style.is_unlike(name)
         if _is_remark_text(name) or (unlike and self._starts_like_remark(cells)):
             return True
-        units = [cell for n, cell in zip(self._layout.numeric, cells, strict=False) if n and cell]
-        if _NO_UNIT.fullmatch(name) and units and not self._has_numbers(cells):
+        has_units = any(compress(cells, self._layout.numeric))
+        if _NO_UNIT.fullmatch(name) and has_units and not self._has_numbers(cells):
             return True
         if self._layout.separator == BLANKS and any(self._layout.numeric):
             return unlike and " " in name and not self._has_numbers(cells)
@@ -125,9 +126,7 @@ class Remarks:
         )
 
     def _has_numbers(self, cells: list[str]) -> bool:
-        return any(
-            n and looks_numeric(c) for n, c in zip(self._layout.numeric, cells, strict=False)
-        )
+        return any(map(looks_numeric, compress(cells, self._layout.numeric)))
 
 
 def is_count_of_rows(cells: list[str], image: int, others: int) -> bool:

@@ -36,7 +36,7 @@ class SampleRows:
         self.nameless: frozenset[int] = frozenset()
         if len(self._ids):
             ids = table.columns[image].take(self._ids)
-            self._found = root.look_up(ids, lambda n: self._place(int(self._ids[n])))
+            self._found = root.look_up(ids, lambda n: self.place(int(self._ids[n])))
             self._leave_out_remarks(ids, remarks)
         if not len(self.table.lines):
             raise SourceError(f"{path} has no rows that name an image")
@@ -57,12 +57,12 @@ class SampleRows:
             if value and value not in classes and (at_the_end or _kind(value) not in kinds):
                 name = self.table.columns[self._image][row].as_py()
                 raise SourceError(
-                    f"{self._place(row)}: {name!r} is no image, and no other row has the class "
+                    f"{self.place(row)}: {name!r} is no image, and no other row has the class "
                     f"{value!r}: delete the row if it is a total or a note, or else list all "
                     "names in Field(classes=[...])"
                 )
 
-    def _place(self, row: int) -> str:
+    def place(self, row: int) -> str:
         return f"{self._path}, line {self.table.lines[row]}"
 
     def _leave_out_remarks(self, ids: pa.ChunkedArray, remarks: Remarks) -> None:

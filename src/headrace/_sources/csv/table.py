@@ -150,10 +150,8 @@ def read_separated(data: bytes, layout: Layout, path: Location, remarks: Remarks
         raise ragged_row(path, line, row.actual_columns, layout)
     if quotes and _ends_in_open_quote(columns, data):
         raise SourceError(f"{path}, line {lines[-2]}: a quote is never closed")
-    if any(
-        data.find(padding, layout.start) >= 0
-        for padding in {b" ", b"\t", b"\xa0"} - {separator.encode()}
-    ):
+    paddings = {b" ", b"\t", b"\xa0"} - {separator.encode()}
+    if any(data.find(padding, layout.start) >= 0 for padding in paddings):
         columns = [pc.utf8_trim(c, _PADDING) if _may_be_padded(c) else c for c in columns]
     return _without_empty_rows(columns, lines[:-1])
 
@@ -181,10 +179,8 @@ def _may_be_padded(column: pa.ChunkedArray) -> bool:
 
 
 def _line_breaks(column: pa.ChunkedArray) -> Indices | int:
-    texts = (chunk.buffers()[2] for chunk in column.chunks)
-    if not any(
-        text and np.frombuffer(text, np.uint8).min(initial=255) <= ord("\r") for text in texts
-    ):
+    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in column.chunks)
+    if not any(text.min(initial=255) <= ord("\r") for text in texts):
         return 0
     return pc.count_substring_regex(column, r"\r\n|\r|\n").to_numpy()  # type: ignore[no-any-return]
 
@@ -228,11 +224,9 @@ def ragged_row(path: Location, line: int, cells: int, layout: Layout) -> SourceE
 
 
 def _without_empty_rows(columns: list[pa.ChunkedArray], lines: range | Indices) -> Table:
-    empty = None
+    empty = pa.scalar(True)
     for column in columns:
-        own = pc.equal(pc.binary_length(column), 0)
-        empty = own if empty is None else pc.and_(empty, own)
+        empty = pc.and_(empty, pc.equal(pc.binary_length(column), 0))
         if not pc.any(empty).as_py():
             return Table(columns, lines)
-    assert empty is not None
     return Table(columns, lines).without(np.flatnonzero(empty.to_numpy()))

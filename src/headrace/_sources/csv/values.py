@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..arrow_columns import first_true, text_and_bounds
-from ..field import checked_default
+from ..base import find_part
+from ..field import checked_default, limits
 from ..lists import NumberLists, split
 from ..stored import Rows
 from .cells import all_match, empty_as_null, matches, missing_as_null, sample_of, share
@@ -113,8 +114,8 @@ class TextConversion(NumberText):
             )
         return pc.if_else(missing, None, cells)
 
-    def with_classes(self, names: list[str]) -> "TextConversion":
-        return dataclasses.replace(self, field=dataclasses.replace(self.field, classes=names))
+    def with_field(self, **changes: Any) -> "TextConversion":
+        return dataclasses.replace(self, field=dataclasses.replace(self.field, **changes))
 
     def _truths(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = missing_as_null(cells)
@@ -144,7 +145,7 @@ class TextConversion(NumberText):
         return values
 
     def _in_range(self, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = limits(dtype)
         for row, value in enumerate(values.tolist()):
             if not low <= value <= high or value % 1:
                 raise self._refusal(row, f"is {value}, which does not fit {dtype}")
@@ -158,15 +159,13 @@ class TextConversion(NumberText):
         default = [] if default is None else list(default)
         numeric = len(flat) and all_match(flat, PLAIN) and all(map(_is_number, default))
         if not numeric or self._are_codes(flat):
-            field = dataclasses.replace(self.field, default=default)
-            return dataclasses.replace(self, field=field).convert(tags)[0]
+            return self.with_field(default=default).convert(tags)[0]
         tags = tags.fill_null(pa.scalar(list(map(str, default)), tags.type))
         counts = pc.list_value_length(tags).to_numpy()
         bounds = np.cumsum(np.append(0, counts))
         each = dataclasses.replace(
-            self,
-            field=dataclasses.replace(self.field, dtype=None, default=None),
-            place=lambda item: self.place(int(bounds.searchsorted(item, "right")) - 1),
+            self.with_field(dtype=None, default=None),
+            place=lambda item: self.place(find_part(bounds, item)[0]),
             decimal=".",
         )
         values = each.read_numbers(pc.list_flatten(tags))
