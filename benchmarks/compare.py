@@ -1,5 +1,6 @@
 """Headrace beside DALI, torch's DataLoader and, if installed, FFCV, as a table and a chart."""
 
+import functools
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -7,16 +8,20 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
+import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 import headrace as hr
 from headrace import _native
 from headrace._cli.bench import contenders
+from headrace._cli.bench.contenders import MEAN, STD, Epoch, Files, Workload
 from headrace._cli.bench.rounds import Rates, of_length, race, ratio
 
 from derived import derive, folder_arguments
 
 THREADS = 2
+ALL_PEERS = ("DALI", "DataLoader", "FFCV")
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,12 @@ class Case:
     peers: tuple[str, ...]
     images: int = 3072
     batch_size: int = 256
-    every_level: bool = False
+    every_instruction_set: bool = False
 
 
 CASES = {
-    "train": Case("imagenet", "train", ("DALI", "DataLoader", "FFCV"), every_level=True),
-    "validation": Case("imagenet", "validation", ("DALI", "DataLoader", "FFCV"), every_level=True),
+    "train": Case("imagenet", "train", ALL_PEERS, every_instruction_set=True),
+    "validation": Case("imagenet", "validation", ALL_PEERS, every_instruction_set=True),
     "coco": Case("coco", "train", ("DALI", "DataLoader"), 2048),
     "12-megapixel-train": Case("large", "train", ("DALI",), 128, 32),
     "12-megapixel-validation": Case("large", "validation", ("DALI",), 128, 32),
@@ -42,31 +47,62 @@ CASES = {
 }
 
 
+def ffcv(work: Workload, beton: Path) -> Epoch:
+    """FFCV reads its own re-encoded file, which this writes to `beton`."""
+    from ffcv import transforms
+    from ffcv.fields import IntField, RGBImageField, decoders
+    from ffcv.loader import Loader as FfcvLoader
+    from ffcv.loader import OrderOption
+    from ffcv.writer import DatasetWriter
+
+    fields = {"image": RGBImageField(write_mode="jpg", jpeg_quality=90), "label": IntField()}
+    DatasetWriter(str(beton), fields, num_workers=work.threads).from_indexed_dataset(
+        Files(work.paths(), lambda path: Image.open(path).convert("RGB"))
+    )
+    if work.recipe == "train":
+        crop = decoders.RandomResizedCropRGBImageDecoder((224, 224))
+        steps = [crop, transforms.RandomHorizontalFlip()]
+    else:
+        steps = [decoders.CenterCropRGBImageDecoder((224, 224), ratio=224 / 256)]
+    steps += [
+        transforms.NormalizeImage(MEAN, STD, np.float32),
+        transforms.ToTensor(),
+        transforms.ToTorchImage(),
+    ]
+    loader = FfcvLoader(
+        str(beton),
+        work.batch_size,
+        num_workers=work.threads,
+        order=OrderOption.RANDOM,
+        batches_ahead=1,
+        pipelines={"image": steps, "label": [decoders.IntDecoder(), transforms.ToTensor()]},
+    )
+    # FFCV allocates its buffers again each epoch, which would weigh unfairly on short ones.
+    loader.graph.allocate_memory = functools.cache(loader.graph.allocate_memory)
+    return lambda: sum(len(images) for images, _ in loader)
+
+
 def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
     public = case.data in ("imagenet", "coco")
     folder = data / case.data if public else derive(case.data, data / "imagenet", out)
-    work = contenders.Workload(
-        of_length(hr.Folder(folder, classes=True), case.images),
-        case.recipe,
-        THREADS,
-        case.batch_size,
-    )
+    source = of_length(hr.Folder(folder, classes=True), case.images)
+    work = Workload(source, case.recipe, THREADS, case.batch_size)
     # DataLoader forks, which would make every buffer that exists by then copy-on-write.
     data_loader = contenders.data_loader(work) if "DataLoader" in case.peers else None
     if data_loader:
         data_loader()
-    levels = _native.instruction_sets()[::-1]
+    instruction_sets = _native.instruction_sets()[::-1]
     runners = {}
-    for level in levels if case.every_level else levels[:1]:
-        runners[f"Headrace {level}"] = epoch = contenders.headrace(work.loader())
-        with patch.dict(os.environ, HEADRACE_SIMD=level):
-            epoch()  # a loader keeps the level that it starts with
+    for instruction_set in instruction_sets if case.every_instruction_set else instruction_sets[:1]:
+        runners[f"Headrace {instruction_set}"] = epoch = contenders.headrace(work.loader())
+        with patch.dict(os.environ, HEADRACE_SIMD=instruction_set):
+            epoch()  # a loader keeps the instruction set that it starts with
     if "DALI" in case.peers:
         runners["DALI"] = contenders.dali(work)
     if data_loader:
         runners["DataLoader"] = data_loader
     if "FFCV" in case.peers and find_spec("ffcv"):
-        runners["FFCV, on its own re-encoded file"] = contenders.ffcv(work, out / "ffcv.beton")
+        runners["FFCV, on its own re-encoded file"] = ffcv(work, out / "ffcv.beton")
     return race(runners, rounds)
 
 
@@ -102,14 +138,15 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
 
-    print(f"This processor runs these levels: {', '.join(_native.instruction_sets())}.\n")
+    print(f"This processor runs these instruction sets: {', '.join(_native.instruction_sets())}.\n")
     print("| case | loader | images/s | rounds | times DALI | times DataLoader |")
     print("| --- | --- | ---: | ---: | ---: | ---: |")
     results = {}
     for name in args.cases:
         results[name] = run(CASES[name], args.data, args.out, args.rounds)
         print_rows(name, results[name])
-    if charted := {name: rates for name, rates in results.items() if CASES[name].every_level}:
+    charted = {name: rates for name, rates in results.items() if CASES[name].every_instruction_set}
+    if charted:
         draw_chart(charted, args.out / "speed.png")
         print(f"\nThe chart is {args.out / 'speed.png'}")
 

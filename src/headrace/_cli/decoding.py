@@ -11,7 +11,7 @@ from .._errors import Error
 from .._sources.base import no_such_field
 from .._sources.folder import Folder
 from .._sources.source import BuiltinSource, Typed
-from .._steps import Decode
+from .._steps.stages import Decode
 
 Masks = Annotated[list[str] | None, typer.Option(help="A field that holds masks.")]
 Boxes = Annotated[list[str] | None, typer.Option(help="A field that holds boxes.")]

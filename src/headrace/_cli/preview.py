@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from .._loader import Loader
-from .._steps import SanitizeBoundingBoxes
+from .._steps.cropping import SanitizeBoundingBoxes
 from .bench.contenders import RECIPES
 from .decoding import Boxes, DecodeOptions, Masks, decoding
 from .opening import Data, Kind, Options, open_source

@@ -12,12 +12,13 @@ from .._loader import Loader
 from .._sources.base import Sample
 from .._sources.members import members_of
 from .._sources.source import BuiltinSource
-from .._steps import CenterCrop, Decode, Map
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
+from .._steps.cropping import CenterCrop
 from .._steps.decoding.decode import as_encoded, whole_image
 from .._steps.decoding.metadata import with_less_metadata
 from .._steps.decoding.pillow import open_image
+from .._steps.stages import Decode, Map
 
 _BATCH_SIZE = 64
 
@@ -50,6 +51,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     steps = [inspect, decode, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
     slow, unnamed = defaultdict(list), set[str]()
+    members = members_of(source)
     logging.getLogger("headrace").addFilter(_is_no_skip)
     with Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1)) as loader:
         for batch in loader:
@@ -59,7 +61,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
                 sizes[tuple(batch["found size"][slot].tolist())] += 1
                 unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
-                    slow[reason].append(members_of(source).name(int(batch["_index"][slot])))
+                    slow[reason].append(members.name(int(batch["_index"][slot])))
             advance(len(batch["_index"]))
     return {
         "source": repr(source),

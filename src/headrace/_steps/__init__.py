@@ -1,53 +1,14 @@
 """The steps. Names, arguments, geometry and draws are those of `torchvision.transforms.v2`."""
 
-from .base import Step
-from .colour import (
-    ColorJitter,
-    GaussianBlur,
-    Normalize,
-    RandomErasing,
-    RandomGrayscale,
-    RandomSolarize,
-)
-from .cropping import (
-    CenterCrop,
-    Pad,
-    RandomCrop,
-    RandomHorizontalFlip,
-    RandomResize,
-    RandomResizedCrop,
-    RandomVerticalFlip,
-    Resize,
-    SanitizeBoundingBoxes,
-)
-from .policies import RandAugment, RandomApply, RandomChoice, TrivialAugmentWide, Views
-from .stages import Decode, Map
-from .warping import RandomAffine, RandomRotation
-
-__all__ = [
-    "CenterCrop",
-    "ColorJitter",
-    "Decode",
-    "GaussianBlur",
-    "Map",
-    "Normalize",
-    "Pad",
-    "RandAugment",
-    "RandomAffine",
-    "RandomApply",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomResize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Resize",
-    "SanitizeBoundingBoxes",
-    "Step",
-    "TrivialAugmentWide",
-    "Views",
-]
+# Only what other modules import from here. The public list is `headrace/__init__.pyi`.
+from .base import Step as Step
+from .colour import Normalize as Normalize
+from .colour import RandomErasing as RandomErasing
+from .cropping import RandomCrop as RandomCrop
+from .cropping import RandomHorizontalFlip as RandomHorizontalFlip
+from .cropping import RandomResizedCrop as RandomResizedCrop
+from .cropping import Resize as Resize
+from .cropping import SanitizeBoundingBoxes as SanitizeBoundingBoxes
+from .policies import Views as Views
+from .stages import Decode as Decode
+from .stages import Map as Map

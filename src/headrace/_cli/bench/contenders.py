@@ -4,27 +4,24 @@ All deliver shuffled, normalized float32 batches of (N, C, H, W). A contender is
 runs one epoch and returns its number of images; between calls, it does no work.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ..._loader import Loader
 from ..._sources.members import members_of
 from ..._sources.source import BuiltinSource
-from ..._steps import (
+from ..._steps.base import Step
+from ..._steps.colour import Normalize
+from ..._steps.cropping import (
     CenterCrop,
-    Normalize,
     RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,
     Resize,
-    Step,
 )
 
 Epoch = Callable[[], int]
@@ -34,7 +31,7 @@ RECIPES: dict[str, list[Step]] = {
     "validation": [Resize(256), CenterCrop(224), Normalize()],
     "small": [RandomCrop(32, padding=4), RandomHorizontalFlip(), Normalize()],
 }
-_MEAN, _STD = np.multiply(Normalize().mean, 255), np.multiply(Normalize().std, 255)
+MEAN, STD = np.multiply(Normalize().mean, 255), np.multiply(Normalize().std, 255)
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Workload:
     first_steps: tuple[Step, ...] = ()  # for Headrace alone
 
     def paths(self) -> list[str]:
-        return [members_of(self.source).name(index) for index in range(len(self.source))]
+        return list(map(members_of(self.source).name, range(len(self.source))))
 
     def loader(self) -> Loader:
         return Loader(
@@ -96,7 +93,7 @@ def dali(work: Workload) -> Epoch:
         else:
             images, flip = fn.decoders.image(data, device=decoder), 0
             images = fn.resize_crop_mirror(images, resize_shorter=256, crop=(224, 224), **linear)
-        images = fn.crop_mirror_normalize(images, mean=list(_MEAN), std=list(_STD), mirror=flip)
+        images = fn.crop_mirror_normalize(images, mean=list(MEAN), std=list(STD), mirror=flip)
         pipe.set_outputs(images, labels)
     return dali_epoch(pipe, len(paths) // work.batch_size, depth)
 
@@ -177,9 +174,7 @@ def data_loader(work: Workload, pairs: Any = None) -> Epoch:
     pairs = Files(work.paths(), torchvision_reader(work.recipe)) if pairs is None else pairs
     loader = persistent_loader(pairs, work.batch_size, work.threads)
     # Fastest by far: workers send uint8, and this process normalizes in cache-sized pieces.
-    mean, std = (
-        torch.tensor(values, dtype=torch.float32).view(3, 1, 1) for values in (_MEAN, _STD)
-    )
+    mean, std = (torch.tensor(values, dtype=torch.float32).view(3, 1, 1) for values in (MEAN, STD))
     side, pieces = (32, 1) if work.recipe == "small" else (224, 32)
     out = torch.empty(work.batch_size, 3, side, side)
 
@@ -190,38 +185,3 @@ def data_loader(work: Workload, pairs: Any = None) -> Epoch:
         return len(work.source)
 
     return epoch
-
-
-def ffcv(work: Workload, beton: Path) -> Epoch:
-    """FFCV reads its own re-encoded file, which this writes to `beton`."""
-    from ffcv import transforms
-    from ffcv.fields import IntField, RGBImageField, decoders
-    from ffcv.loader import Loader as FfcvLoader
-    from ffcv.loader import OrderOption
-    from ffcv.writer import DatasetWriter
-
-    fields = {"image": RGBImageField(write_mode="jpg", jpeg_quality=90), "label": IntField()}
-    DatasetWriter(str(beton), fields, num_workers=work.threads).from_indexed_dataset(
-        Files(work.paths(), lambda path: Image.open(path).convert("RGB"))
-    )
-    if work.recipe == "train":
-        crop = decoders.RandomResizedCropRGBImageDecoder((224, 224))
-        steps = [crop, transforms.RandomHorizontalFlip()]
-    else:
-        steps = [decoders.CenterCropRGBImageDecoder((224, 224), ratio=224 / 256)]
-    steps += [
-        transforms.NormalizeImage(_MEAN, _STD, np.float32),
-        transforms.ToTensor(),
-        transforms.ToTorchImage(),
-    ]
-    loader = FfcvLoader(
-        str(beton),
-        work.batch_size,
-        num_workers=work.threads,
-        order=OrderOption.RANDOM,
-        batches_ahead=1,
-        pipelines={"image": steps, "label": [decoders.IntDecoder(), transforms.ToTensor()]},
-    )
-    # FFCV allocates its buffers again each epoch, which would weigh unfairly on short ones.
-    loader.graph.allocate_memory = functools.cache(loader.graph.allocate_memory)
-    return lambda: sum(len(images) for images, _ in loader)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from ... import _native
-from .. import Decode
+from ..stages import Decode
 from .deep_images import deep_values
 from .metadata import with_less_metadata
 from .pixels import check_alpha_can_go, scaled, with_channels

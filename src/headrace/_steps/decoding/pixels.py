@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _native
-from .. import Decode
+from ..stages import Decode
 
 Array = NDArray[Any]
 
