@@ -61,6 +61,16 @@ def values(name: str, given: Any, counts: Collection[int]) -> tuple[Any, ...]:
     return items
 
 
+def integers(
+    name: str, given: object, counts: Collection[int], low: int, high: int
+) -> tuple[int, ...]:
+    return tuple(integer(name, value, low, high) for value in values(name, given, counts))
+
+
+def reals(name: str, given: object, counts: Collection[int]) -> tuple[float, ...]:
+    return tuple(real(name, value) for value in values(name, given, counts))
+
+
 def import_extra(module: str, needed_for: str, package: str = "") -> ModuleType:
     """Imports what only some users install."""
     try:

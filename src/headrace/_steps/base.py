@@ -83,7 +83,7 @@ def checked_probability(p: object) -> float:
 
 
 def checked_bounds(name: str, given: object) -> tuple[float, float]:
-    low, high = sorted(checks.real(name, bound) for bound in checks.values(name, given, (2,)))
+    low, high = sorted(checks.reals(name, given, (2,)))
     if low < 0 or high == 0 or (name == "ratio" and low == 0):
         raise ValueError(f"{name} must be two positive numbers, not {given!r}")
     return low, high
@@ -92,7 +92,7 @@ def checked_bounds(name: str, given: object) -> tuple[float, float]:
 def checked_numbers(
     name: str, given: object, counts: Sequence[int], least: float, most: float
 ) -> tuple[float, ...]:
-    numbers = tuple(checks.real(name, n) for n in checks.values(name, given, counts))
+    numbers = checks.reals(name, given, counts)
     if min(numbers) < least or max(numbers) > most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {given!r}")
     return numbers
@@ -115,11 +115,11 @@ def checked_fill(given: object) -> Fill:
         image = next((fills[k] for k in ("image", "video", "tensor", "others") if k in fills), None)
         mask = fills.get("mask", fills.get("others"))
     counts = (1, 2, 3, 4)
-    levels = () if image is None else checks.values("fill", image, counts)
-    warn_of_fractions("fill", [checks.real("fill", n) for n in levels])
+    levels = () if image is None else checks.reals("fill", image, counts)
+    warn_of_fractions("fill", list(levels))
     values = (0,) if mask is None else checks.values("fill", mask, counts)
     return Fill(
-        tuple(checks.integer("fill", int(checks.real("fill", n)), 0, 255) for n in levels),
+        tuple(checks.integer("fill", int(n), 0, 255) for n in levels),
         checks.integer("a mask's fill", int(checks.real("fill", values[0])), -(2**31), 2**31 - 1)
         if len(values) == 1
         else 0,

@@ -89,11 +89,10 @@ class GaussianBlur(_Colour):
     sigma: float | Sequence[float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        given = checks.values("kernel_size", self.kernel_size, (1, 2))
-        sides = [checks.integer("kernel_size", side, 1, _LONGEST_KERNEL) for side in given]
+        sides = checks.integers("kernel_size", self.kernel_size, (1, 2), 1, _LONGEST_KERNEL)
         if not all(side % 2 for side in sides):
             raise ValueError(f"kernel_size must be odd, not {self.kernel_size!r}")
-        sigmas = [checks.real("sigma", n) for n in checks.values("sigma", self.sigma, (1, 2))]
+        sigmas = checks.reals("sigma", self.sigma, (1, 2))
         if not 0 < sigmas[0] <= sigmas[-1]:
             raise ValueError(f"sigma must be positive, and (least, most), not {self.sigma!r}")
         self._settle(kernel_size=(sides[0], sides[-1]), sigma=(sigmas[0], sigmas[-1]))
@@ -140,10 +139,8 @@ class Normalize(_Colour):
     _is_random = _nests = False
 
     def __post_init__(self) -> None:
-        mean, std = (
-            tuple(checks.real(name, n) for n in checks.values(name, given, (1, 2, 3, 4)))
-            for name, given in (("mean", self.mean), ("std", self.std))
-        )
+        mean = checks.reals("mean", self.mean, (1, 2, 3, 4))
+        std = checks.reals("std", self.std, (1, 2, 3, 4))
         if len(mean) != len(std) and min(len(mean), len(std)) > 1:
             raise ValueError(f"mean {mean} and std {std} must have as many values, or one")
         if 0 in std:

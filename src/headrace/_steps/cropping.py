@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from .. import _checks as checks
 from .base import (
@@ -21,8 +21,7 @@ PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 
 def _sides(size: object) -> tuple[int, ...]:
-    sides = checks.values("size", size, (1, 2))
-    return tuple(checks.integer("size", side, 1, LONGEST_SIDE) for side in sides)
+    return checks.integers("size", size, (1, 2), 1, LONGEST_SIDE)
 
 
 def _height_and_width(size: object) -> tuple[int, int]:
@@ -31,12 +30,12 @@ def _height_and_width(size: object) -> tuple[int, int]:
 
 
 def _padding(given: object) -> tuple[int, ...]:
-    numbers = checks.values("padding", given, (1, 2, 4))
-    return tuple(checks.integer("padding", n, -LONGEST_SIDE, LONGEST_SIDE) for n in numbers * 4)[:4]
+    numbers = checks.integers("padding", given, (1, 2, 4), -LONGEST_SIDE, LONGEST_SIDE)
+    return (numbers * 4)[:4]
 
 
 def _padding_mode(given: str) -> str:
-    return checks.choice("padding_mode", given, ("constant", "edge", "reflect", "symmetric"))
+    return checks.choice("padding_mode", given, get_args(PaddingMode))
 
 
 @dataclass(frozen=True)

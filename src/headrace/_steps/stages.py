@@ -98,12 +98,11 @@ class Decode(Step):
 
 
 def _checked_colour(given: object) -> tuple[int, ...]:
-    levels = checks.values("background", given, (1, 3))
-    return tuple(checks.integer("background", level, 0, 255) for level in levels)
+    return checks.integers("background", given, (1, 3), 0, 255)
 
 
 def _checked_range(given: object) -> tuple[float, float]:
-    low, high = (checks.real("range", end) for end in checks.values("range", given, (2,)))
+    low, high = checks.reals("range", given, (2,))
     if low >= high:
         raise ValueError(f"range must be (low, high) with low below high, not {given!r}")
     return low, high
