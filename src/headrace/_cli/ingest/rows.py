@@ -36,7 +36,7 @@ class RowMaker:
     def __init__(
         self, source: BuiltinSource, label: str | Sequence[str] | None, split: str | None
     ) -> None:
-        self._source, self._split = source, split
+        self._source, self._members, self._split = source, members_of(source), split
         self.classes = list(map(_text, source.classes))
         self.numbers = list(range(len(self.classes)))  # that are stored for them
         first, fields = _first_fields(source)
@@ -47,13 +47,13 @@ class RowMaker:
         seen = Counter[str]()
         self._repeats = {}
         for index in range(len(source)):
-            key = _key(source, index)
+            key = self._key(index)
             if seen[key]:
                 self._repeats[index] = seen[key]
             seen[key] += 1
 
     def row(self, index: int) -> Row:
-        place, key = members_of(self._source).name(index), _key(self._source, index)
+        place, key = self._members.name(index), self._key(index)
         try:
             sample = self._source._sample(index)
             image, label = _encoded(sample["image"]), self._label(sample, index)
@@ -77,6 +77,10 @@ class RowMaker:
         row_id = derive_id(self._split or "", key, self._repeats.get(index, 0), image)
         return Row(index, place, row_id, image, label, listed)
 
+    def _key(self, index: int) -> str:
+        """A URL's query may be a signature, which is secret, and another one in the next run."""
+        return redacted(self._members.key(index))
+
     def _label(self, sample: Sample, index: int) -> int | bytes | None:
         values = [sample[name] for name in self._labels]
         if not values:
@@ -84,7 +88,7 @@ class RowMaker:
         if len(values) == 1 and isinstance(values[0], bytes | Image.Image):
             return _encoded(values[0])
         if len(values) == 1 and isinstance(name := values[0], str) and _names_image(name):
-            return members_of(self._source).file(index, name).read_bytes()  # a mask
+            return self._members.file(index, name).read_bytes()  # a mask
         array = np.asarray(values[0] if len(values) == 1 else values)
         if array.dtype.kind not in "biuf":
             raise ValueError(
@@ -105,11 +109,6 @@ def derive_id(split: str, key: str, repeat: int, image: bytes) -> UUID:
     digest = hashlib.sha256(f"{split}\0{key}\0{repeat}\0".encode(errors="surrogateescape"))
     digest.update(image)
     return UUID(bytes=digest.digest()[:16], version=4)
-
-
-def _key(source: BuiltinSource, index: int) -> str:
-    """A URL's query may be a signature, which is secret, and another one in the next run."""
-    return redacted(members_of(source).key(index))
 
 
 def _names_image(text: str) -> bool:
