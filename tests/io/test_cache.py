@@ -250,7 +250,7 @@ KILLED_WRITER = """
 import os
 from headrace._io import cache as _cache
 fill = lambda write: (write(bytes(100_000)), os.kill(os.getpid(), 9))
-_cache._create(_cache.folder() / _cache.name_for(), "", fill)
+_cache._write_entry(_cache.folder() / _cache.name_for(), "", fill)
 """
 
 

@@ -158,7 +158,10 @@ class Copy:
                 self._original.check()
             write(self._trailer)
 
-        return _create(self.path, str(self._original), fill)
+        subject, name = str(self._original), self.path.name
+        return _wherever_it_fits(
+            self.path.parent, subject, lambda cache: _write_entry(cache / name, subject, fill)
+        )
 
 
 def _identity(file: IO[bytes]) -> tuple[int, ...]:
@@ -206,12 +209,6 @@ def sparse_file(subject: str, size: int, fill: Callable[[mmap.mmap, WriteAt], T]
                 raise
 
     return _wherever_it_fits(folder(), subject, fill_in)
-
-
-def _create(path: Path, subject: str, fill: Callable[[Write], object]) -> IO[bytes]:
-    return _wherever_it_fits(
-        path.parent, subject, lambda cache: _write_entry(cache / path.name, subject, fill)
-    )
 
 
 def _wherever_it_fits(cache: Path, subject: str, write_in: Callable[[Path], T]) -> T:

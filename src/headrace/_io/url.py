@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -114,6 +115,12 @@ def locate(name: str, given: object, client: Client) -> Location:
             f"{name} may start with {' or '.join(SCHEMES)}, but starts with {given.partition('://')[0]}://"
         )
     return checks.path(name, given)
+
+
+def names_in(folder: Location) -> Iterable[str]:
+    if isinstance(folder, Url):
+        return folder.client.names_below(folder.text, deep=False)
+    return os.listdir(folder)
 
 
 def size_of(file: Location) -> int:

@@ -16,7 +16,7 @@ from .._io import cache
 from .._io.retry import pool_initializer
 from .._io.stores.address import is_web, redacted, split_query
 from .._io.stores.client import Client
-from .._io.url import Location, Url, locate
+from .._io.url import Location, Url, locate, names_in
 from .field import quoted
 from .shard_names import check_one_split, one_save
 
@@ -70,7 +70,7 @@ def find_files(
             if is_folder:
                 check_one_split(path, found)
                 _check_no_delta_table(path, found)
-            found = one_save(found, "*" if is_folder else path.name, _names_in)
+            found = one_save(found, "*" if is_folder else path.name)
         if found:
             return found
         if is_folder:
@@ -84,7 +84,7 @@ def find_files(
 def _check_no_delta_table(folder: Location, files: Sequence[Location]) -> None:
     """Refuses a Delta table with history: only its log says which of its files are current."""
     if files and files[0].name.endswith(".parquet") and _DELTA_LOG in folder_names(folder):
-        versions = [name for name in _names_in(folder / _DELTA_LOG) if name.endswith(".json")]
+        versions = [name for name in names_in(folder / _DELTA_LOG) if name.endswith(".json")]
         if versions != [f"{0:020}.json"]:
             raise SourceError(
                 f"{folder} is a Delta table, and may hold rows that were since changed or deleted: "
@@ -132,12 +132,6 @@ def _expanded(pattern: str) -> list[str]:
             "not nest"
         )
     return names
-
-
-def _names_in(folder: Location) -> Iterable[str]:
-    if isinstance(folder, Url):
-        return folder.client.names_below(folder.text, deep=False)
-    return os.listdir(folder)
 
 
 def _local_files(path: Path) -> tuple[Sequence[Location], bool]:

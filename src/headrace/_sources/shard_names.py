@@ -9,12 +9,11 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
 from .._errors import SourceError
-from .._io.url import Location
+from .._io.url import Location, names_in
 from .field import quoted
 from .splits import named_alike, splits_in
 
 T = TypeVar("T")
-NamesIn = Callable[[Location], Iterable[str]]  # lists a folder
 
 _NUMBERED = re.compile(
     r"(?P<stem>.*?)(?<!\d)(?P<number>\d{1,9})(?P<of>[-_]of[-_])(?P<count>0*\d{1,6})(?!\d)"
@@ -49,7 +48,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def one_save(files: list[Location], pattern: str, names_in: NamesIn) -> list[Location]:
+def one_save(files: list[Location], pattern: str) -> list[Location]:
     """Checks `files`, and drops those that a state.json shows to be stale.
 
     `pattern` is what their names match, and what the name of a missing file would have matched.
@@ -57,9 +56,9 @@ def one_save(files: list[Location], pattern: str, names_in: NamesIn) -> list[Loc
     folders = {file.parent for file in files if file.name.endswith(".arrow")}
     states = {folder: _saved_names(folder / "state.json", pattern) for folder in folders}
     if not any(states.values()):
-        _check_numbering(files, pattern, names_in)
+        _check_numbering(files, pattern)
         return files
-    _check_numbering([file for file in files if not states.get(file.parent)], pattern, names_in)
+    _check_numbering([file for file in files if not states.get(file.parent)], pattern)
     chosen: list[Location] = []
     for own in _grouped(files, lambda file: file.parent):
         folder, present = own[0].parent, {file.name: file for file in own}
@@ -134,7 +133,7 @@ def _without_numbering(name: str) -> str:
     return _without_extension(f"{numbered['stem']}0{numbered['extension']}" if numbered else name)
 
 
-def _check_numbering(files: Sequence[Location], pattern: str, names_in: NamesIn) -> None:
+def _check_numbering(files: Sequence[Location], pattern: str) -> None:
     """Refuses shards of two saves, and gaps that a name which matches `pattern` would fill."""
     for series in _grouped(_numbered(files), lambda shard: shard.series):
         if any(shard.number > shard.total for shard in series):
@@ -147,7 +146,7 @@ def _check_numbering(files: Sequence[Location], pattern: str, names_in: NamesIn)
             in_partitions = all("=" in shard.file.parent.name for shard in save)
             folders = _grouped(save, lambda shard: shard.file.parent)
             for shards in [save] if is_spread or in_partitions else folders:
-                _check_whole(shards, pattern, names_in)
+                _check_whole(shards, pattern)
 
 
 def _check_one_save(shards: list[_Shard]) -> None:
@@ -173,7 +172,7 @@ def _check_one_save(shards: list[_Shard]) -> None:
             )
 
 
-def _check_whole(shards: list[_Shard], pattern: str, names_in: NamesIn) -> None:
+def _check_whole(shards: list[_Shard], pattern: str) -> None:
     model, numbers = shards[0], {shard.number for shard in shards}
     folder, total = model.file.parent, model.total
     width = min(len(shard.name["number"]) for shard in shards)

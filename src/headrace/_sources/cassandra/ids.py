@@ -118,8 +118,5 @@ def found_ids(client: "Client", table: Table, where: Mapping[str, Any]) -> Ids:
 
 def _alternatives(given: Any) -> list[Any]:
     given = given.tolist() if hasattr(given, "tolist") else given
-    return (
-        [given]
-        if isinstance(given, str | bytes) or not isinstance(given, Iterable)
-        else list(given)
-    )
+    is_lone = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    return [given] if is_lone else list(given)

@@ -9,7 +9,7 @@ import contextlib
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..._errors import SourceError
@@ -58,39 +58,36 @@ def name_chooser(settings: Settings) -> Callable[[str, int], str] | None:
     """A function from a node's address and port to the name to check. None if settings fix it."""
     if settings.tls is not True or settings.server_name:
         return None
-    return _Names(settings, make_context(settings, checks_names=False)).choose
+    return partial(_choose_name, settings, make_context(settings, checks_names=False))
 
 
-@dataclass(frozen=True)
-class _Names:
-    settings: Settings
-    context: ssl.SSLContext  # only for fetching a certificate; no data is sent over it
+def _choose_name(settings: Settings, context: ssl.SSLContext, address: str, port: int) -> str:
+    """Picks the name to expect. The real connection's handshake then verifies it.
 
-    def choose(self, address: str, port: int) -> str:
-        """Picks the name to expect. The real connection's handshake then verifies it."""
-        if address in self.settings.hosts:
-            return address
-        with (
-            socket.create_connection((address, port), _CONNECT_SECONDS) as plain,
-            self.context.wrap_socket(plain) as secure,
-        ):
-            names = list(_names_in(secure.getpeercert() or {}))
-        given = (
-            host
-            for host in self.settings.hosts
-            if host.lower() in names or f"*.{_domain(host)}" in names
-        )
-        own = (
-            name for name in names if self._may_name_a_node(name) and _resolves_to(name, address)
-        )
-        return address if address in names else next(given, None) or next(own, address)
+    `context` is only for fetching a certificate; no data is sent over it.
+    """
+    if address in settings.hosts:
+        return address
+    with (
+        socket.create_connection((address, port), _CONNECT_SECONDS) as plain,
+        context.wrap_socket(plain) as secure,
+    ):
+        names = list(_names_in(secure.getpeercert() or {}))
+    given = (
+        host for host in settings.hosts if host.lower() in names or f"*.{_domain(host)}" in names
+    )
+    own = (
+        name for name in names if _may_name_a_node(name, settings) and _resolves_to(name, address)
+    )
+    return address if address in names else next(given, None) or next(own, address)
 
-    def _may_name_a_node(self, name: str) -> bool:
-        """A public CA certifies anybody's domain, and its owner can point it at any address."""
-        domains = filter(None, map(_domain, self.settings.hosts))
-        return bool(self.settings.ca_file) or any(
-            "." in domain and name.endswith(f".{domain}") for domain in domains
-        )
+
+def _may_name_a_node(name: str, settings: Settings) -> bool:
+    """A public CA certifies anybody's domain, and its owner can point it at any address."""
+    domains = filter(None, map(_domain, settings.hosts))
+    return bool(settings.ca_file) or any(
+        "." in domain and name.endswith(f".{domain}") for domain in domains
+    )
 
 
 def _names_in(certificate: dict[str, Any]) -> Iterator[str]:
