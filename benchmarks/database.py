@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median
-from time import process_time
 from uuid import UUID
 
 import acsylla
@@ -20,19 +19,21 @@ import headrace as hr
 from headrace._cli.bench import contenders
 from headrace._cli.bench.contenders import Epoch
 from headrace._cli.bench.rounds import of_length, race, ratio
+from headrace._steps.base import Step
 
 from cassandra_server import HOST, Server
 from delaying_proxy import DelayingProxy
 from derived import folder_arguments
+from memory import race_with_costs
 
 TABLE, ROWS, EPOCH = "bench.photos", 2048, 8192
 SELECT = f"SELECT data, label FROM {TABLE} WHERE id = ?"
+TRAIN = contenders.RECIPES["train"]
 
 
-def ours(port: int, steps: list[hr.Map] | None, length: int) -> Epoch:
+def ours(port: int, steps: list[Step], length: int) -> Epoch:
     source = of_length(hr.Cassandra(TABLE, port=port), length)
-    recipe = contenders.RECIPES["train"] if steps is None else steps
-    return contenders.headrace(hr.Loader(source, recipe, batch_size=256, shuffle=True, threads=2))
+    return contenders.headrace(hr.Loader(source, steps, batch_size=256, shuffle=True, threads=2))
 
 
 def plain_driver(port: int, ids: list[UUID], protocol: int, concurrency: int) -> Epoch:
@@ -77,20 +78,10 @@ def plain_acsylla(port: int, ids: list[UUID], concurrency: int) -> Epoch:
 
 
 def report(case: str, runners: dict[str, Epoch], rounds: int, yardstick: str) -> None:
-    costs: dict[str, list[float]] = {name: [] for name in runners}
-
-    def timed(name: str) -> Epoch:
-        def epoch() -> int:
-            start, count = process_time(), runners[name]()
-            costs[name].append((process_time() - start) / count * 1e6)
-            return count
-
-        return epoch
-
-    rates = race({name: timed(name) for name in runners}, rounds)
+    rates, costs = race_with_costs(runners, rounds)
     for name, found in rates.items():
         times = "" if name == yardstick else f"{ratio(rates, name, yardstick):.2f}"
-        row = case, name, f"{median(found):,.0f}", times, f"{median(costs[name]):.0f}"
+        row = case, name, f"{median(found):,.0f}", times, f"{costs[name]:.0f}"
         print("|", " | ".join(row), "|", flush=True)
 
 
@@ -109,12 +100,8 @@ def read_alone(port: int, rounds: int) -> None:
         }
     )
     other = fastest({f"acsylla, {n} at once": plain_acsylla(port, ids, n) for n in (8, 32, 128)})
-    report(
-        "reading alone",
-        dict([("Headrace", ours(port, [], ROWS)), driver, other]),
-        rounds,
-        driver[0],
-    )
+    runners = dict([("Headrace", ours(port, [], ROWS)), driver, other])
+    report("reading alone", runners, rounds, driver[0])
 
 
 def _serve_proxy(port: int, round_trip: float, pipe: Connection) -> None:
@@ -137,7 +124,7 @@ def proxied(port: int, round_trip: float) -> Iterator[int]:
 
 def behind_latency(port: int, rounds: int) -> None:
     with proxied(port, 0) as near, proxied(port, 0.1) as far:
-        for case, steps in (("reading alone", list[hr.Map]()), ("train recipe", None)):
+        for case, steps in {"reading alone": [], "train recipe": TRAIN}.items():
             runners = {
                 "100 ms added": ours(far, steps, EPOCH),
                 "none added": ours(near, steps, EPOCH),

@@ -3,13 +3,10 @@
 import os
 import shutil
 import sys
-from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from statistics import median
 from subprocess import run
 from tempfile import TemporaryDirectory
-from time import process_time
 from typing import Any
 
 import headrace as hr
@@ -22,7 +19,7 @@ import s3_server
 import stored
 from delaying_proxy import DelayingProxy
 from local_ray import HOST, NO_ACCELERATORS, ray_variables
-from memory import evict, in_new_process
+from memory import evict, in_new_process, race_with_costs
 from sources import BATCH, THREADS, reader, report, run_cases
 
 TRAIN = contenders.RECIPES["train"]
@@ -90,16 +87,9 @@ def exceed_memory(photos: Path, out: Path, rounds: int) -> None:
 
 def report_with_costs(case: str, runners: dict[str, Epoch], rounds: int) -> None:
     """Also this process's CPU time. The first runner is the yardstick."""
-    costs = defaultdict(list)
-
-    def timed(name: str) -> int:
-        start, count = process_time(), runners[name]()
-        costs[name].append((process_time() - start) / count * 1e6)
-        return count
-
-    rates = race({name: partial(timed, name) for name in runners}, rounds)
+    rates, costs = race_with_costs(runners, rounds)
     for name in rates:
-        times, cost = ratio(rates, name, next(iter(rates))), median(costs[name])
+        times, cost = ratio(rates, name, next(iter(rates))), costs[name]
         print(f"| {case} | {name} | {median(rates[name]):,.0f} | {times:.2f}; {cost:.0f} us |")
 
 

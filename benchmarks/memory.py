@@ -8,14 +8,15 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import TypeVar
 
 import headrace as hr
-from headrace._cli.bench.contenders import RECIPES, headrace
-from headrace._cli.bench.rounds import of_length
+from headrace._cli.bench.contenders import RECIPES, Epoch, headrace
+from headrace._cli.bench.rounds import Rates, of_length, race
 
 from derived import derive, folder_arguments
 
@@ -39,6 +40,19 @@ def evict(files: list[Path]) -> None:
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def race_with_costs(runners: dict[str, Epoch], rounds: int) -> tuple[Rates, dict[str, float]]:
+    """Also this process's median CPU time for a sample, in microseconds."""
+    costs: dict[str, list[float]] = {name: [] for name in runners}
+
+    def timed(name: str) -> int:
+        start, count = process_time(), runners[name]()
+        costs[name].append((process_time() - start) / count * 1e6)
+        return count
+
+    rates = race({name: partial(timed, name) for name in runners}, rounds)
+    return rates, {name: median(own) for name, own in costs.items()}
 
 
 def link_farm(photos: Path, root: Path) -> Path:

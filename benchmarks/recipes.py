@@ -134,7 +134,7 @@ def main() -> None:
     photos = hr.Folder(args.data / "imagenet")
     draw_masks(photos, args.out / "masks")
     pairs = hr.Folder(photos.root, masks=args.out / "masks")
-    masks = dict(zip(map(pairs._name, range(len(pairs))), pairs.column("mask"), strict=True))
+    masks = {pairs.sample_name(index): mask for index, mask in enumerate(pairs.column("mask"))}
 
     print("| recipe | loader | samples/s | rounds | Headrace's times |")
     print("| --- | --- | ---: | ---: | ---: |")

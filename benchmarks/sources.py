@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
-from time import perf_counter
 from typing import Any, Literal
 
 import pyarrow.csv
@@ -14,7 +13,7 @@ import pyarrow.csv
 import headrace as hr
 from headrace._cli.bench import contenders
 from headrace._cli.bench.contenders import Epoch
-from headrace._cli.bench.rounds import Rates, race, ratio
+from headrace._cli.bench.rounds import Rates, race, rate, ratio
 
 import clip_readers
 import stored
@@ -91,8 +90,7 @@ def race_after(prepare: Callable[[], None], runners: dict[str, Epoch], rounds: i
     for _ in range(rounds):
         for name, epoch in runners.items():
             prepare()
-            start = perf_counter()
-            rates[name].append(epoch() / (perf_counter() - start))
+            rates[name].append(rate(epoch, least_seconds=0))
     return rates
 
 
