@@ -32,6 +32,13 @@ class Packer {
                            size_t slot, Stopwatch& stopwatch) = 0;
 };
 
+#ifdef HEADRACE_ISA
+namespace HEADRACE_ISA {
+std::unique_ptr<Renderer> make_renderer();
+std::unique_ptr<Packer> make_packer();
+}  // namespace HEADRACE_ISA
+#endif
+
 struct InstructionSet {
   std::string_view name;
   Codecs (*make_codecs)();

@@ -38,6 +38,12 @@ class Codec {
 
 using Codecs = std::vector<std::unique_ptr<Codec>>;
 
+#ifdef HEADRACE_ISA
+namespace HEADRACE_ISA {
+Codecs make_codecs();
+}
+#endif
+
 // Returns null if the image is one for Pillow.
 inline std::shared_ptr<const ImageHeader> read_header(const Codecs& codecs, const Input& input,
                                                       const DecodeOptions& options) {

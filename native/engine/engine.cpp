@@ -127,7 +127,9 @@ Tally Engine::tally() {
 
 std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size, bool packs,
                                          size_t most_bytes) const {
-  const auto from = [](auto pool) { return [pool](size_t bytes) { return pool->take(bytes); }; };
+  const auto from = [](const auto& pool) {
+    return [pool](size_t bytes) { return pool->take(bytes); };
+  };
   std::unique_ptr<Backend> backend;
   if (packs) {
     backend = std::make_unique<CudaBackend>(size);
