@@ -121,6 +121,50 @@ def test_users_code_may_fill_the_same_buffer_again(side, wrap, by_map):
     assert joined(batches, "mask")[:, 0, 0].tolist() == list(range(1, 61))
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("where", ["data set", "thread-safe data set", "Map", "a reader's Map"])
+def test_any_field_may_be_filled_again(where, wrap):
+    own = threading.local() if where != "data set" else lambda: None
+
+    def filled(number):
+        if not hasattr(own, "sample"):
+            image, row = wrap(np.empty((300, 300, 3), np.uint8)), wrap(np.empty(2))
+            own.sample = {"image": image, "row": row, "list": [0], "target": {"rows": [row]}}
+        own.sample["image"][:] = own.sample["row"][:] = own.sample["list"][0] = number
+        return own.sample
+
+    class Reusing:
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, index):
+            return (np.zeros((1, 1), np.uint8), index) if "Map" in where else filled(index)
+
+    steps = {
+        "Map": [hr.Map(lambda sample, rng: filled(sample["label"]))],
+        "a reader's Map": [hr.Map(lambda sample, rng: filled(sample["label"]), decode=False)],
+    }.get(where, [hr.Decode()])
+    source = hr.Samples(Reusing(), thread_safe=where != "data set")
+    for batch in hr.Loader(source, steps, batch_size=20, threads=3):
+        for slot, index in enumerate(batch["_index"].tolist()):
+            assert (np.asarray(batch["image"][slot]) == index).all()
+            assert batch["row"][slot][0] == batch["target"][slot]["rows"][0][0] == index
+            assert batch["list"][slot] == [index]
+
+
+def test_closing_from_another_thread_is_the_same_error():
+    consumer = threading.get_ident()
+
+    def close(sample, rng):
+        assert wait_for(lambda: sys._current_frames()[consumer].f_code.co_name == "wait")
+        loader.close()
+        return sample
+
+    loader = hr.Loader([(b"x", 0)] * 9, [hr.Map(close, decode=False)], batch_size=9, threads=1)
+    with pytest.raises(hr.Error, match="the loader is closed"):
+        list(loader)
+
+
 @pytest.mark.parametrize("count", [3, 40], ids=["left early", "to the end"])
 def test_the_engine_lets_go_of_pythons_bytes(count, rng):
     data = encode(picture(rng, 64, 64))

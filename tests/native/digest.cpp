@@ -26,8 +26,7 @@ int main(int argc, char** argv) try {
     const Bytes file = content.bytes;
     std::cout << crc32c(file);
     const auto report = [&](const Program& program, const Input& input) {
-      const auto fields = number % 4 == 0 ? std::optional(number) : std::nullopt;
-      const Outcome outcome = run_trial(workspace, program, input, fields);
+      const Outcome outcome = run_trial(workspace, program, input, number % 4 == 0 ? number : 0);
       std::cout << ' ' << (outcome.refused ? "refused" : std::to_string(outcome.pixels));
     };
     report(program_numbered(0), file);

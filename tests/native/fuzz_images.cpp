@@ -14,7 +14,7 @@ using namespace headrace;
 using namespace headrace::testing;
 
 Outcome run_with_every_instruction_set(const Program& program, const Input& input,
-                                       std::optional<uint64_t> fields_number = {}) {
+                                       uint64_t fields_number = 0) {
   std::optional<Outcome> first;
   for (const InstructionSet& set : instruction_sets()) {
     // A new workspace's buffers are as small as this input allows, which shows overruns best.

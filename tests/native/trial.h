@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <numeric>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -124,8 +123,9 @@ inline std::vector<Field> fields_for(Size size, Bytes mask_row, uint64_t number)
   return fields;
 }
 
+// The sample has fields unless `fields_number` is 0.
 inline Outcome run_trial(Workspace& workspace, const Program& program, const Input& input,
-                         std::optional<uint64_t> fields_number = {}) {
+                         uint64_t fields_number = 0) {
   std::vector<uint8_t> out;
   Stopwatch stopwatch;
   try {
@@ -134,9 +134,9 @@ inline Outcome run_trial(Workspace& workspace, const Program& program, const Inp
     if (!plan) return {true};
     const Size size = plan->image.header->origin.shape.size;
     std::vector<uint8_t> mask_row(size_t{4} * size.width);
-    if (fields_number && program.views.size() == 1) {
+    if (fields_number > 0 && program.views.size() == 1) {
       std::iota(mask_row.begin(), mask_row.end(), 0);
-      sample.fields = fields_for(size, mask_row, *fields_number);
+      sample.fields = fields_for(size, mask_row, fields_number);
       plan = workspace.plan(program, sample, {});
       if (!plan) return {true};
     }

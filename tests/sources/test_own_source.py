@@ -107,3 +107,34 @@ def test_it_is_read_on_one_thread_at_a_time():
             return super().__getitem__(index)
 
     assert len(joined(loader(Seeking(), threads=4), "_index")) == 9
+
+
+@pytest.mark.parametrize("given", [[1, 2], np.arange(99), None, iter(range(9))])
+def test_a_column_must_have_a_value_for_each_index(given):
+    source = Able()
+    source.read_column = lambda name, indices: given
+    for wrapped in (source, hr.Subset(source, [0, 1, 2]), hr.Concat([source, Able()])):
+        with pytest.raises(hr.SourceError, match=r"Able\.read_column must give"):
+            wrapped.column("label")
+
+
+@pytest.mark.parametrize(
+    "given", [None, {"a", "b"}, {"version": 1}, [("x", np.arange(3))], [np.array([None])]]
+)
+def test_an_identity_that_would_not_tell_is_refused_at_once(given):
+    source = Able()
+    source.identity = lambda: given
+    with pytest.raises(TypeError, match=r"Able\.identity must give"):
+        loader(source)
+
+
+def test_a_name_may_be_a_path(tmp_path):
+    source = Able(bad=5)
+    source.sample_name = lambda index: tmp_path / str(index)
+    list(skipping := loader(source, on_error="skip"))
+    assert str(skipping.errors[0]).startswith(f"{tmp_path}/5: not an image")
+
+
+def test_the_class_itself_is_no_source():
+    with pytest.raises(TypeError, match=r"pass Plain\(\.\.\.\)"):
+        loader(Plain)

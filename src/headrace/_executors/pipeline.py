@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._delivery.backend import Backend
-from .._errors import SampleError
+from .._errors import Error, SampleError
 from .._io.window import Read
 from .._machine import instruction_set, usable_memory
 from .._process import Process, finalize
@@ -125,6 +125,10 @@ class Pipeline:
         except MemoryError as error:
             self.broken = True
             raise no_memory(error) from None
+        except RuntimeError:
+            if self._stop.alive:
+                raise
+            raise Error("the loader is closed") from None
 
     def send(self, job: Job, *, waits: bool) -> None:
         """Gives the backend a job that is done and has no errors. It `waits` only briefly."""

@@ -15,6 +15,7 @@ from .._native import Need, Prepares
 from .._sampling.order import seeded_generator
 from .._sources.base import Sample, rows_of
 from .._sources.samples import private_copy
+from .._sources.thread_safety import detached, with_detached_fields
 from .._sources.thread_safety import times as fetch_times
 from .._steps import Map
 from .._steps.annotations.follower import Follower
@@ -103,13 +104,13 @@ class PythonStages:
             key = self._seed, job.epoch, job.positions.item(slot), count
             sample = _call(step, sample, key, tally)
         job.samples[slot] = sample
-        if not self._plan.final:
+        fused = self._plan.fused[number] if self._plan.final else None
+        only_copies = fused and fused is self._plan.final and not (fused.decodes or fused.steps)
+        if not fused or (only_copies and _is_finished(sample["image"])):
+            if self._plan.maps[number]:  # its image waits for the rest of the batch
+                sample["image"] = detached(sample["image"])
             return False
-        fused = self._plan.fused[number]
         if "image" in sample:
-            is_copy = fused is self._plan.final and not (fused.decodes or fused.steps)
-            if is_copy and _is_finished(sample["image"]):
-                return False
             self._set_image(task, sample.pop("image"), None, borrowed, tally)
         if followed := self._followers[number].inspect(sample):
             locate = partial(job.members.file, index)
@@ -194,13 +195,13 @@ class PythonStages:
 
 def _call(step: Map, sample: Sample, key: tuple[int, ...], tally: PythonTally) -> Sample:
     start = perf_counter()
-    rng = seeded_generator(*key)
+    rng, given = seeded_generator(*key), dict(sample)
     result: Any = step.fn(sample, rng)
     tally.counts["python"] += perf_counter() - start
     if not isinstance(result, Mapping) or "image" not in result:
         message = f'Map must return the sample, a dict with an "image", not {type(result).__name__}'
         raise _native.SampleFailure(message)
-    return dict(result)
+    return with_detached_fields(result, given)
 
 
 def _is_finished(image: object) -> bool:

@@ -14,11 +14,13 @@ from .source import (
     Columnar,
     Identified,
     Source,
+    checked_column,
+    checked_identity,
     column_of_samples,
     name_of,
     to_sample,
 )
-from .thread_safety import detached, is_known_safe, lock_names, taking_turns
+from .thread_safety import detached, is_known_safe, lock_names, taking_turns, with_detached_fields
 
 
 class Samples(BuiltinSource):
@@ -32,15 +34,22 @@ class Samples(BuiltinSource):
     def __init__(self, sequence: Any, *, thread_safe: bool | None = None) -> None:
         if isinstance(sequence, str | bytes | os.PathLike):
             raise TypeError(f"source must not be a path: pass Folder({os.fspath(sequence)!r})")
+        if isinstance(sequence, type):
+            raise TypeError(f"source must not be a class: pass {sequence.__name__}(...)")
         if not (hasattr(sequence, "__len__") and hasattr(sequence, "__getitem__")):
             raise TypeError(
                 f"source must be a Folder or a sequence of samples, not {type(sequence).__name__}; "
                 "for samples without a length, give the loader a Stream"
             )
         self._sequence = sequence
-        if thread_safe is None:
-            thread_safe = is_known_safe(sequence)
-        self._locks = [] if checks.flag("thread_safe", thread_safe) else lock_names(sequence)
+        self._is_known_safe = is_known_safe(sequence)
+        is_safe = self._is_known_safe if thread_safe is None else thread_safe
+        self._locks = [] if checks.flag("thread_safe", is_safe) else lock_names(sequence)
+        # A user's `Source` may have abilities. In other sequences, those names mean anything.
+        is_own = isinstance(sequence, Source) and not isinstance(sequence, BuiltinSource)
+        self._own_source = sequence if is_own else None
+        if isinstance(self._own_source, Identified):
+            checked_identity(self._own_source)  # now, and not only at the first checkpoint
         names = getattr(sequence, "classes", None)
         self._classes = {"label": list(names)} if isinstance(names, Iterable) else {}
 
@@ -50,35 +59,25 @@ class Samples(BuiltinSource):
     def __repr__(self) -> str:
         return f"<{type(self._sequence).__name__}: {len(self)} samples>"
 
-    @property
-    def _own_source(self) -> Source | None:
-        """A user's `Source` may have abilities. In other sequences, those names mean anything."""
-        is_own = isinstance(self._sequence, Source) and not isinstance(
-            self._sequence, BuiltinSource
-        )
-        return self._sequence if is_own else None
-
     def sample_name(self, index: int) -> str:
         return name_of(self._own_source, index)
 
     def read_column(self, name: str, indices: Indices) -> Column:
         if isinstance(source := self._own_source, Columnar):
-            return source.read_column(name, indices)
+            return checked_column(source, name, indices)
         return column_of_samples(self, self._sample, name, indices)
 
     def _sample(self, index: int) -> Sample:
-        if not self._locks:
-            return to_sample(self._sequence[index])
-        with taking_turns(self._locks):
-            return detached(to_sample(self._sequence[index]))
+        if self._locks:
+            with taking_turns(self._locks):
+                return dict(detached(to_sample(self._sequence[index])))
+        sample = to_sample(self._sequence[index])
+        return sample if self._is_known_safe else with_detached_fields(sample, {})
 
     def identity(self) -> Iterable[Part]:
-        source = self._own_source
-        return (
-            source.identity()
-            if isinstance(source, Identified)
-            else sequence_identity(self._sequence)
-        )
+        if isinstance(self._own_source, Identified):
+            return checked_identity(self._own_source)
+        return sequence_identity(self._sequence)
 
 
 def private_copy(sample: Sample, *, but_image: bool = False) -> Sample:

@@ -2,15 +2,16 @@
 
 import contextlib
 import operator
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from .._errors import SampleError
+from .._errors import SampleError, SourceError
 from .._io.url import Location
 from .base import Column, Indices, Sample, no_such_field
 from .columns import MisfitError, holds, stacked
@@ -39,7 +40,7 @@ class Source(ABC):
         """One field of every sample. The built-in formats read no images for it."""
         indices = np.arange(len(self))
         if isinstance(self, Columnar):
-            return self.read_column(name, indices)
+            return checked_column(self, name, indices)
         return column_of_samples(self, lambda index: to_sample(self[index]), name, indices)
 
 
@@ -126,7 +127,32 @@ class BuiltinSource(Source):
 
 
 def name_of(source: object, index: int) -> str:
-    return source.sample_name(index) if isinstance(source, Named) else f"sample {index}"
+    return str(source.sample_name(index)) if isinstance(source, Named) else f"sample {index}"
+
+
+def checked_column(source: Columnar, name: str, indices: Indices) -> Column:
+    column: Any = source.read_column(name, indices)
+    if not isinstance(column, Collection) or len(column) != len(indices):
+        found = f"{len(column)} values" if isinstance(column, Collection) else type(column).__name__
+        raise SourceError(
+            f"{type(source).__name__}.read_column must give an array or a list with a value for "
+            f"each of its {len(indices)} indices, not {found}"
+        )
+    return np.asarray(column) if hasattr(column, "__array__") else list(column)
+
+
+def checked_identity(source: Identified) -> list[Part]:
+    """A set has no fixed order, and the text of other things may leave out what differs."""
+    given: Any = source.identity()
+    parts = list(given) if isinstance(given, list | tuple | range | Iterator) else [given]
+    for part in parts:
+        is_array = isinstance(part, np.ndarray) and not part.dtype.hasobject
+        if not (is_array or isinstance(part, str | bytes | int | float | np.generic | os.PathLike)):
+            raise TypeError(
+                f"{type(source).__name__}.identity must give a list of strings, paths, bytes, "
+                f"numbers or arrays of numbers, but it has {repr(part)[:80]}"
+            )
+    return parts
 
 
 def to_sample(item: object) -> Sample:

@@ -7,8 +7,9 @@ a file, through their class or a data set that both wrap.
 
 import contextlib
 import io
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from time import perf_counter
 from typing import Any
 
@@ -90,12 +91,15 @@ def taking_turns(names: list[str]) -> Iterator[None]:
         times.fetching += perf_counter() - start
 
 
-def detached(sample: Sample) -> Sample:
-    """Without ties to a file or a buffer that the next fetch may use."""
-    return {name: _detached(value) for name, value in sample.items()}
-
-
-def _detached(value: Any) -> Any:
+def detached(value: Any) -> Any:
+    """Without ties to a file or a buffer that the user's code may use again for the next sample."""
+    if type(value) in (bytes, int, float, str):
+        return value
+    if type(value) is dict:
+        return {key: detached(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        is_flat = value and type(value[0]) in (int, float, str)
+        return type(value)(value if is_flat else map(detached, value))
     if isinstance(value, Image.Image):
         # Pillow reads when the pixels are first needed. A file of the image's own can wait.
         file = getattr(value, "fp", None)
@@ -105,4 +109,16 @@ def _detached(value: Any) -> Any:
         return value.copy()
     elif isinstance(value, memoryview) and not value.readonly:
         return value.tobytes()
+    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return value.clone()
     return value
+
+
+def with_detached_fields(sample: Mapping[str, Any], own: Mapping[str, Any]) -> Sample:
+    """The image stays, since the engine takes it at once. So do arrays that are our `own`."""
+    return {
+        name: value
+        if name == "image" or (isinstance(value, np.ndarray) and value is own.get(name))
+        else detached(value)
+        for name, value in sample.items()
+    }
