@@ -1,6 +1,7 @@
 """Outages, refusals and dead links. A web server that misbehaves also stands in for S3."""
 
 import contextlib
+import gc
 import gzip
 import json
 import os
@@ -30,6 +31,7 @@ TAR = tar_bytes({f"{n}.jpg": image for n, image in enumerate(IMAGES)})
 @pytest.fixture
 def clock(monkeypatch):
     """Pauses between retries take no time, but move this clock."""
+    gc.collect()  # which closes the loaders of earlier tests
     with monkeypatch.context() as impatient:  # earlier tests' requests would move it too
         impatient.setattr(failures, "RETRY_SECONDS", 0)
         assert wait_for(lambda: not waiters._waiters()._unfinished, 60)

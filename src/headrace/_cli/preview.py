@@ -30,7 +30,9 @@ def preview(
         typer.Option(help="The steps: train, validation or none."),
     ] = "train",
     count: Annotated[int, typer.Option(min=1, max=256, help="How many samples to show.")] = 24,
-    seed: Annotated[int, typer.Option(min=0, help="Picks the samples and their draws.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, help="Picks the samples and their random values.")
+    ] = 0,
     kind: Kind = None,
     option: Options = None,
     masks: Masks = None,

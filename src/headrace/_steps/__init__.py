@@ -1,4 +1,4 @@
-"""The steps. Names, arguments, geometry and draws are those of `torchvision.transforms.v2`."""
+"""The steps. Names, arguments and distributions are those of `torchvision.transforms.v2`."""
 
 # Only what other modules import from here. The public list is `headrace/__init__.pyi`.
 from .base import Step as Step
