@@ -27,8 +27,12 @@ class _EventLoop:
         """It runs in a copy of the caller's context, and must raise nothing."""
         self._waiting.append((request, contextvars.copy_context()))
         if not self._woken:  # waking it takes a system call
-            self._woken = True
-            self._loop.call_soon_threadsafe(self._start_more)
+            try:
+                self._woken = True
+                self._loop.call_soon_threadsafe(self._start_more)
+            except BaseException:  # after Ctrl-C, the next request must still wake it
+                self._woken = False
+                raise
 
     def _start_more(self, ended: Any = None) -> None:
         self._woken = False
