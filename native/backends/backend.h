@@ -18,8 +18,8 @@ class Backend {
   virtual void clear(size_t /*slot*/) {}
   virtual void clear() {}
 
-  // The results go into `memory`, such as pinned pages, as far as they fit. What has been written
-  // moves there, and then no write() may be under way.
+  // Makes the results go into `memory`, such as pinned pages, as far as they fit. Anything already
+  // written is moved there, in which case no write() may be under way.
   virtual void borrow(std::span<uint8_t> memory) = 0;
   virtual size_t size() const = 0;
 };

@@ -26,8 +26,8 @@ class Renderer {
 class Packer {
  public:
   virtual ~Packer() = default;
-  // Packs what the GPU needs for the scene's one picture. Unless it `must`, it may instead return a
-  // reason not to.
+  // Packs what the GPU needs for the scene's one picture, and returns null. Unless `must` is set,
+  // it may instead return a reason to leave the scene to the CPU.
   virtual const char* pack(const Scene& scene, Codec& codec, bool must, cuda::PackedBatch& batch,
                            size_t slot, Stopwatch& stopwatch) = 0;
 };

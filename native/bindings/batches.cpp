@@ -15,7 +15,7 @@ namespace {
 using Axes = std::vector<int>;
 using Layouts = std::vector<std::pair<size_t, Axes>>;  // each view's offset and shape
 
-// Forgets them too, so that the slots can be tried again.
+// Returns each failed slot's message and clears it, so that the slot can be tried again.
 std::map<size_t, std::string> take_failures(const BatchHandle& self) {
   std::map<size_t, std::string> failures;
   for (size_t n = 0; n < self.batch->slots().size(); ++n) {
@@ -108,7 +108,7 @@ std::vector<nb::any> take_stored(const BatchHandle& self) {
   return images;
 }
 
-// Moves them out of those slots. put_features() moves them back.
+// Moves the features out of those slots. put_features() moves them back.
 FeatureRows take_features(const BatchHandle& self, const Indices& slots) {
   FeatureRows taken;
   taken.rows.reserve(slots.size());
@@ -141,7 +141,7 @@ class Loan {
     memory_ = memory;
   }
 
-  // In a forked child, the lock's holders don't exist.
+  // A forked child skips the lock, since the threads that hold it don't exist there.
   void end() {
     if (batch_ && !process_.inherited()) batch_->stop_writing();
     batch_.reset();

@@ -77,7 +77,7 @@ std::shared_ptr<const void> hold(nb::handle object);
 void release_unowned();
 
 InstructionSet find_instruction_set(std::string_view name);
-// The calling thread's own.
+// The calling thread's workspace.
 Workspace& thread_workspace(const InstructionSet& set);
 Input to_input(const InputArray& array, int orientation);
 // An array over `bytes`, which keeps `owner` alive.

@@ -1,4 +1,4 @@
-// The engine.
+// The engine's Python interface.
 #include "engine/engine.h"
 
 #include <nanobind/stl/map.h>

@@ -64,7 +64,7 @@ Files take(const Files& files, const Indices& numbers) {
   return Files(std::move(taken));
 }
 
-// The numbers of the files that have none of these.
+// The numbers of the files that have none of the extensions.
 auto without_extensions(const Files& files, const std::vector<nb::bytes>& extensions) {
   std::vector<std::string> wanted_extensions(extensions.size());
   std::ranges::transform(extensions, wanted_extensions.begin(), to_string);

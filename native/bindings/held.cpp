@@ -12,7 +12,7 @@ struct Held {
   Held* next = nullptr;
 };
 
-// What has lost its last native owner. The list takes no lock, so a fork can find none held.
+// Objects that lost their last native owner. The list is lock-free, so a fork can't deadlock it.
 std::atomic<Held*> unowned = nullptr;
 
 }  // namespace

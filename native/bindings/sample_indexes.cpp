@@ -54,7 +54,7 @@ void prepare(const IndexHandle& self, size_t number, int descriptor) {
   self.sample_index->prepare(number, descriptor);
 }
 
-// These two are for bytes that Python brings from elsewhere.
+// extent() and unpack() are for samples whose bytes Python fetches, as from an object store.
 auto extent(const IndexHandle& self, size_t number) {
   if (number >= self.sample_index->size()) throw std::out_of_range("no such sample");
   const Extent extent = self.sample_index->extent(number);

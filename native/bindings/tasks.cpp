@@ -10,7 +10,7 @@ namespace {
 using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 using Canvas = std::optional<std::pair<int, int>>;
 
-// Copying more would hold the GIL for longer than it takes to let go of it and get it back.
+// Copying more than this would hold the GIL for longer than releasing and retaking it costs.
 constexpr size_t kMostCopied = size_t{256} << 10;
 
 Features& features_of(const TaskHandle& self) {

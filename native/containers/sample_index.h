@@ -34,10 +34,10 @@ class SampleIndex {
 
   virtual ~SampleIndex() = default;
   virtual size_t size() const = 0;
-  // Is shown the copy in the cache before a sample is read from there on Python's behalf.
+  // Lets the index load what it needs from a cached copy, before Python reads a sample from it.
   virtual void prepare(size_t /*number*/, int /*descriptor*/) const {}
   virtual Extent extent(size_t number) const = 0;
-  // Checks the bytes at that place, and returns the image within them. Throws SampleFailure.
+  // Checks the bytes of a sample's extent, and returns the image in them. Throws SampleFailure.
   virtual Input unpack(size_t number, Bytes bytes, Features& features) const = 0;
   // A sample's extras become its features, in this order.
   virtual std::optional<Extra> extra(size_t /*number*/, size_t /*which*/) const { return {}; }

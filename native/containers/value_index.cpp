@@ -56,7 +56,7 @@ bool ValueIndex::lies_elsewhere(size_t number, Groups::Member row) const {
 
 Extent ValueIndex::extent(size_t number) const {
   const auto [file, within] = groups_.find(number);
-  // No file has that name, so the sample goes to Python, like any whose copy is missing.
+  // The copy's table is unread. An empty path fails to open, which sends the sample to Python.
   if (std::atomic_ref(known_[file]) == 0) return {"", Range{}, false, true};
   if (lies_elsewhere(number, {file, within})) return named_[file]->extent(within);
   Range& range = ranges_[number];

@@ -23,7 +23,8 @@ class ValueIndex final : public SampleIndex {
   // `extras` are other binary columns of the same rows.
   ValueIndex(bool may_be_empty, std::vector<std::shared_ptr<const SampleIndex>> extras)
       : may_be_empty_(may_be_empty), extras_(std::move(extras)) {}
-  // Only the number of `ranges` counts for a copy. `named` is null, or has a name for each row.
+  // For a cached copy, only the count of `ranges` is used. `named` is null, or names each row's
+  // file.
   void add(Container file, std::span<const Range> ranges, std::shared_ptr<const FileIndex> named);
 
   size_t size() const override { return ranges_.size(); }

@@ -18,7 +18,7 @@ class Process {
   pid_t id_ = getpid();
 };
 
-// It grows in both the parent and the child.
+// Counts the forks since the first call. The count rises in both the parent and the child.
 inline uint64_t forks_so_far() {
   static std::atomic<uint64_t> forks = 0;
   [[maybe_unused]] static const int watching = pthread_atfork([] { ++forks; }, nullptr, nullptr);

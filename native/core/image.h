@@ -1,4 +1,4 @@
-// The shapes that every layer speaks of.
+// The sizes, shapes and pixel views that all layers share.
 #pragma once
 
 #include <cstddef>

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::align_val_t kCacheLine{64};
 constexpr size_t kMapFrom = size_t{1} << 20;
-constexpr size_t kHugePage = size_t{2} << 20;  // Linux aligns mappings of whole ones
+constexpr size_t kHugePage = size_t{2} << 20;  // Linux aligns mappings that are multiples of this
 
 uint8_t* allocate(size_t size) {
   if (size < kMapFrom) return static_cast<uint8_t*>(operator new(size, kCacheLine));

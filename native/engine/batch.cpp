@@ -67,8 +67,8 @@ bool Batch::admit(const Stacks& stacks, const Scene& scene) {
   return stacks == stacks_;
 }
 
-// One giant among small images is fine, so this waits for several, or for few that are far too
-// large.
+// Refuses a ragged batch that won't fit in memory. One giant among small images is fine, so it
+// takes several oversized samples and no small one, or a few that are far too large.
 void Batch::check_ragged_size(size_t own_bytes) {
   constexpr size_t kEnoughSamples = 8;
   const size_t share = most_bytes_ / slots_.size();

@@ -24,7 +24,7 @@ enum class Prepares : uint8_t { never, before_reading, after_reading };
 
 // What a loader does with each sample.
 struct Recipe {
-  // Python's Maps come between them. The last writes into the batch. A plain reader has none.
+  // Maps run between programs. The last writes into the batch. Empty if nothing is decoded.
   std::vector<Program> programs;
   Prepares prepares = Prepares::never;
   uint64_t seed = 0;
@@ -87,8 +87,8 @@ class Batch {
   std::mutex placing_;
   std::optional<Stacks> stacks_;
   bool shapes_confirmed_ = false;
-  std::optional<Stacks> too_large_;  // as the last image asked, for which there was no memory
-  // In a ragged batch, the samples so far. None of them fits if all the others are like it.
+  std::optional<Stacks> too_large_;  // the latest shape for which there was no memory
+  // In a ragged batch: the samples so far that exceed their equal share of `most_bytes_`.
   size_t large_samples_ = 0;
   size_t large_bytes_ = 0;
   bool has_small_sample_ = false;

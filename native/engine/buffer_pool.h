@@ -25,7 +25,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   std::mutex mutex_;
   size_t most_spares_;
-  uint64_t forks_ = 0;  // before the spares were made
+  uint64_t forks_ = 0;  // the fork count when the spares were made
   std::vector<std::unique_ptr<Memory>> spares_;
 };
 

@@ -29,8 +29,8 @@ constexpr Clock::duration kToll = 40us;
 constexpr Clock::duration kFirstPause = 100ns;
 constexpr Clock::duration kLongestPause = 20us;
 
-// The lock is held for moments, while a thread that sleeps on it can lose its core for
-// milliseconds. The pauses double, so that many waiters don't slow the holder.
+// Spins before blocking: the lock is held only briefly, and a thread that sleeps on it can lose its
+// core for milliseconds. The pauses double, so that many waiters don't slow the holder.
 void lock_eagerly(std::unique_lock<std::mutex>& lock) {
   for (Clock::duration pause = kFirstPause; pause < kLongestPause; pause *= 2) {
     if (lock.try_lock()) return;
@@ -54,7 +54,7 @@ Engine::Engine(Recipe recipe, InstructionSet instruction_set, const Threads& thr
       read_credit_(kMostCredit) {
   storage_.largest_read = threads.largest_read;
   storage_.may_map = recipe_->programs.size() == 1 && recipe_->prepares != Prepares::after_reading;
-  // Bytes that another thread frees, a batch at a time, would go back to the kernel.
+  // Pool the read buffers. Freed by another thread, a batch at a time, they would go to the kernel.
   if (!storage_.may_map)
     storage_.allocate = [this](size_t size) { return sized_pools_->take(size); };
 }
@@ -225,7 +225,7 @@ bool Engine::is_within_budget(size_t bytes, size_t holders) const {
   return bytes < kReadBudget || holders < counts_.workers;
 }
 
-// For reading another sample, or with `more` for fetching one.
+// Whether the budget allows reading another sample. Python's fetches may exceed it by `more`.
 bool Engine::has_room(size_t more) const {
   const size_t bytes = ready_.bytes + for_python_.bytes;
   return is_within_budget(bytes - std::min(bytes, more), ready_.holders + for_python_.holders);

@@ -45,7 +45,7 @@ struct Tally {
   uint64_t read_ahead = 0;    // samples
   Clock::duration stalled{};  // that workers waited for storage
 
-  // Readers' waits overlap, so this has only their processor time and the stalls that they cause.
+  // Readers' waits overlap, so read time counts only their CPU time and the stalls they cause.
   Clock::duration& reading_time() { return times[static_cast<size_t>(Stage::read)]; }
 };
 
@@ -68,8 +68,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Stops the threads. One that is stuck in a read is left to end on its own.
   void close();
 
-  // The next task that needs Python, if one comes in time and the engine is open. Give it what it
-  // needs, and then to resume(). Or process() it on that thread, and pass it to finish().
+  // The next task that needs Python, or nothing on timeout or close. Supply what it needs, and then
+  // either pass it to resume(), or process() it on the calling thread and pass it to finish().
   std::optional<Task> take_over(std::chrono::milliseconds timeout);
   void resume(Task task);
   void finish(const Task& task, const StageTimes& times);
@@ -84,7 +84,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // It counts the bytes that its tasks hold.
+  // A queue of tasks that counts the bytes they hold.
   class Queue {
    public:
     explicit Queue(std::pmr::memory_resource* memory) : tasks_(memory) {}
@@ -97,7 +97,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
     Task pop();
 
     size_t bytes = 0;
-    size_t holders = 0;  // the tasks that have any
+    size_t holders = 0;  // how many tasks hold any bytes
 
    private:
     std::pmr::deque<Task> tasks_;

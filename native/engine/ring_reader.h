@@ -35,7 +35,7 @@ class RingReader {
     Reading reading;
     Clock::time_point started;
     bool waited = false;
-    bool populates = false;  // that is always left to a kernel thread, so its time tells nothing
+    bool populates = false;  // a kernel thread always runs such a call, so it is no storage wait
   };
 
   void advance(size_t tag, std::optional<int32_t> result);

@@ -41,7 +41,7 @@ struct Task {
   // A sample's extra values are read first, and its image last. These two throw SampleFailure.
   Reading start_reading(Storage& storage);
   void accept(Content read);
-  // For a failure to read or unpack it.
+  // Records a failure to read or unpack the sample, or passes it to Python if that may repair it.
   void fail(const SampleFailure& failure);
   void leave_to_python();
   // Whether the content is mapped, and may have changed or gone while it was used.
@@ -53,14 +53,14 @@ struct Task {
   const Identity* identity_ = nullptr;  // of the user's own file, if the content comes from that
 };
 
-// Returns how long it waited for storage. Time lost to other threads on a busy core is not that.
+// Reads a task, and returns its wait for storage, without time lost to other threads on its core.
 Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch);
 
 // Takes a task that has been read as far as native code can. It is done if it then needs nothing;
 // a failure is left in its slot. Throws std::bad_alloc.
 void process(Task& task, Workspace& workspace, Stopwatch& stopwatch);
 
-// More than a read from the page cache takes.
+// An upper bound on the time of a read from the page cache.
 inline Clock::duration cached_read_time(size_t bytes) {
   return std::chrono::microseconds(20) + std::chrono::nanoseconds(bytes / 2);
 }

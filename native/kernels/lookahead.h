@@ -1,4 +1,4 @@
-// Asks memory for the rows ahead while a kernel works, so that the two overlap.
+// Prefetches the rows ahead while a kernel works, so that loading and computing overlap.
 //
 // A core can wait for only so many cache lines, and a burst of requests stalls it. So every loop
 // makes three requests at a time, whatever it is working on.
@@ -15,15 +15,15 @@ namespace headrace::HEADRACE_ISA {
 
 class Lookahead {
  public:
-  // It skips the first rows, which the kernel reads at once; in a clip, the frame before has asked
-  // for them. With a stride and a length of 0, it stays where it is.
+  // Skips the first rows, which the kernel reads at once; in a clip, the previous frame has
+  // prefetched them. With a stride and a length of 0, it never advances.
   Lookahead(const void* data, ptrdiff_t stride, size_t length)
       : data_(reinterpret_cast<uintptr_t>(data)), stride_(stride), length_(length) {
     go_to(kBlockRows);
   }
 
-  // The kernel has come to this row. The smaller the lead, the longer the steps, so they settle at
-  // the kernel's own speed.
+  // Reports the row that the kernel has reached. The smaller the prefetches' lead, the further
+  // apart they are, so they settle at the kernel's own speed.
   void follow(size_t row) {
     if (length_ == 0) return;
     if (row_ + kBlockRows <= row) go_to(row / kBlockRows * kBlockRows);
@@ -31,7 +31,7 @@ class Lookahead {
     pace_ = std::min(missing * kPaceForRow, kCacheLine);
   }
 
-  // Spreads kSteps over the kTurns of an unrolled loop.
+  // Spreads kSteps calls of step() evenly over the kTurns iterations of an unrolled loop.
   template <size_t kSteps, size_t kTurns>
   [[gnu::always_inline]] void take_share(size_t turn) {
     const size_t count = divide_up((turn + 1) * kSteps, kTurns) - divide_up(turn * kSteps, kTurns);
@@ -41,7 +41,7 @@ class Lookahead {
 
  private:
   static constexpr size_t kCacheLine = 64;
-  static constexpr size_t kRequests = 3;  // in a step
+  static constexpr size_t kRequests = 3;  // prefetches in each call of step()
   static constexpr size_t kBlockRows = 4;
   static constexpr size_t kMostLead = 26;  // in rows
   static constexpr size_t kPaceForRow = 3;
@@ -54,7 +54,7 @@ class Lookahead {
       go_to(row_ + 1);
   }
 
-  // Into the second cache. Addresses are numbers because they may lie outside the array.
+  // Prefetches into the L2 cache. Addresses are integers because they may lie outside the array.
   [[gnu::always_inline]] static void fetch(uintptr_t address) {
     __builtin_prefetch(std::bit_cast<const void*>(address), 0, 2);
   }

@@ -17,7 +17,7 @@ constexpr double kMostRelative = 1.5;  // a box from 0 to 1 may overhang its ima
 constexpr std::array kFormats = {"(left, top, right, bottom)", "(left, top, width, height)",
                                  "(centre's x, centre's y, width, height)"};
 
-// These two write as Python does.
+// Both text_of() overloads format as Python does, for error messages.
 std::string text_of(Size size, int frames = 0) {
   return "(" + (frames > 0 ? std::to_string(frames) + ", " : "") + std::to_string(size.height) +
          ", " + std::to_string(size.width) + ")";
@@ -36,7 +36,7 @@ std::string text_of(Numbers box) {
 
 const Shape& mask_shape(const Field& mask) { return std::get<Decoded>(mask.pixels).pixels.shape; }
 
-// A field's size tells only if the orientation swaps two unequal sides.
+// The image that a field was drawn on. Its size tells only if the orientation swaps unequal sides.
 std::optional<Origin> told_by_size(const Origin& origin, const Field& field) {
   const auto size = field.kind == FieldKind::mask ? mask_shape(field).size : field.canvas;
   const bool fits_stored = size == origin.shape.size;

@@ -17,7 +17,7 @@ std::optional<Origin> annotated_image(const Origin& origin, Annotations given,
 Origin annotated_image(const Origin& origin, const std::optional<Origin>& usual,
                        const Field& field);
 
-// As corners, in pixels.
+// Converts a field's boxes to corners, in pixels.
 std::vector<Box> read_boxes(const Field& field, Size image);
 
 }  // namespace headrace

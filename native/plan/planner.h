@@ -43,7 +43,7 @@ class Planner {
   PassBuilder& raster(size_t number) { return rasters_[number]; }
   const Coordinates& coordinates(size_t number) const { return coordinates_[number]; }
 
-  // The rest is for steps.
+  // The remaining methods are for the steps' rules to call.
   Size size() const { return image_.size(); }
   int channels() const { return image_.channels(); }
   void crop(Rect rect);

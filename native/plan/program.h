@@ -54,16 +54,16 @@ struct View {
   OutputFormat output;
 };
 
-// On what the masks and boxes of a photo with an EXIF orientation were drawn.
+// Which image the masks and boxes of a photo with an EXIF orientation were drawn on.
 enum class Annotations : uint8_t { unknown, stored, upright };
 
 struct Program {
-  int channels = 3;  // 3 for RGB, 1 for grey, 0 to keep what the image has
+  int channels = 3;  // 1 for grey, 3 for RGB, 4 for RGBA, 0 to keep what the image has
   int64_t max_pixels = INT64_MAX;
   DecodeOptions decoding;
   Annotations annotations = Annotations::unknown;
   std::vector<View> views;
-  OutputFormat further_images;  // for the fields of that kind
+  OutputFormat further_images;  // for fields of FieldKind::image
 };
 
 }  // namespace headrace

@@ -130,7 +130,7 @@ class Loader:
         return self.__dict__ | {"_sampler": copy(self._sampler), "_executor": copy(self._executor)}
 
     def _check_fields(self) -> None:
-        """If they are known without a sample, and no Map can change them."""
+        """Checks field names early, if they are known without a sample and no Map alters them."""
         plan, members = self._plan, members_of(self._sampler.source)
         if plan.early or not members.all_stored:
             return
@@ -142,7 +142,7 @@ class Loader:
             )
         self._output.check_names([*plan.image_names(), *fields, "_index", "_valid"])
         if plan.final and plan.final.moves:
-            # A lone number is no box, whatever its name.
+            # A field with one number for each sample can't be a box, whatever its name.
             names = [n for n, empty in fields.items() if getattr(empty, "ndim", 0) != 1]
             handed = dict.fromkeys(filter(plan.hands_over, names))
             for message in undeclared(walk(handed), plan.final.decode):
@@ -291,7 +291,7 @@ class Loader:
             loop.run_on(self._open(), self._prefetch)
 
     def _skip(self, error: SampleError) -> None:
-        # A new error, because the traceback's frames hold the image.
+        # Keep a copy without the traceback, whose frames would keep the image in memory.
         self.errors.append(SampleError(str(error), error.index))
         if error.index not in self._logged:
             self._logged.add(error.index)
@@ -308,7 +308,7 @@ def _check_workers(workers: object, decoder: str) -> None:
 
 
 class _Batches(Iterator[Any]):
-    """Takes its epoch at its first `next()`, because frameworks call `iter()` early."""
+    """A loader's iterator. Its epoch starts at `next()`, since frameworks call `iter()` early."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader

@@ -1,4 +1,4 @@
-"""What a fork means for us.
+"""Helpers that keep objects safe across a fork.
 
 A forked child, such as a DataLoader's worker, inherits our objects but none of the threads that
 serve them or hold their locks, and it shares its parent's sockets. So it must leave them alone.
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Process:
-    """The process in which this object was made."""
+    """Remembers the process that made it. `inherited` is True in a forked child."""
 
     def __init__(self) -> None:
         self._id = os.getpid()

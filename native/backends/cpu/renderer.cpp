@@ -13,7 +13,7 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-// The smallest that holds what every picture needs.
+// The smallest rectangle that holds every picture's region.
 Rect common_region(const Scene& scene) {
   Rect common = scene.pictures.front().geometry.region;
   for (const Picture& picture : scene.pictures) {

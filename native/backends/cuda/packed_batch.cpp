@@ -10,8 +10,8 @@ namespace {
 
 using Phases = std::map<std::pair<uint32_t, Kernel>, std::vector<Entry>>;
 
-// Finding its task costs a thread about as much as a pixel does, so it makes several. A block, or a
-// pixel of a large reduction, is work enough.
+// Finding its task costs a GPU thread about as much as one pixel, so each thread makes several. One
+// JPEG block, or one pixel of a large reduction, is enough work by itself.
 uint32_t tile_items(Kernel kernel) {
   const bool heavy = kernel == Kernel::decode_blocks || kernel == Kernel::reduce_pixels;
   return heavy ? kTileThreads : 8 * kTileThreads;

@@ -26,7 +26,7 @@ inline constexpr std::array kKernelNames = {"decode_blocks", "convert_colour", "
 
 // The samples that are launched together share a scratch of this size.
 constexpr size_t kScratchBytes = size_t{512} << 20;
-// The packed samples of a batch, beyond which the CPU makes the images itself.
+// The most bytes of packed samples in a batch. Beyond it, the CPU renders the images itself.
 constexpr size_t kPackedBatchBytes = size_t{1} << 30;
 constexpr size_t kAlignment = 16;
 
@@ -65,15 +65,15 @@ class PackedBatch {
 
   PackedSample& operator[](size_t slot) { return samples_[slot]; }
   bool has_room(size_t size) const { return used_ + size <= kPackedBatchBytes; }
-  // Gives a packed sample its place, and returns where to write it.
+  // Reserves a packed sample's bytes, and returns where to write them.
   uint8_t* claim(PackedSample& packed_sample, size_t size);
   void clear();
 
   size_t size() const;
-  // Its memory is somebody else's, and should have size() bytes or more.
+  // Moves the batch into memory that the caller owns, which should have size() bytes or more.
   void move_to(std::span<uint8_t> memory);
 
-  // Completes it. With `only_check`, the launches look for decode failures and write no images.
+  // Writes the head and launch tables. With `only_check`, launches only look for decode failures.
   Manifest seal(const Head& head, bool only_check);
   // How much of its start has to come back from the GPU, for decode_failed().
   size_t reply_size() const { return sizeof(Head) + samples_.size(); }

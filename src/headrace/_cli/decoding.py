@@ -29,7 +29,7 @@ def decoding(
     boxes: Sequence[str] | None,
     options: Sequence[str] | None,
 ) -> Decode:
-    """A `Folder` has masks only if the user has asked for them."""
+    """Builds the `Decode`. A `Folder`'s "mask" is implied, since only masks= gives it one."""
     fields = list(source._empty_fields()) if isinstance(source, Typed) else []
     own = ["mask"] if isinstance(source, Folder) and "mask" in fields else []
     if missing := {*(masks or ()), *(boxes or ())}.difference(fields):
@@ -55,5 +55,5 @@ def _argument(option: str) -> tuple[str, Any]:
 
 
 def with_hint(text: str) -> str:
-    """Errors name arguments as Python takes them."""
+    """If a message names `Decode`'s arguments, adds how to give them on the command line."""
     return f"{text}\n{_HOW}" if "Decode(" in text else text

@@ -46,7 +46,7 @@ def _installed() -> list[str]:
 
 
 def _cuda_state() -> str:
-    """From the driver itself, which needs neither torch nor an extra."""
+    """Asks the CUDA driver directly, so that neither torch nor an extra is needed."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:

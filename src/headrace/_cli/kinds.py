@@ -29,7 +29,7 @@ _SHARDED: dict[KindName, Any] = {
 
 
 def kind_of(path: str) -> KindName:
-    """For a path that is wrong, the kind that will say best what is wrong."""
+    """Guesses the kind. For a bad path, it picks the source with the most helpful error."""
     if path.startswith("cassandra://"):
         return "cassandra"
     name = split_query(path)[0]

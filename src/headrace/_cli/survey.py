@@ -24,7 +24,7 @@ _BATCH_SIZE = 64
 
 
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
-    """Replaces a sample by what it is, and keeps only what the steps after this need."""
+    """Replaces a sample by facts about it. Its image stays only if masks or boxes need it."""
     reasons: list[str] = []
     annotations, label = (*decode.masks, *decode.boxes), sample.get(label_field, "")
     image = whole_image(sample["image"], decode, lambda reason, seconds: reasons.append(reason))
@@ -41,7 +41,7 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
 
 
 def _format(data: bytes) -> str | None:
-    """Pillow may not open a file with all its metadata."""
+    """The file's format. Metadata is stripped first, since it can make Pillow refuse the file."""
     return open_image([data, *with_less_metadata(data)][-1]).format
 
 
@@ -76,7 +76,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
 
 
 def _is_no_skip(record: logging.LogRecord) -> bool:
-    """The report lists those."""
+    """Filters out the warnings about skipped samples, which the report lists anyway."""
     return not record.getMessage().startswith("skipped ")
 
 
@@ -96,7 +96,7 @@ def _spread(sizes: Counter[tuple[int, int]]) -> dict[str, dict[str, int]]:
 
 
 def _by_class(labels: Counter[str], classes: list[str]) -> dict[str, int]:
-    """The largest first. A class without a readable sample is there too."""
+    """Samples in each class, largest first, including classes without a readable sample."""
     names = {str(label): name for label, name in enumerate(classes)}
     counts = Counter(dict.fromkeys(classes, 0))
     for label, count in labels.items():

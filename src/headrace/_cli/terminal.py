@@ -5,7 +5,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 
 def printable(text: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """Escapes what can't be printed, such as the bytes of a file name that is not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 

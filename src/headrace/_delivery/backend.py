@@ -10,17 +10,17 @@ from .._steps.plan import Plan
 
 
 class Backend:
-    """The CPU's, which has nothing left to do once the engine has made a batch."""
+    """The CPU backend, and the base of the others. The engine has done its work already."""
 
     device: int | None = None  # the GPU's number
     packs = False  # the engine only packs the images, for the device to render
-    batches_ahead = 0  # on which the device works before they are asked for
+    batches_ahead = 0  # how many batches the device works on before they are asked for
     waited_seconds = 0.0  # for the device
 
     def __init__(self, plan: Plan, layout: str, *, as_levels: bool = False) -> None:
         """With `as_levels`, the images stay uint8, and somebody else normalizes them."""
         self.as_levels, self.channels_first = as_levels, layout == "CHW"
-        self.on_cpu: Counter[str] = Counter()  # the images that a device left, for each reason
+        self.on_cpu: Counter[str] = Counter()  # images left to the CPU, by reason
         self._dtypes = [
             np.dtype(np.uint8) if as_levels and not view.erases_floats else view.stored_dtype
             for view in plan.views
@@ -50,7 +50,7 @@ class Backend:
         pass
 
     def upload(self, views: list[Any]) -> list[Any]:
-        """Takes over uint8 stacks that were made elsewhere."""
+        """Moves image stacks that Ray's workers made to the device."""
         return views
 
     def hand_over(self, batch: dict[str, Any], size: int) -> dict[str, Any]:

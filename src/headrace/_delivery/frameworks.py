@@ -19,7 +19,7 @@ class Output:
     def __init__(self, framework: str, plan: Plan, as_tuple: Sequence[str] | None) -> None:
         self.framework = checks.choice("output", framework, ("numpy", "torch", "jax"))
         self._as_stored = () if plan.final else ("image",)
-        # These arrive as 16-bit integers that hold its bits.
+        # NumPy has no bfloat16, so these views arrive as 16-bit integers with the same bits.
         self._bfloat16 = {view.name for view in plan.views if view.dtype == "bfloat16"}
         if as_tuple is not None and not _are_names(as_tuple):
             raise TypeError(f'as_tuple must be names like ("image", "label"), not {as_tuple!r}')
@@ -62,7 +62,7 @@ class Output:
 
 
 def _holds_arrays(value: Any) -> bool:
-    """A list of lists may hold arrays anywhere."""
+    """Whether a list holds arrays. With nested lists, any of them may be the one that does."""
     first = next((item for item in value if item is not None), None)
     if isinstance(first, list):
         return any(_holds_arrays(item if isinstance(item, list) else [item]) for item in value)

@@ -19,7 +19,7 @@ from .._steps.fused import FusedSteps, View
 _SHEET_WIDTH, _GAP, _TITLE_HEIGHT = 1400, 4, 20
 _SMALLEST_SIDE, _LARGEST_SIDE = 128, 320  # of an image's longer side, as it is shown
 _MOST_FRAMES = 8
-_GOLDEN_RATIO = 0.618  # as a step in hue, it keeps neighbouring numbers far apart
+_GOLDEN_RATIO = 0.618  # hues this far apart keep neighbouring numbers distinct
 _COLOURS = 255 * np.array([colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.9, 1) for n in range(256)])
 _IGNORED = 255
 
@@ -31,7 +31,7 @@ def draw_batch(
     last: FusedSteps | None,
     channels_first: bool,
 ) -> Image.Image:
-    """Each of the first samples is a strip of its views or frames. `last` has made the batch."""
+    """Draws `count` samples, each as a strip of views or frames. `last` made the batch."""
     final = last or FusedSteps(Decode(), decodes=True)
     if not last:
         batch, channels_first = {**batch, "image": _decoded(batch, count, source)}, False
@@ -55,7 +55,7 @@ def draw_batch(
 
 
 def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> list[NDArray[Any]]:
-    """A plain reader's images."""
+    """Decodes the images of a loader that hands them over as stored."""
     images = []
     for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
         try:
@@ -66,7 +66,7 @@ def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> lis
 
 
 def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
-    """Its label, or else its first text, or else what the source calls it."""
+    """A sample's caption: its label, else its first text field, else its name in the source."""
     texts = (v[slot] for v in batch.values() if isinstance(v, list) and isinstance(v[0], str))
     label = batch[source._label][slot] if source._label in batch else None
     if isinstance(label, str) or getattr(label, "shape", None) in ((), (1,)):
@@ -79,7 +79,7 @@ def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
 
 
 def _name(source: BuiltinSource, index: int) -> str:
-    """A bare number would look like a label."""
+    """The sample's key, with "#" before a bare number so that it doesn't look like a label."""
     key = members_of(source).key(index)
     return f"#{key}" if key.isdecimal() else key
 
@@ -91,7 +91,7 @@ def _on_host(value: Any) -> NDArray[Any]:
 
 
 def _levels(image: NDArray[Any], view: View, channels_first: bool) -> NDArray[Any]:
-    """As (T, H, W, 3), from 0 to 255."""
+    """Undoes the layout and normalizing, to give (T, H, W, 3) levels from 0 to 255."""
     frames = image.reshape(-1, *image.shape[-3:]).astype(np.float32)
     frames = np.moveaxis(frames, 1, -1) if channels_first else frames
     if view.normalize:
@@ -131,7 +131,7 @@ def _side_by_side(images: list[Image.Image]) -> Image.Image:
 
 
 def _sheet(tiles: Sequence[tuple[str, Image.Image]]) -> Image.Image:
-    """Images over their titles, in rows."""
+    """Lays the images out in rows, each with its title below."""
     corners, left, top, right, bottom = [], _GAP, _GAP, 0, 0
     for _, image in tiles:
         if left > _GAP and left + image.width > _SHEET_WIDTH:

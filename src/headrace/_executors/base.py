@@ -1,4 +1,4 @@
-"""The interface of local threads and of Ray's actors."""
+"""The interface that the local executor and Ray's executor share."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from .._sources.source import BuiltinSource
 from .._steps.plan import Plan
 
 Batch = dict[str, Any]
-Skip = Callable[[SampleError], None]  # hears of each bad sample that is skipped
+Skip = Callable[[SampleError], None]  # called for each bad sample that is skipped
 # The threads' seconds and counts so far, and the reasons for using Pillow.
 Tally = tuple[dict[str, float], Counter[str]]
 
 
 class Recipe(NamedTuple):
-    """All that decides a batch's bytes, beside its epoch and positions, and how to read."""
+    """What determines a batch's bytes, apart from its epoch and positions, plus I/O settings."""
 
     source: BuiltinSource
     plan: Plan
@@ -41,13 +41,13 @@ class LoopContext:
 
 class PendingBatch(Protocol):
     def wait(self) -> None:
-        """Changes nothing, so Ctrl-C loses nothing."""
+        """Waits until the batch is done. It changes no state, so Ctrl-C loses nothing."""
 
     def send(self, *, waits: bool) -> None:
-        """Has the backend start on it if it is done, or with `waits` if it is done soon."""
+        """Passes the batch to the backend if it is done. `waits` allows a brief wait first."""
 
     def result(self, skip: Skip) -> Batch | SampleError:
-        """Also cancels it. If no sample could stand in for the bad ones, it is the first error."""
+        """Returns and releases the batch. If no stand-in is readable, returns the first error."""
 
     def cancel(self) -> None: ...
 
@@ -66,7 +66,7 @@ class Executor(Protocol):
     def broken(self) -> bool: ...
 
     def read_ahead(self, epoch: Epoch) -> Epoch:
-        """The same requests, with any reads that should begin long before their batches do."""
+        """Wraps the epoch so that reads from servers start long before their batches do."""
 
     def submit(self, request: Request, loop: LoopContext) -> PendingBatch: ...
 

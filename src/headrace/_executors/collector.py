@@ -36,7 +36,7 @@ class Collector:
         return [slot for slot in slots.tolist() if slot in job.errors] if job.errors else []
 
     def finish_fields(self, job: Job) -> None:
-        """Done before the job counts as good, so that a bad field is skipped like a bad image."""
+        """Completes the fields before errors are gathered, so a bad one is skipped too."""
         good, final = job.good_slots(), self._plan.final
         if self._by_column:
             job.columns = self._columns(job, good)
@@ -65,7 +65,7 @@ class Collector:
         job.samples.update(zip(slots, rows_of(columns, len(slots)), strict=True))
 
     def _columns(self, job: Job, slots: list[int]) -> dict[str, Column]:
-        """A slot with a bad field leaves `slots`, and joins the job's errors."""
+        """The slots' fields. A slot with a bad one moves from `slots` to the job's errors."""
         has_features = self._reader.has_features
         while slots:
             at = np.array(slots) if len(slots) < len(job.indices) else all_slots(len(slots))
@@ -96,7 +96,7 @@ class Collector:
             raise job.error(misfit.slot, misfit) from None
 
     def _check_undeclared(self, job: Job) -> None:
-        """The loader has checked the fields' names, but only values show what lies in them."""
+        """Looks for undeclared masks and boxes in values. The loader checked only the names."""
         if not ((final := self._plan.final) and final.moves):
             return
         for name, column in job.columns.items():

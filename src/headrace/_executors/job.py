@@ -19,7 +19,7 @@ all_slots: Callable[[int], Indices] = functools.lru_cache(8)(np.arange)
 
 @dataclass
 class Job:
-    """The dicts are by slot. Only the thread that has a slot's task may touch its entries."""
+    """One batch's state. Only the thread with a slot's task may touch that slot's dict entries."""
 
     native: _native.Batch
     members: Members
@@ -46,7 +46,7 @@ class Job:
         return self.members.name(int(self.indices[slot]))
 
     def error(self, slot: int, cause: BaseException) -> SampleError:
-        """Raises the cause instead if it is no sample's fault."""
+        """Wraps `cause` in a `SampleError`, or raises it if the sample is not at fault."""
         if isinstance(cause, MemoryError):
             raise no_memory(cause) from cause
         if isinstance(cause, SourceError) or not isinstance(cause, Exception):

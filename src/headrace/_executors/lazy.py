@@ -25,7 +25,7 @@ class Delivered:
 
 
 class LazyExecutor:
-    """What runs belongs to one process, and stays out of a pickle."""
+    """Holds the executor, which belongs to one process and is left out of pickles."""
 
     def __init__(
         self, recipe: Recipe, prefetch: int, workers: RayWorkers | None, target: Target | None
@@ -64,7 +64,7 @@ class LazyExecutor:
         return target.open(plan, layout)
 
     def close_if_outdated(self, threads: int) -> None:
-        """A peek before the launcher's set-up may have taken too many cores, or the wrong GPU."""
+        """Closes an executor that is broken, or whose threads or GPU changed since a peek."""
         if executor := self._executor:
             moved = self.target and executor.backend.device != self.target.current_index()
             if moved or executor.broken or executor.threads != threads:

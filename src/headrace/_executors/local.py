@@ -87,7 +87,7 @@ class LocalBatch:
             self.cancel()
 
     def _fill(self, errors: dict[int, SampleError]) -> bool:
-        """`errors` has the bad slots, and gains any that goes bad meanwhile."""
+        """Puts stand-ins in the slots of `errors`, which gains any slot that fails meanwhile."""
         pipeline, job, order = self.pipeline, self.job, self.request.order
 
         def refill(slots: Indices, positions: Indices) -> Indices:

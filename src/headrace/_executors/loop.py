@@ -10,13 +10,13 @@ from .._errors import SampleError
 from .._sampling.epochs import Epoch, Request
 from .base import Batch, Executor, LoopContext, PendingBatch, Skip, nothing_readable
 
-# A loop is paused once others have taken so many batches since its last. Loops that alternate, as
-# in zip(loader, loader), all keep working ahead.
+# A loop is paused once other loops have taken more than this many batches since its last one. So
+# loops that alternate, as in zip(loader, loader), all keep prefetching.
 _IDLE_BATCHES = 4
 
 
 class Loop:
-    """It makes batches from a `run_on` to the next `pause`."""
+    """One epoch's batches. It starts paused, and prefetches from `run_on` until `pause`."""
 
     _executor: Executor
     _epoch: Epoch
@@ -45,7 +45,7 @@ class Loop:
         return self._executor.process.inherited
 
     def take(self, skip: Skip) -> tuple[Batch, int] | None:
-        """The next batch, and the position after it on all ranks. After an error, it goes on."""
+        """The next batch, and the position after it on all ranks. The loop survives an error."""
         while self._submit_ahead():
             pending, request = self._ahead[0]
             pending.wait()
@@ -66,7 +66,7 @@ class Loop:
     def send_ahead(self, *, waits: bool = False) -> None:
         """Lets a GPU work on the next batches beside the training loop."""
         for pending, _ in islice(self._ahead, self._executor.backend.batches_ahead):
-            # After an error it is tried again, and raises, with its own batch.
+            # Errors are ignored here: the send is repeated, and raises, when that batch is due.
             with contextlib.suppress(Exception):
                 pending.send(waits=waits)
 
@@ -104,7 +104,7 @@ class Loop:
 class OpenLoops:
     """A loader's loops that may yet be taken up again, held weakly.
 
-    One that is set aside is paused, or it would hold on to its batches' memory, and its reads
+    An idle loop is paused. Otherwise it would hold on to its batches' memory, and its reads
     would fill the window of requests that all loops share.
     """
 
@@ -117,7 +117,7 @@ class OpenLoops:
         return OpenLoops, ()
 
     def __iter__(self) -> Iterator[Loop]:
-        """The one that was used last comes first."""
+        """Yields this process's unfinished loops, the most recently used first."""
         uses = dict(self._last_uses)
         loops = sorted(uses, key=uses.__getitem__, reverse=True)
         return (loop for loop in loops if not (loop.ended or loop.inherited))

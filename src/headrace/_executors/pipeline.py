@@ -74,7 +74,7 @@ class Pipeline:
         indices: Indices,
         reads: dict[int, Read] | None = None,
     ) -> Job:
-        """The job takes over `indices`, and any reads of them that the reader has begun."""
+        """Starts a job, which takes ownership of `indices` and of any `reads` already begun."""
         most_bytes = self._memory // (len(self._jobs) + 1)  # all the jobs are held at once
         native = self._engine.new_batch(epoch, len(indices), self._backend.packs, most_bytes)
         job = self._jobs[native.id] = Job(native, members, epoch, positions, indices)

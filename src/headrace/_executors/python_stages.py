@@ -1,4 +1,4 @@
-"""What the engine calls on Python's threads for: a sample's bytes, `Map`s, and Pillow."""
+"""The work that Python's threads do for the engine: fetching samples, `Map`s and Pillow."""
 
 import threading
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ _IMAGE_LOCKS = 64
 
 
 class PythonTally:
-    """What one thread has done. `counts` has seconds and bytes, named as the engine's tally has."""
+    """One thread's statistics. `counts` has seconds and bytes, under the engine's tally names."""
 
     def __init__(self) -> None:
         self.counts: defaultdict[str, float] = defaultdict(float)
@@ -45,12 +45,12 @@ class PythonStages:
         self._plan, self._seed, self._reader = plan, seed, reader
         self._followers = [Follower(fused, plan) for fused in plan.fused]
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
-        # A plain reader gives views of what the engine has read, but bytes of anything else.
+        # With no decoding, images that the engine reads come as memoryviews, and others as bytes.
         is_on_disk = reader.members.all_stored and not reader.window
         self._sees_image = bool(plan.maps[0]) or not (plan.final or is_on_disk)
         self.prepares = Prepares.never
         if self._sees_image or plan.early or plan.annotations:
-            # Decoded masks are large, and only samples that have been read count towards a budget.
+            # Decoded masks are large, so they wait for the read: the memory budget starts there.
             has_masks = plan.final and plan.final.decode.masks
             is_late = self._sees_image or has_masks or reader.has_features
             self.prepares = Prepares.after_reading if is_late else Prepares.before_reading
@@ -120,7 +120,7 @@ class PythonStages:
         return True
 
     def _engines_sample(self, task: _native.Task, job: Job) -> Sample:
-        """It has an "image" only if Python is to see that."""
+        """Builds the sample that the engine holds. It has an "image" only if Python needs one."""
         slot = task.slot
         if task.program:
             self.take_fields(job, slot)
@@ -132,7 +132,7 @@ class PythonStages:
         return ({"image": task.image()} if self._sees_image else {}) | job.samples[slot]
 
     def inspect(self, job: Job, slot: int, sample: Sample) -> None:
-        """For the fields of a sample that the engine has made without Python."""
+        """Looks for masks and boxes in a sample that the engine has made without Python."""
         if self._followers and (followed := self._followers[-1].inspect(sample)):
             job.followed[slot] = followed
 
@@ -184,7 +184,7 @@ class PythonStages:
         return sample
 
     def _load(self, image: Image.Image) -> None:
-        """An image that several samples share must not be read by two threads at once."""
+        """Loads a Pillow image under a lock, since samples on other threads may share it."""
         if final := self._plan.final:
             with self._image_locks[object.__hash__(image) % _IMAGE_LOCKS]:
                 _native.check_pixel_limit(image.height, image.width, final.decode.max_pixels)

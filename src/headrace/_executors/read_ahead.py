@@ -9,7 +9,7 @@ from .reader import Reader
 
 
 class ReadingAhead:
-    """An epoch whose requests come with their reads. It owns those that it has not passed."""
+    """Wraps an epoch, and starts its requests' reads. It owns each read until `advance`."""
 
     def __init__(self, epoch: Epoch, reader: Reader) -> None:
         self._epoch, self._reader = epoch, reader

@@ -34,14 +34,14 @@ class Reader:
 
     @cached_property
     def _joined(self) -> tuple[_native.SampleIndex, Indices]:
-        """The members on a disk, and what to add to each member's numbers to get theirs."""
+        """One sample index for all members on disk, and each member's offset into it."""
         shifts, total = np.full(len(self.members.sources), -(2**62)), 0
         for number, member in self._on_disk.items():
             shifts[number], total = total - self.members.starts[number], total + len(member)
         return _native.join_indexes([own._sample_index for own in self._on_disk.values()]), shifts
 
     def locate(self, indices: Indices) -> tuple[_native.SampleIndex | None, Indices]:
-        """A sample index, and the samples' numbers there. They are negative for Python's."""
+        """A sample index, and the samples' rows in it. Python fetches those with negative rows."""
         if not self._on_disk:
             return None, indices
         numbers = self.members.numbers(indices)
@@ -53,7 +53,7 @@ class Reader:
         return joined, numbers + shifts[part_of(self.members.starts, numbers)]
 
     def request(self, indices: Indices, *, urgent: bool) -> dict[int, Read]:
-        """Asks servers for those that they have. Each read must be fetched or dropped."""
+        """Requests the samples that lie on servers. Each read must be fetched or dropped."""
         if not self.window:
             return {}
         reads = {
@@ -72,7 +72,7 @@ class Reader:
     def fetch(
         self, members: Members, index: int, read: Read | None
     ) -> Sample | _native.StoredSample:
-        """`members` are the reader's own, unless they are a stream's."""
+        """Fetches one sample. `members` differs from `self.members` only for a stream's chunk."""
         if read and self.window:
             answer: Sample | _native.StoredSample = self.window.take(read)
             return answer
@@ -80,14 +80,14 @@ class Reader:
         return source._fetch(own) if isinstance(source, StoredSource) else source._sample(own)
 
     def stored_slots(self, slots: Indices, indices: Indices) -> Indices:
-        """Those whose fields `fields` gives."""
+        """The slots whose samples come from stored sources, so that `fields` covers them."""
         if self.members.all_stored or not self.members.stored:
             return slots if self.members.stored else slots[:0]
         members = part_of(self.members.starts, self.members.numbers(indices)).tolist()
         return slots[[member in self.members.stored for member in members]]
 
     def fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        """All but the images, of stored samples. It may raise `MisfitError`."""
+        """The fields of stored samples, without their images. It may raise `MisfitError`."""
         members = self.members
         if len(members.stored) == 1:
             [(number, member)] = members.stored.items()
@@ -99,7 +99,7 @@ class Reader:
 
     @cached_property
     def _merged(self) -> dict[str, Column] | None:
-        """Whole columns, so that a batch costs the same however many members there are."""
+        """All members' columns, joined once so that more members don't slow each batch."""
         members = self.members
         if members.all_stored and not self.has_features and None not in members.types.values():
             with contextlib.suppress(MisfitError):

@@ -19,7 +19,7 @@ from .base import Recipe
 from .local import LocalExecutor
 
 
-@functools.cache  # a failure is not kept
+@functools.cache  # exceptions are not cached, so a failed check runs again
 def check_gpu(target: Target, dtype: str, layout: str) -> None:
     # Between them, the samples reach every kernel and each way of filtering.
     steps: list[Step] = [
@@ -52,7 +52,7 @@ def _samples() -> list[Sample]:
 
 
 def _images(source: BuiltinSource, plan: Plan, layout: str, target: Target | None) -> bytes | None:
-    """None if the GPU left any to the CPU, which would hide a fault."""
+    """The batch's image bytes, or None if any fell back to the CPU, which would hide a fault."""
     gpu = target.open(plan, layout) if target else None
     executor = LocalExecutor(Recipe(source, plan, 0, layout), gpu or Backend(plan, layout), 1, 0)
     pipeline, count = executor.pipeline, len(source)

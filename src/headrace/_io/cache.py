@@ -20,7 +20,7 @@ T = TypeVar("T")
 Write = Callable[[bytes | memoryview], object]
 WriteAt = Callable[[int, bytes], None]
 
-TRAILER_BYTES = 32  # end a copy, to show that it is complete and under its own name
+TRAILER_BYTES = 32  # a copy ends with part of its name, to show that it is whole and is that copy
 
 _VERSION = 1  # part of every name, so entries of another version are never read, and age out
 _DEFAULT_GB = 50
@@ -100,7 +100,7 @@ def _digest(name: str, data: bytes) -> bytes:
 class Copy:
     """An unpacked copy of `original`, made when it is needed. Its content carries checksums."""
 
-    # The limit that it exceeded, and the message. Otherwise each sample would unpack it that far.
+    # The cache limit that it exceeded, and the message. Kept so that no sample unpacks it again.
     _refusal: tuple[int, str] | None = None
 
     def __init__(
@@ -111,7 +111,7 @@ class Copy:
         self._trailer = self.path.name[-TRAILER_BYTES:].encode()
 
     def read(self, use: Callable[[int], T]) -> T:
-        """Calls `use` with a descriptor. If it finds fault with an older copy, one is made anew."""
+        """Calls `use` with a descriptor. If that fails on an older copy, rebuilds and retries."""
         self._original.check()
         with self._open(None) as file:
             try:
@@ -154,7 +154,7 @@ class Copy:
         def fill(write: Write) -> None:
             try:
                 self._unpack(write)
-            finally:  # a change explains any failure, and must not be kept under the old name
+            finally:  # a changed original explains any failure, and its copy must not be kept
                 self._original.check()
             write(self._trailer)
 

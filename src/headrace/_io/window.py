@@ -19,7 +19,7 @@ from .retry import TransientError, cancelled_by
 
 MOST_REQUESTS = 4096
 _LEAST_REQUESTS = 4
-_GIVING_UP_SECONDS = 1  # after one read gives up, others fail with it, or each would take as long
+_GIVING_UP_SECONDS = 1  # once a read gives up, others fail at once for this long
 _QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
 
 
@@ -33,7 +33,7 @@ class Served(Protocol):
     _read_ahead_bytes: int  # how much may be asked for ahead, or 0 if there is no server
 
     def _request(self, index: int, answer: Answer) -> None:
-        """Doesn't wait. Any thread may call `answer`, and a `TransientError` leads to `_fetch`."""
+        """Starts a read. Any thread may call `answer`; after a `TransientError`, `_fetch` runs."""
 
     def _fetch(self, index: int) -> Any:
         """Waits for the sample, and retries."""
@@ -63,7 +63,7 @@ class Read:
 
 
 class Window:
-    """Any thread may call any method."""
+    """The reads that are queued, under way or answered. Any thread may call any method."""
 
     def __init__(self, most_bytes: int) -> None:
         self.size = _LEAST_REQUESTS
@@ -81,7 +81,7 @@ class Window:
         self._closed = threading.Event()
 
     def add(self, reads: Sequence[Read], *, urgent: bool = False) -> None:
-        """Each read must be taken or dropped."""
+        """Queues reads, at the front if `urgent`. Each must later be taken or dropped."""
         with self._lock:
             if urgent:
                 self._waiting.extendleft(reversed(reads))
@@ -134,7 +134,7 @@ class Window:
                 self._waiting.popleft()
 
     def close(self) -> None:
-        """Also ends the retries of all reads."""
+        """Drops the unanswered reads, and ends all retries."""
         self._closed.set()
         with self._lock:
             self.drop([*self._waiting, *self._asked])
@@ -217,7 +217,7 @@ class Window:
         with cancelled_by(self._closed):
             sample = read.source._fetch(read.index)
         with self._lock:
-            # One whose lock is taken is with its taker already.
+            # Skip a read whose lock is held: a thread in `take` already has it.
             again = [other for other in self._failed if other.pending.acquire(blocking=False)]
             for other in again:
                 self._forget(other)

@@ -52,13 +52,13 @@ class Schedule:
         )
 
     def share(self, start: int, count: int) -> tuple[Indices, NDArray[np.bool_]]:
-        """This rank's positions among the next `count`, and which of them are its own."""
+        """This rank's positions among the next `count`, and a mask that is False for padding."""
         rank, world = self.shard
         if count == self.stride:
             return np.arange(start + rank, start + count, world), self._all_valid
         size = self.batch_size if self.last == "pad" else -(-count // world)
         offsets = np.arange(rank, rank + size * world, world)
-        # Those same samples fill any gaps, so that resuming never reads a consumed one.
+        # Padding repeats samples of this same batch, so resuming never reads a consumed one.
         return start + offsets % count, offsets < count
 
     def check_fits(self, length: int) -> None:
@@ -77,7 +77,7 @@ class Epoch(Protocol):
     def advance(self) -> None: ...
 
     def put_back(self, requests: list[Request]) -> None:
-        """Makes the last requests that were passed the next ones again."""
+        """Undoes `advance` for the latest requests, so that they come next again."""
 
     def close(self) -> None: ...
 

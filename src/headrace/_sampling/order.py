@@ -90,7 +90,7 @@ class BlockShuffle:
             (np.cumsum(self._sizes[block_order]) - self._sizes[block_order] / 2) * count // total
         )
         stretches = stretch_of[self._blocks]
-        # What is read in place may come at any time.
+        # Samples that need no unpacking cost the cache nothing, so they may join any stretch.
         free = self._sizes[self._blocks] == 0
         stretches[free] = rng.integers(count, size=np.count_nonzero(free))
         shuffled = rng.permutation(len(stretches))
@@ -159,7 +159,7 @@ class Ordering:
         return isinstance(self._order, Repeated | BlockShuffle)
 
     def fingerprint(self, epoch: int, position: int) -> int:
-        """Of all that the rest of an epoch depends on, beside the seed and the source.
+        """A hash of what the rest of an epoch depends on, apart from the seed and the source.
 
         A function is known only by its indices. Those matter only within an epoch, so between
         epochs it may change, as one that follows the model's losses does.
@@ -206,7 +206,7 @@ def _shuffled(times: int, size: int, seed: int, epoch: int, positions: Indices) 
 
 
 def warn_if_cache_thrashes(source: BuiltinSource, order: object) -> None:
-    """For a shuffled epoch."""
+    """Warns if shuffling would unpack blocks repeatedly, because they don't fit the cache."""
     members = members_of(source)
     sizes = members.unpacked_bytes()
     if not sizes.any() or sizes.sum() <= (limit := cache.limit()):

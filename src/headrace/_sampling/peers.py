@@ -40,7 +40,7 @@ class _Store(NamedTuple):
 
 
 def _find_store() -> _Store | None:
-    """Never kept, because a store that outlives its group would keep its port."""
+    """The process group's store. Not cached, as it would hold its port after the group ends."""
     if (torch := torch_distributed()) and torch.get_world_size() > 1:
         if torch.group.WORLD in _inherited:
             return None
@@ -72,7 +72,7 @@ after_fork(_note_fork)
 
 
 class PeerCheck:
-    """One rank's part in the check, for one loop. Dropping it before `end` leaves that loop."""
+    """One rank's part in the check of one loop. Dropped before `end`, it counts as left early."""
 
     def __init__(
         self, name: Callable[[], int], world: int, shuffle: Shuffle | None, *, is_given: bool
@@ -112,7 +112,11 @@ class PeerCheck:
         counts[ended] += 1
 
     def _check_order(self, store: _Store, counts: Counter[str]) -> None:
-        """A rank that is an epoch behind begins this one too, but ends another one first."""
+        """Checks that the other ranks have rank 0's shuffle.
+
+        Ended loops are compared too: a rank that is an epoch behind also begins this epoch, but
+        ends another one first.
+        """
         seed, epoch = self._shuffle or (None, None)
         counts[loops := f"{self._prefix}/ended with seed {seed}"] += 1
         loop = f"{loops}/{counts[loops]}"

@@ -31,7 +31,7 @@ class Sampler(Protocol):
     def open_epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch: ...
 
     def peek_epoch(self, cursor: Cursor, schedule: Schedule) -> tuple[Epoch, int]:
-        """The epoch that has the next batch, and its number. It loses nothing to a later loop."""
+        """The next batch's epoch, and its number. A later loop still gets all its samples."""
 
     def check_peers(self, epoch: int, shard: RankShare, *, is_given: bool) -> PeerCheck: ...
 
@@ -97,7 +97,7 @@ class IndexedSampler:
         return PeerCheck(self._shared_name, shard.world, shuffle, is_given=is_given)
 
     def _shared_name(self) -> int:
-        """The same on every rank, even if their data lies elsewhere or is made up at random."""
+        """An id for the source that ranks agree on, even if their paths or random data differ."""
         last = len(self.source) - 1
         return fingerprint(last, *map(members_of(self.source).key, (0, last // 2, last)))
 

@@ -21,14 +21,14 @@ Probe = Callable[[Indices], Indices]
 
 
 class StandIns:
-    """Serves one epoch."""
+    """Finds the stand-ins of one epoch, and remembers its last readable position."""
 
     def __init__(self) -> None:
         self._searched = range(0)
         self._last_readable: int | None = None
 
     def fill(self, request: Request, slots: Indices, refill: Refill, probe: Probe) -> bool:
-        """Returns False if none of the request's candidates can be read."""
+        """Gives `slots` stand-ins. Returns False if none of the candidates can be read."""
         candidates = request.candidates
         for distance in range(1, _NEIGHBOURS + 1):
             later = request.positions[slots] + distance * candidates.step

@@ -15,7 +15,7 @@ _ELSE = 'To start that epoch afresh instead, call set_epoch(state["epoch"])'
 
 
 class Origin(NamedTuple):
-    """What gives a cursor its meaning."""
+    """The seed, source and order that a cursor's position refers to."""
 
     seed: int
     source: BuiltinSource
@@ -67,5 +67,5 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
 
 
 def _plain(name: str, value: object) -> Any:
-    """Checkpoint libraries may hand numbers back as arrays or tensors."""
+    """Unwraps a number, which checkpoint libraries may hand back as an array or a tensor."""
     return checks.values(name, value, (1,))[0]

@@ -15,7 +15,7 @@ Column = NDArray[Any] | list[Any]
 
 
 def rows_of(columns: dict[str, Column], count: int) -> list[Sample]:
-    """Numbers keep their type. Python's own integers come back as int64 anyway."""
+    """Splits columns into samples. Numbers keep their dtype, but int64 becomes Python's int."""
     rows: list[Sample] = [{} for _ in range(count)]
     for name, column in columns.items():
         is_plain = isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype == np.int64

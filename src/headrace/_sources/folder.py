@@ -127,7 +127,7 @@ def _check_no_splits(root: Location, folders: set[str]) -> None:
 def _check_labels_agree(
     root: Location, names: list[str], filled: set[str], wanted_extensions: list[str]
 ) -> None:
-    """A split with other classes than the training split's may number the shared ones otherwise."""
+    """Raises if this split would number a class differently from the training split."""
     is_split = any(map(splits_in, os.fspath(root).split("/")[-1 - _MOST_NESTING :]))
 
     def shifted(theirs: list[str]) -> list[str]:
@@ -159,7 +159,7 @@ def _check_labels_agree(
 
 
 def _training_folder(root: Location, climbed: int = 0) -> Location | None:
-    """The one beside `root`, or else as train/images is for val/images."""
+    """The training split's folder: a sibling of `root`, or train/images for val/images."""
     if climbed > _MOST_NESTING or (isinstance(root, Url) and root.text.count("/") < 3):  # a bucket
         return None
     if isinstance(root, Path) and root.name == "..":

@@ -31,7 +31,7 @@ Types = dict[str, np.dtype[Any] | None]  # None for a field that comes as a list
 class Members:
     """Some sources end to end, and the samples that are picked from them.
 
-    It asks each member for the abilities that it has, and has a default for those that it lacks.
+    It uses each member's optional abilities (see source.py), with defaults for missing ones.
     """
 
     def __init__(self, sources: Sequence[BuiltinSource], picked: Indices | None = None) -> None:
@@ -56,7 +56,7 @@ class Members:
         return self.sources[member], own
 
     def split(self, indices: Indices) -> list[tuple[int, Indices, Indices]]:
-        """For each member that they reach: its number, their slots, and its own indices."""
+        """For each member that `indices` reach: its number, their slots, and its own indices."""
         if len(self.sources) == 1 or not len(indices):
             return [(0, np.arange(len(indices)), self.numbers(indices))]
         return by_part(self.starts, self.numbers(indices))
@@ -89,7 +89,7 @@ class Members:
 
     @cached_property
     def stored(self) -> dict[int, StoredSource]:
-        """By their numbers."""
+        """The members that are stored sources, by member number."""
         return {n: own for n, own in enumerate(self.sources) if isinstance(own, StoredSource)}
 
     @cached_property
@@ -98,7 +98,7 @@ class Members:
 
     @cached_property
     def types(self) -> Types:
-        """Those that hold the fields of all stored members, which must have the same fields."""
+        """Each field's dtype across the stored members. Raises if their fields differ."""
         described = [(source, source._empty_fields()) for source in _distinct(self.stored.values())]
         first_source, first = described[0] if described else (None, {})
         for source, fields in described:
@@ -183,7 +183,7 @@ def members_of(source: BuiltinSource) -> Members:
 
 
 def _distinct(sources: Iterable[S]) -> Iterable[S]:
-    """Each `Subset` in a `Concat` brings its own copy of the list of members."""
+    """Drops repeats, which arise when a `Concat` has several `Subset`s of one source."""
     return {id(source): source for source in sources}.values()
 
 

@@ -45,7 +45,7 @@ class Samples(BuiltinSource):
         self._is_known_safe = is_known_safe(sequence)
         is_safe = self._is_known_safe if thread_safe is None else thread_safe
         self._locks = [] if checks.flag("thread_safe", is_safe) else lock_names(sequence)
-        # A user's `Source` may have abilities. In other sequences, those names mean anything.
+        # Only a user's `Source` has optional methods. Elsewhere, those names could mean anything.
         is_own = isinstance(sequence, Source) and not isinstance(sequence, BuiltinSource)
         self._own_source = sequence if is_own else None
         if isinstance(self._own_source, Identified):

@@ -1,4 +1,4 @@
-"""What the sources share whose samples lie end to end in files, plain or compressed whole."""
+"""The base of sources whose samples lie end to end in files, plain or compressed whole."""
 
 import os
 from abc import abstractmethod
@@ -49,7 +49,7 @@ S = TypeVar("S", bound=Shard)
 
 class ShardedSource(StoredSource, Generic[S]):
     _has_features = True
-    _noun: str  # for its samples
+    _noun: str  # what messages call its samples
 
     def __init__(self, shards: Sequence[S]) -> None:
         self._place = described([shard.path for shard in shards])

@@ -1,4 +1,4 @@
-"""What a source must offer, and what it may."""
+"""The interface of a source, and its optional abilities."""
 
 import contextlib
 import operator
@@ -68,7 +68,7 @@ class Columnar(Protocol):
 @runtime_checkable
 class Typed(Protocol):
     def _empty_fields(self) -> dict[str, Column]:
-        """The fields of no samples, which show their names and which of them come as lists."""
+        """Empty columns, which show the fields' names and which of them come as lists."""
 
 
 @runtime_checkable
@@ -94,7 +94,7 @@ class Blocked(Protocol):
 
 
 class BuiltinSource(Source):
-    """One of our own, which any thread may read. `Samples` makes one of anything else."""
+    """A built-in source, which any thread may read. `Samples` wraps any other sequence in one."""
 
     # The names that each field's numbers stand for.
     _classes: Mapping[str, list[str]] = MappingProxyType({})
@@ -118,11 +118,11 @@ class BuiltinSource(Source):
 
     @abstractmethod
     def _sample(self, index: int) -> Sample:
-        """A dict that the caller may change."""
+        """Reads one sample into a new dict, which the caller may change."""
 
     @cached_property
     def _fingerprint(self) -> int:
-        """Loader states store it."""
+        """A hash of the length and identity, by which a loader's state recognizes its source."""
         return fingerprint(len(self), *(self.identity() if isinstance(self, Identified) else ()))
 
 
@@ -142,7 +142,7 @@ def checked_column(source: Columnar, name: str, indices: Indices) -> Column:
 
 
 def checked_identity(source: Identified) -> list[Part]:
-    """A set has no fixed order, and the text of other things may leave out what differs."""
+    """The source's identity. Sets and other objects are refused, as they hash unreliably."""
     given: Any = source.identity()
     parts = list(given) if isinstance(given, list | tuple | range | Iterator) else [given]
     for part in parts:
@@ -169,7 +169,7 @@ def to_sample(item: object) -> Sample:
 
 
 def _as_int64(label: Any) -> Any:
-    """Losses take no other integers. A label of more dimensions is a mask, and keeps its type."""
+    """Casts an integer label to int64, as losses require. A mask (2-D or more) keeps its type."""
     with contextlib.suppress(TypeError):  # NumPy lacks some of torch's types
         array = np.asarray(label) if getattr(label, "ndim", 2) < 2 else None
         if array is not None and array.dtype.kind in "iu" and array.dtype != np.int64:
@@ -180,7 +180,7 @@ def _as_int64(label: Any) -> Any:
 def column_of_samples(
     source: object, read: Callable[[int], Sample], name: str, indices: Indices
 ) -> Column:
-    """For a source that gives only whole samples, so this costs as much as reading them."""
+    """Collects one field by reading whole samples, for a source that has no cheaper way."""
     values, names = [], dict[str, None]()
     for index in indices.tolist():
         fields = read(index)

@@ -1,4 +1,4 @@
-"""What the sources share whose samples lie in files, for the engine to read."""
+"""The base of sources whose samples lie in files, for the engine to read."""
 
 import contextlib
 import io
@@ -34,7 +34,7 @@ class Rows(Protocol):
 
 
 class StoredSource(BuiltinSource):
-    """It has a sample index, and gives the fields of a whole batch at once."""
+    """A source that has a sample index, and gives the fields of a whole batch at once."""
 
     _columns: Mapping[str, Rows]
     _data_files: Sequence[DataFile] = ()  # of many samples each; none if each image is a file
@@ -56,7 +56,7 @@ class StoredSource(BuiltinSource):
         return self._make_sample_index()
 
     def _read_remotely(self, is_remote: bool) -> None:
-        """The engine can't read objects, so Python asks for them, through a window."""
+        """Has Python request remote samples through a `Window`, as the engine reads only files."""
         self._read_ahead_bytes = _READ_AHEAD_BYTES * is_remote
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class StoredSource(BuiltinSource):
         return indices
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        """All but the images, in new arrays and lists."""
+        """The samples' fields without their images, in new arrays and lists."""
         rows = self._rows(indices)
         return {name: column[rows] for name, column in self._columns.items()}
 
@@ -92,7 +92,7 @@ class StoredSource(BuiltinSource):
 
     @contextlib.contextmanager
     def _naming(self, indices: Indices) -> Iterator[None]:
-        """Has an error name its sample."""
+        """Turns a failure within the block into a `SampleError` that names its sample."""
         try:
             yield
         except (_native.SampleFailure, MisfitError) as failure:

@@ -56,7 +56,7 @@ class Chunk(BuiltinSource):
 
 
 def _keep(item: object) -> Sample | Exception:
-    """A copy, since an iterator may reuse its arrays. A failure is that sample's alone."""
+    """Copies an item, since an iterator may reuse its arrays. An error is returned, not raised."""
     try:
         return private_copy(to_sample(item))
     except Exception as error:
@@ -78,7 +78,7 @@ class ChunkReader:
         ).start()
 
     def first(self, block: bool) -> Chunk | None:
-        """The next chunk, which stays next. An error is raised only when it is waited for."""
+        """Peeks at the next chunk. The stream's error is raised only with `block`."""
         if self._process.inherited:
             raise Error("this Stream was being read when the process forked: make a new loader")
         with self._changed:

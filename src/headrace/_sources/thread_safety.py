@@ -20,7 +20,7 @@ from .._process import PerProcess
 from .base import Sample
 from .source import BuiltinSource
 
-_MOST_PARTS = 1000  # of the data sets within one that are looked at
+_MOST_PARTS = 1000  # how many nested data sets are inspected
 
 _locks = PerProcess(dict[str, "threading.RLock"])
 
@@ -40,7 +40,7 @@ def _class_name(sequence: object) -> str:
 
 
 def is_known_safe(sequence: Any) -> bool:
-    """By exact type, since a subclass may fetch in any way."""
+    """Whether threads may fetch at once. Only exact types count: a subclass may do anything."""
     match _class_name(sequence):
         case "builtins.list" | "builtins.tuple" | "builtins.dict" | "numpy.ndarray":
             return True
@@ -57,7 +57,7 @@ def is_known_safe(sequence: Any) -> bool:
 
 
 def lock_names(sequence: object) -> list[str]:
-    """Its own class, and those of the data sets that it holds. Sorted, against deadlock."""
+    """The classes to lock: the sequence's and its inner data sets'. Sorted, to avoid deadlock."""
     parts, seen = [sequence], {id(sequence)}
     for part in parts:
         for held in getattr(part, "__dict__", {}).values():
@@ -92,7 +92,7 @@ def taking_turns(names: list[str]) -> Iterator[None]:
 
 
 def detached(value: Any) -> Any:
-    """Without ties to a file or a buffer that the user's code may use again for the next sample."""
+    """Copies or loads a value, since the user's code may reuse its buffer or file."""
     if type(value) in (bytes, int, float, str):
         return value
     if type(value) is dict:
@@ -115,7 +115,7 @@ def detached(value: Any) -> Any:
 
 
 def with_detached_fields(sample: Mapping[str, Any], own: Mapping[str, Any]) -> Sample:
-    """The image stays, since the engine takes it at once. So do arrays that are our `own`."""
+    """Detaches all but the image, which the engine takes at once, and arrays already in `own`."""
     return {
         name: value
         if name == "image" or (isinstance(value, np.ndarray) and value is own.get(name))

@@ -81,7 +81,7 @@ class FusedSteps:
         return any(step._moves for step in all_steps(self.steps))
 
     def by_name(self, images: Iterable[Any]) -> dict[str, Any]:
-        """Arranges something for each view as a batch does."""
+        """Arranges one value for each view under the views' names, as in a batch."""
         named: dict[str, Any] = {}
         for view, made in zip(self.views, images, strict=True):
             named[view.name] = [*named.get(view.name, ()), made] if view.listed else made
@@ -89,7 +89,7 @@ class FusedSteps:
 
     @cached_property
     def decoding(self) -> Decode:
-        """What a Map returns has been decoded before, and must not be scaled a second time."""
+        """`decode`, but without `range` after a Map, whose image has been scaled already."""
         return self.decode if self.decodes else dataclasses.replace(self.decode, range=None)
 
     def compile(self, *, channels_first: bool = False, as_levels: bool = False) -> _native.Program:
@@ -109,7 +109,7 @@ class FusedSteps:
             converts_in_python=bool(decode._needs_pillow),
             declines_alpha=bool(channels) and (decode.mode is None or bool(decode.background)),
         )
-        # A Map has seen the upright image, so only what comes from the source can be in doubt.
+        # A Map has seen the upright image, so only the source's annotations can be ambiguous.
         drawn_on = _native.Annotations[
             decode.annotations or "unknown" if self.decodes else "stored"
         ]

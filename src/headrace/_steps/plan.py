@@ -32,7 +32,7 @@ class Plan:
 
     @cached_property
     def maps(self) -> list[list[tuple[int, Map]]]:
-        """Those before each of `fused`, or all of them if it is empty, with their numbers."""
+        """The numbered Maps before each of `fused`. Without fused steps, one group has them all."""
         groups: list[list[tuple[int, Map]]] = [[]]
         numbers = count()
         for stage in self.early:

@@ -1,4 +1,4 @@
-"""The steps that begin and end a native pass."""
+"""`Decode` and `Map`, the steps that begin and end a native program."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -75,7 +75,7 @@ class Decode(Step):
 
     @property
     def _channels(self) -> int:
-        """0 for as many as the image has."""
+        """The number of channels that `mode` gives, or 0 to keep the image's own."""
         return 0 if self.mode == "unchanged" else len(self.mode or "RGB")
 
     @property

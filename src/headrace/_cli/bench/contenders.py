@@ -36,7 +36,7 @@ MEAN, STD = np.multiply(Normalize().mean, 255), np.multiply(Normalize().std, 255
 
 @dataclass(frozen=True)
 class Workload:
-    source: BuiltinSource  # of whole batches, and for the peers, of files
+    source: BuiltinSource  # its length is whole batches; peers need it to be image files
     recipe: str
     threads: int
     batch_size: int = 256
@@ -147,7 +147,7 @@ def persistent_loader(files: Any, batch_size: int, workers: int) -> Any:
 
 
 def torchvision_reader(recipe: str) -> Callable[[Any], Any]:
-    """From a file's path, or a tensor of its bytes, to uint8."""
+    """Returns a function from a file's path, or a tensor of its bytes, to augmented uint8."""
     import torch
     from torchvision.io import decode_image
     from torchvision.transforms import v2

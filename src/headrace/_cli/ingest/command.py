@@ -84,7 +84,7 @@ def ingest(
 
 @contextlib.contextmanager
 def _advice_as_options() -> Iterator[None]:
-    """The connection's errors name the arguments of `hr.ingest`."""
+    """Rewrites the `hr.ingest` arguments in connection errors as command-line options."""
     try:
         yield
     except SourceError as error:
@@ -94,7 +94,7 @@ def _advice_as_options() -> Iterator[None]:
 
 
 def _open(path: str, kind: Kind, options: Options, labels: list[str] | None) -> BuiltinSource:
-    """A manifest's lone label that holds names is read as classes."""
+    """Opens the source. If a manifest's only label column holds names, they become classes."""
     source = open_source(path, kind, options, csv_fields=labels)
     if isinstance(source, CSV):
         columns = source._empty_fields()

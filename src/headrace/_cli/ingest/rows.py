@@ -38,7 +38,7 @@ class RowMaker:
     ) -> None:
         self._source, self._members, self._split = source, members_of(source), split
         self.classes = list(map(_text, source.classes))
-        self.numbers = list(range(len(self.classes)))  # that are stored for them
+        self.numbers = list(range(len(self.classes)))  # the label stored for each class
         first, fields = _first_fields(source)
         self._labels = _label_fields(fields, label)
         example = self._label(fields, first)
@@ -78,7 +78,7 @@ class RowMaker:
         return Row(index, place, row_id, image, label, listed)
 
     def _key(self, index: int) -> str:
-        """A URL's query may be a signature, which is secret, and another one in the next run."""
+        """The sample's key without a URL's query, which may be secret and vary between runs."""
         return redacted(self._members.key(index))
 
     def _label(self, sample: Sample, index: int) -> int | bytes | None:
@@ -105,7 +105,7 @@ class RowMaker:
 
 
 def derive_id(split: str, key: str, repeat: int, image: bytes) -> UUID:
-    """Part of the tables' format: with other ids, repeating a run would duplicate its rows."""
+    """A row's id. It is part of the tables' format: with other ids, a rerun duplicates rows."""
     digest = hashlib.sha256(f"{split}\0{key}\0{repeat}\0".encode(errors="surrogateescape"))
     digest.update(image)
     return UUID(bytes=digest.digest()[:16], version=4)
@@ -158,5 +158,5 @@ def _encoded(image: Any) -> bytes:
 
 
 def _text(name: str) -> str:
-    """A file's name need not be UTF-8, but Cassandra's text must."""
+    """Escapes the bytes of a file name that are not UTF-8, which Cassandra's text requires."""
     return name.encode(errors="backslashreplace").decode()

@@ -16,7 +16,7 @@ Name = tuple[str, str]
 _VERSION = 1  # of the tables' layout and of their ids
 _COMMENT = "headrace format "
 _LISTED = {"label": "int", "or_label": "text", "or_split": "text", "filename": "text"}
-_LEADER_SECONDS = 10  # that other ranks leave the first to create the tables
+_LEADER_SECONDS = 10  # how long other ranks wait for rank 0 to create the tables
 _UNKNOWN_TABLE = re.compile("does not exist|unconfigured table")
 _PAGE_ROWS = 5000
 _USUAL_WRITE_LIMIT = 16 << 20
@@ -58,7 +58,7 @@ class Writer:
             raise SourceError(f"{self._metadata} has no text column 'or_split' for the split")
 
     def labels_for(self, classes: list[str]) -> list[int]:
-        """The number of each class. A split that lacks some takes those that the table has."""
+        """Each class's label. A split that lacks some classes reuses the table's numbering."""
         own = range(len(classes))
         if not classes or not {"label", "or_label"}.issubset(self._listed):
             return list(own)
@@ -76,7 +76,7 @@ class Writer:
         return list(own)
 
     def write(self, row: Row) -> None:
-        """The data first, so that the metadata never names a missing row."""
+        """Writes the data before the metadata, so the metadata never names a missing row."""
         values = [row.image] if row.label is None else [row.image, row.label]
         size = sum(len(value) for value in values if isinstance(value, bytes))
         if size + _ROW_OVERHEAD > self._limit:
@@ -94,11 +94,11 @@ class Writer:
         self._client.execute(self._list, [row.id, *(row.listed[name] for name in self._listed)])
 
     def stop(self) -> None:
-        """Writes that are waiting for the server give up."""
+        """Closes the connection, so that writes waiting for the server give up."""
         self._client.close()
 
     def _write_limit(self) -> int:
-        """Known ahead, because the server answers a far larger write by hanging up."""
+        """The server's limit on one write. It is asked first: a far larger write disconnects."""
         sizes = []
         with contextlib.suppress(SourceError):  # only Cassandra 4.1 and later tell
             for (value,) in self._client.execute(_LIMITS):
@@ -120,7 +120,7 @@ class Writer:
         return table
 
     def _prepare(self, text: str) -> Any:
-        """A table that another rank creates shows in the schema a moment before it can be used."""
+        """Retries, since another rank's new table is in the schema just before it is usable."""
         deadline = time.monotonic() + _LEADER_SECONDS
         while True:
             try:

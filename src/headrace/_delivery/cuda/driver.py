@@ -23,7 +23,7 @@ _PARAMETERS = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
 
 @dataclass
 class Block:
-    """GPU memory, and the work of others that may still read it."""
+    """A block of GPU memory. `readers` wait for work on other streams that may still read it."""
 
     address: int
     size: int
@@ -56,7 +56,7 @@ class Driver:
         cubin = compile_kernels(f"sm_{major}{minor}").cubin
         self._module = self._run("cuModuleLoadData", cubin)
         self._functions: dict[str, Any] = {}
-        # A deleter may run at any moment, also during a graph's capture, so it only lists these.
+        # Finalizers only list memory here: they may run at any time, even in CUDA graph capture.
         self._unused: list[tuple[str, Block]] = []
         self._spare_events: list[Any] = []
 
@@ -105,7 +105,7 @@ class Driver:
         return event
 
     def mark(self, event: Event) -> Wait:
-        """Returns what waits for the stream's work up to here, or up to the event's next mark."""
+        """Records the event. Returns a function that waits for its latest recording."""
         self._run("cuEventRecord", event.handle, self.stream)
         return lambda: self._run("cuEventSynchronize", event.handle)
 

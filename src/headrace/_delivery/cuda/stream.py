@@ -20,10 +20,10 @@ class Format(NamedTuple):
 
 @dataclass
 class StagingBuffer:
-    """Staging memory for one batch."""
+    """Host memory from which one batch is uploaded."""
 
     memory: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
-    owner: Any = None  # what its stream knows it by
+    owner: Any = None  # the stream's own object for this buffer, such as a pinned tensor
     # Waits until no queued work uses the memory.
     wait: Callable[[], object] = lambda: None
 
@@ -36,7 +36,7 @@ class CudaStream(Protocol):
     def new_buffer(self, size: int) -> StagingBuffer: ...
 
     def upload_images(self, buffer: StagingBuffer, stacks: Stacks) -> list[Any]:
-        """The buffer's images, each view in its format."""
+        """Uploads the buffer's images, and returns each view in its format."""
 
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
         """Moves arrays to the GPU, and makes all of them safe for the consumer to use."""
@@ -61,9 +61,9 @@ class KernelStream(CudaStream, Protocol):
     def scratch(self, size: int) -> int: ...
 
     def new_images(self, buffer: StagingBuffer, shape: Shape) -> tuple[int, Callable[[], Any]]:
-        """Where kernels write, and what gives the images once the buffer has been waited for."""
+        """The output's address, and a function that gives the images after `buffer.wait()`."""
 
 
 def with_headroom(size: int) -> int:
-    """Packed batches vary in size, and allocating is slow."""
+    """Adds a quarter, because packed batches vary in size and reallocating is slow."""
     return size + size // 4

@@ -71,7 +71,7 @@ class Target:
 
 
 def find_target(device: object, decoder: str, framework: str) -> Target | None:
-    """None for the CPU. It starts no CUDA, which a launcher may yet want to do, or to fork."""
+    """None for the CPU. It doesn't start CUDA, since a launcher may still set it up, or fork."""
     found = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))
     if not found:
         raise ValueError(f"device must be 'cuda', 'cuda:N' or 'cpu', not {device!r}")
@@ -110,7 +110,7 @@ def _gpus(count: int) -> str:
 
 
 def _objection_to(plan: Plan) -> str:
-    """Why the GPU's decoder can't run it, if it can't."""
+    """Why the GPU's decoder can't run the plan, or "" if it can."""
     views = plan.views
     if plan.ragged and views:
         return "ragged batch"

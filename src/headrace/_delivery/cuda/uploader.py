@@ -23,7 +23,7 @@ from .stream import CudaStream, KernelStream, StagingBuffer, with_headroom
 
 @dataclass
 class Upload:
-    """One batch's way to the GPU."""
+    """The state of one batch's upload."""
 
     buffer: StagingBuffer
     loan: _native.Loan
@@ -54,7 +54,7 @@ class Uploader(Backend):
             self._uploads[batch.id] = Upload(buffer, _native.Loan(batch, buffer.memory))
 
     def _take_buffer(self, size: int, others: int = 0) -> StagingBuffer:
-        """It leaves so many `others` spare, which may still be in use."""
+        """Reuses the oldest spare buffer, unless only `others` are left: those may be in use."""
         buffer = self._spare.popleft() if len(self._spare) > others else StagingBuffer()
         self._wait_for(buffer)
         return buffer if len(buffer.memory) >= size else self.stream.new_buffer(size)
@@ -142,7 +142,10 @@ class KernelUploader(Uploader):
     def _queue(
         self, batch: _native.Batch, upload: Upload, is_whole: bool
     ) -> Callable[[], list[Any]] | None:
-        """A batch that isn't whole is only checked: its size may be a damaged header's claim."""
+        """Uploads the packed batch and launches the kernels.
+
+        A batch that isn't whole is only checked, since its size may come from a damaged header.
+        """
         stream, buffer = self.stream, upload.buffer
         size, reply_size, scratch_size, launches = upload.loan.seal(
             self._bits, self._value_bytes, self.channels_first, not is_whole

@@ -36,7 +36,7 @@ def open_stream(index: int, formats: list[Format], for_kernels: bool) -> "JaxStr
 
 @functools.partial(jax.jit, static_argnums=2)
 def _look_up(values: Any, levels: Any, channels_first: bool) -> tuple[Any, Any]:
-    """The images, and a marker that is ready when they are. The user may delete the images."""
+    """Normalizes by table. Also returns a marker to wait on, as the user may delete the images."""
     if values is None:  # the CPU has made them
         return levels, levels.ravel()[0]
     channels = np.arange(levels.shape[-3 if channels_first else -1])
@@ -82,14 +82,14 @@ class JaxStream:
 
 
 class _Owner(NamedTuple):
-    """What goes with a staging buffer. With its own event, a wait leaves out later batches."""
+    """A staging buffer's GPU memory, and its own event, so a wait excludes later batches."""
 
     blocks: dict[str, Block]
     event: Event
 
 
 class JaxKernelStream(JaxStream):
-    """JAX lends no stream or memory. So kernels write uint8 into ours, and JAX normalizes that."""
+    """Uses our own stream and memory, as JAX exposes none. JAX normalizes the kernels' uint8."""
 
     def __init__(self, index: int, formats: list[Format]) -> None:
         super().__init__(index, formats)

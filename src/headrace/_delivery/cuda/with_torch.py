@@ -1,4 +1,4 @@
-"""The stream for torch, which owns all of its memory and orders its reuse by stream."""
+"""The CUDA stream for torch. All memory comes from torch's stream-aware allocator."""
 
 import functools
 import math
@@ -31,7 +31,7 @@ def open_stream(index: int, formats: list[Format], for_kernels: bool) -> "TorchS
 
 @functools.cache
 def side_stream(index: int) -> torch.cuda.Stream:
-    """All loaders share it, because torch keeps freed memory for the stream that it came from."""
+    """One stream for all loaders, since torch reuses freed memory only on its own stream."""
     # With a high priority, a batch's few kernels don't queue behind a whole training step.
     return torch.cuda.Stream(torch.device("cuda", index), priority=-1)  # type: ignore[no-untyped-call]
 
@@ -69,7 +69,7 @@ class TorchStream:
         return tensor.pin_memory().to(self._device, non_blocking=True)
 
     def _block(self, name: str, size: int) -> torch.Tensor:
-        """Bytes that only this stream uses, so each batch may take the same."""
+        """A named GPU buffer. Only this stream uses it, so every batch can reuse it."""
         if name not in self._blocks or len(self._blocks[name]) < size:
             self._blocks.pop(name, None)
             self._blocks[name] = torch.empty(

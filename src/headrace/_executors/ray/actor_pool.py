@@ -1,6 +1,6 @@
 """An executor that makes batches on Ray's actors.
 
-Ray places them, starts them again when they die, and retries their work.
+Ray schedules the actors, restarts them when they die, and retries their work.
 """
 
 import weakref
@@ -55,14 +55,14 @@ class ActorPool:
         return epoch
 
     def submit(self, request: Request, loop: LoopContext) -> "RemoteBatch":
-        """To the least busy of the actors that have started. The cluster may lack room for all."""
+        """Sends to the least busy started actor. Some may never start, if the cluster is full."""
         if self._starting and not self._load:
             ray.wait(list(self._starting))
         if starting := list(self._starting):
             for answer in ray.wait(starting, num_returns=len(starting), timeout=0)[0]:
                 _result(answer)
                 self._load[self._starting.pop(answer)] = 0
-        # The order itself travels, since a user's function might give another one elsewhere.
+        # Send the computed order: a user's order function might give another one on a worker.
         if loop not in self._orders:
             self._orders[loop] = ray.put(request.order)
         part = {

@@ -13,7 +13,7 @@ from ..base import Batch
 
 
 class Arrival:
-    """Ray's arrays are read-only, and pin its memory. So this gives the user new arrays."""
+    """Gives the user new arrays, because Ray's are read-only and pin its object store's memory."""
 
     def __init__(self, plan: Plan, layout: str, instruction_set: str, spare_buffers: int) -> None:
         self._final, self._channels_first, self._instruction_set = (
@@ -41,7 +41,7 @@ class Arrival:
         return [images for group in groups for images in group]
 
     def suits_gpu(self, batch: Batch) -> bool:
-        """Whether its images are stacks of the types that the steps make, unlike a Map's floats."""
+        """Whether the images are stacks that the GPU can finish, unlike a Map's floats."""
         return all(
             getattr(images, "dtype", "") == (view.stored_dtype if view.erases_floats else "uint8")
             for images, (view, _, _) in zip(self.views_of(batch), self._views, strict=True)

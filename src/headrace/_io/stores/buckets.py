@@ -29,7 +29,7 @@ _OPTIONS = {
         "read_timeout": timedelta(seconds=SILENT_SECONDS),
         "timeout": timedelta(days=1),
     },
-    # Its pauses hardly grow, can't be cancelled, and are not shared among requests.
+    # obstore's own retries hardly back off, can't be cancelled, and share nothing among requests.
     "retry_config": {"max_retries": 0},
 }
 _LISTED_AT_ONCE = 1000
@@ -47,7 +47,7 @@ _UNUSABLE_REPLY = re.compile(r"Header missing|non-partial response|InvalidCertif
 _ASKING_THE_MACHINE = re.compile(r"/latest/(?:api|meta-data)/|/computeMetadata/")
 
 fork_guard = ForkGuard("an object store")
-# The outcome of `start_read`, for the `read` of the same thing that follows in its context.
+# The outcome of `start_read`, kept for the `read` of the same range that follows in its context.
 _arrived: ContextVar[dict[tuple[str, Span | None], Reply | Exception]] = ContextVar("arrived")
 
 
@@ -115,7 +115,7 @@ class Buckets:
         return Web()
 
     def _presigned(self, url: str) -> str:
-        """For reading it as from any web server."""
+        """A signed URL, through which the object can be read as from any web server."""
         if skips_signature(url):
             raise SourceError(
                 f"can't read {url}: its replies lack a Content-Length: name it by its https:// URL"
@@ -194,7 +194,7 @@ def _range(span: Span | None) -> dict[str, Any] | None:
 
 
 def _opened(result: Any, span: Span | None, most_bytes: float) -> Reply:
-    """All of a reply but its data."""
+    """A reply's size, tag and encoding, without its data. Refuses an object that is too large."""
     described = _described(result.meta)
     if not span and described.size > most_bytes:
         raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
@@ -210,7 +210,7 @@ def _summary(error: Exception) -> str:
 
 
 def _translated(url: str, error: Exception) -> Exception:
-    """obstore tells most failures apart only in its text."""
+    """Turns obstore's error into ours. Most of its failures differ only in their text."""
     text = _summary(error)
     explanation = ": ".join(_EXPLANATION.findall(text))
     status = _STATUS.search(text)

@@ -55,7 +55,7 @@ class Client:
     def survey(self, count: int, name: Callable[[int], str]) -> None:
         """Learns, once, how the source's samples are spread over servers."""
         if not self._failures.shares:
-            # Steps of the golden ratio don't fall in with rows that take servers in turn.
+            # Golden-ratio spacing avoids a bias when consecutive rows rotate through the servers.
             spread = (int(n * 0.6180339887 % 1 * count) for n in range(_SURVEYED_SAMPLES))
             self._failures.survey(map(name, range(count) if count <= _SURVEYED_SAMPLES else spread))
 
@@ -113,7 +113,7 @@ class Client:
         return data
 
     def request_sample(self, url: str, span: Span | None, read: Callable[[], None]) -> None:
-        """Calls `read`, which must raise nothing, on another thread. It is to call `read_sample`.
+        """Calls `read` on another thread. `read` should call `read_sample`, and never raise.
 
         From a bucket, the first attempt is made beforehand, and no thread waits for it.
         """
@@ -123,7 +123,7 @@ class Client:
 
         def arrived(reply: Reply | None) -> None:
             self._failures.under_way.discard(read)
-            # A retry would hold up all other replies.
+            # Retry on another thread, since on the event loop it would hold up all other replies.
             read() if reply and _is_complete(reply, span) else in_background(read)
 
         return self._buckets.start_read(url, span, _MOST_IMAGE_BYTES, arrived)
@@ -141,7 +141,7 @@ class Client:
         return self._sizes[url], self._versions[_digest(url)]
 
     def names_below(self, folder: str, *, deep: bool, for_shards: bool = False) -> Iterator[str]:
-        """The sizes of shards are kept, which saves asking for each."""
+        """Lists a folder. `for_shards` keeps the sizes too, which saves a request for each."""
         for page in self._pages(folder, Listing(self._buckets, folder, deep=deep)):
             for name, described in page:
                 if described:
@@ -192,7 +192,7 @@ def _is_complete(reply: Reply, span: Span | None) -> bool:
 
 
 def _goes_by_content(url: str, span: Span | None) -> bool:
-    """Many web servers give one image another tag or date each time."""
+    """Whether changes are found by checksum, as many web servers vary an image's tag or date."""
     return span is None and is_web(url)
 
 

@@ -24,7 +24,7 @@ class _EventLoop:
         ).start()
 
     def run_soon(self, request: Request) -> None:
-        """It runs in a copy of the caller's context, and must raise nothing."""
+        """Schedules `request`, which must not raise, in a copy of the caller's context."""
         self._waiting.append((request, contextvars.copy_context()))
         if not self._woken:  # waking it takes a system call
             try:

@@ -41,7 +41,7 @@ class _Outage:
 
 
 class Failures:
-    """Any thread may use it. It has no lock, since a race only moves a limit by one request."""
+    """A source's failure history. It needs no lock: a race only moves a limit by one request."""
 
     def __init__(self) -> None:
         self.shares: Counter[str] = Counter()  # of each server, in a survey of the samples
@@ -52,8 +52,9 @@ class Failures:
         self._have_broken_objects: set[str] = set()  # servers
         self.under_way: set[object] = set()
         self._last_success = 0.0
-        # Since then. They are sets, because a search for stand-ins asks for a few samples again.
-        # Images have a run apart, since their success says nothing of the masks' signatures.
+        # What has failed since the last success. These are sets, because a search for stand-ins
+        # asks for some samples again. Images are counted apart from other files, since a readable
+        # image doesn't show that the masks' signed URLs are still valid.
         self._refused_images: set[str] = set()
         self._refused_others: set[str] = set()
         self._lost_servers: set[str] = set()
@@ -66,7 +67,7 @@ class Failures:
     def is_minor(self, url: str, *, is_image: bool) -> bool:
         """Whether the source can do without the URL's server.
 
-        Only images are surveyed. If they are all in one place, so are probably the masks.
+        Only images are surveyed. If they are all on one server, so are probably the masks.
         """
         return (
             is_web(url)
@@ -144,7 +145,10 @@ class Failures:
         return result
 
     def _gives_another(self, url: str, probe: Callable[[str], object]) -> bool:
-        """Asks, because no other request need be under way. A success here ends no long run."""
+        """Whether the server still gives another sample.
+
+        It probes, because no other request may be under way. A success resets no count of refusals.
+        """
         server, end = server_of(url), monotonic() + _BRIEF_RETRY_SECONDS
         known = dict.fromkeys([self._latest_whole.get(server, url), *self._surveyed])
         others = [other for other in known if other != url and server_of(other) == server]
@@ -157,7 +161,7 @@ class Failures:
         return False
 
     def note_refusal(self, url: str, error: RefusedError, *, is_image: bool) -> None:
-        """Raises a `SourceError` if it makes a long run."""
+        """Counts a refusal, and raises a `SourceError` after too many in a row."""
         run = self._refused_images if is_image else self._refused_others
         run.add(url)
         # Refusals are quick, so they may overtake any requests that are under way.

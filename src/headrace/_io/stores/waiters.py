@@ -52,12 +52,12 @@ _waiters = PerProcess(_Waiters)
 
 
 def in_background(job: Callable[[], None]) -> None:
-    """`job` must raise nothing. What cancels the caller's requests also cancels its own."""
+    """Runs `job`, which must not raise, on a thread. It is cancelled along with the caller."""
     _waiters().start(functools.partial(contextvars.copy_context().run, job))
 
 
 def interruptibly(request: Callable[[], T]) -> T:
-    """Keeps a silent server from holding up Ctrl-C or the program's exit."""
+    """Runs `request` on a daemon thread, so a silent server can't block Ctrl-C or exit."""
     if threading.current_thread().daemon:  # nobody waits for such a thread
         return request()
     check_cancelled()

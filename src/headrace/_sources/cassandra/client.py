@@ -38,7 +38,7 @@ class _Socket(socket.socket):
 
 
 class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
-    """Made for large rows.
+    """A connection that reads large rows quickly.
 
     The driver reads 4 KiB at a time until a read comes short, and then copies all that it has read
     once for each response in it. Here, reads are large and always come short.
@@ -74,7 +74,7 @@ def _connection_class(settings: Settings) -> type[_Connection]:
 
 
 class Client:
-    """It belongs to one process. Its requests must be safe to repeat."""
+    """A session with a cluster, for one process. Requests are retried, so must be idempotent."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.process = settings, Process()
@@ -108,7 +108,7 @@ class Client:
 
     @property
     def node_count(self) -> int:
-        """In the smallest data centre."""
+        """The number of nodes in the smallest data centre."""
         hosts = self._session.cluster.metadata.all_hosts()
         return min(
             Counter(host.datacenter for host in hosts if host.datacenter).values(), default=1
@@ -194,7 +194,7 @@ def _make_cluster(settings: Settings) -> Any:
         auth_provider=login or None,
         execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
         connection_class=_connection_class(settings),
-        # Version 5 and compression both cost more passes over bytes that don't compress.
+        # Protocol version 5 and compression both add work on image bytes, which don't compress.
         protocol_version=4,
         compression=False,
         reconnection_policy=policies.ExponentialReconnectionPolicy(0.25, 4, max_attempts=None),
@@ -220,5 +220,5 @@ def _contact(settings: Settings) -> dict[str, Any]:
 
 
 def _shut_down(opened: Any) -> None:
-    """On a thread of its own, since it joins the driver's, which may have been the last user."""
+    """Shuts down on a new thread, since it joins the driver's, one of which may be our caller."""
     threading.Thread(target=opened.shutdown, name="headrace-close", daemon=True).start()

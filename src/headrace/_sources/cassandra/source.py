@@ -99,7 +99,7 @@ class Cassandra(BuiltinSource):
         return {"label": Field(others[0])} if len(others) == 1 else all_fields(others, self._table)
 
     def _conversion(self, name: str, field: Field, column: str) -> Conversion:
-        """It looks at the whole table, so that all its splits get the same kinds and classes."""
+        """Chooses a field's conversion from the whole table, so that all its splits agree."""
         kind, select = self._table.types[column], self._table.select([column])
         client, holds_npy = self._connection(), False
         if kind == "blob":
@@ -124,7 +124,7 @@ class Cassandra(BuiltinSource):
         return self._opened if self._opened and not self._opened.process.inherited else None
 
     def _connection(self) -> "Client":
-        """A pickled or forked source connects anew. Its settings have worked, so it persists."""
+        """Reconnects after a pickle or a fork, with retries, since the settings worked before."""
 
         def connect() -> "Client":
             with _connecting():
@@ -186,7 +186,7 @@ class Cassandra(BuiltinSource):
                 return answer(error, 0)
             return answer(sample, sum(len(v) for v in rows[0] if type(v) is bytes))
 
-        # Connecting and preparing may take long, so they are left to a taker's second try.
+        # Connecting and preparing may be slow, so they are left to the retry in `Window.take`.
         client = self._connected()
         if client and (statement := client.prepared.get(self._query)):
             client.start(statement, [self._id(index)], done)

@@ -75,7 +75,7 @@ class ArrowClips(StoredSource):
                 raise SourceError(f"{self._video_name(video)}: {fault}")
             longest = f"the longest has {shapes[:, 0].max()}" if len(shapes) else "there are none"
             raise SourceError(f"{self._place}: no video has {length} frames for a clip; {longest}")
-        self._clips[list(self._faults)] = 1  # which fails, so that the fault is reported or skipped
+        self._clips[list(self._faults)] = 1  # one clip that fails, so the fault is reported
         self._first_clips = np.cumsum(np.append(0, self._clips))
         self._columns, self._classes = self._convert(wanted)
         plain = [file.path for file, batch in self._batches if batch.offsets is not None]

@@ -50,7 +50,7 @@ class Packed:
     links: Links | None
 
     def unpack(self, write: cache.Write) -> None:
-        """In the format of native/containers/value_index.h."""
+        """Writes the unpacked copy, in the format of native/containers/value_index.h."""
 
         def write_checked(data: Any) -> int:
             write(data.data)
@@ -77,7 +77,7 @@ Part = InPlace | Packed
 
 
 def without_bytes(rows: int) -> Indices:
-    """The ranges of so many rows."""
+    """Empty (offset, size) ranges for `rows` rows."""
     return np.zeros((rows, 2), np.int64)
 
 
@@ -90,7 +90,7 @@ def _distinct(values: pa.Array) -> tuple[pa.Array, Indices | slice]:
 
 
 class Blobs:
-    """As a field, it gives `default` for a null."""
+    """One binary column across all files. Read as a field, it gives `default` for a null."""
 
     def __init__(
         self,

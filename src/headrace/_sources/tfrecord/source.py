@@ -54,10 +54,10 @@ class TFRecord(ShardedSource[RecordShard]):
         self._numbers = dict(zip(self._features, accumulate(sizes, initial=0), strict=False))
 
     def _sampled_if_enough(self, wanted: dict[str, Field] | None) -> Survey | None:
-        """An index is there to spare a look at every record, so a sample has to do where it can.
+        """Surveys only some records of indexed files. Returns None if all must be surveyed.
 
-        It can't tell all the features there are, but to find those an object would have to be
-        downloaded. A feature that the sample has missed is then an error when it is met.
+        That may miss features, but to find them all, a remote file would have to be
+        downloaded. A feature that the survey has missed is then an error when it is met.
         """
         indexed = [shard.path for shard in self._shards if shard.indexed]
         is_remote = any(isinstance(path, Url) for path in indexed)
@@ -76,7 +76,7 @@ class TFRecord(ShardedSource[RecordShard]):
         return survey if is_remote or has_all else None
 
     def _examples(self) -> dict[str, bytes]:
-        """A value of each feature of bytes."""
+        """An example value for each feature that holds bytes."""
 
         def look(index: int) -> dict[str, bytes]:
             with contextlib.suppress(_native.SampleFailure):
@@ -86,7 +86,7 @@ class TFRecord(ShardedSource[RecordShard]):
         return {k: v for own in for_each(look, self._spread())[::-1] for k, v in own.items()}
 
     def _unreadable(self) -> SourceError:
-        """For when no record has any feature."""
+        """The error for files in which no record has any feature."""
         try:
             self._describe(0)
         except _native.SampleFailure as failure:
@@ -122,7 +122,7 @@ class TFRecord(ShardedSource[RecordShard]):
             raise no_such_field(name, list(self._features))
         feature = self._features[name]
         wanted, copies = feature.wanted(), self._copies
-        # An object is one piece, so that it is downloaded once.
+        # A remote file is read as one piece, so that it is downloaded once.
         size = len(self) if self._read_ahead_bytes else _COLUMN_PIECE
         pieces = [
             (number, slots[start : start + size], records[start : start + size])
@@ -134,7 +134,8 @@ class TFRecord(ShardedSource[RecordShard]):
             number, slots, records = piece
             shard, last = self._shards[number], [0]
             starts = np.where(records > 0, shard.ends[records - 1], 0)
-            # All of a download is at hand, and only the CRC can tell that a cached copy is whole.
+            # Check every CRC of a download, which is at hand, and of a cached copy, which may be
+            # damaged.
             is_whole = shard.compressed or isinstance(shard.path, Url)
             checked_bytes = shard.unpacked_size if is_whole else _COLUMN_CHECKS_BYTES
 

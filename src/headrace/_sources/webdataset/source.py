@@ -75,7 +75,7 @@ class WebDataset(ShardedSource["TarShard"]):
         return cache.Copy(cache_folder, file, "tar", partial(inflate, file.path))
 
     def _completed(self, name: str, member: Member) -> Member:
-        """With what only the data can tell: the names of its classes, or a label's type."""
+        """Adds what only the data can tell: the member's class names, or a label's type."""
         if member.field.classes is True:
             stored = for_each(lambda shard: shard.members(member.extension), self._shards)
             return member.with_classes(list(chain.from_iterable(stored)))

@@ -21,7 +21,7 @@ _NATIVE_FORMS = {form: _native.BoxFormat[form] for form in _FORMS}
 
 
 def add_boxes(task: _native.Task, name: str, stored: Any, box_format: str | None) -> int:
-    """Returns how many there are.
+    """Attaches a field of boxes to the task, and returns how many there are.
 
     The numbers may lie end to end, or be JSON, as in a CSV file's cell. torchvision's boxes know
     their own format, and the size of their image.
@@ -65,7 +65,7 @@ def from_text(stored: Any) -> Any:
 
 
 def label_fields(getter: Any, sample: Sample) -> Iterator[str]:
-    """See `SanitizeBoundingBoxes.labels_getter`."""
+    """The names of the fields that `SanitizeBoundingBoxes.labels_getter` selects."""
     if getter == "default":
         names = [name for name in sample if "label" in name.lower()]
         if not names:

@@ -37,7 +37,7 @@ class Followed:
 
 
 class Follower:
-    """For one run of fused steps. The engine gets named masks, named boxes, then typed values."""
+    """Serves one program. Fields are attached in order: named masks, named boxes, tv_tensors."""
 
     def __init__(self, fused: FusedSteps, plan: Plan) -> None:
         self._fused, self._decode, self._plan = fused, fused.decode, plan
@@ -52,7 +52,7 @@ class Follower:
         self.lists: set[str] = set()  # further fields whose length goes with the number of boxes
 
     def inspect(self, sample: Sample) -> Followed | None:
-        """None if there is nothing to do, as for most samples, which have only a label."""
+        """Finds the fields that may follow the image. None if there are none, as is usual."""
         if not (self._fused.decodes or self._fused.moves):
             return None
         others = {n: v for n, v in sample.items() if type(v) is not int and n not in self._named}
@@ -73,7 +73,7 @@ class Follower:
         locate: Callable[[str], Location],
         log: PillowLog,
     ) -> None:
-        """`borrowed` gains the arrays that the task refers to."""
+        """Attaches the fields to the task, and adds the arrays it refers to to `borrowed`."""
         sample, decode = followed.sample, self._decode
         for name in decode.masks:
             with naming(sample, name):
@@ -84,7 +84,7 @@ class Follower:
             borrowed.append(add_mask(task, repr(name), mask))
         self._attach_boxes(followed, task)
         for path, value in list(followed.typed.items()):
-            # If nothing moves, a batch still has the same forms as if a sample were rotated.
+            # Convert even if no step moves them, so that forms don't depend on EXIF rotation.
             has_form = self._is_last and not self._has_views
             is_image = typed_kind(value) not in ("BoundingBoxes", "KeyPoints", "Mask")
             only_if_rotated = not self._fused.moves and (is_image or not has_form)

@@ -48,7 +48,7 @@ def native_type(given: object) -> Array:
 
 
 def _one_channel(values: Array) -> Array:
-    """Grey is often saved as three equal channels, or with alpha."""
+    """Reduces a mask to one channel. Grey is often saved as three equal ones, or with alpha."""
     if values.ndim == 2 or values.shape[-1] > 4:
         return values[0] if values.shape[:-2] == (1,) else values
     if values.shape[-1] >= 3 and np.any(values[..., 1:3] != values[..., :1]):

@@ -1,4 +1,4 @@
-"""Reaches into the dicts and lists that a sample's fields hold, as a torchvision target is one."""
+"""Walks the dicts and lists nested in a sample's fields, such as a torchvision target."""
 
 import sys
 from collections.abc import Iterator, Mapping

@@ -17,7 +17,7 @@ Size = tuple[int, ...]
 _KINDS = {
     **dict.fromkeys(("boxes", "bbox", "bboxes", "bndbox", "bounding_box"), "boxes"),
     **dict.fromkeys(("mask", "masks", "seg", "segmentation", "segmentation_mask"), "mask"),
-    # These are mostly classes, so their value decides, as it does for all masks.
+    # These names usually hold class numbers. As for all masks, `_is_mask` checks the value.
     **dict.fromkeys(("label", "labels", "target", "annotation"), "mask"),
 }
 _MEMBER_EXTENSIONS = ("json", "npy", "png", "tif", "tiff")  # as in a WebDataset's "seg.png"
@@ -33,7 +33,7 @@ def may_be_annotation(path: Path, value: Any) -> bool:
 def undeclared(
     values: Iterable[tuple[Path, Any]], decode: Decode, size: Size | None = None
 ) -> Iterator[str]:
-    """A message for each. Pixels count as a mask only if they have the image's `size`."""
+    """A message for each undeclared field. Pixels are a mask only if of the image's `size`."""
     for path, value in values:
         if not may_be_annotation(path, value) or path[0] in (*decode.boxes, *decode.masks):
             continue

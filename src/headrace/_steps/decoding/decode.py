@@ -20,7 +20,7 @@ from .pillow import read_pixels
 from .pixels import scaled, with_channels
 
 Array = NDArray[Any]
-# Hears why an image went through Pillow, and how many seconds it took there.
+# Is called with why an image went through Pillow, and how many seconds it took there.
 PillowLog = Callable[[str, float], None]
 
 
@@ -54,7 +54,7 @@ def decode(
 
 
 def whole_image(image: object, decode: Decode, log: PillowLog = lambda *_: None) -> Array:
-    """As `decode` leaves it."""
+    """Decodes a whole image with the options in `decode`, and no other steps."""
     return _run(*_plain_decoding(decode), image, log)
 
 
