@@ -132,10 +132,16 @@ def test_the_name_in_the_certificate_can_be_given(secure):
 
 
 def test_a_node_that_is_announced_by_its_address_is_used(secure, announce):
-    with DelayingProxy(secure["port"]) as node:
+    """Opening waits for one node only, which serves every row until this slow one is connected."""
+
+    def has_served_a_row():
+        assert_reads(source)
+        return node.bytes_from_target > 300_000
+
+    with DelayingProxy(secure["port"], round_trip=0.1) as node:
         announce(node.port)
-        assert_reads(hr.Cassandra(**secure))
-        assert node.bytes_from_target > 300_000
+        source = hr.Cassandra(**secure)
+        assert wait_for(has_served_a_row)
 
 
 def node_with(certificate, web_servers):
