@@ -140,7 +140,7 @@ def run_python(*arguments, status=0, timeout=300, **options):
         timeout=timeout,
         **options,
     )
-    assert done.returncode == status, done.stdout
+    assert done.returncode == status, f"exit status {done.returncode}:\n{done.stdout}"
     return done.stdout
 
 

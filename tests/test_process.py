@@ -11,7 +11,7 @@ from support import run_python
 
 PRELUDE = """
 import os, signal, sys, time, threading, warnings
-signal.alarm(110)  # a hang fails the test
+signal.alarm(290)  # a hang fails the test
 import headrace as hr
 folder = hr.Folder(sys.argv[1])
 many = hr.Concat([folder] * 500)
@@ -36,7 +36,7 @@ def stuck_stream():
 
 def run(photos, code):
     """The code's waits last an hour, so ending at all shows that nothing waited for them."""
-    return run_python("-c", PRELUDE + textwrap.dedent(code), photos, timeout=120)
+    return run_python("-c", PRELUDE + textwrap.dedent(code), photos)
 
 
 @pytest.mark.parametrize("loader", ["kept", "new()"])

@@ -151,7 +151,8 @@ def node_with(certificate, web_servers):
 
 def test_a_node_with_a_strangers_certificate_is_not(secure, announce, web_servers, caplog):
     announce(node_with(trustme.CA().issue_cert("localhost"), web_servers).server_port)
-    assert_reads(hr.Cassandra(**secure))
+    source = hr.Cassandra(**secure)  # dropping it would cancel the attempt on that node
+    assert_reads(source)
     assert wait_for(lambda: f"the node {HOST} is not used" in caplog.text)
 
 
