@@ -160,8 +160,8 @@ cuda::ReduceTask SamplePacker::add_reduction(const Pass& pass, const cuda::Canva
   stretches_.find(pass.vertical);
   const Span order = stretches_.order();
   const int slope = stretches_.slope() << Sweep::kFractionBits;
-  const auto add_ramp = [&](const Sweep& sweep, int weight, int stride) {
-    ramps_.push_back({sweep.top, sweep.rows, weight - Sweep::middle(sweep.rows) * stride, stride});
+  const auto add_ramp = [&](const Sweep& sweep, int weight, int rise) {
+    ramps_.push_back({sweep.top, sweep.rows, weight - Sweep::middle(sweep.rows) * rise, rise});
   };
   ramps_.clear();
   const Offset rows = writer_.extend<cuda::ReducedRow>(order.length);
