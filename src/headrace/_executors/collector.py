@@ -37,28 +37,42 @@ class Collector:
 
     def finish_fields(self, job: Job) -> None:
         """Completes the fields before errors are gathered, so a bad one is skipped too."""
-        good, final = job.good_slots(), self._plan.final
         if self._by_column:
-            job.columns = self._columns(job, good)
-            # Where steps move the image, collect() looks for undeclared annotations instead.
-            if final and not final.moves and job.columns:
-                for n, slot in enumerate(good):
-                    if job.native.geometry(slot)[0] != 1:
-                        own = {name: column[n] for name, column in job.columns.items()}
-                        self._stages.inspect(job, slot, own)
+            self._add_columns(job)
         else:
-            self._add_samples(job, unseen := [slot for slot in good if slot not in job.samples])
-            for slot in unseen:
-                self._stages.inspect(job, slot, job.samples[slot])
+            self._add_missing_samples(job)
         for slot in [slot for slot in job.followed if slot not in job.errors]:
             try:
                 self._stages.take_fields(job, slot)
             except Exception as error:
                 job.errors[slot] = error
-        if not (self._by_column or "label" in {*job.members.lists, *self._plan.annotations}):
-            samples = {slot: job.samples[slot] for slot in job.good_slots()}
-            for slot in self._collator.unlabelled(samples):
-                job.errors[slot] = _native.SampleFailure('it has no "label", as others do')
+        if not self._by_column:
+            self._check_labels(job)
+
+    def _add_columns(self, job: Job) -> None:
+        good, final = job.good_slots(), self._plan.final
+        job.columns = self._columns(job, good)
+        # Where steps move the image, collect() looks for undeclared annotations instead.
+        if not final or final.moves or not job.columns:
+            return
+        for n, slot in enumerate(good):
+            if job.native.geometry(slot)[0] != 1:  # its EXIF orientation moves it
+                own = {name: column[n] for name, column in job.columns.items()}
+                self._stages.inspect(job, slot, own)
+
+    def _add_missing_samples(self, job: Job) -> None:
+        """Adds those that the engine has made without Python's threads."""
+        missing = [slot for slot in job.good_slots() if slot not in job.samples]
+        self._add_samples(job, missing)
+        for slot in missing:
+            self._stages.inspect(job, slot, job.samples[slot])
+
+    def _check_labels(self, job: Job) -> None:
+        if "label" in {*job.members.lists, *self._plan.annotations}:
+            return
+        samples = {slot: job.samples[slot] for slot in job.good_slots()}
+        for slot in self._collator.unlabelled(samples):
+            job.errors[slot] = _native.SampleFailure('it has no "label", as others do')
 
     def _add_samples(self, job: Job, slots: list[int]) -> None:
         columns = self._columns(job, slots)
