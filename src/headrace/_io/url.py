@@ -117,6 +117,11 @@ def locate(name: str, given: object, client: Client) -> Location:
     return checks.path(name, given)
 
 
+def location_of(name: str, client: Client) -> Location:
+    """The file that a name in the data refers to. Unlike `locate`, it takes the name as it is."""
+    return Url(name, client) if is_url(name) else Path(name)
+
+
 def names_in(folder: Location) -> Iterable[str]:
     if isinstance(folder, Url):
         return folder.client.names_below(folder.text, deep=False)

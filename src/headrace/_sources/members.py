@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._errors import SourceError
 from .._io.stores.client import Client
-from .._io.url import Location, Url, is_url
+from .._io.url import Location, location_of
 from .base import Column, Indices, by_part, find_part, in_given_order
 from .columns import holds
 from .source import (
@@ -75,7 +74,7 @@ class Members:
         source, own = self.find(index)
         if isinstance(source, NamesFiles):
             return source._file(own, name)
-        return Url(name, self._client) if is_url(name) else Path(name)
+        return location_of(name, self._client)
 
     @cached_property
     def lists(self) -> set[str]:

@@ -6,7 +6,6 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,7 +16,7 @@ from .._errors import SampleError
 from .._io.data_file import Container, DataFile
 from .._io.stores.client import Client
 from .._io.stores.waiters import in_background
-from .._io.url import Location, Url, is_url
+from .._io.url import Location, is_url, location_of
 from .._io.window import Answer
 from .base import Column, Indices, Sample, no_such_field, rows_of
 from .columns import MisfitError
@@ -70,7 +69,7 @@ class StoredSource(BuiltinSource):
         return None
 
     def _file(self, index: int, name: str) -> Location:
-        return Url(name, self._client) if is_url(name) else Path(name)
+        return location_of(name, self._client)
 
     def _rows(self, indices: Indices) -> Indices:
         """Where the samples' fields are in the columns."""

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ... import _native
 from ..._io import cache
 from ..._io.data_file import Container, DataFile
 from ..._io.stores.client import Client
-from ..._io.url import Location, Url, is_url
+from ..._io.url import Location, Url, location_of
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, find_part
 from ..columns import MisfitError
@@ -148,7 +147,7 @@ class Blobs:
             return None
         path, span = self.sample_index.extent(row)
         name = os.fsdecode(path)
-        return None if span else Url(name, self._client) if is_url(name) else Path(name)
+        return None if span else location_of(name, self._client)
 
     def fetch(self, row: int) -> _native.StoredSample:
         number = find_part(self.starts, row)[0]
