@@ -3,7 +3,8 @@
 // Note [Bus errors]: touching a mapped page that the file no longer has, or that the storage can't
 // deliver, raises SIGBUS. Our handler replaces the rest of that mapping with zeros and marks it as
 // damaged. So the reader runs to its end, and must then ask damaged() before it trusts what it
-// read. Any other SIGBUS goes to the handler that was there before ours.
+// read. Any other SIGBUS goes to the handler that was there before ours. A handler that is
+// installed later comes first until the next use of a mapping begins, since nothing announces it.
 #pragma once
 
 #include <cstdint>

@@ -66,20 +66,23 @@ def test_a_forked_child_and_a_handler_that_returns(tmp_path):
 @pytest.mark.parametrize("io", ["auto", "pread"])
 def test_a_clip_file_that_is_cut_while_clips_are_resized(io, tmp_path):
     write_videos(tmp_path / "whole", [np.full((24, 300, 400, 3), 9, np.uint8)])
+    # faulthandler comes after the sources, so that the loaders have to displace it, and before any
+    # loader, because a clip that is under way can't. See Note [Bus errors] in io/mapping.h.
     code = f"""if True:
         import shutil, headrace as hr
-        for _ in range(5):
-            source = hr.ArrowClips(shutil.copy("whole", "x.arrow"), hop=1)
+        names = [shutil.copy("whole", f"{{n}}.arrow") for n in range(5)]
+        sources = [hr.ArrowClips(name, hop=1) for name in names]
+        faulthandler.enable()
+        for name, source in zip(names, sources):
             steps = [hr.Resize((600, 800)), hr.Resize((8, 8))]
             options = dict(batch_size=1, prefetch=16, threads=2, io={io!r}, on_error="skip")
             try:
                 for batch in hr.Loader(source, steps, **options):
                     assert (batch["image"] == 9).all() and batch["_valid"].all()
-                    os.truncate("x.arrow", 4096)
+                    os.truncate(name, 4096)
             except hr.SourceError as error:
-                print(error)
-            faulthandler.enable()"""
-    assert run(code, tmp_path).count("x.arrow has changed since the source was opened") == 5
+                print(error)"""
+    assert run(code, tmp_path).count(".arrow has changed since the source was opened") == 5
 
 
 def test_an_arrow_file_that_is_cut_while_it_is_opened(tmp_path):
