@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import headrace as hr
 
 from gpu_checks import compare
 from local_ray import HOST, NO_ACCELERATORS
-from support import joined, wait_for
+from support import encode, joined, wait_for
 from writers import write_table, write_videos
 
 CROP = [hr.RandomResizedCrop(24), hr.RandomHorizontalFlip()]
@@ -85,6 +86,18 @@ def test_uint8_travels_and_a_batch_is_yours(photos, monkeypatch):
         assert loader.stats().stage_seconds["decode"] > 0
     assert {reply.result["image"].dtype.name for reply in filter(None, got)} == {"uint8"}
     assert all(array.flags.writeable for batch in batches for array in batch.values())
+
+
+def test_stats_miss_nothing_when_a_later_batch_is_done_first():
+    def slow_first(sample, rng):
+        time.sleep(sample["label"] == 0)
+        return sample
+
+    samples = [(encode(np.zeros((8, 8, 3), np.uint8), "BMP"), n) for n in range(2)]
+    steps, workers = [hr.Map(slow_first, decode=False), *CROP], hr.RayWorkers(1, num_cpus=2)
+    with hr.Loader(samples, steps, batch_size=1, workers=workers) as loader:
+        list(loader)
+        assert loader.stats().pillow == {"BMP": 2}
 
 
 def test_resume_and_pickle(photos):

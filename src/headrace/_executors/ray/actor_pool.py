@@ -75,7 +75,7 @@ class ActorPool:
         return RemoteBatch(self, actor, arrived)
 
     def accept(self, reply: Reply, skip: Skip) -> Batch | SampleError:
-        self._tallies[reply.worker] = reply.tally
+        self._note_tally(reply.worker, reply.tally)
         if reply.raised:
             raise reply.raised
         for error in reply.skipped:
@@ -84,6 +84,13 @@ class ActorPool:
         if isinstance(batch, dict) and final and self._has_gpu and self._arrival.suits_gpu(batch):
             return batch | final.by_name(self.backend.upload(self._arrival.views_of(batch)))
         return batch
+
+    def _note_tally(self, worker: str, tally: Tally) -> None:
+        """Keeps the larger of each running total: a worker may finish batches out of order."""
+        counts, pillow = tally
+        known, known_pillow = self._tallies.get(worker, tally)
+        larger = {name: max(count, known.get(name, 0)) for name, count in counts.items()}
+        self._tallies[worker] = known | larger, known_pillow | pillow
 
     def tally(self) -> Tally:
         counts: Counter[str] = Counter()
