@@ -5,6 +5,8 @@
 
 from importlib import import_module as _import_module
 
+from . import _process as _process  # registers an exit handler, which must run after the program's
+
 __version__ = "0.1.0"
 
 with open(__file__.removesuffix(".py") + ".pyi") as _stub:

@@ -21,7 +21,7 @@ from headrace._io import retry
 from headrace._io.stores import failures, waiters
 
 import s3_server
-from support import encode, wait_for
+from support import encode, run_python, wait_for
 from writers import tar_bytes, write_samples
 
 IMAGES = [b"image %d" % n * 300 for n in range(12)]
@@ -174,6 +174,39 @@ def test_ctrl_c_ends_a_program_that_waits_to_open(fault, opening, web, as_s3):
             assert b"KeyboardInterrupt" in child.communicate(timeout=25)[1]
         finally:
             child.kill()
+
+
+# Rust's threads are held up just after they have woken the event loop, as on a busy machine, and
+# Python is slow to shut down, as it is with a framework loaded. An exit handler can still read.
+ENDS_MID_EPOCH = """if True:
+    import asyncio, atexit, sys, time, headrace as hr
+    atexit.register(lambda: print(len(next(iter(loader()))["image"])))
+    from headrace._io.stores import event_loop
+    event_loop._CANCELLING_SECONDS = 2  # enough on a busy machine too
+
+    def wake_slowly(loop, wake=asyncio.SelectorEventLoop._write_to_self):
+        wake(loop)
+        time.sleep(0.2)
+
+    class SlowToEnd:
+        def __del__(self, sleep=time.sleep):
+            sleep(1)
+
+    def loader():
+        return hr.Loader(source, batch_size=1, prefetch=8)
+
+    source = hr.CSV(sys.argv[1])
+    asyncio.SelectorEventLoop._write_to_self, sys.kept = wake_slowly, SlowToEnd()
+    next(loop := iter(loader()))
+"""
+
+
+@pytest.mark.parametrize("seconds", [0, 0.7, 3600])
+def test_a_program_that_ends_with_requests_under_way_exits_silently(seconds, web, as_s3, tmp_path):
+    web.files = {f"b/{n}.jpg": image for n, image in enumerate(IMAGES)}
+    web.fault = lambda request: web.stopped.wait(seconds * (number(request) > 0)) or None
+    numbered(tmp_path, "s3://b", 12)
+    assert run_python("-c", ENDS_MID_EPOCH, tmp_path / "list.csv") == "1\n"
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 410, 451])

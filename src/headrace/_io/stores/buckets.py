@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._checks import import_extra
 from ..._errors import SourceError
-from ..._process import ForkGuard
+from ..._process import ForkGuard, PerProcess
 from ..retry import TransientError, check_cancelled
 from .address import server_of
 from .arrow_listing import list_with_pyarrow, skips_signature
-from .event_loop import event_loop
 from .reply import CONNECT_SECONDS, SILENT_SECONDS, RefusedError, Reply, Span, error_for
 from .web import Web
+
+if TYPE_CHECKING:
+    from .event_loop import EventLoop
 
 Page = list[tuple[str, Reply | None]]  # names, with their descriptions where those are known
 
@@ -49,6 +51,13 @@ _ASKING_THE_MACHINE = re.compile(r"/latest/(?:api|meta-data)/|/computeMetadata/"
 fork_guard = ForkGuard("an object store")
 # The outcome of `start_read`, kept for the `read` of the same range that follows in its context.
 _arrived: ContextVar[dict[tuple[str, Span | None], Reply | Exception]] = ContextVar("arrived")
+
+
+@PerProcess
+def _event_loop() -> "EventLoop":
+    from .event_loop import EventLoop  # asyncio is slow to import
+
+    return EventLoop()
 
 
 class _OddKeyError(RefusedError):
@@ -103,7 +112,7 @@ class Buckets:
             _arrived.set({(url, span): outcome})
             then(outcome if isinstance(outcome, Reply) else None)
 
-        event_loop().run_soon(attempt)
+        _event_loop().run_soon(attempt)
 
     def describe(self, url: str) -> Reply:
         with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
