@@ -1,6 +1,8 @@
 """What the programs share. Each program writes a report for each rank to its working folder."""
 
+import atexit
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,10 @@ import numpy as np
 import headrace as hr
 
 from delivery.frameworks.jobs import BATCH_SIZE, SAMPLES, SEED
+
+# Gloo's threads free a collective's tensors after it has returned. If one of them gets to that only
+# while Python shuts down, torch aborts the process.
+atexit.register(time.sleep, 0.5)
 
 
 def make_loader(output="torch", **options):
