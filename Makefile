@@ -35,7 +35,7 @@ oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
 	build/oldest/bin/python -m pytest $(PARALLEL) tests/sources tests/cli tests/delivery/test_preview.py \
 		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/sampling/test_reproducible.py \
-		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_failures web_servers) \
+		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_exits store_failures web_servers) \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench

@@ -18,11 +18,23 @@ def s3(tmp_path_factory):
         yield server
 
 
+def forget_cloud_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def as_s3(web, monkeypatch):
+    """Sends requests for s3:// to the web server, which can be told to misbehave."""
+    forget_cloud_settings(monkeypatch)
+    for name, value in s3_server.environment(web.server_port).items():
+        monkeypatch.setenv(name, value)
+
+
 class Bucket:
     def __init__(self, port, monkeypatch):
         self._monkeypatch, self.port = monkeypatch, port
-        for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
-            monkeypatch.delenv(name)
+        forget_cloud_settings(monkeypatch)
         self.reach_by(port)
         self.folder = f"{s3_server.BUCKET}/{uuid.uuid4().hex}"
         self.url = f"s3://{self.folder}"

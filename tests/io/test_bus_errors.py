@@ -66,8 +66,8 @@ def test_a_forked_child_and_a_handler_that_returns(tmp_path):
 @pytest.mark.parametrize("io", ["auto", "pread"])
 def test_a_clip_file_that_is_cut_while_clips_are_resized(io, tmp_path):
     write_videos(tmp_path / "whole", [np.full((24, 300, 400, 3), 9, np.uint8)])
-    # faulthandler comes after the sources, so that the loaders have to displace it, and before any
-    # loader, because a clip that is under way can't. See Note [Bus errors] in io/mapping.h.
+    # faulthandler is enabled after the sources are opened, so the loaders must put our handler back
+    # in front of it. No loader may be running then: see Note [Bus errors] in io/mapping.h.
     code = f"""if True:
         import shutil, headrace as hr
         names = [shutil.copy("whole", f"{{n}}.arrow") for n in range(5)]

@@ -4,10 +4,6 @@ import contextlib
 import gc
 import gzip
 import json
-import os
-import signal
-import subprocess
-import sys
 import threading
 import zlib
 from types import SimpleNamespace
@@ -20,8 +16,7 @@ import headrace as hr
 from headrace._io import retry
 from headrace._io.stores import failures, waiters
 
-import s3_server
-from support import encode, run_python, wait_for
+from support import encode, wait_for
 from writers import tar_bytes, write_samples
 
 IMAGES = [b"image %d" % n * 300 for n in range(12)]
@@ -47,14 +42,6 @@ def clock(monkeypatch):
     monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=monotonic, sleep=sleep))
     monkeypatch.setattr(failures, "monotonic", monotonic)
     return clock
-
-
-@pytest.fixture
-def as_s3(web, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
-        monkeypatch.delenv(name)
-    for name, value in s3_server.environment(web.server_port).items():
-        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(params=["http", "s3"])
@@ -156,57 +143,6 @@ def test_closing_the_loader_ends_its_retries(root, web, monkeypatch):
     assert wait_for(lambda: len(web.requests) > 12 and under_way)
     threading.Thread(target=lambda: (loader.close(), ended.set()), daemon=True).start()
     assert wait_for(lambda: ended.is_set() and not under_way)
-
-
-@pytest.mark.parametrize(
-    ("fault", "opening"), [(503, "WebDataset"), ("silent", "WebDataset"), ("silent", "CSV")]
-)
-def test_ctrl_c_ends_a_program_that_waits_to_open(fault, opening, web, as_s3):
-    web.fault = lambda request: fault
-    program = (
-        "import signal, headrace as hr; signal.signal(signal.SIGINT, signal.default_int_handler); "
-        f"hr.{opening}('s3://b/x')"
-    )
-    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE) as child:
-        try:
-            assert wait_for(lambda: web.requests, 120)
-            child.send_signal(signal.SIGINT)
-            assert b"KeyboardInterrupt" in child.communicate(timeout=25)[1]
-        finally:
-            child.kill()
-
-
-# Rust's threads are held up just after they have woken the event loop, as on a busy machine, and
-# Python is slow to shut down, as it is with a framework loaded. An exit handler can still read.
-ENDS_MID_EPOCH = """if True:
-    import asyncio, atexit, sys, time, headrace as hr
-    atexit.register(lambda: print(len(next(iter(loader()))["image"])))
-    from headrace._io.stores import event_loop
-    event_loop._CANCELLING_SECONDS = 2  # enough on a busy machine too
-
-    def wake_slowly(loop, wake=asyncio.SelectorEventLoop._write_to_self):
-        wake(loop)
-        time.sleep(0.2)
-
-    class SlowToEnd:
-        def __del__(self, sleep=time.sleep):
-            sleep(1)
-
-    def loader():
-        return hr.Loader(source, batch_size=1, prefetch=8)
-
-    source = hr.CSV(sys.argv[1])
-    asyncio.SelectorEventLoop._write_to_self, sys.kept = wake_slowly, SlowToEnd()
-    next(loop := iter(loader()))
-"""
-
-
-@pytest.mark.parametrize("seconds", [0, 0.7, 3600])
-def test_a_program_that_ends_with_requests_under_way_exits_silently(seconds, web, as_s3, tmp_path):
-    web.files = {f"b/{n}.jpg": image for n, image in enumerate(IMAGES)}
-    web.fault = lambda request: web.stopped.wait(seconds * (number(request) > 0)) or None
-    numbered(tmp_path, "s3://b", 12)
-    assert run_python("-c", ENDS_MID_EPOCH, tmp_path / "list.csv") == "1\n"
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 410, 451])
