@@ -12,13 +12,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-import headrace as hr
 from headrace import _native
 from headrace._cli.bench import contenders
 from headrace._cli.bench.contenders import MEAN, STD, Epoch, Files, Workload
 from headrace._cli.bench.rounds import Rates, of_length, race, ratio
 
-from derived import derive, folder_arguments
+from derived import folder_arguments, open_images
 
 THREADS = 2
 ALL_PEERS = ("DALI", "DataLoader", "FFCV")
@@ -83,9 +82,7 @@ def ffcv(work: Workload, beton: Path) -> Epoch:
 
 
 def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
-    public = case.data in ("imagenet", "coco")
-    folder = data / case.data if public else derive(case.data, data / "imagenet", out)
-    source = of_length(hr.Folder(folder, classes=True), case.images)
+    source = of_length(open_images(case.data, data, out), case.images)
     work = Workload(source, case.recipe, THREADS, case.batch_size)
     # DataLoader forks, which would make every buffer that exists by then copy-on-write.
     data_loader = contenders.data_loader(work) if "DataLoader" in case.peers else None

@@ -22,6 +22,13 @@ def folder_arguments(description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def open_images(kind: str, data: Path, cache: Path) -> hr.Folder:
+    """The public "imagenet" or "coco" photographs, or a kind that `derive` makes."""
+    if kind in ("imagenet", "coco"):
+        return hr.Folder(data / kind, classes=True)  # COCO's folders are named like splits
+    return hr.Folder(derive(kind, data / "imagenet", cache))
+
+
 def derive(kind: str, photos: Path, cache: Path) -> Path:
     """A folder of "giant", "large", "tiny", "progressive", "png" or "webp" images."""
     folder = cache / kind
