@@ -6,6 +6,7 @@ import zlib
 from typing import NamedTuple
 
 import numpy as np
+
 from png_writer import wrap
 
 END_OF_BLOCK = 256

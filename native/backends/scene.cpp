@@ -11,6 +11,8 @@ namespace headrace {
 namespace {
 
 const OutputFormat kMaskFormat;
+const DecodeOptions kMaskOptions = {
+    .exif = false, .background = {}, .deep_levels = {}, .is_mask = true};
 
 void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
                  int64_t max_pixels) {
@@ -19,7 +21,7 @@ void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
   // As in Pillow, a conversion drops the alpha channel.
   const bool drops_alpha = stored.channels != shape.channels && stored.channels % 2 == 0;
   scene.channels = stored.channels - (drops_alpha ? 1 : 0);
-  scene.pictures.push_back({std::move(passes).finish(max_pixels), shape, &format});
+  scene.pictures.push_back({std::move(passes).finish(max_pixels, scene.reduction), shape, &format});
   check_count("Normalize", format.scale.size(), "means", shape.channels);
   scene.most_pixels = std::max(scene.most_pixels, stored.size.area());
   for (const Pass& pass : scene.pictures.back().geometry.passes) {
@@ -44,18 +46,29 @@ FieldResult moved(const Field& field, const Coordinates& coordinates) {
   return result;
 }
 
+// Returns null for coordinates. Python has the last word on a mask's file, and names it in errors.
+std::shared_ptr<ImageHeader> read_field_header(const Codecs& codecs, const Field& field,
+                                               size_t number, int64_t max_pixels) try {
+  if (field.kind == FieldKind::keypoints || field.kind == FieldKind::boxes) return nullptr;
+  auto header = read_header(codecs, field.pixels, kMaskOptions);
+  if (!header || (header->compressed && header->origin.shape.size.area() > max_pixels))
+    throw FieldDeclined(number);
+  return header;
+} catch (const Declined&) {
+  throw FieldDeclined(number);
+}
+
 // Returns the planner's number for the field. One that has pixels gets a scene in `planned`.
-size_t add_field(const Codecs& codecs, const Field& field, const Origin& drawn_on, Planner& planner,
-                 PlannedField& planned) {
+size_t add_field(const Field& field, const std::shared_ptr<ImageHeader>& header,
+                 const Origin& drawn_on, Planner& planner, PlannedField& planned) {
   if (field.kind == FieldKind::keypoints) return planner.add_coordinates(drawn_on, {});
   if (field.kind == FieldKind::boxes) {
     return planner.add_coordinates(drawn_on, read_boxes(field, drawn_on.shape.size));
   }
-  const Decoded oriented{std::get<Decoded>(field.pixels).pixels, drawn_on.orientation, true};
-  const Origin origin =
-      (planned.emplace<Scene>().header = read_header(codecs, oriented, {}))->origin;
-  return field.kind == FieldKind::mask ? planner.add_mask(origin, field.name)
-                                       : planner.add_image(origin);
+  header->origin.orientation = drawn_on.orientation;
+  planned.emplace<Scene>().header = header;
+  return field.kind == FieldKind::mask ? planner.add_mask(header->origin, field.name)
+                                       : planner.add_image(header->origin);
 }
 
 // Returns the planner's number for each field that follows the image.
@@ -63,20 +76,37 @@ std::vector<std::optional<size_t>> add_fields(const Codecs& codecs, const Progra
                                               std::span<const Field> fields, Planner& planner,
                                               SamplePlan& plan) {
   const Origin& origin = plan.image.header->origin;
-  const std::optional<Origin> usual = annotated_image(origin, program.annotations, fields);
+  std::vector<std::shared_ptr<ImageHeader>> headers;
+  std::vector<Shape> shapes;
+  for (const Field& field : fields) {
+    headers.push_back(read_field_header(codecs, field, headers.size(), program.max_pixels));
+    shapes.push_back(headers.back() ? headers.back()->origin.shape : Shape{});
+  }
+  const std::optional<Origin> usual = annotated_image(origin, program.annotations, fields, shapes);
   std::vector<std::optional<size_t>> numbers(fields.size());
   plan.fields.resize(fields.size());
   for (size_t n = 0; n < fields.size(); ++n) {
     const Field& field = fields[n];
     if (field.only_if_rotated && origin.orientation == 1) continue;
     try {
-      const Origin drawn_on = annotated_image(origin, usual, field);
-      numbers[n] = add_field(codecs, field, drawn_on, planner, plan.fields[n]);
+      const Origin drawn_on = annotated_image(origin, usual, field, shapes[n]);
+      numbers[n] = add_field(field, headers[n], drawn_on, planner, plan.fields[n]);
     } catch (const SampleFailure& failure) {
       throw SampleFailure("its " + field.name + ": " + failure.what());
     }
   }
   return numbers;
+}
+
+// All views are made from one decoding, so the one that needs the most detail decides.
+int shared_reduction(const Program& program, const ImageHeader& header, const SampleKey& key) {
+  int reduction = header.most_reduction;
+  for (size_t n = 0; n < program.views.size() && reduction > 1; ++n) {
+    Planner planner(program, header.origin, key);
+    planner.run(program.views[n].steps);
+    reduction = planner.image().largest_reduction(reduction);
+  }
+  return reduction;
 }
 
 }  // namespace
@@ -88,6 +118,7 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
   if (!plan.image.header) return std::nullopt;
   const Origin& origin = plan.image.header->origin;
   check_pixel_limit("the image is", origin.shape.size, program.max_pixels);
+  plan.image.reduction = shared_reduction(program, *plan.image.header, key);
   plan.image.pictures.reserve(program.views.size());
   for (const View& view : program.views) {
     Planner planner(program, origin, key);

@@ -23,9 +23,12 @@ struct Picture {
 // The plan for one image or mask.
 struct Scene {
   std::shared_ptr<const ImageHeader> header;
-  int channels = 0;  // that are read of the image
+  int channels = 0;   // that are read of the image
+  int reduction = 1;  // see Part
   std::vector<Picture> pictures;
   int64_t most_pixels = 0;  // at any point between the stored image and the pictures
+
+  Part part(int frame, Rect region) const { return {frame, region, channels, reduction}; }
 };
 
 // Nothing for a field that stays as it is, a scene to render, or moved coordinates.
@@ -37,7 +40,7 @@ struct SamplePlan {
 };
 
 // The plan refers to the program and to the sample's memory. There is none if no codec recognizes
-// the image. Throws Declined or SampleFailure.
+// the image. Throws Declined, FieldDeclined or SampleFailure.
 std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& program,
                                       const Sample& sample, const SampleKey& key);
 

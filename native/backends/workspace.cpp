@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/errors.h"
+
 namespace headrace {
 namespace {
 
@@ -39,7 +41,12 @@ SampleResult Workspace::finish_fields(SamplePlan& plan, const Allocate& allocate
   result.image.shape = plan.image.pictures.front().shape;
   for (auto& field : plan.fields) {
     std::optional<FieldResult>& made = result.fields.emplace_back();
-    if (const auto* scene = std::get_if<Scene>(&field)) made = render(*scene, allocate, stopwatch);
+    try {
+      if (const auto* scene = std::get_if<Scene>(&field))
+        made = render(*scene, allocate, stopwatch);
+    } catch (const Declined&) {
+      throw FieldDeclined(result.fields.size() - 1);
+    }
     if (auto* coordinates = std::get_if<FieldResult>(&field)) made = std::move(*coordinates);
   }
   return result;

@@ -92,6 +92,9 @@ Rendered to_rendered(const FieldResult& result);
 inline std::span<const int64_t> to_span(const Indices& indices) {
   return {indices.data(), indices.size()};
 }
+inline Bytes to_span(const nb::bytes& bytes) {
+  return {static_cast<const uint8_t*>(bytes.data()), bytes.size()};
+}
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 template <class Contiguous>

@@ -3,6 +3,7 @@
 #include <nanobind/stl/variant.h>
 
 #include "bindings/bindings.h"
+#include "codecs/jpeg/markers.h"
 #include "core/errors.h"
 #include "engine/buffer_pool.h"
 #include "steps/steps.h"
@@ -62,14 +63,22 @@ void bind_programs(nb::module_& module) {
       .value("unknown", Annotations::unknown)
       .value("stored", Annotations::stored)
       .value("upright", Annotations::upright);
+  nb::enum_<Alpha>(module, "Alpha")
+      .value("drop", Alpha::drop)
+      .value("keep", Alpha::keep)
+      .value("add", Alpha::add);
   nb::class_<DecodeOptions>(module, "DecodeOptions")
-      .def(nb::init<bool, bool, bool>(), "exif"_a, "converts_in_python"_a, "declines_alpha"_a);
+      .def(nb::init<bool, bool, bool, bool, Alpha, std::vector<uint8_t>, std::vector<uint8_t>>(),
+           "exif"_a, "draft"_a, "scales_levels"_a, "declines_alpha"_a, "alpha"_a, "background"_a,
+           "deep_levels"_a);
   nb::class_<Buffers>(module, "Buffers").def(nb::init<size_t>());
 
   nb::class_<Program>(module, "Program")
       .def(nb::init<int, int64_t, DecodeOptions, Annotations, std::vector<View>, OutputFormat>())
       .def("run", run, "image"_a, "orientation"_a, "instruction_set"_a, "buffers"_a = nb::none());
 
+  module.def("check_scan_limit",
+             [](const nb::bytes& file) { jpeg::check_scan_limit(to_span(file)); });
   module.def("check_pixel_limit", [](int height, int width, int64_t max_pixels) {
     check_pixel_limit("the image is", {height, width}, max_pixels);
   });

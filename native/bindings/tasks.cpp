@@ -58,7 +58,7 @@ bool detach(TaskHandle& self) {
   for (const Field& field : task.sample.fields) {
     if (!field.owner) borrowed += span_of(field.pixels).size();
   }
-  if (borrowed > kMostCopied) return false;
+  if (borrowed > kMostCopied && task.is_read) return false;  // only the engine reads an image
   if (borrows_image) task.content = copy_of(task.sample.image, task.batch->allocate());
   for (Field& field : task.sample.fields) {
     if (field.owner || span_of(field.pixels).empty()) continue;
@@ -72,6 +72,10 @@ bool process_here(TaskHandle& self) {
   const WithoutGil without_gil;
   Stopwatch stopwatch;
   self.task.need = Need::nothing;
+  if (self.task.needs_reading()) {
+    Storage storage;
+    read(self.task, storage, stopwatch);
+  }
   process(self.task, thread_workspace(self.instruction_set), stopwatch);
   for (size_t n = 0; n < self.times.size(); ++n) self.times[n] += stopwatch.times()[n];
   return self.task.batch->slots()[self.task.slot].failure.empty();
@@ -102,6 +106,8 @@ void bind_tasks(nb::module_& module) {
       .def_prop_ro("need", [](const TaskHandle& self) { return self.task.need; })
       .def_prop_ro("program", [](const TaskHandle& self) { return self.task.program; })
       .def_prop_ro("declined", [](const TaskHandle& self) { return self.task.declined; })
+      .def_prop_ro("declined_field",
+                   [](const TaskHandle& self) { return self.task.declined_field; })
       .def_prop_rw(
           "prepared", [](const TaskHandle& self) { return self.task.prepared; },
           [](TaskHandle& self, bool prepared) { self.task.prepared = prepared; })
@@ -117,10 +123,10 @@ void bind_tasks(nb::module_& module) {
            })
       .def("set_bytes",
            [](TaskHandle& self, const nb::bytes& file) {
-             const Bytes bytes(static_cast<const uint8_t*>(file.data()), file.size());
+             const Bytes bytes = to_span(file);
              set_image(self, bytes, {bytes, hold(file)});
            })
-      // This and add_pixels() borrow the array: keep it alive until detach() or process().
+      // This and the next two borrow the array: keep it alive until detach() or process().
       .def("set_array", [](TaskHandle& self, const InputArray& array,
                            int orientation) { set_image(self, to_input(array, orientation), {}); })
       .def("add_pixels",
@@ -128,6 +134,22 @@ void bind_tasks(nb::module_& module) {
               const InputArray& array) {
              add_field(self, std::move(name), kind, canvas).pixels =
                  std::get<Decoded>(to_input(array, 1));
+           })
+      .def("set_field_pixels",
+           [](TaskHandle& self, size_t number, const InputArray& array) {
+             Field& field = self.task.sample.fields.at(number);
+             field.pixels = std::get<Decoded>(to_input(array, 1));
+             field.owner.reset();
+           })
+      .def("add_mask_bytes",
+           [](TaskHandle& self, std::string name, const nb::bytes& file) {
+             Field& field = add_field(self, std::move(name), FieldKind::mask, {});
+             field.pixels = to_span(file);
+             field.owner = hold(file);
+           })
+      .def("add_mask_path",
+           [](TaskHandle& self, std::string name, const nb::bytes& path) {
+             add_field(self, std::move(name), FieldKind::mask, {}).unread_path = to_string(path);
            })
       .def("add_coordinates",
            [](TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/decode_options.h"
 #include "core/image.h"
 #include "core/stopwatch.h"
 #include "kernels/rows.h"
@@ -17,6 +18,16 @@ struct ImageHeader {
   Origin origin;
   bool compressed = true;  // so decoding is costly, and a damaged file may claim any size
   size_t codec = 0;        // its number in the list
+  int most_reduction = 1;  // see Part
+};
+
+// What is wanted of an image.
+struct Part {
+  int frame = 0;
+  Rect region;
+  int channels = 0;  // the first so many, at least
+  // A power of two. Above 1, `region` is of a draft: the image with its sides divided by this.
+  int reduction = 1;
 };
 
 // One instance serves one thread, and keeps its scratch memory from image to image.
@@ -27,13 +38,11 @@ class Codec {
  public:
   virtual ~Codec() = default;
   virtual bool recognizes(const Input& input) const = 0;
-  // The header may refer to the input's memory.
+  // The header may refer to the input's memory and to the options.
   virtual std::shared_ptr<ImageHeader> read_header(const Input& input,
                                                    const DecodeOptions& options) const = 0;
-  // The rows of a region, with at least its first `channels` channels. They can be read until the
-  // next call, and reading them may throw Declined too.
-  virtual RowSource& decode(const ImageHeader& header, int frame, Rect region, int channels,
-                            Stopwatch& stopwatch) = 0;
+  // The rows can be read until the next call, and reading them may throw Declined too.
+  virtual RowSource& decode(const ImageHeader& header, const Part& part, Stopwatch& stopwatch) = 0;
 };
 
 using Codecs = std::vector<std::unique_ptr<Codec>>;
@@ -45,10 +54,10 @@ Codecs make_codecs();
 #endif
 
 // Returns null if the image is one for Pillow.
-inline std::shared_ptr<const ImageHeader> read_header(const Codecs& codecs, const Input& input,
-                                                      const DecodeOptions& options) {
+inline std::shared_ptr<ImageHeader> read_header(const Codecs& codecs, const Input& input,
+                                                const DecodeOptions& options) {
   const auto* decoded = std::get_if<Decoded>(&input);
-  if (options.converts_in_python && (decoded == nullptr || !decoded->converted)) return nullptr;
+  if (options.scales_levels && (decoded == nullptr || !decoded->converted)) return nullptr;
   for (size_t n = 0; n < codecs.size(); ++n) {
     if (!codecs[n]->recognizes(input)) continue;
     std::shared_ptr<ImageHeader> header = codecs[n]->read_header(input, options);

@@ -1,5 +1,6 @@
 #include "codecs/codec.h"
 #include "codecs/jpeg/codec.h"
+#include "codecs/png/codec.h"
 #include "codecs/raw/codec.h"
 
 namespace headrace::HEADRACE_ISA {
@@ -8,6 +9,7 @@ namespace headrace::HEADRACE_ISA {
 Codecs make_codecs() {
   Codecs codecs;
   codecs.push_back(std::make_unique<JpegCodec>());
+  codecs.push_back(std::make_unique<PngCodec>());
   codecs.push_back(std::make_unique<RawCodec>());
   return codecs;
 }

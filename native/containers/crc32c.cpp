@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/crc.h"
 #include "core/unaligned.h"
 
 #ifdef __x86_64__
@@ -18,45 +19,9 @@ namespace {
 
 constexpr uint32_t kPolynomial = 0x82F63B78;
 
-// Advances a CRC state over a fixed number of zero bytes. That is linear in the state, so each of
-// its four bytes can be looked up separately.
-class Advance {
- public:
-  explicit Advance(size_t zero_bytes) {
-    for (size_t bit = 0; bit < 32; ++bit) {
-      uint32_t state = 1U << bit;
-      for (size_t n = 0; n < 8 * zero_bytes; ++n) state = state >> 1 ^ (state & 1) * kPolynomial;
-      for (size_t byte = 0; byte < 256; ++byte) {
-        tables_[bit / 8][byte] ^= (byte >> bit % 8 & 1) * state;
-      }
-    }
-  }
-
-  uint32_t operator()(uint32_t state) const {
-    return tables_[0][state & 255] ^ tables_[1][state >> 8 & 255] ^ tables_[2][state >> 16 & 255] ^
-           tables_[3][state >> 24];
-  }
-
- private:
-  std::array<std::array<uint32_t, 256>, 4> tables_{};
-};
-
 constexpr size_t kStreamBytes = 512;
-// NOLINTBEGIN(bugprone-throwing-static-initialization): these constructors only do arithmetic
-const Advance kByOne(1);
-const Advance kByFour(4);
-const Advance kByEight(8);
-const Advance kByStream(kStreamBytes);
-// NOLINTEND(bugprone-throwing-static-initialization)
-
-uint32_t continue_by_table(uint32_t state, Bytes bytes) {
-  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
-    state =
-        kByEight(state ^ read_as<uint32_t>(bytes.data())) ^ kByFour(read_as<uint32_t>(&bytes[4]));
-  }
-  for (const uint8_t byte : bytes) state = kByOne(state ^ byte);
-  return state;
-}
+const crc::Tables kByTable(kPolynomial);
+const crc::Advance kByStream(kPolynomial, kStreamBytes);
 
 HEADRACE_WITH_CRC inline uint64_t crc_word(uint64_t state, const uint8_t* eight_bytes) {
 #ifdef __x86_64__
@@ -83,25 +48,16 @@ HEADRACE_WITH_CRC uint32_t continue_in_hardware(uint64_t state, Bytes bytes) {
     state = kByStream(kByStream(state) ^ second) ^ third;
   }
   for (; bytes.size() >= 8; bytes = bytes.subspan(8)) state = crc_word(state, bytes.data());
-  return continue_by_table(state, bytes);
+  return kByTable(state, bytes);
 }
 
 #ifdef __x86_64__
 
 constexpr size_t kFolded = 256;
 
-constexpr int64_t power_of_x(size_t exponent) {
-  uint32_t power = 1U << 31;
-  for (size_t n = 0; n < exponent; ++n) power = power >> 1 ^ (power & 1) * kPolynomial;
-  return power;
-}
-
-// Carry-less multiplication of the halves of 16 bytes by these moves them `kDistance` bytes on.
 template <size_t kDistance>
-constexpr std::array kFoldConstants = {power_of_x(8 * kDistance + 31),
-                                       power_of_x(8 * kDistance - 33)};
+constexpr std::array kFoldConstants = crc::fold_constants(kPolynomial, kDistance);
 
-// Folding moves bytes forward and XORs them into the bytes there, which keeps the CRC of the whole.
 [[gnu::target("avx512f,vpclmulqdq")]] uint32_t fold(uint32_t state, Bytes bytes) {
   const auto [for_low, for_high] = kFoldConstants<kFolded>;
   const __m512i powers = _mm512_set4_epi64(for_high, for_low, for_high, for_low);
@@ -169,7 +125,7 @@ bool has_instruction() {
 
 }  // namespace
 
-uint32_t crc32c_by_table(Bytes bytes) { return ~continue_by_table(~0U, bytes); }
+uint32_t crc32c_by_table(Bytes bytes) { return ~kByTable(~0U, bytes); }
 
 uint32_t crc32c(Bytes bytes) {
 #ifdef __x86_64__

@@ -17,6 +17,12 @@ struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The same for one of the sample's masks.
+struct FieldDeclined : Declined {
+  explicit FieldDeclined(size_t number) : Declined("mask"), field(number) {}
+  size_t field;
+};
+
 // Python sees a MemoryError with this message.
 class BatchTooLarge : public std::bad_alloc {
  public:

@@ -1,6 +1,7 @@
 // The sizes, shapes and pixel views that all layers share.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -31,8 +32,13 @@ struct Size {
   std::string text() const {
     return std::to_string(width) + " wide and " + std::to_string(height) + " high";
   }
+  Size operator*(Size factor) const { return {height * factor.height, width * factor.width}; }
   bool operator==(const Size&) const = default;
 };
+
+inline Size divide_up(Size size, Size step) {
+  return {divide_up(size.height, step.height), divide_up(size.width, step.width)};
+}
 
 struct Rect {
   int top = 0;
@@ -44,6 +50,18 @@ struct Rect {
   int right() const { return left + width; }
   Size size() const { return {height, width}; }
   Rect transposed() const { return {left, top, width, height}; }
+  // The smallest rectangle that holds both.
+  Rect joined(Rect other) const {
+    const int y = std::min(top, other.top);
+    const int x = std::min(left, other.left);
+    return {y, x, std::max(bottom(), other.bottom()) - y, std::max(right(), other.right()) - x};
+  }
+  // The cells of a grid that this touches.
+  Rect cells(Size cell) const {
+    const int y = top / cell.height;
+    const int x = left / cell.width;
+    return {y, x, divide_up(bottom(), cell.height) - y, divide_up(right(), cell.width) - x};
+  }
 };
 
 struct Shape {
@@ -85,13 +103,6 @@ struct Decoded {
   bool converted = false;  // Python has applied Decode's mode, background and range
 };
 using Input = std::variant<Bytes, Decoded>;
-
-struct DecodeOptions {
-  bool exif = true;
-  bool converts_in_python = false;  // Decode has an argument that no native codec applies
-  // Only Python knows what becomes of an array's second or fourth channel, which may be alpha.
-  bool declines_alpha = false;
-};
 
 // An image as it is stored. It is made upright by a transposition or none, and then flips.
 struct Origin {

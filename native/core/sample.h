@@ -23,6 +23,7 @@ struct Field {
 
   // For an image or a mask. A mask's "channels" are the bytes of its values, the lowest first.
   Input pixels;
+  std::string unread_path;  // of the file that has them, until it is read
   std::shared_ptr<const void> owner;
 
   std::vector<double> numbers;      // four for each box, or two for each keypoint

@@ -8,8 +8,9 @@
 
 namespace headrace {
 
-enum class Stage : uint8_t { read, parse, walk, decode, transform, pack };
-constexpr std::array kStageNames = {"read", "parse", "walk", "decode", "transform", "pack"};
+enum class Stage : uint8_t { read, parse, walk, inflate, decode, transform, pack };
+constexpr std::array kStageNames = {"read",   "parse",     "walk", "inflate",
+                                    "decode", "transform", "pack"};
 
 using Clock = std::chrono::steady_clock;
 using StageTimes = std::array<Clock::duration, kStageNames.size()>;

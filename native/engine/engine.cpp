@@ -195,7 +195,7 @@ void Engine::resume(Task task) {
   // Waking a worker costs Python more than a small sample does. So it is left to the batch's next
   // sample, if there is one.
   const bool more_follow = unfetched_.starts_with(*task.batch) && ready_.bytes < kWorthWaking;
-  (task.is_read ? ready_ : unread_).push(std::move(task));
+  (task.needs_reading() ? unread_ : ready_).push(std::move(task));
   if (!more_follow || !unread_.empty()) wake_for_room();
 }
 

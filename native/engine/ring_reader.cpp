@@ -70,9 +70,9 @@ bool RingReader::take_completions() {
 
 void RingReader::advance(size_t tag, std::optional<int32_t> result) {
   Request& request = *requests_[tag];
-  try {
-    if (result) request.reading.advance(*result);
-    while (!request.task.is_read) {
+  while (request.task.needs_reading()) {
+    try {
+      if (const auto taken = std::exchange(result, std::nullopt)) request.reading.advance(*taken);
       if (const std::optional<Call> call = request.reading.next_call()) {
         ring_->queue(*call, tag);
         ++calls_;
@@ -80,10 +80,10 @@ void RingReader::advance(size_t tag, std::optional<int32_t> result) {
         return;
       }
       request.task.accept(request.reading.take());
-      if (!request.task.is_read) request.reading = request.task.start_reading(storage_);
+    } catch (const SampleFailure& failure) {
+      request.task.fail(failure);
     }
-  } catch (const SampleFailure& failure) {
-    request.task.fail(failure);
+    if (request.task.needs_reading()) request.reading = request.task.start_reading(storage_);
   }
   const Clock::duration excess =
       Clock::now() - request.started - cached_read_time(request.task.content.bytes.size());

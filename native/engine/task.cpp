@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace headrace {
@@ -45,7 +46,15 @@ Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch&
 
 }  // namespace
 
+size_t Task::unread_field() const {
+  const auto is_unread = [](const Field& field) { return !field.unread_path.empty(); };
+  return std::ranges::find_if(sample.fields, is_unread) - sample.fields.begin();
+}
+
 Reading Task::start_reading(Storage& storage) {
+  if (const size_t n = unread_field(); n < sample.fields.size()) {
+    return {{sample.fields[n].unread_path, std::nullopt}, storage};
+  }
   if (extras_read_ == 0) batch->slots()[slot].features.clear();
   const auto extra = sample_index->extra(number, extras_read_);
   Extent extent = extra ? extra->index->extent(extra->number) : sample_index->extent(number);
@@ -55,7 +64,12 @@ Reading Task::start_reading(Storage& storage) {
 }
 
 void Task::accept(Content read) {
-  if (const auto extra = sample_index->extra(number, extras_read_++)) {
+  if (const size_t n = unread_field(); n < sample.fields.size()) {
+    Field& field = sample.fields[n];
+    field.pixels = read.bytes;
+    field.owner = std::move(read.owner);
+    field.unread_path.clear();
+  } else if (const auto extra = sample_index->extra(number, extras_read_++)) {
     Features& features = batch->slots()[slot].features;
     add_value(features, std::get<Bytes>(extra->index->unpack(extra->number, read.bytes, features)));
   } else {
@@ -66,6 +80,8 @@ void Task::accept(Content read) {
 
 // Only Python can rebuild a copy in the cache, or tell a changed file from one bad sample in it.
 void Task::fail(const SampleFailure& failure) {
+  // No codec takes a mask without bytes, so Python will try its file, and say what is wrong.
+  if (unread_field() < sample.fields.size()) return accept({});
   is_read = true;
   if (may_be_repaired_) return leave_to_python();
   batch->slots()[slot].failure = failure.what();
@@ -85,14 +101,14 @@ bool Task::mapping_is_stale() const {
 
 Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
   const std::optional<long> sleeps = sleeps_so_far();
-  try {
-    while (!task.is_read) {
+  while (task.needs_reading()) {
+    try {
       Reading reading = task.start_reading(storage);
       reading.finish();
       task.accept(reading.take());
+    } catch (const SampleFailure& failure) {
+      task.fail(failure);
     }
-  } catch (const SampleFailure& failure) {
-    task.fail(failure);
   }
   const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.bytes.size());
   if (excess <= Clock::duration::zero()) return {};
@@ -119,8 +135,12 @@ void process(Task& task, Workspace& workspace, Stopwatch& stopwatch) {
     return;
   }
   task.declined.clear();
+  task.declined_field.reset();
   try {
     task.need = run_program(task, slot, workspace, stopwatch);
+  } catch (const FieldDeclined& reason) {
+    task.declined_field = reason.field;
+    task.need = Need::decode;
   } catch (const Declined& reason) {
     task.declined = reason.what();
     task.need = Need::decode;

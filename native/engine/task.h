@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "containers/sample_index.h"
@@ -30,15 +31,18 @@ struct Task {
   size_t number = 0;
 
   Need need = Need::nothing;
-  size_t program = 0;     // the number of the next one to run
-  bool prepared = false;  // for that program
-  bool is_read = false;
+  size_t program = 0;      // the number of the next one to run
+  bool prepared = false;   // for that program
+  bool is_read = false;    // its image and extra values; see also needs_reading()
   bool has_image = false;  // unpacked from the content, or given by Python
   Content content;
   Sample sample;
-  std::string declined;  // why a codec left the image to Pillow
+  std::string declined;                  // why a codec left the image to Pillow
+  std::optional<size_t> declined_field;  // or it left this field, and not the image
 
-  // A sample's extra values are read first, and its image last. These two throw SampleFailure.
+  bool needs_reading() const { return !is_read || unread_field() < sample.fields.size(); }
+  // A sample's masks are read first, then its extra values, then its image. These two throw
+  // SampleFailure.
   Reading start_reading(Storage& storage);
   void accept(Content read);
   // Records a failure to read or unpack the sample, or passes it to Python if that may repair it.
@@ -48,6 +52,8 @@ struct Task {
   bool mapping_is_stale() const;
 
  private:
+  size_t unread_field() const;
+
   size_t extras_read_ = 0;
   bool may_be_repaired_ = false;
   const Identity* identity_ = nullptr;  // of the user's own file, if the content comes from that

@@ -14,7 +14,26 @@ void split_rgb(const uint8_t* __restrict from, int width, uint8_t* __restrict re
   }
 }
 
+// A stride of 0 stands for any.
+template <ptrdiff_t kStride>
+void pick_channel(const uint8_t* __restrict from, ptrdiff_t stride, int width,
+                  uint8_t* __restrict to) {
+  for (int x = 0; x < width; ++x) to[x] = from[(kStride > 0 ? kStride : stride) * x];
+}
+
 }  // namespace
+
+void split_channels(const uint8_t* from, ptrdiff_t pixel_stride, ptrdiff_t channel_stride,
+                    int channels, int width, const RowBuffer& to) {
+  if (channels == 3 && channel_stride == 1 && (pixel_stride == 3 || pixel_stride == 4)) {
+    return (pixel_stride == 3 ? split_rgb<3> : split_rgb<4>)(from, width, to[0], to[1], to[2]);
+  }
+  const auto pick = pixel_stride == 1   ? pick_channel<1>
+                    : pixel_stride == 2 ? pick_channel<2>
+                    : pixel_stride == 4 ? pick_channel<4>
+                                        : pick_channel<0>;
+  for (int c = 0; c < channels; ++c) pick(from + c * channel_stride, pixel_stride, width, to[c]);
+}
 
 void ArrayRows::open(const Pixels& pixels, int frame, Rect region, int channels) {
   pixels_ = pixels;
@@ -27,24 +46,8 @@ void ArrayRows::open(const Pixels& pixels, int frame, Rect region, int channels)
 }
 
 Row ArrayRows::row(int y) {
-  const uint8_t* from = pixels_.data + y * pixels_.row_stride;
-  const ptrdiff_t stride = pixels_.pixel_stride;
-  const int width = width_;
-  const bool interleaved_rgb = channels_ == 3 && pixels_.channel_stride == 1;
-  if (interleaved_rgb && stride == 3) {
-    split_rgb<3>(from, width, planar_[0], planar_[1], planar_[2]);
-  } else if (interleaved_rgb && stride == 4) {
-    split_rgb<4>(from, width, planar_[0], planar_[1], planar_[2]);
-  } else {
-    for (int c = 0; c < channels_; ++c, from += pixels_.channel_stride) {
-      uint8_t* to = planar_[c];
-      if (stride == 1) {
-        std::copy_n(from, width, to);
-      } else {
-        for (int x = 0; x < width; ++x) to[x] = from[x * stride];
-      }
-    }
-  }
+  split_channels(pixels_.data + y * pixels_.row_stride, pixels_.pixel_stride,
+                 pixels_.channel_stride, channels_, width_, planar_);
   return planar_.row();
 }
 

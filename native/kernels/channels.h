@@ -7,6 +7,10 @@
 
 namespace headrace::HEADRACE_ISA {
 
+// Gives each of a row's first `channels` channels its own plane. The strides are in bytes.
+void split_channels(const uint8_t* from, ptrdiff_t pixel_stride, ptrdiff_t channel_stride,
+                    int channels, int width, const RowBuffer& to);
+
 // A region of one frame of an array.
 class ArrayRows final : public RowSource {
  public:

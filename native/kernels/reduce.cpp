@@ -13,7 +13,7 @@ constexpr int kLeastRows = 8;  // with fewer, arranging the weights outweighs th
 
 bool Reducer::suits(const Pass& pass) {
   const auto shrinks = [](const Axis& axis, int64_t least) {
-    return axis.source.length >= least * axis.scaled &&
+    return axis.extent() == axis.source.length && axis.source.length >= least * axis.scaled &&
            axis.source.length <= kMostScale * axis.scaled;
   };
   return pass.sampling == Sampling::bilinear && pass.vertical.scaled >= kLeastRows &&

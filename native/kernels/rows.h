@@ -41,7 +41,7 @@ struct PlanarRows {
 class RowSource {
  public:
   virtual ~RowSource() = default;
-  // Valid until the next call. Any order works, and top to bottom is fastest.
+  // Valid until the next call. Rows may be skipped or repeated, but a decoder can't go back up.
   virtual Row row(int y) = 0;
   // The same pixels without a copy, if they are stored interleaved.
   virtual std::optional<PackedRows> packed() const { return std::nullopt; }

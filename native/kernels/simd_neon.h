@@ -42,6 +42,16 @@ inline U16 multiply_high(U16 a, U16 b) {
                             as<uint16x8_t>(vmull_high_u16(x, y))));
 }
 
+inline U8 excess(U8 a, U8 b) { return as<U8>(vqsubq_u8(as<uint8x16_t>(a), as<uint8x16_t>(b))); }
+
+inline U8 rounded_mean(U8 a, U8 b) {
+  return as<U8>(vrhaddq_u8(as<uint8x16_t>(a), as<uint8x16_t>(b)));
+}
+
+inline U32 shift_in(uint32_t first, U32 values) {
+  return as<U32>(vextq_u32(vdupq_n_u32(first), as<uint32x4_t>(values), 3));
+}
+
 inline I16 pack(I32 a, I32 b) {
   return as<I16>(vqmovn_high_s32(vqmovn_s32(as<int32x4_t>(a)), as<int32x4_t>(b)));
 }

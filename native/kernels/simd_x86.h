@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "kernels/bits.h"
 #include "kernels/vectors.h"
 
 namespace headrace::HEADRACE_ISA {
@@ -32,6 +33,12 @@ inline U16 multiply_high(U16 a, U16 b) {
   return as<U16>(HEADRACE_X86(mulhi_epu16)(as<I64>(a), as<I64>(b)));
 }
 
+inline U8 excess(U8 a, U8 b) { return as<U8>(HEADRACE_X86(subs_epu8)(as<I64>(a), as<I64>(b))); }
+
+inline U8 rounded_mean(U8 a, U8 b) {
+  return as<U8>(HEADRACE_X86(avg_epu8)(as<I64>(a), as<I64>(b)));
+}
+
 inline I16 pack(I32 a, I32 b) { return as<I16>(HEADRACE_X86(packs_epi32)(as<I64>(a), as<I64>(b))); }
 
 inline U8 pack(I16 a, I16 b) { return as<U8>(HEADRACE_X86(packus_epi16)(as<I64>(a), as<I64>(b))); }
@@ -41,6 +48,10 @@ inline void finish_streaming() { _mm_sfence(); }
 #if HEADRACE_VECTOR_BYTES == 16
 
 inline I64 in_order(I64 packed) { return packed; }
+
+inline U32 shift_in(uint32_t first, U32 values) {
+  return as<U32>(_mm_slli_si128(as<I64>(values), 4)) | U32{first};
+}
 
 inline I16 multiply_fraction(I16 a, I16 b) {
   const auto high = as<U16>(_mm_mulhi_epi16(as<I64>(a), as<I64>(b)));
@@ -94,6 +105,12 @@ inline U16 drop_shorts(U16 values) {
 
 inline I64 in_order(I64 packed) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); }
 
+inline U32 shift_in(uint32_t first, U32 values) {
+  const I64 before =
+      _mm256_inserti128_si256(as<I64>(U32{} + first), _mm256_castsi256_si128(as<I64>(values)), 1);
+  return as<U32>(_mm256_alignr_epi8(as<I64>(values), before, 12));
+}
+
 inline I16 widen_to_shorts(const uint8_t* from) {
   return as<I16>(_mm256_cvtepu8_epi16(load<__m128i>(from)));
 }
@@ -124,17 +141,6 @@ inline int find_byte(U8 bytes, uint8_t wanted) {
   return std::countr_zero(static_cast<uint32_t>(_mm256_movemask_epi8(as<I64>(bytes == wanted))));
 }
 
-// For each byte, the positions of its set bits.
-inline constexpr auto kSetBits = [] {
-  std::array<std::array<uint8_t, 8>, 256> table{};
-  for (int byte = 0; byte < 256; ++byte) {
-    for (uint8_t bit = 0, count = 0; bit < 8; ++bit) {
-      if ((byte >> bit & 1) != 0) table[byte][count++] = bit;
-    }
-  }
-  return table;
-}();
-
 template <int kBit>
 inline size_t keep_flagged(U32 flags, U32 values, uint32_t* to) {
   const auto kept = static_cast<unsigned>(_mm256_movemask_ps(as<F32>(flags << (31 - kBit))));
@@ -154,6 +160,12 @@ inline I64 to_float16(F32 a, F32 b) {
 
 inline I64 in_order(I64 packed) {
   return _mm512_permutexvar_epi64(I64{0, 2, 4, 6, 1, 3, 5, 7}, packed);
+}
+
+inline U32 shift_in(uint32_t first, U32 values) {
+  const U32 indices = {kInts, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
+  return as<U32>(
+      _mm512_permutex2var_epi32(as<I64>(values), as<I64>(indices), as<I64>(U32{} + first)));
 }
 
 inline I16 widen_to_shorts(const uint8_t* from) {

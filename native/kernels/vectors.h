@@ -115,6 +115,15 @@ inline I16 multiply_fraction(I16 a, I16 b);
 // (a * b) >> 16
 inline U16 multiply_high(U16 a, U16 b);
 
+// max(a - b, 0)
+inline U8 excess(U8 a, U8 b);
+
+// (a + b + 1) / 2
+inline U8 rounded_mean(U8 a, U8 b);
+
+// `first`, and then all values but the last.
+inline U32 shift_in(uint32_t first, U32 values);
+
 // Each lane takes a's lane, then b's, saturated to the narrower type.
 inline I16 pack(I32 a, I32 b);
 inline U8 pack(I16 a, I16 b);

@@ -34,24 +34,21 @@ std::string text_of(Numbers box) {
   return text + "]";
 }
 
-const Shape& mask_shape(const Field& mask) { return std::get<Decoded>(mask.pixels).pixels.shape; }
-
 // The image that a field was drawn on. Its size tells only if the orientation swaps unequal sides.
-std::optional<Origin> told_by_size(const Origin& origin, const Field& field) {
-  const auto size = field.kind == FieldKind::mask ? mask_shape(field).size : field.canvas;
+std::optional<Origin> told_by_size(const Origin& origin, const Field& field, const Shape& shape) {
+  const auto size = field.kind == FieldKind::mask ? shape.size : field.canvas;
   const bool fits_stored = size == origin.shape.size;
   if (fits_stored == (size == origin.upright().shape.size)) return std::nullopt;
   return fits_stored ? origin : origin.upright();
 }
 
-void check_size(const Field& field, const Shape& image) {
+void check_size(const Field& field, const Shape& mask, const Shape& image) {
   if (field.canvas && field.canvas != image.size) {
     throw SampleFailure("it is for an image of size " + text_of(*field.canvas) +
                         ", but the image's is " + text_of(image.size));
   }
   // A mask that has a canvas is torchvision's, which may be a stack of any height.
   if (field.kind != FieldKind::mask || field.canvas) return;
-  const Shape& mask = mask_shape(field);
   if (mask.size == image.size && (mask.frames == 0 || mask.frames == image.frames)) return;
   const bool is_stack = mask.frames > 0 && image.frames == 0;
   throw SampleFailure("its shape is " + text_of(mask.size, mask.frames) + ", but the image's is " +
@@ -73,20 +70,21 @@ bool look_relative(std::span<const double> numbers) {
 }  // namespace
 
 std::optional<Origin> annotated_image(const Origin& origin, Annotations given,
-                                      std::span<const Field> fields) {
+                                      std::span<const Field> fields,
+                                      std::span<const Shape> shapes) {
   if (origin.orientation == 1 || given == Annotations::stored) return origin;
   if (given == Annotations::upright) return origin.upright();
-  for (const Field& field : fields) {
-    if (const auto told = told_by_size(origin, field)) return told;
+  for (size_t n = 0; n < fields.size(); ++n) {
+    if (const auto told = told_by_size(origin, fields[n], shapes[n])) return told;
   }
   return std::nullopt;
 }
 
-Origin annotated_image(const Origin& origin, const std::optional<Origin>& usual,
-                       const Field& field) {
-  std::optional<Origin> own = told_by_size(origin, field);
+Origin annotated_image(const Origin& origin, const std::optional<Origin>& usual, const Field& field,
+                       const Shape& shape) {
+  std::optional<Origin> own = told_by_size(origin, field, shape);
   if (!own) own = usual;
-  check_size(field, own.value_or(origin).shape);
+  check_size(field, shape, own.value_or(origin).shape);
   if (own || (field.kind == FieldKind::boxes && field.numbers.empty())) return own.value_or(origin);
   throw SampleFailure("the photo has EXIF orientation " + std::to_string(origin.orientation) +
                       ", and this may have been drawn on it either way: pass "

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <utility>
+
+#include "core/image.h"
 
 namespace headrace {
 namespace {
@@ -12,11 +15,12 @@ class Window {
  public:
   Window(const Axis& axis, Sampling filter)
       : length_(axis.source.length),
-        scale_(static_cast<double>(length_) / axis.scaled),
+        lead_(axis.lead),
+        scale_(axis.extent() / axis.scaled),
         filter_scale_(std::max(scale_, 1.0)),
         radius_(filter == Sampling::bicubic ? 2 * filter_scale_ : filter_scale_) {}
 
-  double centre(int output) const { return (output + 0.5) * scale_; }
+  double centre(int output) const { return lead_ + (output + 0.5) * scale_; }
   int first(int output) const {
     return std::max(static_cast<int>(centre(output) + (0.5 - radius_)), 0);
   }
@@ -32,6 +36,7 @@ class Window {
 
  private:
   int length_;
+  double lead_;
   double scale_;
   double filter_scale_;
   double radius_;
@@ -119,6 +124,16 @@ void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps) {
   }
   taps.axis = axis;
   taps.filter = filter;
+}
+
+Axis reduced(Axis axis, int reduction) {
+  const int end = axis.source.start + axis.source.length;
+  axis.lead = static_cast<double>(axis.source.start % reduction) / reduction;
+  axis.trail = static_cast<double>(round_up(end, reduction) - end) / reduction;
+  if (axis.source.backwards) std::swap(axis.lead, axis.trail);
+  axis.source.start /= reduction;
+  axis.source.length = divide_up(end, reduction) - axis.source.start;
+  return axis;
 }
 
 Span reach(const Axis& axis, Sampling sampling) {

@@ -30,13 +30,21 @@ struct Axis {
   int scaled = 0;
   int border = 0;  // padding before the source
   Span kept;
+  // In a draft, a crop's ends lie within pixels. These fractions of the source's first and last
+  // position are outside it.
+  double lead = 0;
+  double trail = 0;
 
+  double extent() const { return source.length - lead - trail; }
   bool operator==(const Axis&) const = default;
 };
 
 constexpr bool is_filter(Sampling sampling) {
   return sampling == Sampling::bilinear || sampling == Sampling::bicubic;
 }
+
+// The same filtering, of a source whose length has been divided by `reduction`.
+Axis reduced(Axis axis, int reduction);
 
 // The source positions that the kept outputs read.
 Span reach(const Axis& axis, Sampling sampling);

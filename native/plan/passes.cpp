@@ -1,6 +1,7 @@
 #include "plan/passes.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 #include <utility>
 
@@ -29,8 +30,21 @@ PassBuilder::PassBuilder(const Origin& origin, int channels, std::string_view ma
   }
 }
 
+// A draft must be filtered before anything else is done to it, and be at least halved by that.
+int PassBuilder::largest_reduction(int most) const {
+  const Pass& first = geometry_.passes.front();
+  if (!is_filter(first.sampling)) return 1;
+  const int scale = std::min(first.vertical.source.length / first.vertical.scaled,
+                             first.horizontal.source.length / first.horizontal.scaled);
+  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(scale / 2, 1, most)));
+}
+
 // Works back from the output, so that each pass makes only what the next one reads.
-Geometry PassBuilder::finish(int64_t max_pixels) && {
+Geometry PassBuilder::finish(int64_t max_pixels, int reduction) && {
+  if (Pass& first = geometry_.passes.front(); reduction > 1) {
+    first.vertical = reduced(first.vertical, reduction);
+    first.horizontal = reduced(first.horizontal, reduction);
+  }
   Rect needed{0, 0, size_.height, size_.width};
   for (auto pass = geometry_.passes.rbegin(); pass != geometry_.passes.rend(); ++pass) {
     pass->wanted = needed;

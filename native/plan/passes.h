@@ -31,7 +31,10 @@ class PassBuilder {
   void pad(Size padded, Rect inner, Sampling border, const Fill& fill);
   void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill);
   void paint(const Effect& effect, bool after_normalize);
-  Geometry finish(int64_t max_pixels) &&;
+  // The largest power of two, up to `most`, at which a draft could stand in for the image.
+  int largest_reduction(int most) const;
+  // The geometry is for a draft if `reduction` is above 1.
+  Geometry finish(int64_t max_pixels, int reduction) &&;
 
  private:
   Pass& start_pass();

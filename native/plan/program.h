@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "core/decode_options.h"
 #include "core/image.h"
 #include "plan/random.h"
 

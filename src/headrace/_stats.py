@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-STAGES = ("read", "unpack", "parse", "walk", "decode", "transform", "pack", "pillow", "python")
+_ON_CORES = ("parse", "walk", "inflate", "decode", "transform", "pack")
+STAGES = ("read", "unpack", *_ON_CORES, "pillow", "python")
 
 # Below this share of waiting, a faster loader would gain next to nothing.
 _KEEPING_UP = 0.05
@@ -55,7 +56,7 @@ class Stats:
         stages = self.stage_seconds
         # Reads overlap, so storage is judged by how long it held up the decoding threads.
         shares = {
-            "cores": sum(stages[name] for name in ("parse", "walk", "decode", "transform", "pack")),
+            "cores": sum(stages[name] for name in _ON_CORES),
             "storage": self.storage_seconds,
             "unpack": stages["unpack"],
             "pillow": stages["pillow"],
@@ -100,7 +101,7 @@ _ADVICE = {
     "raise the source's read_ahead_bytes=.",
     "unpack": "unpacking compressed files. That ends after the first epoch if they fit the cache; "
     "otherwise raise HEADRACE_CACHE_GB, or store them uncompressed.",
-    "pillow": "images that go through Pillow. Saving them (but never masks) as baseline JPEG "
+    "pillow": "images that go through Pillow. Saving them as JPEG or PNG (masks as PNG) "
     "puts them on the fast path; otherwise give the loader more cores.",
     "python": "Python code in Map or in the source, which holds the GIL. Use built-in steps and "
     "sources, or libraries that release it.",

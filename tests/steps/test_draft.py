@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 import pytest
-from jpeg_writer import make_frame, random_file, write_frame
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import headrace as hr
 from headrace import _native
 
+from jpeg_writer import make_frame, random_file, write_frame
 from support import difference, encode, picture, pillow_pixels, random_jpeg, transform
 
 # Output sizes at which an image of 320 pixels or a little more is decoded at 1/2, 1/4 and 1/8.

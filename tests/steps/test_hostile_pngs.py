@@ -8,8 +8,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from deflate_writer import invalid_pngs, unusual_pngs
 from numpy.testing import assert_array_equal
+
+import headrace as hr
+
+from deflate_writer import invalid_pngs, unusual_pngs
 from png_writer import (
     ANCILLARY,
     chunk,
@@ -20,9 +23,6 @@ from png_writer import (
     with_repaired_crcs,
     xmp,
 )
-
-import headrace as hr
-
 from steps.with_pillow import by_pillow, without_pillow
 from support import claim_size, cut, pillow_pixels, random_region, transform
 

@@ -7,11 +7,11 @@ import re
 
 import numpy as np
 import pytest
-from jpeg_writer import make_frame, random_file, write_frame
 from numpy.testing import assert_array_equal
 
 import headrace as hr
 
+from jpeg_writer import make_frame, random_file, write_frame
 from steps.jpeg_checks import (
     GATHERING_STEPS,
     assert_changed_bytes_decode_like_pillow,

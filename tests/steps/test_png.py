@@ -7,6 +7,10 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 from PIL import Image
+from torchvision.io import encode_png
+
+import headrace as hr
+
 from png_writer import (
     ANCILLARY,
     COLOURS,
@@ -23,10 +27,6 @@ from png_writer import (
     write_png,
     xmp,
 )
-from torchvision.io import encode_png
-
-import headrace as hr
-
 from steps.with_pillow import by_pillow, in_mode, upright, without_pillow
 from support import cut, encode, picture, pillow_pixels, pillow_reasons, random_region, transform
 

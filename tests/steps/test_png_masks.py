@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 import pytest
-from deflate_writer import invalid_pngs
 from numpy.testing import assert_array_equal
 from PIL import Image
-from png_writer import COLOURS, KINDS, chunk, exif, plain_png, random_png, random_values, write_png
 
 import headrace as hr
 
+from deflate_writer import invalid_pngs
+from png_writer import COLOURS, KINDS, chunk, exif, plain_png, random_png, random_values, write_png
 from steps.with_pillow import upright, without_pillow
 from support import claim_size, encode, picture, pillow_pixels, repeated
 

@@ -7,6 +7,11 @@ import re
 import mozjpeg_lossless_optimization as mozjpeg
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import headrace as hr
+
 from jpeg_writer import (
     Scan,
     make_frame,
@@ -16,11 +21,6 @@ from jpeg_writer import (
     random_progressive_script,
     write_frame,
 )
-from numpy.testing import assert_array_equal
-from PIL import Image
-
-import headrace as hr
-
 from steps.jpeg_checks import (
     GATHERING_STEPS,
     assert_changed_bytes_decode_like_pillow,

@@ -16,14 +16,14 @@ namespace {
 // The smallest rectangle that holds every picture's region.
 Rect common_region(const Scene& scene) {
   Rect common = scene.pictures.front().geometry.region;
-  for (const Picture& picture : scene.pictures) {
-    const Rect region = picture.geometry.region;
-    const int top = std::min(common.top, region.top);
-    const int left = std::min(common.left, region.left);
-    common = {top, left, std::max(common.bottom(), region.bottom()) - top,
-              std::max(common.right(), region.right()) - left};
-  }
+  for (const Picture& picture : scene.pictures) common = common.joined(picture.geometry.region);
   return common;
+}
+
+// Whether some rows are read again after later ones, which a decoder can't do.
+bool goes_back(const Scene& scene) {
+  const Sampling first = scene.pictures.front().geometry.passes.front().sampling;
+  return scene.pictures.size() > 1 || first == Sampling::reflect || first == Sampling::symmetric;
 }
 
 // Whether the channels of a grey image may come to differ.
@@ -37,10 +37,9 @@ class FusedRenderer final : public Renderer {
               Stopwatch& stopwatch) override {
     const ImageHeader& header = *scene.header;
     const Rect common = common_region(scene);
-    const bool shared =
-        header.compressed && scene.pictures.size() > 1 && header.origin.shape.frames == 0;
-    if (shared) {
-      RowSource& rows = codec.decode(header, 0, common, scene.channels, stopwatch);
+    const bool buffered = header.compressed && goes_back(scene) && header.origin.shape.frames == 0;
+    if (buffered) {
+      RowSource& rows = codec.decode(header, scene.part(0, common), stopwatch);
       decoded_.reshape(common.size(), scene.channels);
       for (int y = 0; y < common.height; ++y) decoded_.put(y, rows.row(y));
     }
@@ -51,7 +50,7 @@ class FusedRenderer final : public Renderer {
       output_.prepare(*format, shape.size, shape.channels);
       for (int frame = 0; frame < shape.frame_count(); ++frame) {
         RowSource& rows =
-            shared ? part : codec.decode(header, frame, region, scene.channels, stopwatch);
+            buffered ? part : codec.decode(header, scene.part(frame, region), stopwatch);
         render_frame(rows, scene.channels, geometry, shape.channels,
                      out[view] + frame * shape.frame_values() * format->value_bytes());
       }
@@ -112,7 +111,7 @@ class FusedRenderer final : public Renderer {
   }
 
   GreyRows grey_;
-  Planes decoded_;  // once, for several pictures
+  Planes decoded_;
   Canvas canvas_;
   Reducer reducer_;
   Resampler resampler_;

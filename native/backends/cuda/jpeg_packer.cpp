@@ -21,19 +21,17 @@ void build(const jpeg::Codebook& book, HuffmanTable& table) {
   }
 }
 
-cuda::Chroma chroma_of(const jpeg::Header& header) {
-  const Size luma = header.components[0].blocks;
-  if (header.component_count == 1) return cuda::Chroma::none;
+cuda::Chroma chroma_of(const jpeg::ScanHeader& scan) {
+  const Size luma = scan.members[0].blocks;
+  if (scan.member_count == 1) return cuda::Chroma::none;
   if (luma.width == 1) return cuda::Chroma::full;
   return luma.height == 1 ? cuda::Chroma::half_width : cuda::Chroma::half_both;
 }
 
 // The samples of some blocks, without those that only pad the image's last MCUs.
-cuda::Plane plane_of(const jpeg::Header& header, int component, Rect blocks, Offset samples) {
-  const Size luma = header.components[0].blocks;
-  const Size own = header.components[component].blocks;
-  const int height = divide_up(header.size.height, luma.height / own.height);
-  const int width = divide_up(header.size.width, luma.width / own.width);
+cuda::Plane plane_of(const jpeg::ComponentCover& cover, Offset samples) {
+  const Rect blocks = cover.blocks;
+  const auto [height, width] = cover.samples;
   return {samples,
           blocks.width * kBlockSide,
           blocks.top * kBlockSide,
@@ -44,43 +42,55 @@ cuda::Plane plane_of(const jpeg::Header& header, int component, Rect blocks, Off
 
 }  // namespace
 
+const jpeg::Header* JpegPacker::accepted(const ImageHeader& image) {
+  const auto* header = dynamic_cast<const jpeg::Header*>(&image);
+  if (header == nullptr || header->is_progressive || header->is_rgb || header->scans.size() > 1)
+    return nullptr;
+  const jpeg::ScanHeader& scan = header->scans.front();
+  const Size luma = scan.members[0].blocks;
+  const bool has_single_chroma = scan.mcu_blocks == luma.area() + scan.member_count - 1;
+  return has_single_chroma && luma.height <= luma.width && luma.width <= 2 ? header : nullptr;
+}
+
 void JpegPacker::pack(const jpeg::Header& header, Rect region, cuda::Conversion conversion,
                       const cuda::Target& target, cuda::SampleWriter& writer,
                       Stopwatch& stopwatch) {
-  const jpeg::Cover cover = jpeg::find_cover(header, region);
-  scan_.index(header, cover.mcus, stopwatch);
-  cuda::BlocksTask task = pack_mcus(header, cover.mcus, writer);
+  const jpeg::Cover cover = jpeg::find_cover(header, region, 1);
+  const jpeg::ScanHeader& scan = header.scans.front();
+  const Rect mcus = jpeg::mcus_of(scan, cover);
+  scan_.index(scan, mcus, stopwatch);
+  cuda::BlocksTask task = pack_mcus(scan, mcus, writer);
   cuda::ColourTask colour{
-      {}, target, region.top, region.left, chroma_of(header), header.size.width <= 4, conversion};
+      {}, target, region.top, region.left, chroma_of(scan), header.size.width <= 4, conversion};
   for (int c = 0; c < header.component_count; ++c) {
-    const jpeg::Component& component = header.components[c];
-    const Rect blocks = cover.blocks[c];
-    if (c == 0 || component.ac != header.components[c - 1].ac) {
-      task.table = writer.add<HuffmanTable>({&table(header, c), 1});
+    const jpeg::Member& member = scan.members[c];
+    const Rect blocks = cover[c].blocks;
+    if (c == 0 || member.ac != scan.members[c - 1].ac) {
+      task.table = writer.add<HuffmanTable>({&table(scan, c), 1});
     }
     task.plane = writer.add_scratch(blocks.size().area() * jpeg::kBlockValues);
     task.columns = blocks.width;
-    task.top = blocks.top - cover.mcus.top * component.blocks.height;
-    task.left = blocks.left - cover.mcus.left * component.blocks.width;
-    task.vertical = component.blocks.height - 1;
-    task.horizontal = component.blocks.width - 1;
-    task.first_block = component.first_block;
-    std::ranges::copy(component.quantizers, task.quantizers.values);
+    task.top = blocks.top - mcus.top * member.blocks.height;
+    task.left = blocks.left - mcus.left * member.blocks.width;
+    task.vertical = member.blocks.height - 1;
+    task.horizontal = member.blocks.width - 1;
+    task.first_block = member.first_block;
+    std::ranges::copy(header.components[c].quantizers, task.quantizers.values);
     writer.add_task(0, cuda::Kernel::decode_blocks, task, blocks.size().area());
-    colour.planes[c] = plane_of(header, c, blocks, task.plane);
+    colour.planes[c] = plane_of(cover[c], task.plane);
   }
   writer.add_task(1, cuda::Kernel::convert_colour, colour, region.size().area());
 }
 
 // Each row of MCUs is one stretch of the stream and of the index, so this only copies.
-cuda::BlocksTask JpegPacker::pack_mcus(const jpeg::Header& header, Rect mcus,
+cuda::BlocksTask JpegPacker::pack_mcus(const jpeg::ScanHeader& scan, Rect mcus,
                                        cuda::SampleWriter& writer) const {
   cuda::BlocksTask task{};
-  task.mcu_blocks = header.mcu_blocks;
-  task.row_blocks = mcus.width * header.mcu_blocks;
+  task.mcu_blocks = scan.mcu_blocks;
+  task.row_blocks = mcus.width * scan.mcu_blocks;
   const size_t length = task.row_blocks;
   const auto first_block = [&](size_t row) {
-    return ((mcus.top + row) * header.mcus().width + mcus.left) * header.mcu_blocks;
+    return ((mcus.top + row) * scan.mcus.width + mcus.left) * scan.mcu_blocks;
   };
   const auto stretch = [&](size_t row) {
     const uint32_t* starts = scan_.ac_starts(first_block(row));
@@ -106,11 +116,11 @@ cuda::BlocksTask JpegPacker::pack_mcus(const jpeg::Header& header, Rect mcus,
   return task;
 }
 
-const HuffmanTable& JpegPacker::table(const jpeg::Header& header, int component) {
+const HuffmanTable& JpegPacker::table(const jpeg::ScanHeader& scan, int component) {
   Table& table = tables_[component];
-  if (table.spec != header.components[component].ac) {
+  if (table.spec != scan.members[component].ac) {
     build(scan_.slot(component).ac_book, table.built);
-    table.spec = header.components[component].ac;
+    table.spec = scan.members[component].ac;
   }
   return table.built;
 }

@@ -85,8 +85,8 @@ const char* SamplePacker::pack(const Scene& scene, Codec& codec, bool must,
   writer_.clear();
   Canvases canvases = add_canvases(geometry.region.size(), frames);
   const Canvases first = canvases;
-  // The GPU decodes only JPEG. Any other codec runs here, and its pixels are sent.
-  const auto* header = dynamic_cast<const jpeg::Header*>(scene.header.get());
+  // What the GPU can't decode is decoded here, and its pixels are sent.
+  const jpeg::Header* header = scene.reduction == 1 ? JpegPacker::accepted(*scene.header) : nullptr;
   if (header != nullptr) {
     jpeg_.pack(*header, geometry.region, conversion_for(scene),
                {first.first.pixels, Target::kCanvas, first.first.width}, writer_, stopwatch);
@@ -99,7 +99,7 @@ const char* SamplePacker::pack(const Scene& scene, Codec& codec, bool must,
     canvases = add_pass(pass, phase++, canvases, frames, &pass == &geometry.passes.back());
   }
   const auto decode = [&](int frame) -> RowSource& {
-    return codec.decode(*scene.header, frame, geometry.region, scene.channels, stopwatch);
+    return codec.decode(*scene.header, scene.part(frame, geometry.region), stopwatch);
   };
   // The pixels follow what the writer has, and are copied only once.
   RowSource* rows = header == nullptr ? &decode(0) : nullptr;

@@ -1,13 +1,9 @@
 #include "codecs/jpeg/bitstream.h"
 
-#include "core/errors.h"
-
 namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr size_t kLongestScan = size_t{500} << 20;  // so that bit positions fit 32 bits
-constexpr uint8_t kFirstRestart = 0xD0;
-constexpr uint8_t kEndOfImage = 0xD9;
 
 // Copies coded bytes up to the next marker, and returns the marker's code.
 uint8_t copy_to_marker(const uint8_t*& from, const uint8_t* end, uint8_t*& to) {
@@ -40,22 +36,19 @@ uint8_t copy_to_marker(const uint8_t*& from, const uint8_t* end, uint8_t*& to) {
 
 }  // namespace
 
-void Bitstream::unstuff(const jpeg::Header& header) {
-  if (header.scan.size() > kLongestScan) throw Declined("JPEG over 500 MB");
-  const auto intervals = divide_up<size_t>(header.mcus().area(), header.interval_mcus());
-  const uint8_t* in = header.scan.data();
-  const uint8_t* end = in + header.scan.size();
-  uint8_t* out = bytes_.reserve(header.scan.size() + kPadding);
+void Bitstream::unstuff(const jpeg::ScanHeader& scan) {
+  if (scan.data.size() > kLongestScan) throw Declined("JPEG over 500 MB");
+  const auto intervals = divide_up(scan.blocks(), scan.interval_blocks);
+  const uint8_t* in = scan.data.data();
+  const uint8_t* end = in + scan.data.size();
+  uint8_t* out = bytes_.reserve(scan.data.size() + kPadding);
   boundaries_.assign(1, 0);
   for (size_t interval = 0; interval < intervals; ++interval) {
-    const int expected =
-        interval + 1 < intervals ? kFirstRestart + static_cast<int>(interval % 8) : kEndOfImage;
+    const int expected = interval + 1 < intervals
+                             ? jpeg::kFirstRestart + static_cast<int>(interval % 8)
+                             : scan.end_marker;
     if (copy_to_marker(in, end, out) != expected) throw Declined("JPEG with a misplaced marker");
     boundaries_.push_back(static_cast<uint32_t>(out - data()) * 8);
-  }
-  // A block takes at least two bits. Checking that keeps our tables in proportion to the file.
-  if (boundaries_.back() < 2 * header.mcus().area() * header.mcu_blocks) {
-    throw Declined("damaged JPEG data");
   }
   std::memset(out, 0, kPadding);
 }

@@ -19,7 +19,7 @@ struct Code {
   uint8_t length;
   uint8_t size;     // of the value, in bits
   uint8_t advance;  // coefficients covered, the value included; kBlockValues ends the block
-  bool legal;       // in an 8-bit sequential JPEG
+  bool legal;       // in an 8-bit JPEG, and in this kind of scan
 
   int total() const { return length + size; }
   // The value that `size` raw bits stand for.
@@ -30,10 +30,11 @@ struct Code {
 
 class Codebook {
  public:
-  enum class Kind : uint8_t { dc, ac };
+  enum class Kind : uint8_t { dc, ac, progressive_ac };
 
-  // Throws Declined if libjpeg would refuse the table.
-  void build(const HuffmanSpec& spec, Kind kind);
+  // Throws Declined if libjpeg would refuse the table. In a progressive scan, the value after a
+  // block's end is the number of further blocks that have nothing new.
+  void build(const HuffmanSpec& spec, Kind kind, int largest_ac_size = kLargestAcSize);
 
   // In rising order of both length and bits.
   std::span<const Code> codes() const { return {codes_.data(), up_to_[kLongestCode]}; }
@@ -45,6 +46,13 @@ class Codebook {
     // Counts without branching, since a processor can't predict where a search would stop.
     for (int n = shortest; n < kLongestCode; ++n) length += window >> (64 - n) >= ends_[n] ? 1 : 0;
     return codes_[(up_to_[length] - (ends_[length] - (window >> (64 - length)))) % codes_.size()];
+  }
+
+  // The same for any bits. Returns null unless they start with a legal code.
+  const Code* checked_match(uint64_t window, int shortest) const {
+    const Code& code = match(window, shortest);
+    const bool is_ours = &code < codes_.data() + up_to_[kLongestCode];
+    return is_ours && code.legal && window >> (64 - code.length) == code.bits ? &code : nullptr;
   }
 
  private:

@@ -30,4 +30,38 @@ constexpr auto kRowMajorIndex = [] {
   return indices;
 }();
 
+// Coefficients `first` to `first + 7` of kShorts blocks, one coefficient a vector.
+template <int kStride>
+[[gnu::always_inline]] inline std::array<I16, 8> load_transposed(const int16_t* blocks, int first) {
+  const auto row = [&](int element) {
+    return load_lanes<I16>(
+        [&](int lane) { return blocks + ptrdiff_t{kStride} * block_of(lane, element) + first; });
+  };
+  const auto a = zip<2>(row(0), row(1));
+  const auto b = zip<2>(row(2), row(3));
+  const auto c = zip<2>(row(4), row(5));
+  const auto d = zip<2>(row(6), row(7));
+  const auto upper0 = zip<4>(a.low, b.low);
+  const auto upper1 = zip<4>(a.high, b.high);
+  const auto lower0 = zip<4>(c.low, d.low);
+  const auto lower1 = zip<4>(c.high, d.high);
+  const auto [k0, k1] = zip<8>(upper0.low, lower0.low);
+  const auto [k2, k3] = zip<8>(upper0.high, lower0.high);
+  const auto [k4, k5] = zip<8>(upper1.low, lower1.low);
+  const auto [k6, k7] = zip<8>(upper1.high, lower1.high);
+  return {k0, k1, k2, k3, k4, k5, k6, k7};
+}
+
+// Gathers the first `wanted` coefficients of kShorts blocks in zigzag order, kStride values apart.
+template <int kStride>
+inline void transpose_blocks(const int16_t* blocks, int wanted, Coefficients& group) {
+#pragma GCC unroll 8
+  for (int first = 0; first < jpeg::kBlockValues; first += 8) {
+    if (first >= wanted) return;
+    const auto eight = load_transposed<kStride>(blocks, first);
+#pragma GCC unroll 8
+    for (int n = 0; n < 8; ++n) group[kRowMajorIndex[first + n]] = eight[n];
+  }
+}
+
 }  // namespace headrace::HEADRACE_ISA

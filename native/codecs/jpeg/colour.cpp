@@ -58,6 +58,26 @@ void Upsampler::double_row(const uint8_t* near, const uint8_t* far, int count, u
   }
 }
 
+void blend_rows(const uint8_t* near, const uint8_t* far, bool far_is_above, int count,
+                uint8_t* out) {
+  const I16 rounding = shorts(far_is_above ? 1 : 2);
+  const auto blend = [&](int x) {
+    return (widen_to_shorts(near + x) * 3 + widen_to_shorts(far + x) + rounding) >> 2;
+  };
+  for (int x = 0; x < count; x += kVectorBytes)
+    store(out + x, narrow(blend(x), blend(x + kShorts)));
+}
+
+void repeat_samples(const uint8_t* samples, int factor, int count, uint8_t* out) {
+  if (factor == 4) {
+    for (ptrdiff_t x = 0; x < count; x += kInts) {
+      store(out + 4 * x, as<U32>(widen_to_ints(samples + x)) * 0x01010101U);
+    }
+    return;
+  }
+  for (int x = 0; x < count; ++x, out += factor) store(out, samples[x] * 0x01010101U);
+}
+
 void ycbcr_to_rgb(const Row& ycbcr, int width, const RowBuffer& rgb) {
   const auto [luma, blueness, redness, unused] = ycbcr;
   uint8_t* red = rgb[0];

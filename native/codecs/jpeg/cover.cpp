@@ -1,37 +1,73 @@
 #include "codecs/jpeg/cover.h"
 
 #include <algorithm>
-#include <utility>
+#include <bit>
 
 namespace headrace::jpeg {
 namespace {
 
-// Along one axis, the first block and the number of blocks that hold pixels `first` up to `end`.
-// Upsampling reads one sample more on the outer side of each end pixel.
-std::pair<int, int> blocks_for(int first, int end, int length, bool halved) {
-  if (halved) {
-    first = std::max(first - 1, 0) / 2;
-    end = std::min(end / 2 + 1, divide_up(length, 2));
-  }
-  return {first / kBlockSide, divide_up(end, kBlockSide) - first / kBlockSide};
+// In a draft, a subsampled component is reduced less than the others, to save upsampling it.
+int spared_reduction(int subsampling, int reduction) {
+  return std::has_single_bit(static_cast<unsigned>(subsampling)) ? std::min(subsampling, reduction)
+                                                                 : 1;
+}
+
+// A draft is shrunk by two again, which leaves next to nothing of the later coefficients.
+int coefficients_for(Size block_size) {
+  const int side = std::max(block_size.height, block_size.width);
+  return side == 1 ? 1 : side == 2 ? 5 : side == 4 ? 10 : kBlockValues;
+}
+
+// libjpeg interpolates only where it doubles, and not across an image of a few pixels.
+bool is_smooth(Size upsampling, Size samples) {
+  if (upsampling.height > 2 || upsampling.width > 2) return false;
+  return upsampling.width == 2 ? samples.width > 2 : upsampling.height == 2;
 }
 
 }  // namespace
 
-Cover find_cover(const Header& header, Rect region) {
-  const Size luma = header.components[0].blocks;
+Cover find_cover(const Header& header, Rect region, int reduction) {
+  const Size size = divide_up(header.size, Size{reduction, reduction});
   Cover cover;
   for (int c = 0; c < header.component_count; ++c) {
-    const Size per_mcu = header.components[c].blocks;
-    const auto [top, height] =
-        blocks_for(region.top, region.bottom(), header.size.height, per_mcu.height < luma.height);
-    const auto [left, width] =
-        blocks_for(region.left, region.right(), header.size.width, per_mcu.width < luma.width);
-    cover.blocks[c] = {top, left, height, width};
+    const Size subsampling = header.components[c].subsampling;
+    const Size spared{spared_reduction(subsampling.height, reduction),
+                      spared_reduction(subsampling.width, reduction)};
+    ComponentCover& own = cover[c];
+    own.block_size = spared * Size{kBlockSide / reduction, kBlockSide / reduction};
+    own.coefficients = coefficients_for(own.block_size);
+    own.upsampling = divide_up(subsampling, spared);
+    own.samples = divide_up(size, own.upsampling);
+    own.smooth = is_smooth(own.upsampling, own.samples);
+    // Interpolation also reads the samples of the pixels around the region.
+    const Size margin =
+        own.smooth ? Size{own.upsampling.height - 1, own.upsampling.width - 1} : Size{};
+    const int top = std::max(region.top - margin.height, 0);
+    const int left = std::max(region.left - margin.width, 0);
+    const Rect read{top, left, std::min(region.bottom() + margin.height, size.height) - top,
+                    std::min(region.right() + margin.width, size.width) - left};
+    own.blocks = read.cells(own.upsampling * own.block_size);
   }
-  // The last component has one block in each MCU, and upsampling makes it reach the farthest.
-  cover.mcus = cover.blocks[header.component_count - 1];
   return cover;
+}
+
+Rect mcus_of(const ScanHeader& scan, const Cover& cover) {
+  const auto own = [&](const Member& member) {
+    return cover[member.component].blocks.cells(member.blocks);
+  };
+  Rect mcus = own(scan.members[0]);
+  for (const Member& member : scan.own_members().subspan(1)) mcus = mcus.joined(own(member));
+  return mcus;
+}
+
+void find_columns(const ScanHeader& scan, const Member& member, Rect blocks,
+                  std::vector<uint32_t>& columns) {
+  columns.resize(blocks.width);
+  const int period = member.blocks.width;
+  for (int x = 0; x < blocks.width; ++x) {
+    columns[x] = x < period ? scan.column_offset(member, blocks.left + x)
+                            : columns[x - period] + scan.mcu_blocks;
+  }
 }
 
 }  // namespace headrace::jpeg

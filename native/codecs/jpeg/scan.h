@@ -1,4 +1,4 @@
-// A scan with an index of its blocks, which makes each of them decodable on its own.
+// A sequential scan with an index of its blocks, which makes each of them decodable on its own.
 #pragma once
 
 #include <array>
@@ -30,20 +30,20 @@ class Scan {
   };
 
   // Indexes the blocks from the first of these MCUs to the last. Throws Declined.
-  void index(const jpeg::Header& header, Rect mcus, Stopwatch& stopwatch);
+  void index(const jpeg::ScanHeader& scan, Rect mcus, Stopwatch& stopwatch);
 
   const uint8_t* stream() const { return bits_.data(); }
-  size_t slot_number(int component) const { return slot_of_[component]; }
-  const Slot& slot(int component) const { return slots_[slot_of_[component]]; }
+  size_t slot_number(int member) const { return slot_of_[member]; }
+  const Slot& slot(int member) const { return slots_[slot_of_[member]]; }
 
   // Arrays that begin at `block`, in scan order. After the last start comes that block's end.
   const uint32_t* ac_starts(size_t block) const { return starts_.data() + (block - first_block_); }
   const int16_t* dcs(size_t block) const { return dcs_.data() + (block - first_block_); }
 
  private:
-  void build_tables(const jpeg::Header& header);
-  void walk(const jpeg::Header& header, size_t end_block);
-  void sum_dc(const jpeg::Header& header, size_t blocks);
+  void build_tables(const jpeg::ScanHeader& scan);
+  void walk(const jpeg::ScanHeader& scan, size_t end_block);
+  void sum_dc(const jpeg::ScanHeader& scan, size_t blocks);
 
   Bitstream bits_;
   std::array<Slot, jpeg::kMaxComponents> slots_;

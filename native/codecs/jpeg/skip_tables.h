@@ -66,7 +66,7 @@ class SkipTables {
 
   std::array<Node, 1 << kPositionShift> nodes_;
   std::array<uint16_t, size_t{jpeg::kMaxComponents} * kTablesInSlot * kTableRoom> entries_;
-  std::array<uint8_t, jpeg::kMaxMcuBlocks> slots_{};
+  std::array<uint8_t, jpeg::kMaxWalkedMcuBlocks> slots_{};
   uint32_t period_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "codecs/jpeg/bitstream.h"
 #include "codecs/jpeg/codebook.h"
 #include "kernels/simd.h"
 
@@ -16,8 +17,8 @@ struct Symbol {
   uint32_t word = 0;
 
   static Symbol of(const jpeg::Code& code, bool positive) {
-    const int below_zero = ((1 << code.size) - 1) * static_cast<int>(!positive);  // no branch
-    const int bias = -(code.bits << code.size) - below_zero;
+    const int direction = code.advance == jpeg::kBlockValues ? 1 : static_cast<int>(positive) - 1;
+    const int bias = ((1 << code.size) - 1) * direction - (code.bits << code.size);
     return {static_cast<uint32_t>(bias) << 16 | code.advance << 8 | code.total()};
   }
   // Finds the symbol at the top of `window` in the Codebook, which is slower than the table.
@@ -26,8 +27,16 @@ struct Symbol {
     const jpeg::Code& code = book.match(window, kShortest);
     return of(code, (window << code.length) >> 63 != 0);
   }
+  // The same for bits that no walk has checked. Throws Declined.
+  template <int kShortest>
+  [[gnu::noinline]] static Symbol find_checked(const jpeg::Codebook& book, uint64_t window) {
+    const jpeg::Code* code = book.checked_match(window, kShortest);
+    if (code == nullptr) decline_damage();
+    return of(*code, (window << code->length) >> 63 != 0);
+  }
 
   uint32_t bits() const { return word & 0xFF; }
+  uint32_t advance() const { return word >> 8 & 0xFF; }
   uint32_t progress() const { return word & 0xFFFF; }
   int16_t value(uint64_t window) const {
     return static_cast<int16_t>((window >> (-word & 63)) + (word >> 16));

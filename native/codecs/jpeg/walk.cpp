@@ -1,7 +1,5 @@
 #include "codecs/jpeg/walk.h"
 
-#include "core/errors.h"
-
 namespace headrace::HEADRACE_ISA {
 namespace {
 
@@ -43,8 +41,6 @@ using Segments = Walkers::Segments;
   }
 }
 
-[[noreturn]] void decline() { throw Declined("damaged JPEG data"); }
-
 }  // namespace
 
 // The block starts of an interval that are certain so far. They grow from the interval's start.
@@ -83,7 +79,7 @@ class Walkers::KnownStarts {
       starts_[first + n] = origin + (marks[n] >> kPositionShift);
     }
     known_ = std::max(known_, first + count);
-    if ((flags & SkipTables::kEscaped) != 0 || position() > end_) decline();
+    if ((flags & SkipTables::kEscaped) != 0 || position() > end_) decline_damage();
   }
 
   // Adopts a speculative walker's marks from the first one that agrees with a known start.
@@ -192,7 +188,7 @@ void Walkers::walk(const SkipTables& tables, const uint8_t* stream,
   for (int n = 0; n < kCount; ++n) {
     KnownStarts known_starts(tables, stream, intervals[n]);
     known_starts.adopt(1, origin, segments[n].marks);
-    if (!known_starts.complete()) decline();
+    if (!known_starts.complete()) decline_damage();
   }
 }
 

@@ -19,6 +19,7 @@ class RawCodec final : public Codec {
     if (options.declines_alpha && !converted && pixels.shape.channels % 2 == 0) {
       throw Declined("alpha");
     }
+    if (options.alpha == Alpha::add && !converted) throw Declined("mode=\"RGBA\"");
     auto header = std::make_shared<Header>();
     header->origin = {pixels.shape, orientation};
     header->compressed = false;
@@ -26,9 +27,9 @@ class RawCodec final : public Codec {
     return header;
   }
 
-  RowSource& decode(const ImageHeader& header, int frame, Rect region, int channels,
+  RowSource& decode(const ImageHeader& header, const Part& part,
                     Stopwatch& /*stopwatch*/) override {
-    rows_.open(static_cast<const Header&>(header).pixels, frame, region, channels);
+    rows_.open(static_cast<const Header&>(header).pixels, part.frame, part.region, part.channels);
     return rows_;
   }
 

@@ -50,9 +50,7 @@ class PythonStages:
         self._sees_image = bool(plan.maps[0]) or not (plan.final or is_on_disk)
         self.prepares = Prepares.never
         if self._sees_image or plan.early or plan.annotations:
-            # Decoded masks are large, so they wait for the read: the memory budget starts there.
-            has_masks = plan.final and plan.final.decode.masks
-            is_late = self._sees_image or has_masks or reader.has_features
+            is_late = self._sees_image or reader.has_features
             self.prepares = Prepares.after_reading if is_late else Prepares.before_reading
 
     def varying(self) -> set[str]:
@@ -73,7 +71,12 @@ class PythonStages:
         borrowed: list[Any] = []  # the arrays that the task refers to
         may_leave, pillow_seconds = task.program == 0, tally.counts["pillow"]
         while (need := task.need) is not Need.nothing:
-            if need is Need.decode:
+            if need is Need.decode and (number := task.declined_field) is not None:
+                followed = job.followed[task.slot]
+                borrowed.append(
+                    followed.follower.decode_mask(followed, task, number, tally.log_pillow)
+                )
+            elif need is Need.decode:
                 self._set_image(task, task.image(), task.declined, borrowed, tally)
             elif not self._prepare(task, job, borrowed, tally):
                 return False

@@ -12,6 +12,12 @@ import numpy as np
 from .. import _native
 from . import Decode, Normalize, RandomErasing, Step, Views
 from .base import Fill
+from .decoding.pixels import levels_for
+
+_ALPHAS: dict[str | None, _native.Alpha] = {
+    "RGBA": _native.Alpha.add,
+    "unchanged": _native.Alpha.keep,
+}
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,12 @@ class FusedSteps:
         channels = decode._channels if self.decodes else 0
         options = _native.DecodeOptions(
             exif=decode.exif,
-            converts_in_python=bool(decode._needs_pillow),
+            draft=decode.draft and self.decodes,
+            scales_levels=decode._scales_levels,
             declines_alpha=bool(channels) and (decode.mode is None or bool(decode.background)),
+            alpha=_ALPHAS.get(decode.mode, _native.Alpha.drop),
+            background=np.ravel(decode.background or []).tolist(),
+            deep_levels=levels_for(16, *decode.range).tolist() if decode.range else [],
         )
         # A Map has seen the upright image, so only the source's annotations can be ambiguous.
         drawn_on = _native.Annotations[

@@ -38,6 +38,7 @@ class Decode(Step):
             or "upright". It is needed where a mask's size doesn't tell.
         background: a level or a colour to put under transparent pixels.
         range: the stored values (low, high) that become 0 and 255.
+        draft: lets a JPEG that is then shrunk a lot be decoded at a half, a quarter or an eighth.
         max_pixels: a larger image is refused from its header.
     """
 
@@ -49,6 +50,7 @@ class Decode(Step):
     annotations: Literal["stored", "upright"] | None = None
     background: int | Sequence[int] | None = None
     range: Sequence[float] | None = None
+    draft: bool = False
     max_pixels: int = MAX_PIXELS
 
     _nests = False
@@ -62,6 +64,7 @@ class Decode(Step):
                 checks.choice(name, getattr(self, name), valid)
         self._settle(
             exif=checks.flag("exif", self.exif),
+            draft=checks.flag("draft", self.draft),
             masks=masks,
             boxes=boxes,
             background=None if self.background is None else _checked_colour(self.background),
@@ -90,11 +93,6 @@ class Decode(Step):
         """
         low, high = self.range or (0, 255)
         return low >= 0 and 1 < high <= 255 and high - low < 255
-
-    @property
-    def _needs_pillow(self) -> str:
-        """The argument that our own JPEG decoder can't serve, if there is one."""
-        return "range=" if self._scales_levels else 'mode="RGBA"' * (self.mode == "RGBA")
 
 
 def _checked_colour(given: object) -> tuple[int, ...]:

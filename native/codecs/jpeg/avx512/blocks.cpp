@@ -1,7 +1,7 @@
 #include "codecs/jpeg/avx512/blocks.h"
 
 #include "codecs/jpeg/avx512/readers.h"
-#include "core/errors.h"
+#include "codecs/jpeg/bitstream.h"
 
 namespace headrace::HEADRACE_ISA {
 namespace {
@@ -191,17 +191,21 @@ void BlockQueue::decode(const jpeg::Codebook& book, const AcTables& tables, cons
     groups_[g][0] =
         real & as<I16>(_mm512_permutexvar_epi16(as<I64>(order), load<I64>(&dcs_[first])));
   }
+  if (wanted_ == 1 + BitReaders::kSureSymbols) {
+    decode_chunk<BitReaders::kSureSymbols>(book, tables, stream, 1, progress, groups_.data());
+    return;
+  }
   int k = 1;
-  for (; k < jpeg::kBlockValues && std::ranges::any_of(progress, busy); k += kChunk) {
+  for (; k < wanted_ && std::ranges::any_of(progress, busy); k += kChunk) {
     if (decode_chunk<kChunk>(book, tables, stream, k, progress, groups_.data())) continue;
     for (int n = k; n < k + kChunk; n += kShortChunk) {
       decode_chunk<kShortChunk>(book, tables, stream, n, progress, groups_.data());
     }
   }
-  for (; k < jpeg::kBlockValues; ++k) {
+  for (; k < wanted_; ++k) {
     for (Coefficients& group : groups_) group[kRowMajorIndex[k]] = I16{};
   }
-  if (std::ranges::any_of(progress, overran)) throw Declined("damaged JPEG data");
+  if (std::ranges::any_of(progress, overran)) decline_damage();
 }
 
 }  // namespace headrace::HEADRACE_ISA

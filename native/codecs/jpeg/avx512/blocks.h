@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "codecs/jpeg/avx512/ac_tables.h"
 #include "codecs/jpeg/coefficients.h"
@@ -20,12 +21,15 @@ class BlockQueue {
   static constexpr int kCapacity = kGroups * kShorts;
 
   int size() const { return size_; }
-  void clear() { size_ = 0; }
+  void clear(int wanted) {
+    size_ = 0;
+    wanted_ = wanted;
+  }
 
-  template <class IndexOf>
-  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, IndexOf index_of) {
+  void add(std::span<const uint32_t> indices, const uint32_t* ac_starts, const int16_t* dcs) {
+    const auto count = static_cast<int>(indices.size());
     for (int n = 0; n < count; ++n) {
-      const size_t from = index_of(n);
+      const size_t from = indices[n];
       starts_[size_ + n] = ac_starts[from];
       dcs_[size_ + n] = dcs[from];
     }
@@ -39,6 +43,7 @@ class BlockQueue {
   std::array<uint32_t, kCapacity> starts_{};
   std::array<int16_t, kCapacity> dcs_{};
   int size_ = 0;
+  int wanted_ = jpeg::kBlockValues;
 };
 
 }  // namespace headrace::HEADRACE_ISA

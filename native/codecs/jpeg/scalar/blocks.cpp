@@ -1,7 +1,6 @@
 #include "codecs/jpeg/scalar/blocks.h"
 
 #include "codecs/jpeg/bitstream.h"
-#include "core/errors.h"
 
 namespace headrace::HEADRACE_ISA {
 namespace {
@@ -101,60 +100,33 @@ size_t keep_unfinished(Cursors& cursors, size_t count) {
   return keep_unfinished(cursors, count);
 }
 
-// Coefficients `first` to `first + 7` of kShorts blocks, one coefficient a vector.
-[[gnu::always_inline]] inline std::array<I16, 8> load_transposed(const int16_t* blocks, int first) {
-  const auto row = [&](int element) {
-    return load_lanes<I16>([&](int lane) {
-      return blocks + ptrdiff_t{BlockQueue::kStride} * block_of(lane, element) + first;
-    });
-  };
-  const auto a = zip<2>(row(0), row(1));
-  const auto b = zip<2>(row(2), row(3));
-  const auto c = zip<2>(row(4), row(5));
-  const auto d = zip<2>(row(6), row(7));
-  const auto upper0 = zip<4>(a.low, b.low);
-  const auto upper1 = zip<4>(a.high, b.high);
-  const auto lower0 = zip<4>(c.low, d.low);
-  const auto lower1 = zip<4>(c.high, d.high);
-  const auto [k0, k1] = zip<8>(upper0.low, lower0.low);
-  const auto [k2, k3] = zip<8>(upper0.high, lower0.high);
-  const auto [k4, k5] = zip<8>(upper1.low, lower1.low);
-  const auto [k6, k7] = zip<8>(upper1.high, lower1.high);
-  return {k0, k1, k2, k3, k4, k5, k6, k7};
-}
-
 }  // namespace
 
 void BlockQueue::decode(const jpeg::Codebook& book, const AcTables& tables, const uint8_t* stream) {
   for (int n = 0; n < size_; n += kInts) {
     const auto starts = load<U32>(&cursors_.bytes[n]);
     store(&cursors_.bytes[n], starts >> 3);
-    store(&cursors_.progress[n], load<U32>(&kAfterDc[n]) | (starts & 7));
+    store(&cursors_.progress[n], (load<U32>(&kAfterDc[n]) + (skipped() << 8)) | (starts & 7));
   }
-  for (size_t left = size_; left > 0;) {
+  for (size_t left = wanted_ > 1 ? size_ : 0; left > 0;) {
     left = run_round(book, tables, stream, coefficients_.data(), cursors_, left);
   }
   // Values written past a block are harmless if it ended on its last coefficient. If that one is
   // zero, a run of zeros jumped over it, which is an error.
   Lane jumped{};
-  for (size_t n = 0; n < static_cast<size_t>(size_); ++n) {
+  for (size_t n = 0; skipped() == 0 && n < static_cast<size_t>(size_); ++n) {
     const int16_t* after = &coefficients_[n * kStride + jpeg::kBlockValues];
     static_assert(kOverrun == 16);
     jumped |= (load<Lane>(after) | load<Lane>(after + 8)) & (Lane{} + after[-1] == 0);
   }
   using Words = std::array<uint64_t, 2>;
-  if (as<Words>(jumped) != Words{}) throw Declined("damaged JPEG data");
+  if (as<Words>(jumped) != Words{}) decline_damage();
   for (size_t n = size_; n % kShorts != 0; ++n) erase(&coefficients_[n * kStride]);
 }
 
 Coefficients& BlockQueue::group(int number) {
   const int16_t* blocks = &coefficients_[static_cast<size_t>(number) * kShorts * kStride];
-#pragma GCC unroll 8
-  for (int first = 0; first < jpeg::kBlockValues; first += 8) {
-    const auto eight = load_transposed(blocks, first);
-#pragma GCC unroll 8
-    for (int n = 0; n < 8; ++n) group_[kRowMajorIndex[first + n]] = eight[n];
-  }
+  transpose_blocks<kStride>(blocks + skipped(), wanted_, group_);
   return group_;
 }
 

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "codecs/jpeg/coefficients.h"
 #include "codecs/jpeg/header.h"
@@ -22,16 +23,19 @@ class BlockQueue {
   static constexpr int kStride = 3 * jpeg::kBlockValues;
 
   int size() const { return size_; }
-  void clear() { size_ = 0; }
+  void clear(int wanted) {
+    size_ = 0;
+    wanted_ = wanted;
+  }
 
-  template <class IndexOf>
-  void add(int count, const uint32_t* ac_starts, const int16_t* dcs, IndexOf index_of) {
+  void add(std::span<const uint32_t> indices, const uint32_t* ac_starts, const int16_t* dcs) {
+    const auto count = static_cast<int>(indices.size());
     int16_t* block = &coefficients_[static_cast<size_t>(size_) * kStride];
     uint32_t* starts = &cursors_.bytes[size_];
     for (int n = 0; n < count; ++n, block += kStride) {
-      const size_t from = index_of(n);
+      const size_t from = indices[n];
       erase(block);
-      block[0] = dcs[from];
+      block[skipped()] = dcs[from];
       starts[n] = ac_starts[from];
     }
     size_ += count;
@@ -52,6 +56,9 @@ class BlockQueue {
   static constexpr int kOverrun = 16;  // how far past its block a run of zeros can put a value
   static_assert(kCapacity % kShorts == 0);
 
+  // A block starts this far into its room, so that it seems to end after its wanted coefficients.
+  int skipped() const { return jpeg::kBlockValues - wanted_; }
+
   static void erase(int16_t* block) {
 #pragma GCC unroll 16
     for (int n = 0; n < jpeg::kBlockValues + kOverrun; n += kShorts) store(block + n, I16{});
@@ -61,6 +68,7 @@ class BlockQueue {
   Coefficients group_;
   Cursors cursors_{};
   int size_ = 0;
+  int wanted_ = jpeg::kBlockValues;
 };
 
 }  // namespace headrace::HEADRACE_ISA

@@ -16,7 +16,7 @@ from ..decoding.decode import PillowLog
 from ..fused import FusedSteps, all_steps
 from ..plan import Plan
 from .boxes import add_boxes, as_boxes, kept_labels, label_fields, read_labels
-from .masks import add_mask, as_mask, read_mask
+from .masks import EncodedMask, add_mask, as_mask, as_pixels, find_mask
 from .nested import Path, described, naming, replaced, typed_kind, walk
 from .typed import Kept, add_typed, as_typed
 from .undeclared import may_be_annotation, undeclared
@@ -30,6 +30,7 @@ class Followed:
     sample: Sample
     suspects: list[tuple[Path, Any]]  # they may be masks or boxes that Decode doesn't name
     typed: dict[Path, Any]
+    encoded: dict[str, EncodedMask] = field(default_factory=dict)
     box_count: int = 0
     labelled: set[str] = field(default_factory=set)  # the fields with a value for each box
     # An error of a field that matters only if the photo turns out to have an EXIF orientation.
@@ -78,9 +79,13 @@ class Follower:
         for name in decode.masks:
             with naming(sample, name):
                 start = perf_counter()
-                mask = read_mask(sample[name], locate, decode.max_pixels)
-                if not isinstance(sample[name], np.ndarray):
-                    log("mask", perf_counter() - start)
+                mask = find_mask(sample[name], locate, decode.max_pixels)
+            if isinstance(mask, EncodedMask):
+                mask.add_to(task, repr(name))
+                followed.encoded[name] = mask
+                continue
+            if not isinstance(sample[name], np.ndarray):
+                log("mask", perf_counter() - start)
             borrowed.append(add_mask(task, repr(name), mask))
         self._attach_boxes(followed, task)
         for path, value in list(followed.typed.items()):
@@ -101,6 +106,17 @@ class Follower:
                     raise
                 followed.if_rotated = followed.if_rotated or error.with_traceback(None)
                 del followed.typed[path]
+
+    def decode_mask(
+        self, followed: Followed, task: _native.Task, number: int, log: PillowLog
+    ) -> Any:
+        """Has Pillow decode a mask that the engine has declined. Returns what the task borrows."""
+        name, start = self._decode.masks[number], perf_counter()
+        with naming(followed.sample, name):
+            pixels = as_pixels(followed.encoded[name].read(self._decode.max_pixels))
+        log("mask", perf_counter() - start)
+        task.set_field_pixels(number, pixels)
+        return pixels
 
     def _attach_boxes(self, followed: Followed, task: _native.Task) -> None:
         sample, boxes = followed.sample, self._decode.boxes

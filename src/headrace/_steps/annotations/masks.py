@@ -1,7 +1,9 @@
 """Reads a mask's values, and passes them to the engine and back."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ... import _native
-from ..._io.url import Location
+from ..._io.url import Location, Url
 from ..._sources.field import cast_exactly
 from ..decoding.decode import as_encoded
 from ..decoding.pillow import read_values
@@ -17,20 +19,52 @@ from ..decoding.pillow import read_values
 Array = NDArray[Any]
 
 
-def read_mask(stored: object, locate: Callable[[str], Location], max_pixels: int) -> Array:
-    """Returns (H, W) or (T, H, W) values, as uint8, uint16 or int32."""
+@dataclass(frozen=True, slots=True)
+class EncodedMask:
+    """A mask's file: its bytes, its place, or both. The engine decodes it if it can."""
+
+    data: bytes | None
+    path: Location | None = None
+
+    def add_to(self, task: _native.Task, name: str) -> None:
+        if self.data is None:
+            task.add_mask_path(name, os.fsencode(self.path or ""))
+        else:
+            task.add_mask_bytes(name, self.data)
+
+    def read(self, max_pixels: int) -> Array:
+        """Decodes it with Pillow."""
+        with _naming_file(self.path):
+            data = self.path.read_bytes() if self.data is None and self.path else self.data
+            return _one_channel(native_type(read_values(data, max_pixels)))
+
+
+def find_mask(
+    stored: object, locate: Callable[[str], Location], max_pixels: int
+) -> EncodedMask | Array:
+    """Returns a file, or else (H, W) or (T, H, W) values as uint8, uint16 or int32."""
     if isinstance(stored, str | os.PathLike):
-        if not os.fspath(stored):
+        if not (name := os.fspath(stored)) or "\0" in name:
             raise _native.SampleFailure("it names no file")
-        path = locate(os.fspath(stored))
-        try:
-            return read_mask(path.read_bytes(), locate, max_pixels)
-        except (OSError, _native.SampleFailure) as error:
-            raise _native.SampleFailure(f"{path}: {getattr(error, 'strerror', error)}") from None
+        path = locate(name)
+        if not isinstance(path, Url):
+            return EncodedMask(None, path)
+        with _naming_file(path):
+            return EncodedMask(path.read_bytes(), path)
     if (encoded := as_encoded(stored)) is not None:
-        stored = stored if isinstance(stored, bytes) else encoded.tobytes()
-    is_image = isinstance(stored, bytes | Image.Image)
+        return EncodedMask(stored if isinstance(stored, bytes) else encoded.tobytes())
+    is_image = isinstance(stored, Image.Image)
     return _one_channel(native_type(read_values(stored, max_pixels) if is_image else stored))
+
+
+@contextlib.contextmanager
+def _naming_file(path: Location | None) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, _native.SampleFailure) as error:
+        if path is None:
+            raise
+        raise _native.SampleFailure(f"{path}: {getattr(error, 'strerror', error)}") from None
 
 
 def native_type(given: object) -> Array:
@@ -61,9 +95,14 @@ def _one_channel(values: Array) -> Array:
     return values[..., 0]
 
 
+def as_pixels(mask: Array) -> Array:
+    """A value's bytes move as a pixel's channels."""
+    return mask[..., None].view(np.uint8)
+
+
 def add_mask(task: _native.Task, name: str, mask: Array, canvas: Any = None) -> Array:
-    """Returns the array that the task borrows: a value's bytes move as a pixel's channels."""
-    pixels = mask[..., None].view(np.uint8)
+    """Returns the array that the task borrows."""
+    pixels = as_pixels(mask)
     task.add_pixels(name, _native.FieldKind.mask, canvas, pixels)
     return pixels
 

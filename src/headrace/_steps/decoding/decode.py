@@ -95,8 +95,8 @@ def native_input(
         return _array_pixels(image, decode if fused.decodes else None), 1
     start = perf_counter()
     pixels, orientation, kind = read_pixels(image, decode)
-    reason = decode._needs_pillow or ("Pillow image" if declined is None else declined or kind)
-    log(reason, perf_counter() - start)
+    reason = "Pillow image" if declined is None else declined or kind
+    log("range=" if decode._scales_levels else reason, perf_counter() - start)
     return pixels, orientation
 
 

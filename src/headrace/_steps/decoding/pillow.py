@@ -61,10 +61,11 @@ def read_pixels(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[np.
 def read_values(image: Any, max_pixels: int) -> NDArray[Any]:
     """The file's stored values, unconverted, such as a palette's indices."""
     with _explained():
-        opened, applied, _ = _load(image, max_pixels)
+        opened, applied, data = _load(image, max_pixels)
         if opened.mode in ("L", "P"):
             return _as_stored(_levels(opened).reshape(opened.height, opened.width), applied)
-        return _as_stored(np.asarray(opened), applied)
+        deep = opened.mode in ("RGB", "RGBA") and deep_values(opened, data, True, open_image)
+        return _as_stored(deep[0] if deep else np.asarray(opened), applied)
 
 
 def _as_stored(pixels: NDArray[Any], applied: int) -> NDArray[Any]:
@@ -90,6 +91,7 @@ def _load(image: bytes | Image.Image, max_pixels: int) -> tuple[Image.Image, int
 
     if isinstance(image, Image.Image):
         return load(image, b"")
+    _native.check_scan_limit(image)
     try:
         return load(open_image(image), image)
     except MemoryError:

@@ -20,8 +20,7 @@ def scaled(values: Array, decode: Decode, bits: int | None = None) -> Array:
         return values
     if decode.range:
         if values.dtype.kind == "u" and values.itemsize <= 2:
-            table = _stretched(np.arange(256**values.itemsize), *decode.range)
-            return table[values]
+            return np.asarray(levels_for(8 * values.itemsize, *decode.range)[values])
         return _stretched(values, *decode.range)
     # Sensors of 10 or 12 bits, depth maps and scans are stored in 16 bits without being scaled.
     if bits is None or (bits > 12 and values.max() <= LARGEST_12_BITS and values.any()):
@@ -33,6 +32,11 @@ def scaled(values: Array, decode: Decode, bits: int | None = None) -> Array:
             "pass them as Decode(range=(low, high))"
         )
     return np.asarray(values.clip(0) >> bits - 8, np.uint8)
+
+
+def levels_for(bits: int, low: float, high: float) -> Array:
+    """The level that a range gives each value of so many bits."""
+    return _stretched(np.arange(1 << bits), low, high)
 
 
 def _stretched(values: Array, low: float, high: float) -> Array:

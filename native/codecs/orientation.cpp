@@ -1,15 +1,16 @@
-#include "codecs/jpeg/orientation.h"
+#include "codecs/orientation.h"
 
 #include <array>
 #include <optional>
 #include <string_view>
 
+#include "codecs/cursor.h"
 #include "core/errors.h"
 
-namespace headrace::jpeg {
+namespace headrace {
 namespace {
 
-[[noreturn]] void decline() { throw Declined("JPEG with irregular EXIF data"); }
+[[noreturn]] void decline() { throw Declined("irregular EXIF data"); }
 
 class Tiff {
  public:
@@ -62,7 +63,7 @@ std::optional<uint64_t> exif_orientation(Bytes exif) {
 
 uint64_t xmp_orientation(Bytes xmp) {
   constexpr std::string_view kName = "tiff:Orientation";
-  std::string_view text(reinterpret_cast<const char*>(xmp.data()), xmp.size());
+  std::string_view text = as_text(xmp);
   for (size_t at = text.find(kName); at != std::string_view::npos; at = text.find(kName)) {
     text.remove_prefix(at + kName.size());
     for (const std::string_view opening : {"=\"", ">"}) {
@@ -76,10 +77,10 @@ uint64_t xmp_orientation(Bytes xmp) {
 
 }  // namespace
 
-int find_orientation(const Header& header) {
-  const std::optional<uint64_t> exif = exif_orientation(header.exif);
-  const uint64_t orientation = exif ? *exif : xmp_orientation(header.xmp);
+int find_orientation(Bytes exif, Bytes xmp) {
+  const std::optional<uint64_t> tagged = exif_orientation(exif);
+  const uint64_t orientation = tagged ? *tagged : xmp_orientation(xmp);
   return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
 }
 
-}  // namespace headrace::jpeg
+}  // namespace headrace
