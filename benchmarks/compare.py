@@ -2,7 +2,7 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from headrace import _native
+from headrace import Decode, _native
 from headrace._cli.bench import contenders
 from headrace._cli.bench.contenders import MEAN, STD, Epoch, Files, Workload
 from headrace._cli.bench.rounds import Rates, of_length, race, ratio
@@ -20,6 +20,7 @@ from headrace._cli.bench.rounds import Rates, of_length, race, ratio
 from derived import folder_arguments, open_images
 
 THREADS = 2
+DRAFT = "Headrace with drafts"
 ALL_PEERS = ("DALI", "DataLoader", "FFCV")
 
 
@@ -31,6 +32,7 @@ class Case:
     images: int = 3072
     batch_size: int = 256
     every_instruction_set: bool = False
+    with_draft: bool = False
 
 
 CASES = {
@@ -38,11 +40,12 @@ CASES = {
     "validation": Case("imagenet", "validation", ALL_PEERS, every_instruction_set=True),
     "coco": Case("coco", "train", ("DALI", "DataLoader"), 2048),
     "12-megapixel-train": Case("large", "train", ("DALI",), 128, 32),
-    "12-megapixel-validation": Case("large", "validation", ("DALI",), 128, 32),
+    "12-megapixel-validation": Case("large", "validation", ("DALI",), 128, 32, with_draft=True),
     "32x32": Case("tiny", "small", ("DataLoader",), 16384),
-    "progressive": Case("progressive", "train", ("DataLoader",), 1024),
-    "png": Case("png", "train", ("DataLoader",), 1024),
-    "webp": Case("webp", "train", ("DataLoader",), 1024),
+    "progressive": Case("progressive", "train", ("DALI", "DataLoader"), 1024),
+    "png": Case("png", "train", ("DALI", "DataLoader"), 1024),
+    "webp": Case("webp", "train", ("DALI", "DataLoader"), 1024),
+    "mix": Case("mix", "train", ("DALI", "DataLoader"), 2048),
 }
 
 
@@ -94,6 +97,9 @@ def run(case: Case, data: Path, out: Path, rounds: int) -> Rates:
         runners[f"Headrace {instruction_set}"] = epoch = contenders.headrace(work.loader())
         with patch.dict(os.environ, HEADRACE_SIMD=instruction_set):
             epoch()  # a loader keeps the instruction set that it starts with
+    if case.with_draft:
+        drafts = replace(work, first_steps=(Decode(draft=True),))
+        runners[DRAFT] = contenders.headrace(drafts.loader())
     if "DALI" in case.peers:
         runners["DALI"] = contenders.dali(work)
     if data_loader:
@@ -142,6 +148,10 @@ def main() -> None:
     for name in args.cases:
         results[name] = run(CASES[name], args.data, args.out, args.rounds)
         print_rows(name, results[name])
+    for name, rates in results.items():
+        if DRAFT in rates:
+            times = ratio(rates, DRAFT, next(iter(rates)))
+            print(f"\nIn {name}, drafts are {times:.2f} times as fast as exact decoding.")
     charted = {name: rates for name, rates in results.items() if CASES[name].every_instruction_set}
     if charted:
         draw_chart(charted, args.out / "speed.png")

@@ -1,12 +1,11 @@
 """Modern recipes, beside torch's DataLoader with the same torchvision steps."""
 
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
-from PIL import Image, ImageFilter
+from PIL import Image
 from torchvision import tv_tensors
 from torchvision.io import decode_image
 from torchvision.transforms import v2
@@ -15,7 +14,7 @@ import headrace as hr
 from headrace._cli.bench.contenders import Epoch, Files, persistent_loader
 from headrace._cli.bench.rounds import of_length, race, ratio
 
-from derived import folder_arguments
+from derived import folder_arguments, with_masks
 
 THREADS = 2
 MEAN, STD = (255 * torch.tensor(n).view(3, 1, 1) for n in (hr.Normalize().mean, hr.Normalize().std))
@@ -53,18 +52,6 @@ def segmentation(steps: Any) -> list[Any]:
         steps.RandomHorizontalFlip(),
         steps.RandomCrop(480, pad_if_needed=True, fill=fill),
     ]
-
-
-def draw_masks(photos: hr.Folder, folder: Path) -> None:
-    """Palette PNGs with some blobs that follow each photograph."""
-    for index in range(len(photos)):
-        path = (folder / photos._key(index)).with_suffix(".png")
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            photo = Image.fromarray(hr.decode(photos[index]["image"]))
-            mask = photo.filter(ImageFilter.GaussianBlur(12)).quantize(4)
-            mask.putpalette(bytes(range(256)) * 3)  # for 8 bits a pixel
-            mask.save(path)
 
 
 def data_loader(
@@ -132,8 +119,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args = parser.parse_args()
     photos = hr.Folder(args.data / "imagenet")
-    draw_masks(photos, args.out / "masks")
-    pairs = hr.Folder(photos.root, masks=args.out / "masks")
+    pairs = with_masks(args.data / "imagenet", args.out)
     masks = {pairs.sample_name(index): mask for index, mask in enumerate(pairs.column("mask"))}
 
     print("| recipe | loader | samples/s | rounds | Headrace's times |")

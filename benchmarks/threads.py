@@ -16,7 +16,7 @@ from headrace._cli.bench.contenders import RECIPES, Epoch, Workload, headrace
 from headrace._cli.bench.rounds import of_length, race, ratio
 from headrace._sources.members import members_of
 
-from derived import derive, folder_arguments
+from derived import derive, folder_arguments, with_masks
 
 ROUNDS = 7
 IMAGES = 4096
@@ -71,7 +71,7 @@ def serial_work(tiny: Path) -> None:
 
 
 def routes(photos: Path, out: Path) -> dict[str, hr.Loader]:
-    """The train recipe on one thread, for each way in which samples reach the engine."""
+    """A loader with one thread for each way in which samples reach the engine."""
     folder = of_length(hr.Folder(photos), IMAGES)
     listed = list(folder)
     with (manifest := out / "boxes.csv").open("w") as file:
@@ -89,11 +89,29 @@ def routes(photos: Path, out: Path) -> dict[str, hr.Loader]:
         "a list of bytes": (listed, train),
         "a Concat of a folder and one item": (hr.Concat([folder, listed[:1]]), train),
         "a Concat of a folder and a list as long": (hr.Concat([folder, listed]), train),
+        "progressive JPEGs": (
+            of_length(hr.Folder(derive("progressive", photos, out)), 2048),
+            train,
+        ),
+        "PNGs": (of_length(hr.Folder(derive("png", photos, out)), 2048), train),
     }
-    return {
+    loaders = {
         name: hr.Loader(source, steps, batch_size=256, shuffle=True, threads=1)
         for name, (source, steps) in cases.items()
     }
+    pairs = of_length(with_masks(photos, out), 2048)
+    crop = hr.RandomCrop(480, pad_if_needed=True, fill={"mask": 255, "others": 0})
+    steps = [
+        hr.Decode(masks="mask"),
+        hr.RandomResize(260, 1040),
+        hr.RandomHorizontalFlip(),
+        crop,
+        hr.Normalize(),
+    ]
+    loaders["segmentation with PNG masks"] = hr.Loader(
+        pairs, steps, batch_size=32, shuffle=True, threads=1
+    )
+    return loaders
 
 
 def beside_busy_thread(epoch: Epoch) -> int:

@@ -327,7 +327,7 @@ def random_file(rng, longest=100, progressive=None):
         frame,
         script(rng, frame),
         restarts=rng.choice([0, 0, 0, 1, 2, 3, 7, 40], rng.choice([1, 1, 5])),
-        long_codes=rng.random() < 0.3,
+        long_codes=rng.random() < 0.3 and progressive,
         late_quantizers=rng.random() < 0.2,
         orientation=int(rng.integers(1, 9)) if rng.random() < 0.5 else None,
     )

@@ -22,9 +22,14 @@ constexpr size_t kFetchAllowance = size_t{16} << 20;
 constexpr size_t kWorthWaking = size_t{64} << 10;
 
 // Readers run ahead only while reads have been waiting for storage. Each read adds the time that it
-// waited to a credit, less this toll, and the readers stop when the credit is used up.
+// waited to a credit, less a toll, and the readers stop when the credit is used up. The toll is
+// what reading ahead costs: a hand-over, and bytes that have left the cache when they are decoded.
 constexpr Clock::duration kMostCredit = 4ms;
-constexpr Clock::duration kToll = 40us;
+Clock::duration toll(size_t bytes) { return 40us + std::chrono::nanoseconds(bytes / 16); }
+
+// Files of these sizes share one spare buffer for each worker, since fresh pages are slow to get.
+constexpr size_t kLeastRecycled = size_t{1} << 20;
+constexpr size_t kMostRecycled = size_t{16} << 20;
 
 constexpr Clock::duration kFirstPause = 100ns;
 constexpr Clock::duration kLongestPause = 20us;
@@ -48,15 +53,19 @@ Engine::Engine(Recipe recipe, InstructionSet instruction_set, const Threads& thr
       instruction_set_(instruction_set),
       counts_(threads),
       pool_(std::make_shared<BufferPool>(spare_buffers)),
+      file_pool_(std::make_shared<BufferPool>(threads.workers)),
       ring_(threads.wants_ring && threads.queue_depth > 0 ? Ring::open(threads.queue_depth)
                                                           : nullptr),
       has_ring_(ring_ != nullptr),
       read_credit_(kMostCredit) {
   storage_.largest_read = threads.largest_read;
   storage_.may_map = recipe_->programs.size() == 1 && recipe_->prepares != Prepares::after_reading;
-  // Pool the read buffers. Freed by another thread, a batch at a time, they would go to the kernel.
-  if (!storage_.may_map)
-    storage_.allocate = [this](size_t size) { return sized_pools_->take(size); };
+  storage_.allocate = [this](size_t size) {
+    // Freed by another thread, a batch at a time, unpooled buffers would go to the kernel.
+    if (!storage_.may_map) return sized_pools_->take(size);
+    const bool is_recycled = size >= kLeastRecycled && size <= kMostRecycled;
+    return is_recycled ? file_pool_->take(size) : new_memory(size);
+  };
 }
 
 std::shared_ptr<Engine> Engine::start(Recipe recipe, InstructionSet instruction_set,
@@ -110,6 +119,7 @@ void Engine::close() {
   lock.unlock();
   for (std::thread& thread : threads_) all_ended ? thread.join() : thread.detach();
   pool_->close();
+  file_pool_->close();
   sized_pools_->close();
   storage_.open_files.close();
   storage_.mappings.close();
@@ -252,7 +262,8 @@ void Engine::wake_for_room() {
 }
 
 void Engine::note_read(size_t bytes, Clock::duration waited) {
-  read_credit_ = std::clamp(read_credit_ + waited - kToll, Clock::duration::zero(), kMostCredit);
+  read_credit_ =
+      std::clamp(read_credit_ + waited - toll(bytes), Clock::duration::zero(), kMostCredit);
   tally_.bytes += bytes;
 }
 

@@ -127,6 +127,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const InstructionSet instruction_set_;
   const Threads counts_;
   const std::shared_ptr<BufferPool> pool_;
+  const std::shared_ptr<BufferPool> file_pool_;
   const std::shared_ptr<const SizedPools> sized_pools_ = std::make_shared<SizedPools>();
   Storage storage_;
   std::unique_ptr<Ring> ring_;  // until its thread takes it

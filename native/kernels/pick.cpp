@@ -23,6 +23,29 @@ Picker::Run Picker::longest_run() const {
   return longest;
 }
 
+bool Picker::find_shuffles() {
+  shuffles_.assign(round_up<size_t>(columns_.size(), kVectorBytes), 0);
+  lane_starts_.assign(shuffles_.size() / kLaneBytes, 0);
+  for (size_t first = 0; first < columns_.size(); first += kLaneBytes) {
+    const size_t end = std::min(first + kLaneBytes, columns_.size());
+    const auto [start, last] = std::minmax(columns_[first], columns_[end - 1]);
+    if (last - start >= kLaneBytes) return false;
+    lane_starts_[first / kLaneBytes] = start;
+    for (size_t x = first; x < end; ++x) shuffles_[x] = columns_[x] - start;
+  }
+  return true;
+}
+
+void Picker::shuffle_row(const uint8_t* from, uint8_t* to) const {
+  if constexpr (kCanShuffle) {
+    const int* starts = lane_starts_.data();
+    for (size_t x = 0; x < shuffles_.size(); x += kVectorBytes, starts += kLanes) {
+      const auto bytes = load_lanes<U8>([&](int lane) { return from + starts[lane]; });
+      store(to + x, shuffle(bytes, load<U8>(&shuffles_[x])));
+    }
+  }
+}
+
 void Picker::pick_row(const uint8_t* __restrict from, Run longest, uint8_t fill,
                       uint8_t* __restrict to) const {
   const int* columns = columns_.data();
@@ -45,6 +68,7 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
   const int width = pass.size().width;
   const Run longest = longest_run();
   const bool in_place = longest.source.length == width && !longest.source.backwards;
+  const bool shuffles = kCanShuffle && pass.sampling == Sampling::nearest && find_shuffles();
   out_.reserve(width, channels);
 
   const Span order{0, pass.size().height,
@@ -59,6 +83,8 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
       for (int c = 0; c < channels; ++c) {
         if (in_place) {
           row[c] = from[c] + longest.source.start;
+        } else if (shuffles) {
+          shuffle_row(from[c], out_[c]);
         } else {
           pick_row(from[c], longest, pass.fill[c], out_[c]);
         }

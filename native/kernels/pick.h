@@ -21,10 +21,15 @@ class Picker {
   };
 
   Run longest_run() const;
+  // Returns whether each lane of outputs has its source within one lane, as in an enlargement.
+  bool find_shuffles();
+  void shuffle_row(const uint8_t* from, uint8_t* to) const;
   void pick_row(const uint8_t* from, Run longest, uint8_t fill, uint8_t* to) const;
 
   std::vector<int> rows_;
   std::vector<int> columns_;
+  std::vector<int> lane_starts_;
+  std::vector<uint8_t> shuffles_;
   RowBuffer out_;
 };
 

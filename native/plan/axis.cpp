@@ -60,7 +60,16 @@ void weigh(const Axis& axis, const Window& window, Taps& taps) {
     const int first = window.first(output);
     const int count = window.end(output) - first;
     const double offset = first + 0.5 - window.centre(output);
-    const auto weight = [&](int tap) { return kCurve(std::abs(tap + offset) * inverse_scale); };
+    // In a draft, only the part of an end position that lies in the crop counts.
+    const double lead = first == 0 ? axis.lead : 0;
+    const double trail = first + count == axis.source.length ? axis.trail : 0;
+    const auto weight = [&](int tap) {
+      if (lead + trail == 0) return kCurve(std::abs(tap + offset) * inverse_scale);
+      const double before = tap == 0 ? lead : 0;
+      const double after = tap == count - 1 ? trail : 0;
+      return (1 - before - after) *
+             kCurve(std::abs(tap + offset + (before - after) / 2) * inverse_scale);
+    };
     double sum = 0;
     for (int tap = 0; tap < count; ++tap) sum += weight(tap);
     const double unit = one / sum;

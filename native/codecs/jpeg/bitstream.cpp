@@ -1,14 +1,36 @@
 #include "codecs/jpeg/bitstream.h"
 
+#include <utility>
+
 namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr size_t kLongestScan = size_t{500} << 20;  // so that bit positions fit 32 bits
 
+// Copies whole vectors of coded bytes while they have no marker. A stuffed zero comes about every
+// 256 bytes, too irregularly to branch on, but only AVX-512 can drop it without.
+inline void copy_without_branches([[maybe_unused]] const uint8_t*& in,
+                                  [[maybe_unused]] const uint8_t* end,
+                                  [[maybe_unused]] uint8_t*& out) {
+#if HEADRACE_VECTOR_BYTES == 64
+  uint64_t starts_stuffed = 0;
+  for (; end - in > kVectorBytes; in += kVectorBytes) {
+    const auto bytes = load<I64>(in);
+    const uint64_t escapes = _mm512_cmpeq_epi8_mask(bytes, ~I64{});
+    if ((escapes & _mm512_test_epi8_mask(load<I64>(in + 1), ~I64{})) != 0) break;
+    const uint64_t kept = ~(escapes << 1 | std::exchange(starts_stuffed, escapes >> 63));
+    store(out, _mm512_mask_compress_epi8(bytes, kept, bytes));
+    out += std::popcount(kept);
+  }
+  in += starts_stuffed;
+#endif
+}
+
 // Copies coded bytes up to the next marker, and returns the marker's code.
 uint8_t copy_to_marker(const uint8_t*& from, const uint8_t* end, uint8_t*& to) {
   const uint8_t* in = from;
   uint8_t* out = to;
+  copy_without_branches(in, end, out);
   do {
     int plain = kVectorBytes;
     while (plain == kVectorBytes && end - in >= kVectorBytes) {

@@ -12,10 +12,12 @@ int spared_reduction(int subsampling, int reduction) {
                                                                  : 1;
 }
 
-// A draft is shrunk by two again, which leaves next to nothing of the later coefficients.
-int coefficients_for(Size block_size) {
+// A draft is shrunk by two again, which leaves next to nothing of the later coefficients. Chroma
+// has hardly any of them to begin with.
+int coefficients_for(Size block_size, bool is_subsampled) {
   const int side = std::max(block_size.height, block_size.width);
-  return side == 1 ? 1 : side == 2 ? 5 : side == 4 ? 10 : kBlockValues;
+  if (side == 4) return is_subsampled ? 10 : 19;
+  return side == 1 ? 1 : side == 2 ? 5 : kBlockValues;
 }
 
 // libjpeg interpolates only where it doubles, and not across an image of a few pixels.
@@ -35,7 +37,7 @@ Cover find_cover(const Header& header, Rect region, int reduction) {
                       spared_reduction(subsampling.width, reduction)};
     ComponentCover& own = cover[c];
     own.block_size = spared * Size{kBlockSide / reduction, kBlockSide / reduction};
-    own.coefficients = coefficients_for(own.block_size);
+    own.coefficients = coefficients_for(own.block_size, subsampling.area() > 1);
     own.upsampling = divide_up(subsampling, spared);
     own.samples = divide_up(size, own.upsampling);
     own.smooth = is_smooth(own.upsampling, own.samples);

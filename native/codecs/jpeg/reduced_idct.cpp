@@ -5,7 +5,7 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-constexpr int kFractionBits = 3;
+constexpr int kFractionBits = 4;
 
 // A frequency's weight in the middle of one of `side` equal parts of a block, in 15 bits.
 constexpr int weight(int frequency, int part, int side) {

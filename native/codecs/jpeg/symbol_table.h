@@ -60,7 +60,7 @@ class SymbolTable {
     fill(&entries_[1 << kWindow] - to, Symbol{});
   }
 
-  Symbol operator[](uint64_t window) const { return entries_[window >> (64 - kWindow)]; }
+  const Symbol& operator[](uint64_t window) const { return entries_[window >> (64 - kWindow)]; }
 
  private:
   std::array<Symbol, (1 << kWindow) + kInts> entries_;  // filled in whole vectors

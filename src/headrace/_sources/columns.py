@@ -41,8 +41,17 @@ def stacked(name: str, values: list[Any], preferred: np.dtype[Any] | None = None
             )
     for dtype in _candidates(numbers, preferred):
         if all(holds(dtype, number) for number in numbers):
-            return np.array(numbers, dtype)
+            return _joined(numbers, dtype)
     return values
+
+
+def _joined(numbers: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """NumPy gives up the GIL for each large array, and a busy thread then keeps it for 5 ms."""
+    if numbers and all(
+        np.ndim(n) and n.size and n.dtype == dtype and n.flags.c_contiguous for n in numbers
+    ):
+        return np.frombuffer(bytearray().join(numbers), dtype).reshape(-1, *numbers[0].shape)
+    return np.array(numbers, dtype)
 
 
 def _as_number(value: Any) -> Any:

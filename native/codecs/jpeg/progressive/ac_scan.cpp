@@ -36,6 +36,13 @@ inline void list_set_bits(uint64_t mask, Positions& positions) {
   std::memset(to, kBlockValues, 16);
 }
 
+// Keeps the compiler from merging a value into a longer chain of dependent instructions.
+template <class T>
+inline T apart(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // Appends up to 63 bits of the stream to `bits`.
 inline uint64_t append(uint64_t bits, const uint8_t* stream, uint64_t position, uint64_t count) {
   const uint64_t window =
@@ -165,18 +172,19 @@ void AcScan::refine(std::span<uint64_t> masks, int16_t* coefficients) {
     } else {
       do {
         const uint64_t window = peek(stream, position);
-        const Symbol symbol = symbols_.find(quick, window);
+        uint64_t advance = 0;
+        const Symbol symbol = symbols_.find(quick, window, advance);
         const int16_t value = symbol.value(window);
-        if (symbol.advance() == kBlockValues) {
+        if (advance == kBlockValues) {
           ended = value;
           position += symbol.bits();
           break;
         }
-        next_zero += symbol.advance();
-        const uint64_t landing = next_zero[-1];
+        const uint64_t landing = next_zero[advance - 1];
+        next_zero = apart(next_zero) + advance;
         if (landing > last) decline_damage();
-        const uint64_t passed = landing - k - symbol.advance();
-        const uint64_t consumed = symbol.bits() + passed;
+        const uint64_t passed = landing - k - advance;
+        const uint64_t consumed = apart(symbol.bits() - k - advance) + landing;
         if (consumed <= kMostQuickBits) [[likely]] {
           corrections = corrections << passed | window << symbol.bits() >> 1 >> (63 - passed);
           quick = window << consumed;

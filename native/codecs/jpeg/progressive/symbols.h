@@ -22,6 +22,16 @@ class CheckedSymbols {
     return Symbol::find_checked<kWindow>(book_, window);
   }
 
+  // The same, with the symbol's advance() loaded on its own, which is sooner than taking it out.
+  Symbol find(uint64_t quick, uint64_t window, uint64_t& advance) const {
+    advance = reinterpret_cast<const uint8_t*>(&table_[quick])[1];
+    if (advance != 0) [[likely]]
+      return table_[quick];
+    const Symbol symbol = Symbol::find_checked<kWindow>(book_, window);
+    advance = symbol.advance();
+    return symbol;
+  }
+
  private:
   SymbolTable<kWindow> table_;
   jpeg::Codebook book_;

@@ -19,6 +19,8 @@ from .pixels import check_alpha_can_go, scaled, with_channels
 _Tag = ExifTags.Base
 _THUMBNAIL_OR_MASK = 0b101  # in a TIFF's NewSubfileType
 _MOST_THUMBNAILS = 32
+# Each block that Pillow reads costs a copy and a wait for the GIL. For WebP, it reads raw pixels.
+_BLOCK_BYTES = 1 << 30
 
 # What Pillow's plugins raise at a file of another format, or at damaged metadata.
 _NOT_UNDERSTOOD = (SyntaxError, IndexError, TypeError, struct.error)
@@ -33,7 +35,7 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
             verdict = accept is None or accept(data[:16])
             if verdict and not isinstance(verdict, str):  # text says that a codec is missing
                 image = factory(io.BytesIO(data), "")
-                image.decodermaxblock = len(data)  # each block costs a wait for the GIL
+                image.decodermaxblock = max(len(data), _BLOCK_BYTES)
                 return image
         except _NOT_UNDERSTOOD:
             continue
