@@ -123,7 +123,7 @@ sanitized = -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_CXX_FLAGS_RELEASE="-O2 -g -D_G
 	-DCMAKE_CXX_FLAGS="-fsanitize=$(1) -fno-sanitize-recover=all"
 FUZZ_SANITIZERS := fuzzer-no-link,address,undefined
 
-build/seeds: tests/native/seeds.py tests/crafted.py tests/support.py | .venv/has-core
+build/seeds: tests/native/seeds.py tests/crafted.py tests/support.py $(wildcard tests/*_writer.py) | .venv/has-core
 	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
 
 build/record-seeds: tests/native/record_seeds.py tests/writers.py | .venv/has-test
@@ -142,7 +142,8 @@ threads-check: build/seeds
 	$(call build,tsan,stress,$(call sanitized,thread))
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/tsan/tests/native/stress build/seeds/
 
-DIGESTED = build/seeds/*/*.jpg $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/coco/*/*.jpg)
+DIGESTED = build/seeds/*/* $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/png/* \
+	"$$HEADRACE_TEST_DATA"/coco/*/*.jpg)
 digest-here: build/seeds
 	$(call build,plain,digest,$(AVX512_SOMEHOW))
 	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here

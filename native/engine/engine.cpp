@@ -295,7 +295,7 @@ void Engine::deliver(Task task, Clock::duration waited) {
   note_stalls();
   --reading_;
   ++tally_.read_ahead;
-  note_read(task.content.bytes.size(), waited);
+  note_read(std::exchange(task.bytes_read, 0), waited);
   ready_.push(std::move(task));
   wake_workers_.notify_one();
 }
@@ -373,7 +373,7 @@ void Engine::work_on_next(Lock& lock, Workspace& workspace) {
 
   Stopwatch stopwatch;
   const auto waited = unread ? read(task, storage_, stopwatch) : Clock::duration{};
-  const size_t bytes = task.content.bytes.size();
+  const size_t bytes = std::exchange(task.bytes_read, 0);
   process(task, workspace, stopwatch);
   const bool done = task.need == Need::nothing;
   if (done) task.sample = {};

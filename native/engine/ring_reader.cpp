@@ -86,7 +86,7 @@ void RingReader::advance(size_t tag, std::optional<int32_t> result) {
     if (request.task.needs_reading()) request.reading = request.task.start_reading(storage_);
   }
   const Clock::duration excess =
-      Clock::now() - request.started - cached_read_time(request.task.content.bytes.size());
+      Clock::now() - request.started - cached_read_time(request.task.bytes_read);
   finished_.push_back(
       {std::move(request.task), request.waited ? std::max(excess, {}) : Clock::duration{}});
   requests_[tag].reset();

@@ -66,6 +66,7 @@ Reading Task::start_reading(Storage& storage) {
 void Task::accept(Content read) {
   if (const size_t n = unread_field(); n < sample.fields.size()) {
     Field& field = sample.fields[n];
+    bytes_read += read.bytes.size();
     field.pixels = read.bytes;
     field.owner = std::move(read.owner);
     field.unread_path.clear();
@@ -73,6 +74,7 @@ void Task::accept(Content read) {
     Features& features = batch->slots()[slot].features;
     add_value(features, std::get<Bytes>(extra->index->unpack(extra->number, read.bytes, features)));
   } else {
+    bytes_read += read.bytes.size();
     content = std::move(read);
     is_read = true;
   }
@@ -110,7 +112,7 @@ Clock::duration read(Task& task, Storage& storage, Stopwatch& stopwatch) {
       task.fail(failure);
     }
   }
-  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.content.bytes.size());
+  const auto excess = stopwatch.lap(Stage::read) - cached_read_time(task.bytes_read);
   if (excess <= Clock::duration::zero()) return {};
   if (!sleeps || sleeps_so_far() != sleeps) return excess;
   stopwatch.unbook(Stage::read, excess);

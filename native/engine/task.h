@@ -36,6 +36,7 @@ struct Task {
   bool is_read = false;    // its image and extra values; see also needs_reading()
   bool has_image = false;  // unpacked from the content, or given by Python
   Content content;
+  size_t bytes_read = 0;  // of its image and masks, since the engine last counted them
   Sample sample;
   std::string declined;                  // why a codec left the image to Pillow
   std::optional<size_t> declined_field;  // or it left this field, and not the image

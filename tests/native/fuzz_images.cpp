@@ -1,9 +1,13 @@
 // libFuzzer's target. Beside what the sanitizers notice, all instruction sets and the GPU's kernels
 // must agree.
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 
 #include "backends/cuda/backend.h"
+#include "codecs/cursor.h"
+#include "codecs/png/crc32.h"
+#include "codecs/png/header.h"
 #include "emulator.h"
 #include "reduction.h"
 #include "trial.h"
@@ -60,11 +64,33 @@ Outcome run_packed(Workspace& workspace, const Program& program, Bytes file,
   return {true};
 }
 
+// A changed PNG would hardly ever get past its CRCs.
+void repair_crcs(std::span<uint8_t> file) {
+  if (!as_text(file).starts_with(png::kSignature)) return;
+  for (file = file.subspan(png::kSignature.size()); file.size() >= 12;) {
+    const size_t length = Cursor(file).double_word();
+    if (length + 12 > file.size()) return;
+    const uint32_t crc = __builtin_bswap32(png::crc32(file.subspan(4, length + 4)));
+    std::memcpy(&file[length + 8], &crc, sizeof crc);
+    file = file.subspan(length + 12);
+  }
+}
+
+bool has_too_many_scans(Bytes file) try {
+  jpeg::check_scan_limit(file);
+  return false;
+} catch (const SampleFailure&) {
+  return true;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const Bytes file(data, size);
+  std::vector<uint8_t> repaired(data, data + size);
+  repair_crcs(repaired);
+  const Bytes file(repaired);
+  if (has_too_many_scans(file)) return 0;
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);
   program.max_pixels = 1 << 20;

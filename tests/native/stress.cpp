@@ -96,8 +96,8 @@ void run(const std::shared_ptr<const SampleIndex>& files, Random random, size_t 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const auto files =
-      std::make_shared<const FileIndex>(list_tree(arguments.at(0), {".jpg"}, [] {}).files);
-  if (files->size() == 0) throw std::runtime_error("no .jpg files");
+      std::make_shared<const FileIndex>(list_tree(arguments.at(0), {".jpg", ".png"}, [] {}).files);
+  if (files->size() == 0) throw std::runtime_error("no images");
   for (const size_t programs : {1, 2}) {
     std::vector<std::optional<uint64_t>> known(20);
     for (uint64_t seed = 0; seed < 20; ++seed) run(files, {seed, programs}, programs, known);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/workspace.h"
+#include "codecs/jpeg/markers.h"
 #include "core/errors.h"
 #include "plan/program.h"
 #include "plan/random.h"
@@ -56,6 +57,17 @@ inline Step random_step(Random& random, int number) {
   return make_step(name, given, number);
 }
 
+inline DecodeOptions random_options(Random& random) {
+  DecodeOptions options;
+  options.draft = random.up_to(1) == 0;
+  if (random.up_to(3) == 0) options.background.assign(1 + 2 * random.up_to(1), 200);
+  if (random.up_to(5) == 0) {
+    options.deep_levels.resize(1 << 16);
+    std::iota(options.deep_levels.begin(), options.deep_levels.end(), 0);
+  }
+  return options;
+}
+
 // Number 0 decodes the whole image. The others reach every kernel between them.
 inline Program program_numbered(uint64_t number) {
   Program program;
@@ -63,6 +75,11 @@ inline Program program_numbered(uint64_t number) {
   if (number == 0) return program;
   Random random{number};
   program.channels = random.up_to(4) == 0 ? 1 : 3;
+  program.decoding = random_options(random);
+  if (program.channels == 1 && program.decoding.background.empty() && random.up_to(1) == 0) {
+    program.decoding.alpha = random.up_to(1) == 0 ? Alpha::keep : Alpha::add;
+    program.channels = 0;
+  }
   if (random.up_to(7) == 0) program.views.resize(3);
   for (auto& [steps, output] : program.views) {
     for (int left = 1 + random.up_to(2); left > 0; --left) {
@@ -137,6 +154,9 @@ inline Outcome run_trial(Workspace& workspace, const Program& program, const Inp
     if (fields_number > 0 && program.views.size() == 1) {
       std::iota(mask_row.begin(), mask_row.end(), 0);
       sample.fields = fields_for(size, mask_row, fields_number);
+      // A PNG is its own mask.
+      const auto* file = std::get_if<Bytes>(&input);
+      if (file != nullptr && !jpeg::is_jpeg(*file)) sample.fields[0].pixels = *file;
       plan = workspace.plan(program, sample, {});
       if (!plan) return {true};
     }

@@ -10,10 +10,9 @@ namespace headrace::jpeg {
 
 size_t find_marker(Bytes bytes) {
   const std::string_view text = as_text(bytes);
-  for (size_t at = text.find('\xFF'); at < text.size() && ++at < text.size();
-       at = text.find('\xFF', at)) {
-    const uint8_t code = bytes[at];
-    if (code != 0 && code != 0xFF && (code & ~7) != kFirstRestart) return at;
+  for (size_t at = text.find('\xFF'); at < text.size() - 1; at = text.find('\xFF', at + 1)) {
+    const uint8_t code = bytes[at + 1];
+    if (code != 0 && code != 0xFF && (code & ~7) != kFirstRestart) return at + 1;
   }
   return bytes.size();
 }

@@ -28,12 +28,15 @@ template <int kSide, class Input>
   return out;
 }
 
-// Undoes block_of(), which keeps pairs of blocks together.
-inline auto in_block_order(I16 values) {
-  U32 ordered;
+// Undoes block_of(), for a vector that has one element for each pair of blocks.
+template <class Pairs>
+inline I16 in_block_order(I16 values) {
+  constexpr int kCount = kVectorBytes / sizeof(Pairs{}[0]);
+  Pairs ordered;
 #pragma GCC unroll 16
-  for (int n = 0; n < kInts; ++n) ordered[n] = as<U32>(values)[n % kLanes * 4 + n / kLanes];
-  return as<std::array<uint16_t, kShorts>>(ordered);
+  for (int n = 0; n < kCount; ++n)
+    ordered[n] = as<Pairs>(values)[n % kLanes * (kCount / kLanes) + n / kLanes];
+  return as<I16>(ordered);
 }
 
 template <size_t kWidth>
@@ -43,16 +46,22 @@ template <size_t kWidth>
     const I16 rounded = (columns[x] + (257 << (kFractionBits - 1))) >> kFractionBits;
     return smaller(larger(rounded, I16{}), shorts(255));
   };
+  const auto two = [&](size_t x) {
+    return as<I16>(as<U16>(level(x)) | as<U16>(level(x + 1)) << 8);
+  };
+  const auto four = [&](size_t x) { return zip<2>(two(x), two(x + 2)); };
   if constexpr (kWidth == 1) {
-    const auto levels = as<I16>(in_block_order(level(0)));
+    const I16 levels = in_block_order<U32>(level(0));
     store(line, narrow(levels, levels));  // the next blocks overwrite the second half
+  } else if constexpr (kWidth == 2) {
+    store(line, in_block_order<U32>(two(0)));
+  } else if constexpr (kWidth == 4) {
+    const auto [low, high] = four(0);
+    store(line, std::array{in_block_order<I64>(low), in_block_order<I64>(high)});
   } else {
-    std::array<std::array<uint16_t, kShorts>, kWidth / 2> twos;
-    for (size_t n = 0; n < twos.size(); ++n)
-      twos[n] = in_block_order(level(2 * n) | level(2 * n + 1) << 8);
-    for (size_t block = 0; block < kShorts; ++block) {
-      for (size_t n = 0; n < twos.size(); ++n) store(line + block * kWidth + 2 * n, twos[n][block]);
-    }
+    const auto left = four(0);
+    const auto right = four(4);
+    store(line, std::array{zip<4>(left.low, right.low), zip<4>(left.high, right.high)});
   }
 }
 

@@ -52,7 +52,7 @@ class Codes {
   uint64_t build_dynamic(const uint8_t* stream, uint64_t position);
 
   Entry look_up(uint32_t table, uint64_t window) const {
-    return entries_[table * kEntries + (window & (kEntries - 1))];
+    return entries_[size_t{table} * kEntries + (window & (kEntries - 1))];
   }
 
  private:

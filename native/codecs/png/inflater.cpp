@@ -83,7 +83,7 @@ const uint8_t* Inflater::take(size_t count) {
 
 void Inflater::finish() {
   if (fill(state_.next_piece + 1)) decline_damage();
-  const uint64_t end = divide_up<uint64_t>(state_.flow.position, 8);
+  const auto end = divide_up<uint64_t>(state_.flow.position, 8);
   const uint32_t stated = __builtin_bswap32(load<uint32_t>(state_.flow.stream + end));
   if (8 * (end + 4) > state_.flow.end || stated != state_.checksum) decline_damage();
 }
@@ -99,7 +99,8 @@ bool Inflater::fill(const uint8_t* wanted) {
       const size_t count = std::min<size_t>(state_.stored_left, wanted - flow.out);
       flow.out = std::copy_n(flow.stream + flow.position / 8, count, flow.out);
       flow.position += 8 * count;
-      if ((state_.stored_left -= count) == 0) state_.phase = Phase::between_blocks;
+      state_.stored_left -= count;
+      if (state_.stored_left == 0) state_.phase = Phase::between_blocks;
     } else if (tokens_.run(codes_, flow, wanted)) {
       state_.phase = Phase::between_blocks;
     }

@@ -124,9 +124,8 @@ void unfilter_vertically(const Strip& strip) {
   }
 }
 
-}  // namespace
-
-void unfilter(const Strip& strip) {
+// For at most kInts rows.
+void unfilter_together(const Strip& strip) {
   bool looks_left = false;
   for (int y = 0; y < strip.rows; ++y) {
     const uint8_t filter = strip.filtered[y * strip.filtered_stride];
@@ -147,6 +146,18 @@ void unfilter(const Strip& strip) {
       return unfilter_wavefront<6>(strip);
     default:
       return unfilter_wavefront<8>(strip);
+  }
+}
+
+}  // namespace
+
+void unfilter(const Strip& strip) {
+  for (int top = 0; top < strip.rows; top += kInts) {
+    Strip part = strip;
+    part.rows = std::min(strip.rows - top, kInts);
+    part.filtered += top * strip.filtered_stride;
+    part.out += top * strip.out_stride;
+    unfilter_together(part);
   }
 }
 

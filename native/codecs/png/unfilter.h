@@ -9,7 +9,8 @@
 namespace headrace::HEADRACE_ISA {
 
 struct Strip {
-  static constexpr int kMostRows = kInts;
+  // The same for every instruction set, so that all inflate equally far and find the same damage.
+  static constexpr int kMostRows = 16;
   // Rows are read and written up to this far beyond both their ends.
   static constexpr size_t kSlack = 192;
 

@@ -75,6 +75,51 @@ inline void correct(int16_t* block, uint64_t mask, uint64_t corrections, int16_t
   }
 }
 
+// What a refining scan has given of one block so far.
+struct Refinement {
+  uint64_t position;
+  uint64_t k;  // the last coefficient that is done
+  uint64_t corrections = 0;
+  uint64_t found = 0;  // the mask of the new coefficients
+};
+
+// Reads one block's symbols, and gives each new coefficient to `put(k, sign)`. Returns how many
+// further blocks have no symbols.
+template <class Put>
+[[gnu::always_inline]] inline size_t read_symbols(const CheckedSymbols& symbols,
+                                                  const uint8_t* stream, const uint8_t* next_zero,
+                                                  uint64_t last, Refinement& block, Put put) {
+  auto& [position, k, corrections, found] = block;
+  uint64_t quick = peek(stream, position);
+  do {
+    const uint64_t window = peek(stream, position);
+    uint64_t advance = 0;
+    const Symbol symbol = symbols.find(quick, window, advance);
+    const int16_t value = symbol.value(window);
+    if (advance == kBlockValues) {
+      position += symbol.bits();
+      return value;
+    }
+    const uint64_t landing = next_zero[advance - 1];
+    next_zero = apart(next_zero) + advance;
+    if (landing > last) decline_damage();
+    const uint64_t passed = landing - k - advance;
+    const uint64_t consumed = apart(symbol.bits() - k - advance) + landing;
+    if (consumed <= kMostQuickBits) [[likely]] {
+      corrections = corrections << passed | window << symbol.bits() >> 1 >> (63 - passed);
+      quick = window << consumed;
+    } else {
+      corrections = append(corrections, stream, position + symbol.bits(), passed);
+      quick = peek(stream, position + consumed);
+    }
+    position += consumed;
+    k = landing;
+    put(k, value);
+    found |= static_cast<uint64_t>(value & 1) << k;
+  } while (k < last);
+  return 0;
+}
+
 }  // namespace
 
 void AcScan::open(const jpeg::ScanHeader& scan) {
@@ -99,7 +144,7 @@ void AcScan::decode(const BlockRow& row) {
     }
     const int edge = x < row.left ? row.left : x < row.right ? row.right : width;
     const auto masks =
-        row.masks.subspan(x, std::min<size_t>(std::min(edge - x, kMostBlocks), blocks_left_));
+        row.masks.subspan(x, std::min({static_cast<size_t>(edge - x), kMostBlocks, blocks_left_}));
     if (x >= row.left && x < row.right) {
       int16_t* blocks = row.coefficients + ptrdiff_t{x - row.left} * kBlockValues;
       scan_->refines ? refine<true>(masks, blocks) : begin<true>(masks, blocks);
@@ -150,6 +195,7 @@ template <bool kWanted>
 void AcScan::refine(std::span<uint64_t> masks, int16_t* coefficients) {
   const uint8_t* stream = bits_.data();
   const uint64_t band = band_of(*scan_);
+  const uint64_t before_first = scan_->first - 1;
   const uint64_t last = scan_->last;
   const int shift = scan_->shift;
   std::array<uint64_t, kMostBlocks> olds;
@@ -162,47 +208,18 @@ void AcScan::refine(std::span<uint64_t> masks, int16_t* coefficients) {
   uint64_t position = position_;
   size_t ended = ended_;
   for (size_t block = 0; block < masks.size(); ++block) {
-    uint64_t corrections = 0;
-    uint64_t found = 0;
-    uint64_t k = scan_->first - 1;
-    const uint8_t* next_zero = zeros[block].data();
-    uint64_t quick = peek(stream, position);
-    if (ended > 0) {
-      --ended;
-    } else {
-      do {
-        const uint64_t window = peek(stream, position);
-        uint64_t advance = 0;
-        const Symbol symbol = symbols_.find(quick, window, advance);
-        const int16_t value = symbol.value(window);
-        if (advance == kBlockValues) {
-          ended = value;
-          position += symbol.bits();
-          break;
-        }
-        const uint64_t landing = next_zero[advance - 1];
-        next_zero = apart(next_zero) + advance;
-        if (landing > last) decline_damage();
-        const uint64_t passed = landing - k - advance;
-        const uint64_t consumed = apart(symbol.bits() - k - advance) + landing;
-        if (consumed <= kMostQuickBits) [[likely]] {
-          corrections = corrections << passed | window << symbol.bits() >> 1 >> (63 - passed);
-          quick = window << consumed;
-        } else {
-          corrections = append(corrections, stream, position + symbol.bits(), passed);
-          quick = peek(stream, position + consumed);
-        }
-        position += consumed;
-        k = landing;
-        if constexpr (kWanted)
-          coefficients[block * kBlockValues + k] = static_cast<int16_t>(value << shift);
-        found |= static_cast<uint64_t>(value & 1) << k;
-      } while (k < last);
-    }
-    const uint64_t rest = std::popcount(olds[block] >> k >> 1);
-    if constexpr (kWanted) all_corrections[block] = append(corrections, stream, position, rest);
-    position += rest;
-    masks[block] |= found;
+    const auto put = [&]([[maybe_unused]] uint64_t k, [[maybe_unused]] int sign) {
+      if constexpr (kWanted)
+        coefficients[block * kBlockValues + k] = static_cast<int16_t>(sign << shift);
+    };
+    Refinement read{position, before_first};
+    ended = ended > 0 ? ended - 1
+                      : read_symbols(symbols_, stream, zeros[block].data(), last, read, put);
+    const uint64_t rest = std::popcount(olds[block] >> read.k >> 1);
+    if constexpr (kWanted)
+      all_corrections[block] = append(read.corrections, stream, read.position, rest);
+    position = read.position + rest;
+    masks[block] |= read.found;
     if (position > end_) decline_damage();
   }
   position_ = position;

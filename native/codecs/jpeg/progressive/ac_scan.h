@@ -34,7 +34,7 @@ class AcScan {
   void decode(const BlockRow& row);
 
  private:
-  static constexpr int kMostBlocks = 64;  // in one call of the next two
+  static constexpr size_t kMostBlocks = 64;  // in one call of the next two
 
   // These go on through some blocks. Without kWanted, they need no coefficients.
   template <bool kWanted>
