@@ -6,7 +6,7 @@ Each takes the loader's `output` and `decoder`, and needs only NumPy, Pillow and
 import importlib
 import os
 import tempfile
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,8 @@ from numpy.testing import assert_array_equal
 import headrace as hr
 
 from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block
+from jpeg_writer import make_frame, write_frame
+from png_writer import plain_png
 from support import draw_photos, encode, picture, random_jpeg
 
 TRAIN = [hr.RandomResizedCrop(48), hr.RandomHorizontalFlip(), hr.Normalize()]
@@ -144,13 +146,39 @@ def check_large_reductions(**where):
 
 
 def check_other_formats(**where):
-    pixels = picture(np.random.default_rng(4), 50, 70)
+    rng = np.random.default_rng(4)
+    pixels = picture(rng, 150, 170)
     images = [
-        encode(pixels, "PNG"),
-        encode(pixels, progressive=True, orientation=6),
         encode(pixels),
+        encode(pixels, progressive=True, orientation=6),
+        encode(pixels[..., 0], progressive=True),
+        write_frame(make_frame(pixels, "1x2,1x1,1x1")),  # 4:4:0
+        write_frame(make_frame(pixels, "4x1,1x1,1x1")),  # 4:1:1
+        write_frame(make_frame(pixels, "1x1,1x1,1x1", is_rgb=True)),
+        write_frame(make_frame(pixels), "0 1 2"),  # a scan for each component
+        encode(pixels, "PNG", orientation=5),
+        plain_png(rng, 150, 170, "palette", 4).data,
+        plain_png(rng, 150, 170, "RGBA").data,
+        plain_png(rng, 150, 170, "grey", 16).data,
+        plain_png(rng, 150, 170, "RGB", interlaced=True).data,
+        encode(pixels, "WEBP"),
     ]
-    assert len(compare(images, TRAIN, **where).pillow) == 2
+    kinds = cycle([("palette", 8), ("grey", 8), ("palette", 2)])
+    samples = [
+        {"image": image, "mask": plain_png(rng, 150, 170, *kind, "blobs").data}
+        for image, kind in zip(images, kinds, strict=False)
+    ]
+    with_masks = hr.Decode(masks="mask", annotations="stored")
+    for source, steps in [
+        (images, TRAIN),
+        (images, [hr.CenterCrop(170)]),  # every pixel, unscaled
+        (samples, [with_masks, *TRAIN]),
+        # These sizes have a draft decoded at 1/2, 1/4 and 1/8.
+        *((images, [hr.Decode(draft=True), hr.Resize((side, side))]) for side in (35, 17, 8)),
+        (images, [hr.Decode(draft=True), hr.RandomResizedCrop(12), *TRAIN[1:]]),
+    ]:
+        stats = compare(source, steps, **where)
+        assert (stats.pillow, stats.on_cpu) == ({"WEBP": 1}, {})
 
 
 def check_damaged_jpegs(**where):

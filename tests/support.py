@@ -85,9 +85,10 @@ def transform(images, steps, **options):
         return [batch["image"][0] for batch in loader]
 
 
-def pillow_reasons(images):
+def pillow_reasons(images, steps=()):
     """Why our decoder left images to Pillow."""
-    with hr.Loader([{"image": image} for image in images], [hr.Decode()], batch_size=1) as loader:
+    samples = [{"image": image} for image in images]
+    with hr.Loader(samples, steps or [hr.Decode()], batch_size=1) as loader:
         for _ in loader:
             pass
         return dict(loader.stats().pillow)
@@ -160,11 +161,17 @@ def repeated(sample, steps, count, **options):
 
 
 def draw_photos(root):
-    """23 images of different sizes in three classes. Two of them go through Pillow."""
+    """23 images of different sizes in three classes.
+
+    Number 4 is a PNG and number 9 a progressive JPEG. Two go through Pillow: number 13, a WebP, and
+    number 17, a CMYK JPEG.
+    """
     rng = np.random.default_rng(1)
     for n in range(23):
-        pixels = picture(rng, *rng.integers(40, 160, 2))
-        data = encode(pixels, "PNG" if n == 4 else "JPEG", progressive=n == 9, subsampling=n % 3)
+        image = Image.fromarray(picture(rng, *rng.integers(40, 160, 2)))
+        image = image.convert("CMYK") if n == 17 else image
+        format = {4: "PNG", 13: "WEBP"}.get(n, "JPEG")
+        data = encode(image, format, progressive=n == 9, subsampling=n % 3)
         (root / f"class{n % 3}").mkdir(parents=True, exist_ok=True)
         (root / f"class{n % 3}" / f"{n:02}.jpg").write_bytes(data)
     return root

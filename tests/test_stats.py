@@ -19,7 +19,7 @@ def test_it_counts_images_bytes_and_stages(photos):
     stats = loader.stats()
     assert (stats.images, stats.threads) == (46, 2)
     assert stats.bytes == 2 * sum(os.path.getsize(path) for path in photos.rglob("*.jpg"))
-    assert stats.pillow == {"PNG": 2, "progressive JPEG": 2}
+    assert stats.pillow == {"WEBP": 2, "CMYK JPEG": 2}
     assert 0 < stats.waited_seconds <= stats.seconds
     assert stats.images_per_second == 46 / stats.seconds
     assert {name for name, seconds in stats.stage_seconds.items() if not seconds} == {
@@ -27,7 +27,7 @@ def test_it_counts_images_bytes_and_stages(photos):
         "python",
         "unpack",
     }
-    assert "2 progressive JPEG" in str(stats)
+    assert "2 CMYK JPEG" in str(stats)
 
 
 @pytest.mark.parametrize(("files", "threads"), [(8, 1), (1, 8)])
@@ -63,9 +63,10 @@ def test_map_counts_as_python():
         ({"waited_seconds": 0.1}, {}, "consumer", "your own loop"),
         ({}, {}, "cores", "more cores"),
         ({}, {"read": 99}, "cores", "more cores"),
+        ({}, {"inflate": 9, "pillow": 9}, "cores", "smaller images"),
         ({"storage_seconds": 9}, {}, "storage", "prefetch="),
         ({"gpu_seconds": 7}, {}, "gpu", "the bus"),
-        ({}, {"pillow": 9}, "pillow", "baseline JPEG"),
+        ({}, {"pillow": 9}, "pillow", "as JPEG or PNG"),
         ({}, {"python": 9}, "python", "built-in steps"),
     ],
 )

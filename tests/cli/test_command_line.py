@@ -69,7 +69,7 @@ def test_check_finds_the_kind_and_reports_what_pillow_sees(kind, stored, photos)
     for name, size in {"smallest": sizes[0], "median": sizes[11], "largest": sizes[-1]}.items():
         assert (found["sizes"][name]["width"], found["sizes"][name]["height"]) == size
     assert {name[-1]: count for name, count in found["classes"].items()} == {"0": 8, "1": 8, "2": 7}
-    assert sorted(map(len, found["slow"].values())) == [1, 1]
+    assert {why: len(names) for why, names in found["slow"].items()} == {"WEBP": 1, "CMYK JPEG": 1}
 
 
 def test_check_names_damaged_and_slow_files(photos, tmp_path):
@@ -81,7 +81,8 @@ def test_check_names_damaged_and_slow_files(photos, tmp_path):
     text = headrace("check", root, status=1)
     assert f"Damaged, or needing an argument: 2 of 24\n  {cut}: " in text
     assert "\\udcff.png: not an image" in text
-    assert f"PNG: 1\n    {root}/class1/04.jpg" in text
+    assert f"WEBP: 1\n    {root}/class1/13.jpg" in text
+    assert f"CMYK JPEG: 1\n    {root}/class2/17.jpg" in text
     assert "class1 (8), class0 (7), class2 (7), empty (0)" in text
     assert [sample["index"] for sample in report("check", root, status=1)["damaged"]] == [0, 23]
 

@@ -125,7 +125,7 @@ def test_a_lack_of_memory_is_no_bad_sample(monkeypatch, rng):
     def fail(image):
         raise MemoryError
 
-    data = encode(picture(rng, 4, 4), "PNG")
+    data = encode(picture(rng, 4, 4), "BMP")
     monkeypatch.setattr(ImageFile.ImageFile, "load", fail)
     with pytest.raises(MemoryError):
         list(skipping([(data, 0)], batch_size=1))
@@ -168,7 +168,7 @@ def test_a_bad_field_is_skipped_like_a_bad_image(extension, good, more, tmp_path
 
 
 @pytest.mark.parametrize("ragged", [False, True])
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
 def test_a_batch_that_cannot_fit_is_refused(format, ragged, monkeypatch, rng):
     monkeypatch.setattr("headrace._executors.pipeline.usable_memory", lambda: 10**9)
     samples = [(encode(picture(rng, 8, 8), format), 0)] * 256

@@ -12,11 +12,12 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import headrace as hr
 from headrace import _native
 
-from support import run_python, wait_for
+from support import encode, joined, picture, pillow_pixels, run_python, wait_for
 from writers import write_samples, write_videos
 
 
@@ -24,7 +25,7 @@ from writers import write_samples, write_videos
 def io(request, photos):
     loader = hr.Loader(hr.Folder(photos), batch_size=1, io=request.param)
     loader.peek()
-    if loader.stats().io != request.param:
+    if request.param not in ("auto", loader.stats().io):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the kernel refuses io_uring")
     return request.param
 
@@ -75,6 +76,53 @@ def test_a_missing_file(io, photos, tmp_path):
     (source.root / "03.jpg").unlink()
     with pytest.raises(hr.SampleError, match=r"03\.jpg: can't read the file: No such file"):
         contents(hr.Loader(source, batch_size=8, io=io))
+
+
+@pytest.mark.parametrize("io", ["auto", "io_uring", "pread"], indirect=True)
+@pytest.mark.parametrize("largest_read", [333, 1 << 30])
+@pytest.mark.parametrize("fields", [["mask"], ["mask", "parts"], ["parts", "mask"]], ids="+".join)
+@pytest.mark.parametrize("kind", ["CSV", "list of bytes", "list of arrays"])
+def test_masks_are_read_from_their_files(
+    kind, fields, largest_read, io, rng, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(
+        _native, "Threads", functools.partial(_native.Threads, largest_read=largest_read)
+    )
+    missing, empty, bmp, count = 2, 5, 7, 12
+    images = [encode(picture(rng, 30, 40)) for _ in range(count)]
+    masks = {"mask": rng.integers(0, 2**8, (count, 30, 40), "u1")}
+    masks["parts"] = rng.integers(0, 2**16, (count, 30, 40), "u2")
+    rows = [{name: tmp_path / f"{name}{n}.png" for name in fields} for n in range(count)]
+    for n, row in enumerate(rows):
+        for name, path in row.items():
+            path.write_bytes(encode(masks[name][n], "PNG"))
+    rows[missing]["mask"].unlink()
+    rows[empty]["mask"].write_bytes(b"")
+    rows[bmp]["mask"].write_bytes(encode(masks["mask"][bmp], "BMP"))
+    if kind == "CSV":
+        lines = [",".join(["image", *fields])]
+        for n, row in enumerate(rows):
+            (tmp_path / f"{n}.jpg").write_bytes(images[n])
+            lines.append(",".join([f"{n}.jpg", *(path.name for path in row.values())]))
+        (tmp_path / "list.csv").write_text("\n".join(lines))
+        source = hr.CSV(tmp_path / "list.csv")
+    else:
+        given = images if kind == "list of bytes" else map(pillow_pixels, images)
+        source = [{"image": image} | row for image, row in zip(given, rows, strict=True)]
+
+    options = {"batch_size": 5, "layout": "HWC", "io": io, "on_error": "skip"}
+    with hr.Loader(source, [hr.Decode(masks=fields)], **options) as loader:
+        batches, stats = list(loader), loader.stats()
+    indices = joined(batches, "_index")
+    assert indices[joined(batches, "_valid")].tolist() == sorted({*range(count)} - {missing, empty})
+    assert_array_equal(joined(batches, "image"), [pillow_pixels(images[n]) for n in indices])
+    for name in fields:
+        assert_array_equal(joined(batches, name), masks[name][indices], strict=True)
+    assert [str(error).partition("its 'mask': ")[2] for error in loader.errors] == [
+        f"{rows[missing]['mask']}: No such file or directory",
+        f"{rows[empty]['mask']}: the image has no bytes",
+    ]
+    assert stats.pillow == {"mask": 1}
 
 
 @pytest.mark.parametrize("io", ["auto", "io_uring", "pread"])

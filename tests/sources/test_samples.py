@@ -92,6 +92,34 @@ def test_no_number_is_changed_by_its_neighbours_or_an_earlier_batch(rng):
         assert [np.asarray(x).item() for x in ours] == [np.asarray(x).item() for x in values]
 
 
+GRID = np.arange(24).reshape(4, 6)
+ARRAYS = {
+    "contiguous": ([GRID, GRID + 1], "i8"),
+    "alone": ([GRID], "i8"),
+    "read-only": ([np.frombuffer(b"ab", "u1"), np.frombuffer(b"cd", "u1")], "u1"),
+    "strided": ([GRID[:, ::2], GRID[::-1, 1::2]], "i8"),
+    "one in Fortran order": ([GRID, np.asfortranarray(GRID + 1)], "i8"),
+    "broadcast": ([np.broadcast_to(n, (2, 3)) for n in range(2)], "i8"),
+    "empty": ([np.zeros((0, 4), "f4")] * 2, "f4"),
+    "no axes": ([np.array(1, "i2"), np.array(2, "i2")], "i2"),
+    "bool": ([GRID > 3, GRID % 2 == 0], "?"),
+    "half": ([(GRID / 7).astype("f2")] * 2, "f2"),
+    "complex": ([GRID * 1j, GRID + 2j], "c16"),
+    "two widths": ([GRID.astype("u1"), -GRID.astype("i2")], "i2"),
+    "two types of one width": ([GRID.astype("i4"), (GRID / 2).astype("f4")], "f8"),
+    "bool and bytes": ([GRID > 3, GRID.astype("u1")], "u1"),
+    "two byte orders": ([GRID.astype(">u2"), GRID.astype("<u2")], "u2"),
+}
+
+
+@pytest.mark.parametrize(("arrays", "dtype"), ARRAYS.values(), ids=ARRAYS)
+def test_arrays_are_stacked_into_a_writable_copy(arrays, dtype):
+    [ours] = column(arrays)
+    assert_array_equal(ours, np.stack(arrays).astype(dtype), strict=True)
+    assert (ours.flags.writeable, ours.flags.c_contiguous, ours.flags.aligned) == (True,) * 3
+    assert not any(np.shares_memory(ours, array) for array in arrays)
+
+
 def test_arrays_of_two_types_keep_their_values():
     [ours] = column([np.int64([2**53 + 1, 0]), np.float32([0.5, 1])])
     assert [row.tolist() for row in ours] == [[2**53 + 1, 0], [0.5, 1]]

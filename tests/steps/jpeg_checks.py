@@ -1,15 +1,25 @@
-"""Checks that the tests of progressive JPEGs and of sequential layouts share."""
+"""Checks that the tests of progressive, sequential and hostile JPEGs share."""
 
+import contextlib
+import io
+import os
+import struct
 from collections import Counter
 
+import numpy as np
 from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
 
 import headrace as hr
+from headrace._machine import instruction_set
+from headrace._steps.plan import make_plan
 
 from crafted import mutate
-from steps.test_decode import assert_decodes_like_pillow
-from steps.test_hostile_jpegs import LIMIT, pillows_verdict, takes_our_decoder
+from steps.with_pillow import assert_decodes_like_pillow, assert_same_verdict, our_verdict
 from support import pillow_pixels, pillow_reasons, transform
+
+MUTATIONS = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 4000))
+LIMIT = 2_000_000  # pixels, since a changed header may claim a huge size
 
 
 def assert_decoded_natively(files, rng, regions=3):
@@ -37,12 +47,11 @@ def assert_steps_see_pillows_pixels(files, steps):
     expected = transform([pillow_pixels(data) for data in files], steps)
     for number, pair in enumerate(zip(ours, expected, strict=True)):
         assert_array_equal(*pair, f"file {number}")
-    with hr.Loader([{"image": data} for data in files], steps, batch_size=1) as loader:
-        list(loader)
-        assert loader.stats().pillow == {}
+    assert pillow_reasons(files, steps) == {}
 
 
-def assert_changed_bytes_decode_like_pillow(originals, count, rng):
+def assert_changed_bytes_decode_like_pillow(originals, count, rng, least_share=1 / 40):
+    """Errors, our decoder and Pillow must each take more than `least_share` of the mutations."""
     outcomes = Counter()
     for number in range(count):
         data = mutate(originals[number % len(originals)], rng)
@@ -54,20 +63,27 @@ def assert_changed_bytes_decode_like_pillow(originals, count, rng):
             ours = None
         assert_same_verdict(ours, pillows_verdict(data), f"mutation {number}")
         outcomes["error" if ours is None else "ours" if takes_our_decoder(data) else "Pillow"] += 1
-    assert min(outcomes[kind] for kind in ("error", "ours", "Pillow")) > count // 40, outcomes
+    assert min(outcomes[kind] for kind in ("error", "ours", "Pillow")) > count * least_share, (
+        outcomes
+    )
 
 
-def our_verdict(data):
+def pillows_verdict(data):
+    """Upright pixels, or None if Pillow can't decode them. Unreadable EXIF data turns nothing."""
     try:
-        return hr.decode(data)
-    except hr.SampleError:
+        image = Image.open(io.BytesIO(data))
+        image.load()
+    except (OSError, ValueError, Image.DecompressionBombError):
         return None
+    with contextlib.suppress(SyntaxError, TypeError, ValueError, AttributeError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image.convert("RGB"))
 
 
-def assert_same_verdict(ours, expected, name=""):
-    assert (ours is None) == (expected is None), name
-    if ours is not None:
-        assert_array_equal(ours, expected, name)
+def takes_our_decoder(data):
+    program = make_plan([hr.Decode(max_pixels=LIMIT)]).final.compile()
+    made = program.run(np.frombuffer(data, np.uint8), 1, instruction_set())
+    return not isinstance(made, str)
 
 
 # Steps that read pixels out of order, or skip some.

@@ -12,6 +12,7 @@ from torchvision.transforms import v2
 
 import headrace as hr
 
+from steps.with_pillow import for_pillow
 from support import encode, picture, repeated
 from writers import tar_bytes, write_table
 
@@ -21,14 +22,14 @@ STEPS = [
 ]
 
 
-def photo(orientation, height=24, width=64):
+def photo(orientation, height=24, width=64, through_pillow=False):
     """A white rectangle on black: the file, and its mask and box as stored and as upright."""
     stored = np.zeros((height, width), np.uint8)
     stored[4:12, 6:16] = 255
     data = encode(stored, "PNG", orientation)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
     masks = {"stored": stored, "upright": upright}
-    return data, {
+    return for_pillow(data) if through_pillow else data, {
         way: {"mask": m, "boxes": [Image.fromarray(m).getbbox()]} for way, m in masks.items()
     }
 
@@ -45,8 +46,11 @@ def assert_they_fit(batch):
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("width", [24, 64])
 @pytest.mark.parametrize("names", [["mask"], ["boxes"], ["mask", "boxes"]], ids="+".join)
-def test_a_rotated_photo_needs_annotations_unless_its_mask_tells(names, width, orientation, way):
-    data, drawn = photo(orientation, width=width)
+@pytest.mark.parametrize("through_pillow", [False, True], ids=["native", "Pillow"])
+def test_a_rotated_photo_needs_annotations_unless_its_mask_tells(
+    through_pillow, names, width, orientation, way
+):
+    data, drawn = photo(orientation, width=width, through_pillow=through_pillow)
     sample = {"image": data} | {name: drawn[way][name] for name in names}
     fields = {"masks": names[:1] * ("mask" in names), "boxes": names[-1:] * ("boxes" in names)}
     assert_they_fit(repeated(sample, [hr.Decode(annotations=way, **fields), *STEPS], 6))

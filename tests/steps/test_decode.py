@@ -10,27 +10,18 @@ from PIL import Image
 
 import headrace as hr
 
+from steps.with_pillow import assert_decodes_like_pillow, for_pillow
 from support import (
     claim_size,
-    cut,
     encode,
     picture,
     pillow_pixels,
     pillow_reasons,
     random_jpeg,
-    random_region,
     segment,
     segments,
     transform,
 )
-
-
-def assert_decodes_like_pillow(data, rng, regions=3, name=""):
-    expected = pillow_pixels(data)
-    assert_array_equal(hr.decode(data), expected, name)
-    for _ in range(regions):
-        region = random_region(rng, *expected.shape[:2])
-        assert_array_equal(hr.decode(data, region=region), cut(expected, region), f"{name}{region}")
 
 
 @pytest.mark.parametrize("folder", ["imagenet", "coco", "jpeg", "png", "other"])
@@ -100,6 +91,13 @@ def test_orientation_can_be_ignored(format, orientation, rng):
     assert_array_equal(ours, pillow_pixels(encode(pixels, format)))
 
 
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_orientations_of_a_png_or_jpeg_that_goes_through_pillow(orientation, rng):
+    image = Image.fromarray(picture(rng, 20, 30))
+    assert_decodes_like_pillow(for_pillow(encode(image, "PNG", orientation)), rng)
+    assert_decodes_like_pillow(encode(image.convert("CMYK"), "JPEG", orientation), rng)
+
+
 @pytest.mark.parametrize(
     "xmp", [b'tiff:Orientation="6"', b"<tiff:Orientation>3</tiff:Orientation>"]
 )
@@ -117,10 +115,9 @@ def test_unreadable_exif_leaves_the_image_as_stored(rng):
 
 
 @pytest.mark.parametrize(
-    ("adobe", "ids", "ours"),
-    [(None, b"\1\2\3", True), (None, b"RGB", False), (0, b"\1\2\3", False), (1, b"RGB", True)],
+    ("adobe", "ids"), [(None, b"\1\2\3"), (None, b"RGB"), (0, b"\1\2\3"), (1, b"RGB")]
 )
-def test_colour_space_without_jfif(adobe, ids, ours, rng):
+def test_colour_space_without_jfif(adobe, ids, rng):
     data = bytearray(encode(picture(rng, 20, 30), subsampling=0))
     found = {marker: (start, end) for marker, start, end in segments(data)}
     data[found[0xC0][0] + 10 : found[0xC0][1] : 3] = ids
@@ -128,15 +125,15 @@ def test_colour_space_without_jfif(adobe, ids, ours, rng):
     start, end = found[0xE0]
     data[start:end] = b"" if adobe is None else segment(0xEE, b"Adobe\0d\0\0\0\0" + bytes([adobe]))
     assert_decodes_like_pillow(bytes(data), rng)
-    assert pillow_reasons([data]) == ({} if ours else {"RGB JPEG": 1})
+    assert pillow_reasons([data]) == {}
 
 
 def test_other_kinds_go_through_pillow_and_say_why(rng):
     pixels = picture(rng, 40, 50)
     images = {
-        "progressive JPEG": encode(pixels, progressive=True),
         "CMYK JPEG": encode(Image.fromarray(pixels).convert("CMYK")),
-        **{name: encode(pixels, name) for name in ("PNG", "WEBP", "TIFF", "GIF", "BMP")},
+        **{name: encode(pixels, name) for name in ("WEBP", "TIFF", "GIF", "BMP")},
+        "irregular header": for_pillow(encode(pixels, "PNG")),
     }
     for data in images.values():
         assert_decodes_like_pillow(data, rng)
@@ -149,7 +146,7 @@ def test_however_pillow_lays_out_its_memory(setting, value, rng):
     usual = getattr(Image.core, f"get_{setting}")()
     getattr(Image.core, f"set_{setting}")(value)
     try:
-        assert_array_equal(hr.decode(encode(pixels, "PNG")), pixels)
+        assert_array_equal(hr.decode(encode(pixels, "BMP")), pixels)
     finally:
         getattr(Image.core, f"set_{setting}")(usual)
 
@@ -157,7 +154,9 @@ def test_however_pillow_lays_out_its_memory(setting, value, rng):
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
 def test_16_bit_samples_are_scaled(format):
     levels = np.array([[0, 255, 257, 100 * 257, 32896, 65535]], np.uint16)
-    assert hr.decode(encode(levels, format))[0, :, 1].tolist() == [0, 0, 1, 100, 128, 255]
+    data = encode(levels, format)
+    for file in (data, for_pillow(data)) if format == "PNG" else (data,):
+        assert hr.decode(file)[0, :, 1].tolist() == [0, 0, 1, 100, 128, 255]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +171,7 @@ def test_other_deep_tiffs_are_scaled_too(bits, kind, stored):
     assert hr.decode(tiff)[0, :, 0].tolist() == [0, 128, 255, 1]
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
 def test_grey_mode(format, level, rng):
     pixels = picture(rng, 33, 70)
     images = [encode(pixels, format), encode(pixels[..., 0], format)]
@@ -181,7 +180,7 @@ def test_grey_mode(format, level, rng):
 
 
 @pytest.mark.parametrize("wrap", [bytearray, memoryview, lambda b: np.frombuffer(b, np.uint8)])
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
 def test_any_bytes_like_object(wrap, format, rng):
     data = encode(picture(rng, 9, 9), format)
     assert_array_equal(hr.decode(wrap(data)), pillow_pixels(data))
@@ -195,9 +194,18 @@ def test_a_cut_off_image_is_an_error_even_below_the_region(format, rng):
             hr.decode(data[:length], region=(0, 0, 8, 8))
 
 
-@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"format": "PNG"}])
-def test_the_pixel_limit(options, rng):
-    data = encode(picture(rng, 10, 20), **options)
+@pytest.mark.parametrize(
+    "write",
+    [
+        pytest.param(encode, id="JPEG"),
+        pytest.param(lambda pixels: encode(pixels, progressive=True), id="progressive"),
+        pytest.param(lambda pixels: encode(Image.fromarray(pixels).convert("CMYK")), id="CMYK"),
+        pytest.param(lambda pixels: encode(pixels, "PNG"), id="PNG"),
+        pytest.param(lambda pixels: for_pillow(encode(pixels, "PNG")), id="PNG for Pillow"),
+    ],
+)
+def test_the_pixel_limit(write, rng):
+    data = write(picture(rng, 10, 20))
     with pytest.raises(hr.SampleError, match=r"60000 x 50000 = 3000000000 pixels.* 250000000 pix"):
         hr.decode(claim_size(data, 60_000, 50_000))
     with pytest.raises(hr.SampleError, match="200 pixels, over the limit of 199 pixels"):
@@ -211,7 +219,8 @@ def test_the_pixel_limit(options, rng):
 def test_our_limit_stands_in_for_pillows(monkeypatch, rng):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     pixels = picture(rng, 10, 20)
-    assert_array_equal(hr.decode(encode(pixels, "PNG")), pixels)
+    for data in (encode(pixels, "BMP"), for_pillow(encode(pixels, "PNG"))):
+        assert_array_equal(hr.decode(data), pixels)
 
 
 @pytest.mark.parametrize(

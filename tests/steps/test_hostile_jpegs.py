@@ -1,21 +1,12 @@
 """Whatever the bytes, the result is Pillow's pixels or a clear error."""
 
-import contextlib
-import io
-import os
-import struct
-from collections import Counter
-
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageOps
 
 import headrace as hr
-from headrace._machine import instruction_set
-from headrace._steps.plan import make_plan
 
-from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, mutate, value, with_block, with_random_codes
+from crafted import END, SIXTEEN_ZEROS, crafted_jpegs, value, with_block, with_random_codes
+from steps.jpeg_checks import MUTATIONS, assert_changed_bytes_decode_like_pillow
 from support import (
     cut,
     encode,
@@ -27,8 +18,6 @@ from support import (
 )
 
 CRAFTED = crafted_jpegs(side=200)
-MUTATIONS = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 4000))
-LIMIT = 2_000_000  # pixels, since a changed header may claim a huge size
 
 
 @pytest.mark.parametrize("name", CRAFTED)
@@ -84,40 +73,8 @@ def test_a_run_of_zeros_may_end_a_block(level):
     assert_array_equal(hr.decode(data), pillow_pixels(data))
 
 
-def pillows_verdict(data):
-    """Upright pixels, or None if Pillow can't decode them. Unreadable EXIF data turns nothing."""
-    try:
-        image = Image.open(io.BytesIO(data))
-        image.load()
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return None
-    with contextlib.suppress(SyntaxError, TypeError, ValueError, AttributeError, struct.error):
-        ImageOps.exif_transpose(image, in_place=True)
-    return np.asarray(image.convert("RGB"))
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_changed_bytes_give_pillows_pixels_or_an_error(level, rng):
     originals = [random_jpeg(rng) for _ in range(60)] + list(crafted_jpegs(side=64).values())
     originals += [encode(picture(rng, 120, 160), subsampling=n % 3, quality=90) for n in range(9)]
-    outcomes = Counter()
-    for number in range(MUTATIONS):
-        data = mutate(originals[number % len(originals)], rng)
-        try:
-            ours = hr.decode(data, max_pixels=LIMIT)
-        except hr.SampleError as error:
-            ours, message = None, str(error)
-        if ours is None and "over the limit" in message:
-            continue
-        expected = pillows_verdict(data)
-        assert (ours is None) == (expected is None), f"mutation {number}"
-        if ours is not None:
-            assert_array_equal(ours, expected, f"mutation {number}")
-        outcomes["error" if ours is None else "ours" if takes_our_decoder(data) else "Pillow"] += 1
-    assert min(outcomes[kind] for kind in ("error", "ours", "Pillow")) > MUTATIONS // 10
-
-
-def takes_our_decoder(data):
-    program = make_plan([hr.Decode(max_pixels=LIMIT)]).final.compile()
-    made = program.run(np.frombuffer(data, np.uint8), 1, instruction_set())
-    return not isinstance(made, str)
+    assert_changed_bytes_decode_like_pillow(originals, MUTATIONS, rng, least_share=1 / 10)

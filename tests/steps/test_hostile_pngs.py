@@ -23,7 +23,7 @@ from png_writer import (
     with_repaired_crcs,
     xmp,
 )
-from steps.with_pillow import by_pillow, without_pillow
+from steps.with_pillow import assert_same_verdict, by_pillow, our_verdict, without_pillow
 from support import claim_size, cut, pillow_pixels, random_region, transform
 
 MUTATIONS = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 1200))
@@ -32,27 +32,19 @@ LIMIT = 200_000  # pixels, since a changed header may claim a huge size
 pytestmark = pytest.mark.filterwarnings("ignore")  # Pillow warns of damaged metadata
 
 
-def assert_same(ours, expected, name):
-    assert (ours is None) == (expected is None), f"{name}: only one of Pillow and we failed"
-    if ours is not None:
-        assert_array_equal(ours, expected, name, strict=True)
-
-
 def decoded(data, region=None):
-    with contextlib.suppress(hr.SampleError):
-        return hr.decode(data, region=region, max_pixels=LIMIT)
-    return None
+    return our_verdict(data, region=region, max_pixels=LIMIT)
 
 
 def assert_pillow_decides(data, name, rng=None):
     """With `rng`, for the first pixel and a random region too. Returns whether there are pixels."""
     expected = by_pillow(data, max_pixels=LIMIT)
-    assert_same(decoded(data), expected, name)
+    assert_same_verdict(decoded(data), expected, name)
     if rng and expected is None:
         assert decoded(data, (0, 0, 1, 1)) is None, f"{name}: a crop hides the damage"
     elif rng:
         for region in ((0, 0, 1, 1), random_region(rng, *expected.shape[:2])):
-            assert_same(decoded(data, region), cut(expected, region), f"{name}, {region}")
+            assert_same_verdict(decoded(data, region), cut(expected, region), f"{name}, {region}")
     return expected is not None
 
 
@@ -132,7 +124,7 @@ def test_odd_chunks(kind, place, rng):
         assert_pillow_decides(data, name)
         with contextlib.suppress(hr.SampleError):
             [ours] = transform([data], [hr.Decode(mode="unchanged")], threads=1)
-        assert_same(ours, by_pillow(data, mode="unchanged"), f"{name}, with alpha")
+        assert_same_verdict(ours, by_pillow(data, mode="unchanged"), f"{name}, with alpha")
 
 
 @pytest.fixture

@@ -14,13 +14,13 @@ import headrace as hr
 from jpeg_writer import make_frame, random_file, write_frame
 from steps.jpeg_checks import (
     GATHERING_STEPS,
+    MUTATIONS,
     assert_changed_bytes_decode_like_pillow,
     assert_decoded_natively,
     assert_left_to_pillow,
     assert_steps_see_pillows_pixels,
 )
-from steps.test_decode import assert_decodes_like_pillow
-from steps.test_hostile_jpegs import MUTATIONS
+from steps.with_pillow import assert_decodes_like_pillow
 from support import difference, encode, picture, pillow_pixels, pillow_reasons
 
 # Between them, these take each of libjpeg's ways to upsample.

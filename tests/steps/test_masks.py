@@ -1,6 +1,9 @@
 """Masks move with their images, and keep their values."""
 
+import io
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_array_equal
@@ -9,8 +12,9 @@ from torchvision import tv_tensors
 
 import headrace as hr
 
+from steps.with_pillow import for_pillow
 from support import encode, picture, pillow_pixels, repeated
-from writers import write_samples
+from writers import tar_bytes, write_samples, write_table
 
 MASKS = hr.Decode(masks=("mask",))
 
@@ -86,10 +90,13 @@ def test_a_policy_moves_a_mask_only_with_its_image(rng):
 )
 def test_values_are_kept_raw(store, highest, dtype, rng):
     values = rng.integers(0, highest + 1, (9, 70))
-    sample = {"image": picture(rng, 9, 70), "mask": store(values)}
-    ours = repeated(sample, [MASKS, hr.Pad(1, {"mask": highest}), hr.RandomHorizontalFlip(1)], 2)
+    steps = [MASKS, hr.Pad(1, {"mask": highest}), hr.RandomHorizontalFlip(1)]
     expected = np.pad(values, 1, constant_values=highest)[:, ::-1].astype(dtype)
-    assert_array_equal(ours["mask"][1], expected, strict=True)
+    stored = store(values)
+    is_png = isinstance(stored, bytes) and stored.startswith(b"\x89PNG")
+    for mask in [stored, for_pillow(stored)] if is_png else [stored]:
+        ours = repeated({"image": picture(rng, 9, 70), "mask": mask}, steps, 2)
+        assert_array_equal(ours["mask"][1], expected, strict=True)
 
 
 def test_clips_take_one_mask_or_one_for_each_frame(rng):
@@ -134,11 +141,12 @@ def test_masks_of_two_depths_keep_their_values(depths, rng):
 
 @pytest.fixture
 def pairs(tmp_path, rng):
-    """images/<class>/<n>.jpg, and masks/<class>/<n>.png."""
+    """images/<class>/<n>.jpg, and masks/<class>/<n>.png. Masks 1 and 4 go through Pillow."""
     samples = []
     for n in range(7):
         mask = with_palette(rng.integers(0, 21, (30 + n, 40), np.uint8))
-        samples.append({"image": encode(picture(rng, 30 + n, 40)), "mask": encode(mask, "PNG")})
+        data = encode(mask, "BMP" if n in (1, 4) else "PNG")
+        samples.append({"image": encode(picture(rng, 30 + n, 40)), "mask": data})
         for field, extension in (("image", "jpg"), ("mask", "png")):
             path = tmp_path / f"{field}s/{n // 4}/{n}.{extension}"
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -173,7 +181,36 @@ def test_every_source_gives_the_same(kind, pairs, tmp_path, request):
     for name in ("image", "mask"):
         assert type(batch[name]) is np.ndarray
         assert_array_equal(batch[name], expected[name])
-    assert ours.stats().pillow == {"mask": 7}
+    assert ours.stats().pillow == {"mask": 2}
+
+
+def in_tar(folder, images, masks):
+    members = []
+    for n, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        np.save(array := io.BytesIO(), mask)
+        members += [(f"{n}.jpg", image), (f"{n}.npy", array.getvalue())]
+    (folder / "a.tar").write_bytes(tar_bytes(members))
+    return hr.WebDataset(folder / "a.tar", fields={"mask": "npy"})
+
+
+@pytest.mark.parametrize("kind", ["Arrow", "Parquet", "WebDataset"])
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_column_of_large_arrays(kind, dtype, rng, tmp_path):
+    images = [encode(picture(rng, 300, 400)) for _ in range(5)]
+    masks = rng.integers(0, np.iinfo(dtype).max, (5, 300, 400), dtype)
+    if kind == "WebDataset":
+        source = in_tar(tmp_path, images, masks)
+    else:
+        rows = pa.list_(pa.list_(pa.from_numpy_dtype(masks.dtype)))
+        columns = {"image": images, "mask": pa.array([list(mask) for mask in masks], rows)}
+        source = getattr(hr, kind)(write_table(tmp_path / f"a.{kind.lower()}", columns))
+    steps = [MASKS, hr.CenterCrop((200, 300)), hr.RandomHorizontalFlip(1)]
+    with hr.Loader(source, steps, batch_size=5, shuffle=True) as loader:
+        [batch] = loader
+    expected = masks[batch["_index"], 50:250, 50:350][..., ::-1]
+    # A table's nested lists come as Python's integers.
+    expected = expected if kind == "WebDataset" else expected.astype("i4")
+    assert_array_equal(batch["mask"], expected, strict=True)
 
 
 def test_ingest_stores_a_masks_file(pairs, database, tmp_path):
@@ -205,6 +242,7 @@ def test_a_missing_mask_file_is_named_and_can_be_skipped(pairs, tmp_path):
         (np.zeros((4, 7), "u1"), r"its shape is \(4, 7\), but the image's is \(4, 6\)$"),
         (np.zeros((2, 4, 6), "u1"), r"its shape is \(2, 4, 6\)"),
         (encode(picture(np.random.default_rng(0), 4, 6), "PNG"), "colours, not class numbers"),
+        (encode(picture(np.random.default_rng(0), 4, 6), "BMP"), "colours, not class numbers"),
         (encode(np.eye(99, dtype="u1"), "PNG")[:60], "damaged or cut off"),
         (
             np.eye(24, 4, dtype="u1").reshape(4, 6, 4) * np.uint8([0, 0, 0, 1]),
@@ -212,7 +250,6 @@ def test_a_missing_mask_file_is_named_and_can_be_skipped(pairs, tmp_path):
         ),
         (np.zeros((4, 6)), "integers, not float64"),
         (np.full((4, 6), 2**40), "does not fit int32"),
-        (np.zeros((4, 6), "u1"), "the fill -1 does not fit a mask of 8 bits"),
         (None, "not None"),
         ("", "names no file"),
     ],
@@ -221,4 +258,14 @@ def test_a_missing_mask_file_is_named_and_can_be_skipped(pairs, tmp_path):
 def test_a_bad_mask_is_an_error(mask, message, rng):
     sample = {"image": encode(picture(rng, 4, 6), orientation=6), "mask": mask}
     with pytest.raises(hr.SampleError, match=f"sample 0: its 'mask': .*{message}"):
+        repeated(sample, [MASKS, hr.Pad(1)], 1)
+
+
+@pytest.mark.parametrize("format", [None, "PNG", "BMP"])
+def test_a_fill_must_fit_its_mask(format, rng):
+    mask = np.zeros((4, 6), "u1")
+    sample = {"image": picture(rng, 4, 6), "mask": encode(mask, format) if format else mask}
+    with pytest.raises(
+        hr.SampleError, match=r"'mask': .*the fill -1 does not fit a mask of 8 bits"
+    ):
         repeated(sample, [MASKS, hr.Pad(1, {"mask": -1})], 1)

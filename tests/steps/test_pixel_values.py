@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,23 +12,26 @@ from PIL import Image, PngImagePlugin
 
 import headrace as hr
 
-from support import encode, joined, picture, pillow_pixels, segment, transform
+from png_writer import chunk, write_png
+from steps.with_pillow import for_pillow
+from support import encode, joined, picture, pillow_pixels, segment, segments, transform
 from writers import write_videos
 
 
-def chunk(kind, content):
-    return (
-        struct.pack(">I4s", len(content), kind) + content + zlib.crc32(kind + content).to_bytes(4)
-    )
+@pytest.fixture(params=["native", "Pillow"])
+def routed(request):
+    """A function that sends a PNG to one decoder or the other, since each has its own checks."""
+    return for_pillow if request.param == "Pillow" else lambda png: png
 
 
 def png_16(values):
     """Pillow writes no 16-bit colour."""
-    height, width, channels = values.shape
-    header = struct.pack(">IIBBBBB", width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
-    chunks = [(b"IHDR", header), (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*pair) for pair in chunks)
+    return write_png(values, ["grey", "grey+alpha", "RGB", "RGBA"][values.shape[-1] - 1], 16).data
+
+
+def encode_as(image, format):
+    """`encode`, with one more format: "PNG for Pillow"."""
+    return for_pillow(encode(image, "PNG")) if format == "PNG for Pillow" else encode(image, format)
 
 
 def tiff(values, order="<", deflate=False, more=()):
@@ -57,6 +61,7 @@ def stretched(values, low, high):
 
 WRITERS = {
     "PNG": png_16,
+    "PNG for Pillow": lambda values: for_pillow(png_16(values)),
     "TIFF": tiff,
     "big-endian TIFF": lambda values: tiff(values, ">"),
     "deflated TIFF": lambda values: tiff(values, deflate=True),
@@ -79,12 +84,12 @@ def test_16_bits_of_which_few_are_used_need_a_range(largest, write, channels, rn
 
 
 @pytest.mark.parametrize("channels", [2, 4])
-def test_the_range_leaves_16_bit_alpha_alone(channels, rng):
+def test_the_range_leaves_16_bit_alpha_alone(channels, routed, rng):
     values = rng.integers(0, 1000, (5, 6, channels), np.uint16)
     values[..., -1] = rng.integers(0, 65536, (5, 6))
     with pytest.raises(hr.SampleError, match="range="):
-        hr.decode(png_16(values))
-    [ours] = transform([png_16(values)], [hr.Decode(mode="RGBA", range=(0, 997))])
+        hr.decode(routed(png_16(values)))
+    [ours] = transform([routed(png_16(values))], [hr.Decode(mode="RGBA", range=(0, 997))])
     assert_array_equal(ours[..., :3], stretched(values[..., :-1], 0, 997))
     assert_array_equal(ours[..., 3], values[..., -1] >> 8)
 
@@ -113,7 +118,7 @@ def test_values_that_are_no_numbers():
     assert hr.decode(data, range=(0, 1))[0, :, 0].tolist() == [0, 0, 255, 51]
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
 def test_a_range_for_deeper_images_leaves_8_bit_ones_as_they_are(format, rng, tmp_path):
     (tmp_path / "a.png").write_bytes(data := encode(picture(rng, 9, 9), format))
 
@@ -140,10 +145,10 @@ def on_colour(image, colour):
 
 
 @pytest.mark.parametrize(
-    ("mode", "format"), [("RGBA", "PNG"), ("LA", "PNG"), ("P", "PNG"), ("RGBA", "TIFF")]
+    ("mode", "format"), [*product(["RGBA", "LA", "P"], ["PNG", "PNG for Pillow"]), ("RGBA", "TIFF")]
 )
 def test_a_drawing_in_alpha_needs_a_background(mode, format):
-    data = encode(drawing(mode), format)
+    data = encode_as(drawing(mode), format)
     with pytest.raises(hr.SampleError, match="background="):
         hr.decode(data, region=(0, 0, 4, 4))
     assert_array_equal(hr.decode(data, background=255), on_colour(drawing(mode), [255] * 3))
@@ -153,17 +158,17 @@ def test_a_drawing_in_alpha_needs_a_background(mode, format):
     )
 
 
-def test_alpha_is_dropped_from_an_image_with_a_second_colour_or_no_drawing():
+def test_alpha_is_dropped_from_an_image_with_a_second_colour_or_no_drawing(routed):
     spotted, plain = drawing("RGBA").copy(), Image.new("RGBA", (4, 4), (1, 2, 3, 100))
     spotted.putpixel((39, 1), (31, 30, 30, 0))
     for image in (spotted, plain):
-        assert_array_equal(hr.decode(encode(image, "PNG")), image.convert("RGB"))
+        assert_array_equal(hr.decode(routed(encode(image, "PNG"))), image.convert("RGB"))
 
 
-def test_backgrounds_and_alpha_in_the_public_pngs(public_data):
+def test_backgrounds_and_alpha_in_the_public_pngs(public_data, routed):
     for path in (public_data / "png").iterdir():
         if not path.stem.endswith("16"):  # Pillow misses these files' transparent colour
-            data, image = path.read_bytes(), Image.open(path)
+            data, image = routed(path.read_bytes()), Image.open(path)
             assert_array_equal(
                 transform([data], [hr.Decode(mode="RGBA")])[0], image.convert("RGBA")
             )
@@ -171,7 +176,7 @@ def test_backgrounds_and_alpha_in_the_public_pngs(public_data):
                 hr.decode(data, background=(0, 80, 255)), on_colour(image, (0, 80, 255))
             )
     for name in ("tbbn2c16.png", "tbwn0g16.png"):
-        ours = hr.decode((public_data / "png" / name).read_bytes(), background=(0, 80, 255))
+        ours = hr.decode(routed((public_data / "png" / name).read_bytes()), background=(0, 80, 255))
         assert ours[0, 0].tolist() == [0, 80, 255] != ours[16, 16].tolist()
 
 
@@ -196,7 +201,8 @@ def test_an_array_loses_no_channel_unasked(kind, channels, rng, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mode", "format"), [("L", "JPEG"), ("RGB", "JPEG"), ("LA", "PNG"), ("RGBA", "PNG")]
+    ("mode", "format"),
+    [*product(["L", "RGB"], ["JPEG", "TIFF"]), *product(["LA", "RGBA"], ["PNG", "TIFF"])],
 )
 def test_a_file_keeps_its_channels_or_gains_alpha(mode, format, rng):
     pixels = rng.integers(0, 256, (8, 9, 4), np.uint8)
@@ -252,10 +258,10 @@ LONG = zlib.compress(b"abc " * 400_000)
     ],
     ids=lambda odd: odd[4:8].decode(),
 )
-def test_png_metadata_fails_no_pixels_and_loses_no_orientation(odd, at_end, rng):
+def test_png_metadata_fails_no_pixels_and_loses_no_orientation(odd, at_end, routed, rng):
     good = encode(picture(rng, 5, 7), "PNG", orientation=6)
     at = len(good) - 12 if at_end else 33
-    assert_array_equal(hr.decode(good[:at] + odd + good[at:]), pillow_pixels(good))
+    assert_array_equal(hr.decode(routed(good[:at] + odd + good[at:])), pillow_pixels(good))
 
 
 def test_any_damage_to_png_metadata_keeps_the_pixels_and_any_other_gives_a_sample_error(rng):
@@ -281,12 +287,15 @@ def test_any_damage_to_png_metadata_keeps_the_pixels_and_any_other_gives_a_sampl
             continue
 
 
-def test_damaged_jpeg_metadata_fails_no_pixels_either(rng):
-    good = encode(picture(rng, 9, 16), orientation=6, progressive=True)
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"], ids=["native", "Pillow"])
+def test_damaged_jpeg_metadata_fails_no_pixels_either(mode, rng):
+    image = Image.fromarray(picture(rng, 9, 16)).convert(mode)
+    good = encode(image, orientation=6, progressive=True)
+    _, _, at = next(segments(good))
     heads = {0xE0: b"JFIF\0", 0xE2: b"ICC_PROFILE\0", 0xED: b"Photoshop 3.0\08BIM\3\xed"}
     for marker, head in heads.items():
         for length in range(12):
-            data = good[:20] + segment(marker, head + rng.bytes(length)) + good[20:]
+            data = good[:at] + segment(marker, head + rng.bytes(length)) + good[at:]
             assert_array_equal(hr.decode(data), pillow_pixels(good))
             for end in rng.integers(len(data) // 2, size=9):
                 with pytest.raises(hr.SampleError):

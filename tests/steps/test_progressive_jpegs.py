@@ -23,12 +23,12 @@ from jpeg_writer import (
 )
 from steps.jpeg_checks import (
     GATHERING_STEPS,
+    MUTATIONS,
     assert_changed_bytes_decode_like_pillow,
     assert_decoded_natively,
     assert_left_to_pillow,
     assert_steps_see_pillows_pixels,
 )
-from steps.test_hostile_jpegs import MUTATIONS
 from support import encode, picture, pillow_pixels, segment, segments, transform
 
 
