@@ -19,9 +19,9 @@ S3_SERVER := $(if $(shell command -v micromamba),build/s3)
 PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test oldest-check bench bench-recipes bench-sources bench-large bench-cassandra bench-scale \
-	gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz fuzz-images fuzz-records \
-	threads-check digest-here avx512-check arm-check dist dist-check reference clean
+.PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
+	bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz \
+	fuzz-images fuzz-records threads-check digest-here avx512-check arm-check dist dist-check reference clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -34,12 +34,16 @@ test: .venv/has-test $(S3_SERVER)
 oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
 	build/oldest/bin/python -m pytest $(PARALLEL) tests/sources tests/cli tests/delivery/test_preview.py \
-		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/sampling/test_reproducible.py \
+		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/steps/test_png*.py \
+		tests/steps/test_jpeg_layouts.py tests/sampling/test_reproducible.py \
 		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_exits store_failures web_servers) \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/compare.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-inflate: .venv/has-bench
+	$(BIN)/python benchmarks/inflate.py "$$HEADRACE_TEST_DATA"
 
 bench-recipes: .venv/has-bench
 	$(BIN)/python benchmarks/recipes.py "$$HEADRACE_TEST_DATA" $(ARGS)

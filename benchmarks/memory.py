@@ -1,4 +1,4 @@
-"""Start-up time and memory: importing, 1.3 million files, 200 epochs, and a giant image."""
+"""Start-up time and memory: importing, 1.3 million files, 200 epochs, and giant images."""
 
 import multiprocessing
 import os
@@ -13,6 +13,9 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter, process_time
 from typing import TypeVar
+
+import numpy as np
+from PIL import Image
 
 import headrace as hr
 from headrace._cli.bench.contenders import RECIPES, Epoch, headrace
@@ -111,6 +114,15 @@ def around_giant(photos: Path, giant: Path) -> tuple[float, float, float]:
     return sizes[15], megabytes("VmHWM"), sizes[-1]
 
 
+def growth_for(png: Path) -> float:
+    """The megabytes by which shrinking one image raises the peak."""
+    steps = [hr.Resize((224, 224))]
+    hr.Loader([{"image": np.zeros((1, 1), "u1")}], steps, batch_size=1, threads=1).peek()
+    before = megabytes("VmHWM")
+    hr.Loader([{"image": png.read_bytes()}], steps, batch_size=1, threads=1).peek()
+    return megabytes("VmHWM") - before
+
+
 def time_imports(out: Path) -> None:
     """With compiled modules, as pip leaves them."""
     variables = os.environ | {
@@ -143,6 +155,9 @@ def main() -> None:
     print("MB after epochs 10, 50, 100, 200:", *(f"{sizes[n - 1]:.0f}" for n in (10, 50, 100, 200)))
     around = in_new_process(around_giant, photos, derive("giant", photos, args.out))
     print("MB before, at and after a 100-megapixel image:", *(f"{size:.0f}" for size in around))
+    Image.new("1", (15_000, 15_000)).save(blank := args.out / "blank.png")
+    growth = in_new_process(growth_for, blank)
+    print(f"A blank PNG of 225 megapixels in {blank.stat().st_size:,} bytes takes {growth:.0f} MB")
 
 
 if __name__ == "__main__":

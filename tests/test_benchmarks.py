@@ -8,7 +8,7 @@ from PIL import Image
 from support import PROJECT
 
 
-@pytest.mark.parametrize("kind", ["imagenet", "coco", "tiny", "progressive", "png", "webp"])
+@pytest.mark.parametrize("kind", ["imagenet", "coco", "tiny", "progressive", "png", "webp", "mix"])
 def test_each_kind_of_data_opens(kind, tmp_path):
     for folder in "imagenet/cat", "imagenet/dog", "coco/train2017", "coco/val2017":
         (tmp_path / folder).mkdir(parents=True)

@@ -15,6 +15,7 @@ from PIL import Image
 import headrace as hr
 from headrace import _native
 
+from png_writer import compress, wrap
 from support import encode, picture
 from writers import tar_bytes, write_samples, write_table, write_videos
 
@@ -95,6 +96,21 @@ def test_check_reads_masks(rng, tmp_path):
             (tmp_path / folder / f"{name}.png").write_bytes(data)
     found = report("check", "images", "-o", "masks=masks", cwd=tmp_path, status=1)
     assert ["bad.png" in sample["error"] for sample in found["damaged"]] == [True]
+
+
+def test_check_decodes_a_mask_to_its_last_row(rng, tmp_path):
+    rows = bytearray(b"\0" * 41 * 200)
+    rows[-41] = 5  # no such filter
+    files = {
+        "images": encode(picture(rng, 200, 40), "PNG"),
+        "masks": wrap(compress(bytes(rows)), 200, 40),
+    }
+    for folder, data in files.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.png").write_bytes(data)
+        (tmp_path / folder / "good.png").write_bytes(encode(np.zeros((2, 2), "u1"), "PNG"))
+    [damaged] = report("check", "images", "-o", "masks=masks", cwd=tmp_path, status=1)["damaged"]
+    assert "masks/a.png: the image is damaged" in damaged["error"]
 
 
 def test_check_reports_what_needs_an_argument_of_decode_and_takes_it(rng, tmp_path):

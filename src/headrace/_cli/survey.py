@@ -16,11 +16,13 @@ from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
 from .._steps.cropping import CenterCrop
 from .._steps.decoding.decode import as_encoded, whole_image
-from .._steps.decoding.metadata import with_less_metadata
+from .._steps.decoding.metadata import JPEG_START, PNG_SIGNATURE
 from .._steps.decoding.pillow import open_image
 from .._steps.stages import Decode, Map
 
 _BATCH_SIZE = 64
+# Pillow may refuse a file of these formats for its metadata, so it isn't asked.
+_SIGNATURES = {"JPEG": JPEG_START, "PNG": PNG_SIGNATURE}
 
 
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
@@ -28,11 +30,11 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
     reasons: list[str] = []
     annotations, label = (*decode.masks, *decode.boxes), sample.get(label_field, "")
     image = whole_image(sample["image"], decode, lambda reason, seconds: reasons.append(reason))
-    kind = "raw frames" if as_encoded(sample["image"]) is None else "JPEG"
+    encoded = as_encoded(sample["image"])
     is_class = isinstance(label, str | int | np.integer | np.bool_ | None)
     return {
         "image": b"",
-        "found format": _format(bytes(sample["image"])) if reasons else kind,
+        "found format": "raw frames" if encoded is None else _format(bytes(encoded)),
         "found size": np.array([image.shape[-2], image.shape[-3]]),
         "found slow": "".join(reasons),
         "found class": str(label) if is_class else "",
@@ -41,14 +43,17 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
 
 
 def _format(data: bytes) -> str | None:
-    """The file's format. Metadata is stripped first, since it can make Pillow refuse the file."""
-    return open_image([data, *with_less_metadata(data)][-1]).format
+    for name, start in _SIGNATURES.items():
+        if data.startswith(start):
+            return name
+    return open_image(data).format
 
 
 def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:
     """The report of `headrace check`, ready for JSON."""
     inspect = Map(partial(_inspect, source._label, decode), decode=False)
-    steps = [inspect, decode, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
+    whole = Map(lambda sample, _: sample)  # without it, a mask is decoded only down to the crop
+    steps = [inspect, decode, whole, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
     slow, unnamed = defaultdict(list), set[str]()
     members = members_of(source)

@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ... import _native
 from ..._errors import SourceError
@@ -84,7 +85,7 @@ class Follower:
                 mask.add_to(task, repr(name))
                 followed.encoded[name] = mask
                 continue
-            if not isinstance(sample[name], np.ndarray):
+            if isinstance(sample[name], Image.Image):
                 log("mask", perf_counter() - start)
             borrowed.append(add_mask(task, repr(name), mask))
         self._attach_boxes(followed, task)

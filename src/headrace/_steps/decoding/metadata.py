@@ -12,7 +12,7 @@ _ORIENTATION_TEXTS = (b"XML:com.adobe.xmp\0", b"Raw profile type exif\0", b"exif
 _END = b"\0\0\0\0IEND" + zlib.crc32(b"IEND").to_bytes(4)
 _FRAMING_BYTES = 12  # a length and a type before the content, and a checksum after it
 
-_JPEG_START = b"\xff\xd8"
+JPEG_START = b"\xff\xd8"
 _SCAN, _JFIF, _JFIF_BYTES = 0xDA, 0xE0, 16
 # APP2 to APP13. APP1 may hold the orientation, and Adobe's APP14 holds the colour space.
 _OTHER_APPLICATIONS = range(0xE2, 0xEE)
@@ -22,12 +22,12 @@ def with_less_metadata(data: bytes) -> Iterator[bytes]:
     """Yields copies of a PNG or JPEG file with less and less metadata, to try in turn."""
     if data.startswith(PNG_SIGNATURE):
         yield from _smaller_pngs(data)
-    elif data.startswith(_JPEG_START) and (smaller := _smaller_jpeg(data)) != data:
+    elif data.startswith(JPEG_START) and (smaller := _smaller_jpeg(data)) != data:
         yield smaller
 
 
 def _smaller_jpeg(jpeg: bytes) -> bytes:
-    kept, start = [_JPEG_START], len(_JPEG_START)
+    kept, start = [JPEG_START], len(JPEG_START)
     while (head := jpeg[start : start + 4]).startswith(b"\xff") and head[1:2] >= b"\xc0":
         if len(head) < 4 or head[1] in (_SCAN, 0xFF):
             break
