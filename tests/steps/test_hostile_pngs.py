@@ -24,7 +24,7 @@ from png_writer import (
     xmp,
 )
 from steps.with_pillow import assert_same_verdict, by_pillow, our_verdict, without_pillow
-from support import claim_size, cut, pillow_pixels, random_region, transform
+from support import claim_size, cut, encode, pillow_pixels, random_region, transform
 
 MUTATIONS = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 1200))
 LIMIT = 200_000  # pixels, since a changed header may claim a huge size
@@ -145,6 +145,30 @@ def test_a_changed_bit_in_any_byte(with_every_chunk, level, rng):
         changed = bytearray(with_every_chunk)
         changed[at] ^= 1 << int(rng.integers(8))
         assert_pillow_decides(bytes(changed), f"byte {at}", rng)
+
+
+@pytest.mark.parametrize("content", ["noise", "flat"])
+def test_a_file_cut_off_near_its_end_is_right_or_an_error(content, rng):
+    values = rng.integers(0, 256, (90, 120), "u1")
+    if content == "flat":
+        values = np.triu(np.full_like(values, 7))
+    data, outcomes = encode(values, "PNG"), Counter()
+    for missing in range(1, 80):
+        try:
+            assert_array_equal(hr.decode(data[:-missing])[..., 0], values, f"{missing} bytes")
+            outcomes["right"] += 1
+        except hr.SampleError:
+            outcomes["error"] += 1
+    assert min(outcomes["right"], outcomes["error"]) > 10
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_limit_on_a_side(order):
+    longest, beyond = (encode(np.ones((n, 1)[::order], "u1"), "PNG") for n in (10**6, 10**6 + 1))
+    with without_pillow():
+        assert hr.decode(longest).all()
+    with pytest.raises(hr.SampleError, match="over the limit of 1000000 pixels a side"):
+        hr.decode(beyond)
 
 
 def test_a_file_cut_off_anywhere(with_every_chunk, rng):

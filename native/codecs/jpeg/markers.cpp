@@ -24,7 +24,8 @@ void check_scan_limit(Bytes file) {
     file = file.subspan(find_marker(file));
     if (file.size() < 3 || file[0] == kEndOfImage) return;
     if (file[0] == kStartOfScan && ++scans > kMostScans) {
-      throw SampleFailure("the JPEG is over the limit of " + std::to_string(kMostScans) + " scans");
+      throw SampleFailure("the JPEG is over the limit of " + std::to_string(kMostScans) +
+                          " scans: jpegtran rewrites it with fewer, without loss");
     }
     const bool has_length = file[0] >= kBaseline && file[0] != kStartOfImage;
     file =

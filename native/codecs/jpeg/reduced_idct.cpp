@@ -32,7 +32,7 @@ template <int kSide, class Input>
 template <class Pairs>
 inline I16 in_block_order(I16 values) {
   constexpr int kCount = kVectorBytes / sizeof(Pairs{}[0]);
-  Pairs ordered;
+  Pairs ordered{};
 #pragma GCC unroll 16
   for (int n = 0; n < kCount; ++n)
     ordered[n] = as<Pairs>(values)[n % kLanes * (kCount / kLanes) + n / kLanes];

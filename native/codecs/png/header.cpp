@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 
 #include "codecs/cursor.h"
 #include "codecs/orientation.h"
@@ -12,6 +13,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr uint32_t kLongestSide = 1'000'000;  // libpng's limit; memory follows the length of a row
 constexpr size_t kMostEntries = 256;
 constexpr size_t kMostExpansion = 1032;  // of deflate: 258 bytes from two bits
 
@@ -93,6 +95,11 @@ class Parser {
     const uint32_t height = fields.double_word();
     require(width > 0 && height > 0 && width <= INT32_MAX && height <= INT32_MAX);
     header_.size = {static_cast<int>(height), static_cast<int>(width)};
+    // A mask has its image's size, which is checked later.
+    if (!options_.is_mask && std::max(width, height) > kLongestSide) {
+      throw SampleFailure("the PNG is " + header_.size.text() + ", over the limit of " +
+                          std::to_string(kLongestSide) + " pixels a side");
+    }
     const int depth = header_.depth = fields.byte();
     const size_t colour_type = fields.byte();
     constexpr std::array kSamples = {1, 0, 3, 1, 2, 0, 4};

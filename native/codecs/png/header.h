@@ -35,7 +35,8 @@ struct Header : ImageHeader {
   }
 };
 
-// Checks every chunk's CRC, so that damage is found whichever rows are decoded. Throws Declined.
+// Checks every chunk's CRC, so that damage is found whichever rows are decoded. Throws Declined or
+// SampleFailure.
 Header read_header(Bytes file, const DecodeOptions& options);
 
 // Copies the contents of the data chunks end to end.

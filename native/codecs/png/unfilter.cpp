@@ -69,8 +69,8 @@ void unfilter_wavefront(const Strip& strip) {
   constexpr int kTilePixels = kLaneBytes / kPixelBytes;
   std::array<const uint8_t*, kInts> ins;
   std::array<uint8_t*, kInts> outs;
-  I32 filters;
-  I32 columns;  // of each row's next pixel
+  I32 filters{};
+  I32 columns{};  // of each row's next pixel
   for (int n = 0; n < kInts; ++n) {
     const uint8_t* row = strip.filtered + std::min(n, strip.rows - 1) * strip.filtered_stride;
     filters[n] = *row;

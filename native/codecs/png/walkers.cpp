@@ -34,7 +34,7 @@ void DeflateWalkers::run(const Codes& codes, const uint8_t* origin, uint32_t sta
 }
 
 DeflateWalkers::Findings DeflateWalkers::sort_out(const Log& log) {
-  U32 steps;
+  U32 steps{};
   for (uint32_t n = 0; n < kInts; ++n) steps[n] = n << 16;
   uint32_t* special = specials_.data();
   const auto values = [&](int step) {

@@ -45,7 +45,9 @@ def _smaller_pngs(png: bytes) -> Iterator[bytes]:
     size = len(png)
     for wanted in ((b"tRNS", b"eXIf", *_TEXTS), (b"tRNS", b"eXIf"), (b"eXIf",)):
         kept = [chunk for chunk in chunks if _is_kept(chunk, wanted)]
-        smaller = b"".join([PNG_SIGNATURE, *kept, _END])
+        # After a chunk that is cut off, the end's bytes would be taken for pixels.
+        is_whole = all(len(c) == int.from_bytes(c[:4]) + _FRAMING_BYTES for c in kept[-1:])
+        smaller = b"".join([PNG_SIGNATURE, *kept, _END * is_whole])
         if len(smaller) != size:
             size = len(smaller)
             yield smaller
