@@ -70,6 +70,8 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
   const bool in_place = longest.source.length == width && !longest.source.backwards;
   const bool shuffles = kCanShuffle && pass.sampling == Sampling::nearest && find_shuffles();
   out_.reserve(width, channels);
+  // Where all is padding, the GPU's backend still decodes a row. Both must find the same damage.
+  if (std::ranges::count(rows_, kFill) == std::ssize(rows_)) source.row(0);
 
   const Span order{0, pass.size().height,
                    pass.vertical.source.backwards != pass.vertical.kept.backwards};

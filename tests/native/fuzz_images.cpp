@@ -64,6 +64,13 @@ Outcome run_packed(Workspace& workspace, const Program& program, Bytes file,
   return {true};
 }
 
+bool picks_nearest(Workspace& workspace, const Program& program, Bytes file) try {
+  const auto plan = workspace.plan(program, {file, {}}, {});
+  return plan && plan->image.pictures[0].geometry.passes[0].sampling == Sampling::nearest;
+} catch (const std::runtime_error&) {
+  return false;
+}
+
 // A changed PNG would hardly ever get past its CRCs.
 void repair_crcs(std::span<uint8_t> file) {
   if (!as_text(file).starts_with(png::kSignature)) return;
@@ -100,7 +107,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     CudaBackend backend(1);
     Outcome outcome = run_packed(workspace, program, file, backend);
     if (outcome.refused) outcome = run_packed(workspace, program, file, backend);
-    if (outcome != first) std::abort();
+    // The CPU may skip a damaged band of a JPEG, if nearest sampling picks none of its rows.
+    const bool is_excused =
+        outcome.refused && jpeg::is_jpeg(file) && picks_nearest(workspace, program, file);
+    if (outcome != first && !is_excused) std::abort();
   }
   if (const Decoded raw = as_array(file, number);
       number % 3 == 1 && raw.pixels.shape.size.area() > 0) {

@@ -17,10 +17,12 @@ from png_writer import (
     ANCILLARY,
     chunk,
     chunks,
+    compress,
     exif,
     plain_png,
     random_png,
     with_repaired_crcs,
+    wrap,
     xmp,
 )
 from steps.with_pillow import assert_same_verdict, by_pillow, our_verdict, without_pillow
@@ -169,6 +171,12 @@ def test_the_limit_on_a_side(order):
         assert hr.decode(longest).all()
     with pytest.raises(hr.SampleError, match="over the limit of 1000000 pixels a side"):
         hr.decode(beyond)
+
+
+def test_damage_is_found_even_if_the_crop_is_all_padding():
+    data = wrap(compress(b"\5\0"), 1, 1)
+    with pytest.raises(hr.SampleError, match="damaged"):
+        transform([data], [hr.Pad((0, 9, 0, 0)), hr.CenterCrop(1)])
 
 
 def test_a_file_cut_off_anywhere(with_every_chunk, rng):
