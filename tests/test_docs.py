@@ -90,10 +90,11 @@ def test_the_readme(place):
 
 
 def test_steps_and_views(photos):
-    def first_batch(code):
-        return hr.Loader(hr.Folder(photos), run_blocks(code)["steps"], batch_size=2).peek()
+    def first_batch(code, name="steps"):
+        return hr.Loader(hr.Folder(photos), run_blocks(code)[name], batch_size=2).peek()
 
     assert first_batch(blocks("steps"))["noise"].shape == (2,)
+    assert first_batch(blocks("steps"), "validation")["image"].shape == (2, 3, 224, 224)
     assert np.shape(first_batch(blocks("annotations"))["local"]) == (8, 2, 3, 96, 96)
 
 
