@@ -1,4 +1,4 @@
-"""Usage: seeds.py FOLDER. Writes images of every kind that the tests make, for the native checks."""
+"""Usage: seeds.py FOLDER. Writes each kind of image that the tests make, for the native checks."""
 
 import sys
 from pathlib import Path
