@@ -118,8 +118,8 @@ dist-check: dist
 build/s3:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge seaweedfs=4.18
 
-# The native checks. The first two need Clang and its sanitizer runtimes. Where the processor lacks
-# AVX-512, all but threads-check need SIMDe.
+# The native checks. The first two need Clang and its sanitizer runtimes. The last two need SIMDe, and so
+# does fuzz where the processor lacks AVX-512.
 configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
 AVX512_SOMEHOW = -DEMULATE_AVX512=$(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
 build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet
@@ -148,8 +148,9 @@ threads-check: build/seeds
 
 DIGESTED = build/seeds/*/* $(if $(HEADRACE_TEST_DATA),"$$HEADRACE_TEST_DATA"/jpeg/* "$$HEADRACE_TEST_DATA"/png/* \
 	"$$HEADRACE_TEST_DATA"/coco/*/*.jpg)
+# AVX-512 is emulated on every processor, so that an instruction that the emulation lacks shows at once.
 digest-here: build/seeds
-	$(call build,plain,digest,$(AVX512_SOMEHOW))
+	$(call build,plain,digest,-DEMULATE_AVX512=ON)
 	build/plain/tests/native/digest portable $(DIGESTED) > build/digest.here
 
 avx512-check: digest-here

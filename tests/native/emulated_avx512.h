@@ -59,6 +59,14 @@ inline __m512i multishift(__m512i places, __m512i words) {
   return map<__m512i, uint64_t, uint64_t>(pick, places, words);
 }
 
+inline __m512i compress_bytes(__m512i old, uint64_t mask, __m512i bytes) {
+  using Bytes = std::array<uint8_t, 64>;
+  const auto in = std::bit_cast<Bytes>(bytes);
+  auto out = std::bit_cast<Bytes>(old);
+  for (size_t n = 0; mask != 0; mask &= mask - 1) out[n++] = in[std::countr_zero(mask)];
+  return std::bit_cast<__m512i>(out);
+}
+
 inline __m512i shift_lanes_right(__m512i lanes, int bytes) {
   return map<__m512i, __uint128_t, __uint128_t>([=](auto lane) { return lane >> 8 * bytes; },
                                                 lanes);
@@ -113,6 +121,7 @@ inline void stream(__m512i* to, __m512i value) {
 #define _mm512_cvtepu8_epi32(a) \
   testing::emulated::map<__m512i, int32_t, uint8_t>(std::identity(), a)
 #define _mm512_cvtps_ph(a, rounding) testing::emulated::to_float16(a)
+#define _mm512_mask_compress_epi8 testing::emulated::compress_bytes
 #define _mm512_mask_multishift_epi64_epi8(old, mask, a, b) \
   _mm512_mask_mov_epi8(old, mask, testing::emulated::multishift(a, b))
 #define _mm512_mask_sub_epi16(old, mask, a, b) \
