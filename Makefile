@@ -21,7 +21,8 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/pyt
 
 .PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
 	bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz \
-	fuzz-images fuzz-records threads-check digest-here avx512-check arm-check dist dist-check reference clean
+	fuzzers fuzz-images fuzz-records threads-check digest-here avx512-check arm-check dist dist-check \
+	reference clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -121,7 +122,7 @@ build/s3:
 # The native checks. The first two need Clang and its sanitizer runtimes. The last two need SIMDe, and so
 # does fuzz where the processor lacks AVX-512.
 configure = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING $(2)
-AVX512_SOMEHOW = -DEMULATE_AVX512=$(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
+FUZZ_EMULATED ?= $(if $(shell grep -m 1 -o avx512_vbmi2 /proc/cpuinfo),OFF,ON)
 build = $(call configure,$(1),$(3)) && $(BIN)/cmake --build build/$(1) --target $(2) -- --quiet
 sanitized = -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_CXX_FLAGS_RELEASE="-O2 -g -D_GLIBCXX_ASSERTIONS" \
 	-DCMAKE_CXX_FLAGS="-fsanitize=$(1) -fno-sanitize-recover=all"
@@ -136,8 +137,12 @@ build/record-seeds: tests/native/record_seeds.py tests/writers.py | .venv/has-te
 fuzz: fuzz-images fuzz-records
 fuzz-images: build/seeds
 fuzz-records: build/record-seeds
-fuzz-images fuzz-records: fuzz-%:
-	$(call build,fuzz,fuzz_$*,$(call sanitized,$(FUZZ_SANITIZERS)) $(AVX512_SOMEHOW))
+
+fuzzers: .venv/has-tools
+	$(call build,fuzz,fuzz_images fuzz_records,$(call sanitized,$(FUZZ_SANITIZERS)) \
+		-DEMULATE_AVX512=$(FUZZ_EMULATED))
+
+fuzz-images fuzz-records: fuzz-%: | fuzzers
 	mkdir -p build/corpus/$*
 	build/fuzz/tests/native/fuzz_$* -seed=1 -max_total_time=$(FUZZ_SECONDS) -max_len=20000 -timeout=10 \
 		-verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus/$* $^

@@ -11,6 +11,8 @@
 #include <cstring>
 #include <functional>
 
+// Inlined, the emulation takes several times as long to compile.
+#define SIMDE_NO_INLINE
 #define SIMDE_X86_AVX512F_ENABLE_NATIVE_ALIASES
 #define SIMDE_X86_AVX512BW_ENABLE_NATIVE_ALIASES
 #define SIMDE_X86_AVX512VBMI_ENABLE_NATIVE_ALIASES
