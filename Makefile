@@ -107,7 +107,7 @@ dist-check: dist
 	touch $@
 
 .venv/has-core: .venv/has-tools pyproject.toml CMakeLists.txt $(filter native/%,$(CPP))
-	@echo "Building Headrace. The first time, this takes a minute or two."
+	@echo "Building Headrace. The first time, this takes a few minutes."
 	$(INSTALL) .
 	$(BIN)/python -m nanobind.stubgen --quiet -m headrace._native -o src/headrace/_native.pyi
 	touch $@
