@@ -79,7 +79,9 @@ def test_an_image_that_pillow_has_yet_to_read_from_a_shared_file(tmp_path):
             return len(members)
 
         def __getitem__(self, n):
-            return Image.open(self.tar.extractfile(members[n])), n
+            member = self.tar.extractfile(members[n])
+            member.fileno = io.BytesIO().fileno  # Pillow 13.1 needs this to fail in the usual way
+            return Image.open(member), n
 
     images = [encode(np.full((80, 80, 3), n, np.uint8), "BMP") for n in range(40)]
     (tmp_path / "a.tar").write_bytes(tar_bytes([(f"{n}.bmp", i) for n, i in enumerate(images)]))

@@ -75,7 +75,8 @@ def pillows_verdict(data):
         image.load()
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
-    with contextlib.suppress(SyntaxError, TypeError, ValueError, AttributeError, struct.error):
+    unreadable = (SyntaxError, TypeError, ValueError, AttributeError, IndexError, struct.error)
+    with contextlib.suppress(*unreadable):
         ImageOps.exif_transpose(image, in_place=True)
     return np.asarray(image.convert("RGB"))
 

@@ -81,7 +81,15 @@ def test_center_crop_rounds_and_pads_like_torchvision(size, rng):
 def test_padding(padding, mode, grey, rng):
     pixels = picture(rng, 9, 12, "noise")
     data = encode(pixels[..., 0] if grey else pixels)
-    expected = v2.Pad(padding, (9, 80, 200), mode)(pillow_image(data))
+    image, added = pillow_image(data), padding
+    if padding == (
+        -2,
+        3,
+        1,
+        -1,
+    ):  # torchvision crops with NumPy integers, which Pillow 13.1 refuses
+        image, added = image.crop((2, 0, 12, 8)), (0, 3, 1, 0)
+    expected = v2.Pad(added, (9, 80, 200), mode)(image)
     step = hr.RandomCrop(expected.size[::-1], padding, fill=(9, 80, 200), padding_mode=mode)
     assert_array_equal(transform([data], [step])[0], expected)
 

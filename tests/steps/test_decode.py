@@ -204,7 +204,8 @@ def test_a_cut_off_image_is_an_error_even_below_the_region(format, rng):
         pytest.param(lambda pixels: for_pillow(encode(pixels, "PNG")), id="PNG for Pillow"),
     ],
 )
-def test_the_pixel_limit(write, rng):
+def test_the_pixel_limit(write, monkeypatch, rng):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
     data = write(picture(rng, 10, 20))
     with pytest.raises(hr.SampleError, match=r"60000 x 50000 = 3000000000 pixels.* 250000000 pix"):
         hr.decode(claim_size(data, 60_000, 50_000))
@@ -213,6 +214,12 @@ def test_the_pixel_limit(write, rng):
     with pytest.raises(hr.SampleError, match="over the limit of 199 pixels"):
         transform([data], [hr.Decode(max_pixels=199), hr.CenterCrop(4)])
     assert hr.decode(data, max_pixels=200).shape == (10, 20, 3)
+
+
+def test_a_huge_cmyk_jpeg_names_the_limit_that_refused_it(rng):
+    data = encode(Image.fromarray(picture(rng, 10, 20)).convert("CMYK"))
+    with pytest.raises(hr.SampleError, match=r"3000000000 pixels.*(250000000|MAX_IMAGE_PIXELS)"):
+        hr.decode(claim_size(data, 60_000, 50_000))
 
 
 @pytest.mark.filterwarnings("error")

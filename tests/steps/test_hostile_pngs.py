@@ -99,6 +99,7 @@ def odd_chunks(rng):
         "empty tRNS": chunk(b"tRNS"),
         "opaque tRNS": chunk(b"tRNS", b"\xff" * 6),
         "tRNS that ends like a line": chunk(b"tRNS", b"\xff\0\n"),
+        "tRNS of 5 entries": chunk(b"tRNS", rng.bytes(5)),
         "tRNS of 257 entries": chunk(b"tRNS", rng.bytes(257)),
         "tRNS twice": chunk(b"tRNS", rng.bytes(6)) + chunk(b"tRNS", rng.bytes(2)),
         "empty PLTE": chunk(b"PLTE"),

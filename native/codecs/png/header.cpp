@@ -78,7 +78,10 @@ class Parser {
       require(header_.palette.empty() && header_.data_chunks.empty());
       header_.palette = chunk.content;
     } else if (chunk.type == "tRNS") {
-      require(!transparency_);
+      // Pillow's releases differ on a palette's alphas that are out of place, or too many.
+      require(!transparency_ &&
+              (!header_.is_indexed || (!header_.palette.empty() && header_.data_chunks.empty() &&
+                                       3 * chunk.content.size() <= header_.palette.size())));
       transparency_ = chunk.content;
     } else if (chunk.type == "eXIf") {
       require(!exif_);
@@ -147,7 +150,7 @@ class Parser {
     // transparent.
     const bool is_misread = as_text(alphas).ends_with('\n') &&
                             std::ranges::count(alphas, 255) + 2 == std::ssize(alphas);
-    require(alphas.size() <= kMostEntries && !is_misread);
+    require(!is_misread);
   }
 
   // As many as Pillow's route gives, where 16-bit grey with alpha is RGBA.
