@@ -80,7 +80,8 @@ def test_an_image_that_pillow_has_yet_to_read_from_a_shared_file(tmp_path):
 
         def __getitem__(self, n):
             member = self.tar.extractfile(members[n])
-            member.fileno = io.BytesIO().fileno  # Pillow 13.1 needs this to fail in the usual way
+            # Pillow 13.1 expects UnsupportedOperation here, but tarfile raises AttributeError.
+            member.fileno = io.BytesIO().fileno
             return Image.open(member), n
 
     images = [encode(np.full((80, 80, 3), n, np.uint8), "BMP") for n in range(40)]

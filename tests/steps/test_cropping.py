@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import stats
 from torchvision.transforms import InterpolationMode, v2
 
@@ -81,14 +81,10 @@ def test_center_crop_rounds_and_pads_like_torchvision(size, rng):
 def test_padding(padding, mode, grey, rng):
     pixels = picture(rng, 9, 12, "noise")
     data = encode(pixels[..., 0] if grey else pixels)
-    image, added = pillow_image(data), padding
-    if padding == (
-        -2,
-        3,
-        1,
-        -1,
-    ):  # torchvision crops with NumPy integers, which Pillow 13.1 refuses
-        image, added = image.crop((2, 0, 12, 8)), (0, 3, 1, 0)
+    # torchvision cuts negative padding off with NumPy integers, which Pillow 13.1 refuses.
+    sides = np.resize(padding, 4)
+    image = ImageOps.crop(pillow_image(data), tuple(np.maximum(-sides, 0).tolist()))
+    added = padding if sides.min() >= 0 else np.maximum(sides, 0).tolist()
     expected = v2.Pad(added, (9, 80, 200), mode)(image)
     step = hr.RandomCrop(expected.size[::-1], padding, fill=(9, 80, 200), padding_mode=mode)
     assert_array_equal(transform([data], [step])[0], expected)

@@ -205,8 +205,10 @@ def test_a_cut_off_image_is_an_error_even_below_the_region(format, rng):
     ],
 )
 def test_the_pixel_limit(write, monkeypatch, rng):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
     data = write(picture(rng, 10, 20))
+    if Image.open(io.BytesIO(data)).mode == "CMYK":
+        # From 13.1, Pillow applies its own limit before we see a JPEG's size.
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
     with pytest.raises(hr.SampleError, match=r"60000 x 50000 = 3000000000 pixels.* 250000000 pix"):
         hr.decode(claim_size(data, 60_000, 50_000))
     with pytest.raises(hr.SampleError, match="200 pixels, over the limit of 199 pixels"):

@@ -78,10 +78,11 @@ class Parser {
       require(header_.palette.empty() && header_.data_chunks.empty());
       header_.palette = chunk.content;
     } else if (chunk.type == "tRNS") {
+      require(!transparency_);
       // Pillow's releases differ on a palette's alphas that are out of place, or too many.
-      require(!transparency_ &&
-              (!header_.is_indexed || (!header_.palette.empty() && header_.data_chunks.empty() &&
-                                       3 * chunk.content.size() <= header_.palette.size())));
+      const bool is_in_place = !header_.palette.empty() && header_.data_chunks.empty();
+      const bool fits_palette = 3 * chunk.content.size() <= header_.palette.size();
+      require(!header_.is_indexed || (is_in_place && fits_palette));
       transparency_ = chunk.content;
     } else if (chunk.type == "eXIf") {
       require(!exif_);
