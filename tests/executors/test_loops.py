@@ -23,8 +23,8 @@ class Served(BuiltinSource):
 
     _fetch = _sample
 
-    def _request(self, index, answer):
-        answer(self._sample(index), 6)
+    def _request(self, reads, answer):
+        answer(reads, [self._sample(read.index) for read in reads])
 
 
 def draw(sample, rng):

@@ -10,7 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from time import monotonic
 from typing import Any, Protocol, runtime_checkable
 
@@ -23,7 +24,8 @@ _GIVING_UP_SECONDS = 1  # once a read gives up, others fail at once for this lon
 _QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
 
 
-Answer = Callable[[Any, int], None]  # takes a sample or an error, and how many bytes came
+# Takes some reads, and for each a `StoredSample` or an error.
+Answer = Callable[[Sequence["Read"], Sequence[Any]], None]
 
 
 @runtime_checkable
@@ -32,8 +34,12 @@ class Served(Protocol):
 
     _read_ahead_bytes: int  # how much may be asked for ahead, or 0 if there is no server
 
-    def _request(self, index: int, answer: Answer) -> None:
-        """Starts a read. Any thread may call `answer`; after a `TransientError`, `_fetch` runs."""
+    def _request(self, reads: Sequence["Read"], answer: Answer) -> None:
+        """Starts the reads, and doesn't wait for the server.
+
+        Any thread may call `answer`, with any group of them. It is cheapest with large groups, and
+        may call `_request` again. After a `TransientError`, `_fetch` retries that read.
+        """
 
     def _fetch(self, index: int) -> Any:
         """Waits for the sample, and retries."""
@@ -104,7 +110,7 @@ class Window:
             if overdue:
                 self._note_asked(read)
         if overdue:
-            self._ask(read)
+            self._ask([read])
         read.pending.acquire()
         with self._lock:
             if read.state is _State.GONE:
@@ -153,39 +159,43 @@ class Window:
 
     def _ask_more(self) -> None:
         while True:
+            reads = []
             with self._lock:
-                if not (self._waiting and self._has_room()):
-                    return
-                read = self._waiting.popleft()
-                if read.state is not _State.WAITING:
-                    continue
-                self._note_asked(read)
-            self._ask(read)
+                while self._waiting and self._has_room():
+                    if (read := self._waiting.popleft()).state is _State.WAITING:
+                        self._note_asked(read)
+                        reads.append(read)
+            if not reads:
+                return
+            self._ask(reads)
 
     def _note_asked(self, read: Read) -> None:
         read.state, read.asked_at = _State.ASKED, monotonic()
         self._asked.add(read)
 
-    def _ask(self, read: Read) -> None:
-        try:
-            with cancelled_by(self._closed):
-                read.source._request(read.index, partial(self._receive, read))
-        except Exception as error:
-            self._receive(read, error, 0)
+    def _ask(self, reads: Sequence[Read]) -> None:
+        for source, group in groupby(reads, attrgetter("source")):
+            own = list(group)
+            try:
+                with cancelled_by(self._closed):
+                    source._request(own, self._receive)
+            except Exception as error:
+                self._receive(own, [error] * len(own))
 
-    def _receive(self, read: Read, answer: Any, size: int) -> None:
+    def _receive(self, reads: Sequence[Read], answers: Sequence[Any]) -> None:
         with self._lock:
-            if read.state is not _State.ASKED:
-                return
-            self._asked.remove(read)
-            self._settle(read, answer, size)
-            if isinstance(answer, TransientError):
-                self._failed.add(read)
-            elif not isinstance(answer, BaseException):
-                self.answers += 1
-                read.latency = monotonic() - read.asked_at
-                self._fastest = min(self._fastest, read.latency)
-                self._usual_bytes += (max(size, 1) - self._usual_bytes) / min(self.answers, 32)
+            for read, answer in zip(reads, answers, strict=True):
+                if read.state is not _State.ASKED:
+                    continue
+                self._asked.remove(read)
+                self._settle(read, answer, size := _size_of(answer))
+                if isinstance(answer, TransientError):
+                    self._failed.add(read)
+                elif not isinstance(answer, BaseException):
+                    self.answers += 1
+                    read.latency = monotonic() - read.asked_at
+                    self._fastest = min(self._fastest, read.latency)
+                    self._usual_bytes += (max(size, 1) - self._usual_bytes) / min(self.answers, 32)
 
     def _settle(self, read: Read, answer: Any, size: int) -> None:
         read.state, read.answer, read.size = _State.ANSWERED, answer, size
@@ -222,6 +232,11 @@ class Window:
             for other in again:
                 self._forget(other)
                 self._note_asked(other)
-        for other in again:
-            self._ask(other)
+        self._ask(again)
         return sample
+
+
+def _size_of(answer: Any) -> int:
+    if isinstance(answer, dict):
+        return sum(len(value) for value in answer.values() if type(value) is bytes)
+    return 0 if isinstance(answer, BaseException) else int(answer.size)

@@ -17,7 +17,7 @@ from .._io.data_file import Container, DataFile
 from .._io.stores.client import Client
 from .._io.stores.waiters import in_background
 from .._io.url import Location, is_url, location_of
-from .._io.window import Answer
+from .._io.window import Answer, Read
 from .base import Column, Indices, Sample, no_such_field, rows_of
 from .columns import MisfitError
 from .fingerprint import Part, names_identity
@@ -122,14 +122,20 @@ class StoredSource(BuiltinSource):
     def _takes_one_request(self, index: int) -> bool:
         return self._container(index) is None
 
-    def _request(self, index: int, answer: Answer) -> None:
+    def _request(self, reads: Sequence[Read], answer: Answer) -> None:
+        for read in reads:
+            self._request_one(read, answer)
+
+    def _request_one(self, wanted: Read, answer: Answer) -> None:
+        index = wanted.index
+
         def read() -> None:
             try:
                 stored = self._fetch(index)
             except Exception as error:  # the taker raises it
-                answer(error, 0)
+                answer([wanted], [error])
             else:
-                answer(stored, stored.size)
+                answer([wanted], [stored])
 
         if self._takes_one_request(index):
             path, span = self._sample_index.extent(index)

@@ -1,6 +1,6 @@
 import copy
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
@@ -174,24 +174,30 @@ class Cassandra(BuiltinSource):
 
     _fetch = _sample
 
-    def _request(self, index: int, answer: Answer) -> None:
+    def _request(self, reads: Sequence[Read], answer: Answer) -> None:
+        for read in reads:
+            self._request_one(read, answer)
+
+    def _request_one(self, read: Read, answer: Answer) -> None:
+        index = read.index
+
         def done(rows: "list[Row] | Exception") -> None:
             if isinstance(rows, BadValueError):
-                return answer(self._bad_row(index, rows), 0)
+                return answer([read], [self._bad_row(index, rows)])
             if isinstance(rows, Exception):
-                return answer(rows, 0)
+                return answer([read], [rows])
             try:
                 sample = self._to_sample(index, rows)
             except Exception as error:  # the taker raises it
-                return answer(error, 0)
-            return answer(sample, sum(len(v) for v in rows[0] if type(v) is bytes))
+                return answer([read], [error])
+            return answer([read], [sample])
 
         # Connecting and preparing may be slow, so they are left to the retry in `Window.take`.
         client = self._connected()
         if client and (statement := client.prepared.get(self._query)):
             client.start(statement, [self._id(index)], done)
         else:
-            answer(TransientError("not connected yet"), 0)
+            answer([read], [TransientError("not connected yet")])
 
     def _to_sample(self, index: int, rows: "list[Row]") -> Sample:
         try:
