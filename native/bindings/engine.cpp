@@ -56,6 +56,29 @@ class EngineHandle {
     engine_->submit(std::move(tasks));
   }
 
+  // For samples that have been read already. They are left as they are, and may be given again.
+  void submit_stored(const BatchHandle& batch, const Indices& slots, const Indices& positions,
+                     const std::vector<const StoredSample*>& samples) const {
+    if (positions.size() != slots.size() || samples.size() != slots.size()) {
+      throw std::invalid_argument("each slot needs a position and a sample");
+    }
+    std::vector<Task> tasks(slots.size());
+    for (size_t n = 0; n < tasks.size(); ++n) {
+      Task& task = tasks[n];
+      task.batch = batch.batch;
+      task.slot = slots(n);
+      task.position = positions(n);
+      if (task.slot >= batch.batch->slots().size() || samples[n] == nullptr) {
+        throw std::out_of_range("no such slot or sample");
+      }
+      task.content = samples[n]->content;
+      task.sample.image = samples[n]->image;
+      task.is_read = task.has_image = true;
+      batch.batch->slots()[task.slot].features = samples[n]->features;
+    }
+    engine_->submit(std::move(tasks));
+  }
+
   bool is_done(const BatchHandle& batch) const { return engine_->wait(*batch.batch, 0ms); }
 
   // Returns soon either way, so that Python can notice Ctrl-C. Taking the GIL back from a busy
@@ -123,6 +146,7 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<Recipe, std::string_view, Threads, size_t>())
       .def("new_batch", &EngineHandle::new_batch)
       .def("submit", &EngineHandle::submit)
+      .def("submit_stored", &EngineHandle::submit_stored)
       .def("wait", &EngineHandle::wait)
       .def("is_done", &EngineHandle::is_done)
       .def("cancel", &EngineHandle::cancel)

@@ -155,6 +155,11 @@ void Engine::submit(std::vector<Task> tasks) {
   if (closed_) return;
   for (Task& task : tasks) {
     ++task.batch->unfinished_;
+    if (task.has_image) {
+      tally_.bytes += task.content.bytes.size();
+      ready_.push(std::move(task));
+      continue;
+    }
     if (!task.sample_index) {
       task.need = Need::fetch;
     } else if (recipe_->prepares == Prepares::before_reading) {

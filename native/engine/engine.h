@@ -58,7 +58,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // With `packs`, its images are packed for the GPU to render.
   std::shared_ptr<Batch> new_batch(uint64_t epoch, size_t size, bool packs,
                                    size_t most_bytes) const;
-  // The tasks belong to one batch.
+  // The tasks belong to one batch. One that has its image already needs no reading.
   void submit(std::vector<Task> tasks);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.

@@ -28,6 +28,7 @@ class Recipe(NamedTuple):
     layout: str
     io: str = "auto"
     queue_depth: int = 0
+    is_buffered: bool = False  # requests bring their samples, from the buffers of a ShardShuffle
 
 
 @dataclass(eq=False)

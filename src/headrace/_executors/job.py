@@ -9,7 +9,7 @@ import numpy as np
 from .. import _native
 from .._errors import SampleError, SourceError
 from .._io.window import Read
-from .._sources.base import Column, Indices, Sample
+from .._sources.base import Column, Indices, Sample, ShardSample
 from .._sources.columns import MisfitError
 from .._sources.members import Members
 from .._steps.annotations.follower import Followed
@@ -28,6 +28,7 @@ class Job:
     indices: Indices
     done: bool = False
     reads: dict[int, Read] = field(default_factory=dict)
+    buffered: dict[int, ShardSample] = field(default_factory=dict)  # all slots, or none
     errors: dict[int, BaseException] = field(default_factory=dict)
     # A job's fields are either in `columns`, or in `samples` if Python's code gives or sees them.
     columns: dict[str, Column] = field(default_factory=dict)
@@ -43,6 +44,8 @@ class Job:
         return [slot for slot in slots if slot not in self.errors] if self.errors else list(slots)
 
     def name(self, slot: int) -> str:
+        if sample := self.buffered.get(slot):
+            return sample.describe(sample.place)
         return self.members.name(int(self.indices[slot]))
 
     def error(self, slot: int, cause: BaseException) -> SampleError:

@@ -1,6 +1,7 @@
 """The executor that makes batches on this process's threads."""
 
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class LocalExecutor:
 
     def __init__(self, recipe: Recipe, backend: Backend, threads: int, prefetch: int) -> None:
         self.backend, self.threads = backend, threads
-        self.reader = Reader(recipe.source)
+        self.reader = Reader(recipe.source, is_buffered=recipe.is_buffered)
         self.pipeline = Pipeline(recipe, self.reader, backend, threads, prefetch)
         self.process, self.instruction_set = self.pipeline.process, self.pipeline.instruction_set
         self.io = "requests" if self.reader.window else self.pipeline.io
@@ -33,9 +34,12 @@ class LocalExecutor:
         return ReadingAhead(epoch, self.reader) if self.reader.window else epoch
 
     def submit(self, request: Request, loop: LoopContext) -> "LocalBatch":
-        indices = request.order.at(request.positions)
+        if buffered := request.buffered:
+            indices, samples = buffered.indices.copy(), buffered.samples
+        else:
+            indices, samples = request.order.at(request.positions), []
         job = self.pipeline.submit(
-            request.members, loop.epoch, request.positions, indices, request.reads
+            request.members, loop.epoch, request.positions, indices, request.reads, samples
         )
         return LocalBatch(self.pipeline, job, request, loop)
 
@@ -90,8 +94,9 @@ class LocalBatch:
         """Puts stand-ins in the slots of `errors`, which gains any slot that fails meanwhile."""
         pipeline, job, order = self.pipeline, self.job, self.request.order
 
-        def refill(slots: Indices, positions: Indices) -> Indices:
-            pipeline.refill(job, slots, positions, order.at(positions))
+        def refill(slots: Indices, positions: Indices, indices: Indices | None = None) -> Indices:
+            indices = order.at(positions) if indices is None else indices
+            pipeline.refill(job, slots, positions, indices)
             failed = pipeline.check(job)
             errors.update(failed | errors)
             return np.array(list(failed), np.int64)
@@ -103,4 +108,11 @@ class LocalBatch:
             finally:
                 pipeline.release(trial)
 
-        return self.loop.stand_ins.fill(self.request, np.array(list(errors)), refill, probe)
+        slots = np.array(list(errors))
+        if not (buffered := self.request.buffered):
+            return self.loop.stand_ins.fill(self.request, slots, refill, probe)
+        attempts = count()
+        while len(slots) and (found := buffered.stand_ins(job.positions[slots], next(attempts))):
+            job.buffered.update(zip(slots.tolist(), found[1], strict=True))
+            slots = refill(slots, job.positions[slots], found[0])
+        return not len(slots)

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections import Counter
+from collections.abc import Sequence
 from time import monotonic
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._errors import Error, SampleError
 from .._io.window import Read
 from .._machine import instruction_set, usable_memory
 from .._process import Process, finalize
-from .._sources.base import Indices
+from .._sources.base import Indices, ShardSample
 from .._sources.members import Members
 from .base import Recipe, Tally
 from .collector import Collector
@@ -74,11 +75,13 @@ class Pipeline:
         positions: Indices,
         indices: Indices,
         reads: dict[int, Read] | None = None,
+        buffered: Sequence[ShardSample] = (),
     ) -> Job:
         """Starts a job, which takes ownership of `indices` and of any `reads` already begun."""
         most_bytes = self._memory // (len(self._jobs) + 1)  # all the jobs are held at once
         native = self._engine.new_batch(epoch, len(indices), self._backend.packs, most_bytes)
         job = self._jobs[native.id] = Job(native, members, epoch, positions, indices)
+        job.buffered.update(enumerate(buffered))
         try:
             self._start(job, all_slots(len(indices)), positions, indices, reads)
         except BaseException:
@@ -117,7 +120,20 @@ class Pipeline:
             good = ~np.isin(slots, bad)
             slots, positions, indices = slots[good], positions[good], indices[good]
         job.done = False
-        self._engine.submit(job.native, slots, positions, *self._reader.locate(indices))
+        if job.buffered:
+            self._submit_buffered(job, slots, positions)
+        else:
+            self._engine.submit(job.native, slots, positions, *self._reader.locate(indices))
+
+    def _submit_buffered(self, job: Job, slots: Indices, positions: Indices) -> None:
+        outcomes = [job.buffered[slot].stored for slot in slots.tolist()]
+        samples = [own for own in outcomes if isinstance(own, _native.StoredSample)]
+        if len(samples) < len(outcomes):
+            pairs = zip(slots.tolist(), outcomes, strict=True)
+            job.errors |= {slot: own for slot, own in pairs if isinstance(own, Exception)}
+            good = [isinstance(own, _native.StoredSample) for own in outcomes]
+            slots, positions = slots[good], positions[good]
+        self._engine.submit_stored(job.native, slots, positions, samples)
 
     def wait(self, job: Job) -> None:
         try:

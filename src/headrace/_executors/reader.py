@@ -16,19 +16,25 @@ from .._sources.stored import StoredSource
 
 
 class Reader:
-    """Each member of a `Concat` is read in its own way: from a disk, a server, or Python."""
+    """Each member of a `Concat` is read in its own way: from a disk, a server, or Python.
 
-    def __init__(self, source: BuiltinSource) -> None:
+    With `is_buffered`, requests bring their samples along, and only the fields are left to it.
+    """
+
+    def __init__(self, source: BuiltinSource, *, is_buffered: bool = False) -> None:
         self.members = members = members_of(source)
+        for stored in () if is_buffered else members.stored.values():
+            stored._find_offsets()
         self._served = {
             number: member
             for number, member in enumerate(members.sources)
-            if isinstance(member, Served) and member._read_ahead_bytes
+            if not is_buffered and isinstance(member, Served) and member._read_ahead_bytes
         }
         ahead = [member._read_ahead_bytes for member in self._served.values()]
         self.window = Window(max(ahead)) if ahead else None
         self._on_disk = {n: own for n, own in members.stored.items() if n not in self._served}
-        self.reads_disk = bool(self._on_disk)
+        self.reads_disk = bool(self._on_disk) and not is_buffered
+        self._is_buffered = is_buffered
         # Whether some fields lie beside the images, and so are known only once those are read.
         self.has_features = any(member._has_features for member in members.stored.values())
 
@@ -101,7 +107,9 @@ class Reader:
     def _merged(self) -> dict[str, Column] | None:
         """All members' columns, joined once so that more members don't slow each batch."""
         members = self.members
-        if members.all_stored and not self.has_features and None not in members.types.values():
+        if self._is_buffered or self.has_features:
+            return None
+        if members.all_stored and None not in members.types.values():
             with contextlib.suppress(MisfitError):
                 merged = self._joined_fields(np.arange(len(members)), _native.Features())
                 if all(isinstance(column, np.ndarray) for column in merged.values()):

@@ -1,5 +1,6 @@
 """Which positions each rank's batches take in an epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol, cast
@@ -9,11 +10,20 @@ from numpy.typing import NDArray
 
 from .._errors import Error
 from .._io.window import Read
-from .._sources.base import Indices
+from .._sources.base import Indices, ShardSample
 from .._sources.members import Members
 from .._sources.stream import Chunk, ChunkReader, Stream
 from .order import EpochOrder
 from .ranks import RankShare
+
+
+class Buffered(NamedTuple):
+    """A batch's samples, which have come from the buffers of a `ShardShuffle`."""
+
+    indices: Indices
+    samples: list[ShardSample]
+    # Takes positions and the number of the attempt. Gives None when there is no more to try.
+    stand_ins: Callable[[Indices, int], tuple[Indices, list[ShardSample]] | None]
 
 
 class Request(NamedTuple):
@@ -26,6 +36,7 @@ class Request(NamedTuple):
     end: int  # the position after all ranks' batches
     candidates: range  # the positions that may stand in
     reads: dict[int, Read] | None = None  # by slot, if servers have been asked already
+    buffered: Buffered | None = None
 
     @property
     def is_streamed(self) -> bool:

@@ -1,17 +1,26 @@
 """The types that all sources use, and how to find samples in a source's parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._errors import SourceError
 
 Indices = NDArray[np.int64]
 Sample = dict[str, Any]
 Column = NDArray[Any] | list[Any]
+
+
+class ShardSample(NamedTuple):
+    """A sample that was read with its neighbours, as its shard went by from front to back."""
+
+    stored: _native.StoredSample | Exception
+    describe: Callable[[Any], str]  # turns `place` into a name for messages
+    place: object  # its key, offset or row
 
 
 def rows_of(columns: dict[str, Column], count: int) -> list[Sample]:

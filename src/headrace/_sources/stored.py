@@ -54,6 +54,9 @@ class StoredSource(BuiltinSource):
     def _sample_index(self) -> _native.SampleIndex:
         return self._make_sample_index()
 
+    def _find_offsets(self) -> None:
+        """Does what opening has put off, because only reads at random places need it."""
+
     def _read_remotely(self, is_remote: bool) -> None:
         """Has Python request remote samples through a `Window`, as the engine reads only files."""
         self._read_ahead_bytes = _READ_AHEAD_BYTES * is_remote

@@ -16,6 +16,7 @@ from ..._errors import Error, SampleError
 from ..._machine import instruction_set
 from ..._process import Process, finalize
 from ..._sampling.epochs import Epoch, Request
+from ..._sources.members import members_of
 from ..base import Batch, LoopContext, Recipe, Skip, Tally
 from .arrival import Arrival
 from .options import RayWorkers
@@ -37,6 +38,8 @@ class ActorPool:
             "max_task_retries": _MOST_RETRIES,
             "max_concurrency": BATCHES_AT_ONCE,
         }
+        for stored in members_of(recipe.source).stored.values():
+            stored._find_offsets()  # here, or else each worker would
         actor: Any = ray.remote(Worker)
         self._shared = [ray.put(recipe)]  # in a list, so that Ray doesn't unpack it for each call
         actors = [
