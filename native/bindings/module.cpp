@@ -161,6 +161,7 @@ NB_MODULE(_native, module) {
   bind_sample_indexes(module);
   bind_records(module);
   bind_tars(module);
+  bind_cql(module);
   bind_files(module);
   bind_batches(module);
   bind_tasks(module);

@@ -14,6 +14,9 @@ _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}  # a type holds no values of a
 _PYTHONS = {bool: "b", int: "i", float: "f", complex: "c"}
 _WIDEST = tuple(map(np.dtype, (bool, np.int64, np.uint64, np.float64, np.complex128)))
 
+# The shape of a row in an empty column, when only reading the rows can tell the real one.
+ANY_SHAPE = (0,)
+
 
 class MisfitError(Exception):
     """The sample in `slot` has a bad field, or doesn't go with the others."""

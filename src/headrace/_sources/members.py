@@ -10,7 +10,7 @@ from .._errors import SourceError
 from .._io.stores.client import Client
 from .._io.url import Location, location_of
 from .base import Column, Indices, by_part, find_part, in_given_order
-from .columns import holds
+from .columns import ANY_SHAPE, MisfitError, holds
 from .source import (
     Blocked,
     BuiltinSource,
@@ -107,7 +107,7 @@ class Members:
                     f"but {first_source!r} has {list(first)}"
                 )
             for name in first:
-                if _form(fields[name]) != _form(first[name]):
+                if not _are_alike(fields[name], first[name]):
                     raise SourceError(
                         f"{name!r} comes as {_form(fields[name])} from {source!r}, but as "
                         f"{_form(first[name])} from {first_source!r}"
@@ -130,8 +130,13 @@ class Members:
         """Joins the columns that were made for the results of `split`."""
         arrays = [column for column in columns if isinstance(column, np.ndarray)]
         if len(arrays) == len(columns):
-            dtype = self.types.get(name) if self.all_stored else None
-            dtype = np.result_type(*arrays) if dtype is None else dtype
+            for array, own in zip(arrays, slots, strict=True):
+                if (shape := array.shape[1:]) != (usual := arrays[0].shape[1:]):
+                    raise MisfitError(
+                        int(own[0]), f"its {name!r} has the shape {shape}, others {usual}"
+                    )
+            declared = self.types.get(name) if self.all_stored else None
+            dtype = np.result_type(*arrays, bool if declared is None else declared)
             if all(holds(dtype, array) for array in arrays):
                 return in_given_order([a.astype(dtype, copy=False) for a in arrays], slots)
         # No type holds both a long id and a float, for example.
@@ -190,6 +195,11 @@ def _column(source: BuiltinSource, name: str, indices: Indices) -> Column:
     if isinstance(source, Columnar):
         return source.read_column(name, indices)
     return column_of_samples(source, source._sample, name, indices)
+
+
+def _are_alike(one: Column, other: Column) -> bool:
+    shapes = [column.shape[1:] for column in (one, other) if isinstance(column, np.ndarray)]
+    return _form(one) == _form(other) or (len(shapes) == 2 and ANY_SHAPE in shapes)
 
 
 def _form(column: Column) -> str:

@@ -1,21 +1,24 @@
-"""A connection to a cluster, through cassandra-driver."""
+"""A connection to a cluster: cassandra-driver's, and beside it a pool of our own for samples."""
 
-import logging
-import socket
+import contextlib
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
+from ... import _native
 from ..._checks import import_extra
 from ..._errors import SourceError
 from ..._io.retry import TransientError, retrying
 from ..._process import Process, finalize
 from ..field import quoted
 from ..npy import BadValueError
-from . import tls
+from . import frames, tls
+from .channel import Connector
+from .node import failure
+from .pool import Pool
+from .routing import Router
 from .settings import Settings
 
 import_extra("cassandra", "Cassandra", '"headrace[cassandra]"')
@@ -24,53 +27,31 @@ import cassandra  # noqa: E402
 from cassandra import auth, cluster, connection, policies, protocol, query  # noqa: E402
 
 Row = tuple[Any, ...]
-Done = Callable[[list[Row] | Exception], None]
+NameChooser = Callable[[str, int], str]
 
-_log = logging.getLogger("headrace")
-
-_PIECE_BYTES = 256 << 10
 _FINAL_ERRORS = (cassandra.RequestValidationException, protocol.RequestValidationException)
 
 
-class _Socket(socket.socket):
-    def recv(self, size: int, flags: int = 0, /) -> bytes:
-        return super().recv(min(size, _PIECE_BYTES - 1), flags)
+class _NamedEndPoint(connection.DefaultEndPoint):  # type: ignore[misc]
+    """A node that says which name its certificate must have."""
+
+    def __init__(self, address: str, port: int, choose_name: NameChooser) -> None:
+        super().__init__(address, port)
+        self._choose_name = choose_name
+
+    @property
+    def ssl_options(self) -> dict[str, str]:
+        return {"server_hostname": self._choose_name(self.address, self.port)}
 
 
-class _Connection(cluster.DefaultConnection):  # type: ignore[misc]
-    """A connection that reads large rows quickly.
+class _NamedEndPoints(connection.DefaultEndPointFactory):  # type: ignore[misc]
+    def __init__(self, port: int, choose_name: NameChooser) -> None:
+        super().__init__(port)
+        self._choose_name = choose_name
 
-    The driver reads 4 KiB at a time until a read comes short, and then copies all that it has read
-    once for each response in it. Here, reads are large and always come short.
-    """
-
-    in_buffer_size = out_buffer_size = _PIECE_BYTES
-    _socket_impl = SimpleNamespace(socket=_Socket)
-    # The driver would fail requests while the socket is full. We limit their bytes ourselves.
-    _socket_writable = property(lambda self: True, lambda self, writable: None)
-
-
-def _connection_class(settings: Settings) -> type[_Connection]:
-    choose_name, refused = tls.name_chooser(settings), set[str]()
-    if not settings.tls:
-        return _Connection
-
-    class SecureConnection(_Connection):
-        def _connect_socket(self) -> None:
-            address, port = self.endpoint.resolve()
-            try:
-                if choose_name:
-                    self.ssl_options = {"server_hostname": choose_name(address, port)}
-                super()._connect_socket()
-            except OSError as error:
-                # The other nodes can serve its rows, but the driver would not say why they must.
-                problem = tls.explained(str(error), settings)
-                if problem != str(error) and address not in (*settings.hosts, *refused):
-                    refused.add(address)
-                    _log.warning("the node %s is not used: %s", address, problem)
-                raise
-
-    return SecureConnection
+    def create(self, row: dict[str, Any]) -> _NamedEndPoint:
+        found = super().create(row)
+        return _NamedEndPoint(found.address, found.port, self._choose_name)
 
 
 class Client:
@@ -78,10 +59,11 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.process = settings, Process()
-        self.prepared: dict[str, Any] = {}
+        self._prepared: dict[str, Any] = {}
         self._cluster = None
+        self._nearby = policies.DCAwareRoundRobinPolicy(settings.local_dc or "")
         try:
-            self._cluster = _make_cluster(settings)
+            self._cluster = _make_cluster(settings, self._nearby)
             finalize(self, _shut_down, self._cluster).atexit = False
             self._session = self._cluster.connect()
         except SourceError:
@@ -121,26 +103,14 @@ class Client:
         self._retrying(self._session.cluster.refresh_schema_metadata)
 
     def prepare(self, text: str) -> Any:
-        if text not in self.prepared:
+        if text not in self._prepared:
             statement = self._retrying(partial(self._session.prepare, text))
             statement.is_idempotent = True
-            self.prepared[text] = statement
-        return self.prepared[text]
+            self._prepared[text] = statement
+        return self._prepared[text]
 
     def execute(self, statement: Any, values: Sequence[Any] | None = None) -> list[Row]:
         return list(self._retrying(partial(self._session.execute, statement, values)))
-
-    def start(self, statement: Any, values: Sequence[Any], done: Done) -> None:
-        """One attempt. `done` is called on any thread, and must not wait."""
-        future = self._session.execute_async(statement, values)
-
-        def finish(outcome: list[Row] | Exception) -> None:
-            # Cycles through these two would leave every row to the garbage collector.
-            future.clear_callbacks()
-            future._timer = None
-            done(outcome if isinstance(outcome, list) else self._translated(outcome))
-
-        future.add_callbacks(finish, finish)
 
     def scan(self, text: str, page_rows: int) -> Iterator[Row]:
         statement, paging_state = self.prepare(text).bind(()), None
@@ -175,16 +145,61 @@ class Client:
         return TransientError(_described(error))
 
 
+class ReadingClient(Client):
+    """A client that also has a pool, to read samples through."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        opened = self._session.cluster
+        self._local_hosts = partial(_local_hosts, opened.metadata, self._nearby)
+        # With a cloud bundle, only the driver knows the certificates and perhaps the login.
+        self._connector = Connector(
+            settings, opened.ssl_context, opened.auth_provider, _native.CqlBuffers()
+        )
+        router = Router(opened.metadata, self._local_hosts, _consistency(settings))
+        self.pool = Pool(self._connector, router)
+        finalize(self, self.pool.close).atexit = False
+
+    def column_types(self, text: str) -> list[bytes]:
+        """The types of a query's columns, as replies write them."""
+
+        def attempt() -> list[bytes]:
+            problem = "no node is up"
+            for host in sorted(self._local_hosts(), key=lambda host: not host.is_up):
+                try:
+                    return self._column_types_at(host.endpoint, text)
+                except (OSError, TransientError) as error:
+                    problem = str(error)
+            raise TransientError(problem)
+
+        return retrying(attempt, self.settings.retry_seconds, self.settings.address)
+
+    def _column_types_at(self, endpoint: Any, text: str) -> list[bytes]:
+        with contextlib.closing(self._connector.open(endpoint)) as channel:
+            channel.socket.settimeout(self.settings.timeout)
+            reply = channel.call(frames.prepare(0, text))
+        if reply.kind is not _native.CqlKind.prepared:
+            raise failure(reply, endpoint)
+        return reply.types
+
+
+def _local_hosts(metadata: Any, nearby: Any) -> list[Any]:
+    return [h for h in metadata.all_hosts() if nearby.distance(h) == policies.HostDistance.LOCAL]
+
+
+def _consistency(settings: Settings) -> int:
+    return int(cassandra.ConsistencyLevel.name_to_value[settings.consistency])
+
+
 def _described(error: Exception) -> str:
     causes = error.errors.values() if isinstance(error, cluster.NoHostAvailable) else [error]
     return "; ".join(dict.fromkeys(map(str, causes))) or "no node is up"
 
 
-def _make_cluster(settings: Settings) -> Any:
-    nearby = policies.DCAwareRoundRobinPolicy(settings.local_dc or "")
+def _make_cluster(settings: Settings, nearby: Any) -> Any:
     profile = cluster.ExecutionProfile(
         load_balancing_policy=policies.TokenAwarePolicy(nearby, shuffle_replicas=True),
-        consistency_level=cassandra.ConsistencyLevel.name_to_value[settings.consistency],
+        consistency_level=_consistency(settings),
         request_timeout=settings.timeout,
         row_factory=query.tuple_factory,
     )
@@ -193,12 +208,11 @@ def _make_cluster(settings: Settings) -> Any:
         **_contact(settings),
         auth_provider=login or None,
         execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
-        connection_class=_connection_class(settings),
         # Protocol version 5 and compression both add work on image bytes, which don't compress.
-        protocol_version=4,
+        protocol_version=frames.VERSION,
         compression=False,
         reconnection_policy=policies.ExponentialReconnectionPolicy(0.25, 4, max_attempts=None),
-        connect_timeout=min(settings.timeout, 5),
+        connect_timeout=settings.connect_seconds,
         control_connection_timeout=settings.timeout,
         monitor_reporting_enabled=False,
     )
@@ -210,12 +224,20 @@ def _contact(settings: Settings) -> dict[str, Any]:
         return {"cloud": {"secure_connect_bundle": bundle, "use_default_tempdir": True}}
     if not settings.tls:
         return {"contact_points": list(settings.hosts), "port": settings.port}
+    choose_name = tls.name_chooser(settings)
+    # The driver would turn plain names into addresses, and look for those in the certificate.
+    given = [
+        _NamedEndPoint(host, settings.port, choose_name)
+        if choose_name
+        else connection.DefaultEndPoint(host, settings.port)
+        for host in settings.hosts
+    ]
     return {
-        # The driver would turn plain names into addresses, and look for those in the certificate.
-        "contact_points": [connection.DefaultEndPoint(h, settings.port) for h in settings.hosts],
+        "contact_points": given,
         "port": settings.port,
+        "endpoint_factory": choose_name and _NamedEndPoints(settings.port, choose_name),
         "ssl_context": tls.make_context(settings),
-        "ssl_options": {"server_hostname": settings.server_name} if settings.server_name else None,
+        "ssl_options": {"server_hostname": settings.server_name},  # an endpoint's own comes first
     }
 
 

@@ -81,6 +81,10 @@ class Settings:
             raise ValueError("a cloud_bundle has its own hosts and certificates: give no others")
 
     @property
+    def connect_seconds(self) -> float:
+        return min(self.timeout, 5)
+
+    @property
     def address(self) -> str:
         return str(self.cloud_bundle or ", ".join(f"{host}:{self.port}" for host in self.hosts))
 

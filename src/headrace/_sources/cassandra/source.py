@@ -1,6 +1,7 @@
 import copy
+import queue
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
@@ -8,35 +9,38 @@ from uuid import UUID
 import numpy as np
 
 from ... import _checks as checks
+from ... import _native
 from ..._errors import SampleError, SourceError
-from ..._io.retry import TransientError, retrying
+from ..._io.retry import POLL_SECONDS, TransientError, check_cancelled, retrying
 from ..._io.window import MOST_REQUESTS, Answer, Read, Window
 from ..._process import PerProcess
-from ..base import Column, Indices, Sample, no_such_field
-from ..columns import MisfitError, stacked
+from ..base import Column, Indices, no_such_field
+from ..columns import stacked
 from ..field import Field, Fields, all_fields, checked_fields
 from ..fingerprint import Part
-from ..npy import BadValueError, is_npy
-from ..source import BuiltinSource
+from ..npy import is_npy
+from ..stored import StoredSource
+from .frames import KEY_BYTES
 from .ids import GivenIds, found_ids, given_ids
+from .reads import Statement
 from .settings import Settings
 from .table import Table, split_name
 from .values import Conversion, choose_conversion
 
 if TYPE_CHECKING:
-    from .client import Client, Row
+    from .client import ReadingClient
 
 _PROBED_ROWS = 8  # to tell whether a blob column holds .npy files
 _connecting = PerProcess(threading.Lock)
 
 
-def _open(settings: Settings) -> "Client":
-    from .client import Client  # the driver is an extra
+def _open(settings: Settings) -> "ReadingClient":
+    from .client import ReadingClient  # the driver is an extra
 
-    return Client(settings)
+    return ReadingClient(settings)
 
 
-class Cassandra(BuiltinSource):
+class Cassandra(StoredSource):
     """The rows of a table in Cassandra or ScyllaDB, as cassandra-dali-plugin lays it out.
 
     Args:
@@ -52,6 +56,8 @@ class Cassandra(BuiltinSource):
         connection: username, password, tls, ca_file, cert_file, key_file, key_password,
             server_name, cloud_bundle, consistency, local_dc, timeout and retry_seconds.
     """
+
+    _has_features = True
 
     def __init__(
         self,
@@ -82,17 +88,20 @@ class Cassandra(BuiltinSource):
         )
 
         client = _open(self._settings)
-        self._opened: Client | None = client
+        self._opened: ReadingClient | None = client
         self._table = Table.find(client.keyspaces, *name)
         self._image = self._table.image_column(image)
         wanted = self._usual_fields() if wanted is None else wanted
         columns = {name: self._table.column(field.key) for name, field in wanted.items()}
+        selected = [self._table.key, self._image, *columns.values()]
+        types = client.column_types(self._table.select_row(selected))
+        self._wire_types = dict(zip(selected, types, strict=True))
         if given is None:
             self._ids = found_ids(client, Table.find(client.keyspaces, *listing), where or {})
         else:
             self._ids = given
-        self._pick({name: self._conversion(name, wanted[name], columns[name]) for name in wanted})
-        client.prepare(self._query)
+        conversions = {name: self._conversion(name, wanted[name], columns[name]) for name in wanted}
+        self._pick(self._image, conversions)
 
     def _usual_fields(self) -> dict[str, Field]:
         others = self._table.others(self._image)
@@ -109,24 +118,27 @@ class Cassandra(BuiltinSource):
         if field.classes is True:
             names = {str(value) for (value,) in client.scan(select, 500) if value is not None}
             classes = sorted(names | ({field.default} if isinstance(field.default, str) else set()))
-        return choose_conversion(name, field, column, kind, holds_npy, classes)
+        wire_type = self._wire_types[column]
+        return choose_conversion(name, field, column, kind, wire_type, holds_npy, classes)
 
-    def _pick(self, conversions: dict[str, Conversion], *, with_image: bool = True) -> None:
-        self._conversions, self._with_image = conversions, with_image
+    def _pick(self, first: str, conversions: dict[str, Conversion]) -> None:
+        """`first` is the column that stands as the image."""
+        self._conversions = conversions
         self._classes = {name: list(c.labels) for name, c in conversions.items()}
-        columns = [conversion.column for conversion in conversions.values()]
-        self._query = self._table.select_row([self._image] * with_image + columns)
+        columns = [first, *(conversion.column for conversion in conversions.values())]
+        types = b"".join(map(self._wire_types.__getitem__, columns))
+        self._statement = Statement(self._table.keyspace, self._table.select_row(columns), types)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_opened": None}
 
-    def _connected(self) -> "Client | None":
+    def _connected(self) -> "ReadingClient | None":
         return self._opened if self._opened and not self._opened.process.inherited else None
 
-    def _connection(self) -> "Client":
+    def _connection(self) -> "ReadingClient":
         """Reconnects after a pickle or a fork, with retries, since the settings worked before."""
 
-        def connect() -> "Client":
+        def connect() -> "ReadingClient":
             with _connecting():
                 try:
                     self._opened = self._connected() or _open(self._settings)
@@ -158,84 +170,97 @@ class Cassandra(BuiltinSource):
     def _key(self, index: int) -> str:
         return str(self._id(index))
 
-    def identity(self) -> list[Part]:
-        return [self._ids]
+    def identity(self) -> Iterator[Part]:
+        yield self._ids
 
-    def _empty_fields(self) -> dict[str, Column]:
-        return {name: [] if own.is_list else np.empty(0) for name, own in self._conversions.items()}
-
-    def _sample(self, index: int) -> Sample:
-        client = self._connection()
-        try:
-            rows = client.execute(client.prepare(self._query), [self._id(index)])
-        except BadValueError as error:
-            raise self._bad_row(index, error) from None
-        return self._to_sample(index, rows)
-
-    _fetch = _sample
+    def _make_sample_index(self) -> _native.SampleIndex:
+        raise TypeError("rows lie in no file, so they have no sample index")
 
     def _request(self, reads: Sequence[Read], answer: Answer) -> None:
-        for read in reads:
-            self._request_one(read, answer)
-
-    def _request_one(self, read: Read, answer: Answer) -> None:
-        index = read.index
-
-        def done(rows: "list[Row] | Exception") -> None:
-            if isinstance(rows, BadValueError):
-                return answer([read], [self._bad_row(index, rows)])
-            if isinstance(rows, Exception):
-                return answer([read], [rows])
-            try:
-                sample = self._to_sample(index, rows)
-            except Exception as error:  # the taker raises it
-                return answer([read], [error])
-            return answer([read], [sample])
-
-        # Connecting and preparing may be slow, so they are left to the retry in `Window.take`.
-        client = self._connected()
-        if client and (statement := client.prepared.get(self._query)):
-            client.start(statement, [self._id(index)], done)
+        # Connecting may be slow, so it is left to the window's retry.
+        if client := self._connected():
+            self._start(client, reads, answer)
         else:
-            answer([read], [TransientError("not connected yet")])
+            answer(reads, [TransientError("not connected yet") for _ in reads])
 
-    def _to_sample(self, index: int, rows: "list[Row]") -> Sample:
-        try:
-            if not rows:
-                raise BadValueError("no such row")
-            values = iter(rows[0])
-            sample = {"image": next(values)} if self._with_image else {}
-            if self._with_image and not sample["image"]:
-                raise BadValueError(f"its {self._image!r} is null or empty")
-            for name, conversion in self._conversions.items():
-                sample[name] = conversion.convert(next(values))
-        except BadValueError as error:
-            raise self._bad_row(index, error) from None
-        return sample
+    def _start(self, client: "ReadingClient", reads: Sequence[Read], answer: Answer) -> None:
+        keys = self._ids[[read.index for read in reads]].view(f"V{KEY_BYTES}").ravel().tolist()
+        client.pool.read(self._statement, keys, reads, answer, self._no_image)
 
-    def _bad_row(self, index: int, error: Exception) -> SampleError:
-        return SampleError(f"{self.sample_name(index)}: {error}", index)
+    def _no_image(self, read: Read, has_row: bool) -> SampleError:
+        problem = f"its {self._image!r} is null or empty" if has_row else "no such row"
+        return SampleError(f"{self.sample_name(read.index)}: {problem}", read.index)
+
+    def _fetch(self, index: int) -> _native.StoredSample:
+        client = self._connection()
+
+        def attempt() -> _native.StoredSample:
+            box = queue.SimpleQueue[_native.StoredSample | Exception]()
+            self._start(client, [Read(self, index)], lambda reads, answers: box.put(answers[0]))
+            return _awaited(box)
+
+        return retrying(attempt, self._settings.retry_seconds, self._settings.address)
+
+    def _empty_fields(self) -> dict[str, Column]:
+        return {name: conversion.empty() for name, conversion in self._conversions.items()}
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        return {
+            name: self._field(name, indices, *features.strings(number, False))
+            for number, name in enumerate(self._conversions)
+        }
+
+    def _field(self, name: str, indices: Indices, cells: list[bytes], counts: Indices) -> Column:
+        """`counts` has a 0 for each null, and a 1 for each of the `cells`."""
+        conversion = self._conversions[name]
+        if len(cells) == len(indices) and (array := conversion.unpack(cells)) is not None:
+            return array
+        rest = iter(cells)
+        values = conversion.convert_each([next(rest) if n else None for n in counts.tolist()])
+        if isinstance(conversion.empty(), list):
+            return values
+        # Unlike a bad value, unequal shapes are no one sample's fault, so they are never skipped.
+        with self._naming(indices):
+            return stacked(name, values)
 
     def _only(self, name: str) -> Self:
         self._connection()
         narrow = copy.copy(self)
         narrow._opened = self._opened
-        narrow._pick({name: self._conversions[name]}, with_image=False)
+        narrow._pick(self._table.key, {name: self._conversions[name]})
         return narrow
 
     def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._conversions:
             raise no_such_field(name, list(self._conversions))
+        if not len(indices):
+            return []
         narrow, window = self._only(name), Window(self._read_ahead_bytes)
-        values: list[Any] = []
+        cells: list[bytes] = []
+        counts: list[int] = []
         try:
             for piece in np.array_split(indices, len(indices) // (16 * MOST_REQUESTS) + 1):
                 window.add(reads := [Read(narrow, index) for index in piece.tolist()])
-                values += [window.take(read)[name] for read in reads]
-            return (
-                values if self._conversions[name].is_list or not values else stacked(name, values)
-            )
-        except MisfitError as misfit:
-            raise self._bad_row(int(indices[misfit.slot]), misfit) from None
+                for read in reads:
+                    own, _ = window.take(read).features().strings(0, False)
+                    cells += own
+                    counts.append(len(own))
         finally:
             window.close()
+        with self._naming(indices):
+            return self._field(name, indices, cells, np.array(counts))
+
+
+def _awaited(box: "queue.SimpleQueue[_native.StoredSample | Exception]") -> _native.StoredSample:
+    while True:
+        try:
+            answer = box.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            check_cancelled()
+            continue
+        if not isinstance(answer, Exception):
+            return answer
+        try:
+            raise answer
+        finally:
+            del answer  # its traceback has this frame, and the cycle would keep the source open

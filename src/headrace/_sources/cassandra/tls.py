@@ -15,8 +15,6 @@ from typing import Any
 from ..._errors import SourceError
 from .settings import UNVERIFIED, Settings
 
-_CONNECT_SECONDS = 5
-
 
 def make_context(settings: Settings, *, checks_names: bool = True) -> ssl.SSLContext:
     try:
@@ -69,7 +67,7 @@ def _choose_name(settings: Settings, context: ssl.SSLContext, address: str, port
     if address in settings.hosts:
         return address
     with (
-        socket.create_connection((address, port), _CONNECT_SECONDS) as plain,
+        socket.create_connection((address, port), settings.connect_seconds) as plain,
         context.wrap_socket(plain) as secure,
     ):
         names = list(_names_in(secure.getpeercert() or {}))

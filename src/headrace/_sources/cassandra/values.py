@@ -1,4 +1,4 @@
-"""Turns a row's values into fields."""
+"""Turns the cells of a column into a field."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._errors import SourceError
+from ..base import Column
+from ..columns import ANY_SHAPE, MisfitError
 from ..field import Field, cast_exactly, checked_default, quoted
 from ..npy import BadValueError, read_npy
 
@@ -22,12 +24,16 @@ _NUMBERS = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
 }
-_OF_NUMBERS = re.compile(rf"(?:frozen<)?(list|vector)<({'|'.join(_NUMBERS)})\b")
+_OF_NUMBERS = re.compile(rf"(?:frozen<)?(list|vector)<({'|'.join(_NUMBERS)})\b(?:, *(\d+))?")
+_BLOB = b"\0\3"  # as replies write that type
 
 
 @dataclass(frozen=True)
 class Conversion:
     column: str
+    wire_type: bytes  # as replies write it
+    packed: np.dtype[Any] | None  # a cell's layout, if it is a fixed count of plain numbers
+    shape: tuple[int, ...]  # of a vector
     stored: np.dtype[Any] | None  # set if the column holds numbers or lists of numbers
     from_npy: bool
     is_label: bool
@@ -35,7 +41,51 @@ class Conversion:
     field: Field
     labels: dict[str, int]  # class name -> label
 
-    def convert(self, value: Any) -> Any:
+    def empty(self) -> Column:
+        """A column without rows. Only the rows of .npy files tell their shape and type."""
+        dtype = self.field.dtype.base if self.field._is_number else None
+        if self.is_list:
+            return []
+        if self.field.classes:
+            return np.empty(0, dtype or np.int64)
+        if self.from_npy:
+            return np.empty((0, *ANY_SHAPE), dtype or bool)
+        return np.empty((0, *self.shape), dtype or self.stored) if self.stored else []
+
+    def unpack(self, cells: list[bytes]) -> NDArray[Any] | None:
+        """All cells at once, if they are plain numbers that fit. None of them is null."""
+        if not self.packed or set(map(len, cells)) != {self.packed.itemsize}:
+            return None
+        array = np.frombuffer(b"".join(cells), self.packed).astype(self.stored)
+        if not self.field._is_number:
+            return array
+        cast, misfit = cast_exactly(array, self.field.dtype.base)
+        return cast if misfit is None else None
+
+    def convert_each(self, cells: list[bytes | None]) -> list[Any]:
+        """Raises `MisfitError` for the first bad cell."""
+        try:
+            values = self._decoded(cells)
+        except BadValueError:
+            values = None  # they are decoded one by one, to find it
+        converted: list[Any] = []
+        try:
+            for slot, cell in enumerate(cells):
+                converted.append(
+                    self._convert(values[slot] if values else self._decoded([cell])[0])
+                )
+        except BadValueError as error:
+            raise MisfitError(len(converted), str(error)) from None
+        return converted
+
+    def _decoded(self, cells: list[bytes | None]) -> list[Any]:
+        if self.wire_type == _BLOB:
+            return cells
+        from .cells import decoded  # the driver is an extra
+
+        return decoded(self.column, self.wire_type, cells)
+
+    def _convert(self, value: Any) -> Any:
         try:
             return self._default() if value is None else self._converted(value)
         except BadValueError as error:
@@ -88,11 +138,18 @@ class Conversion:
 
 
 def choose_conversion(
-    name: str, field: Field, column: str, kind: str, holds_npy: bool, classes: list[str]
+    name: str,
+    field: Field,
+    column: str,
+    kind: str,
+    wire_type: bytes,
+    holds_npy: bool,
+    classes: list[str],
 ) -> Conversion:
     """`kind` is the column's type in CQL."""
     several = _OF_NUMBERS.match(kind)
-    stored = _NUMBERS.get(several[2] if several else kind)
+    number = several[2] if several else kind
+    own = stored = _NUMBERS.get(number)
     if name == "label" and stored is not None and stored.kind == "i":
         stored = np.dtype(np.int64)  # the type that loss functions expect
     from_npy = kind == "blob" and (field._is_number or (holds_npy and field.dtype in (None, list)))
@@ -108,4 +165,11 @@ def choose_conversion(
         checked_default(name, field.default, np.dtype((dtype, np.shape(field.default))))
     is_list = field.dtype is list or bool(several and several[1] == "list")
     labels = {text: label for label, text in enumerate(classes)}
-    return Conversion(column, stored, from_npy, name == "label", is_list, field, labels)
+    shape = (int(several[3]),) if several and several[3] else ()
+    packed = None
+    if own and stored and number != "varint" and not (is_list or field.classes):
+        packed = np.dtype((np.dtype("u1") if own.kind == "b" else own.newbyteorder(">"), shape))
+    is_label = name == "label"
+    return Conversion(
+        column, wire_type, packed, shape, stored, from_npy, is_label, is_list, field, labels
+    )

@@ -1,0 +1,200 @@
+// Connections to Cassandra's nodes, whose rows become samples without the GIL.
+#include <algorithm>
+#include <system_error>
+#include <thread>
+
+#include "bindings/bindings.h"
+#include "containers/cql_reply.h"
+#include "engine/buffer_pool.h"
+#include "io/sockets.h"
+
+namespace headrace::bindings {
+namespace {
+
+// What follows a body is received here and then copied, so one call gets many small replies.
+constexpr size_t kSpillBytes = size_t{4} << 10;
+// A fast node must not keep the others, or the replies that are complete, waiting.
+constexpr size_t kMostBytesAtOnce = size_t{8} << 20;
+
+// The memory that replies are received into, which a cluster's connections share.
+struct ReplyBuffers {
+  std::shared_ptr<SizedPools> pools = std::make_shared<SizedPools>();
+};
+
+// Any reply but a row with an image.
+struct Message {
+  cql::Frame frame;
+  cql::Reply reply;
+};
+
+struct Row {
+  int16_t stream;
+  std::string types;  // of all columns, end to end
+  StoredSample sample;
+};
+
+// The first cell is the image, and the others are features. A null is a missing feature.
+std::optional<Row> to_row(const cql::Frame& frame, const cql::Reply& reply) {
+  const Bytes image = reply.cells.empty() ? Bytes() : reply.cells.front().value_or(Bytes());
+  if (image.empty()) return std::nullopt;
+  Row row{frame.stream, {}, {{frame.body, frame.memory}, image, {}}};
+  for (const Bytes type : reply.types) row.types.append(type.begin(), type.end());
+  for (const std::optional<Bytes>& cell : std::span(reply.cells).subspan(1)) {
+    if (cell) {
+      add_value(row.sample.features, *cell);
+    } else {
+      row.sample.features.emplace_back();
+    }
+  }
+  return row;
+}
+
+// The bytes that go through one connection. Only one thread may use it at a time.
+class Wire {
+ public:
+  explicit Wire(const ReplyBuffers& buffers)
+      : reader_([pools = buffers.pools](size_t size) { return pools->take(size); }) {}
+
+  void queue(const nb::bytes& frames) {
+    const Bytes bytes = to_span(frames);
+    unsent_.insert(unsent_.end(), bytes.begin(), bytes.end());
+  }
+  bool has_unsent() const { return !unsent_.empty(); }
+
+  void send(int descriptor) {
+    noting_failure([&] {
+      const size_t sent = has_unsent() ? send_some(descriptor, unsent_) : 0;
+      unsent_.erase(unsent_.begin(), unsent_.begin() + static_cast<ptrdiff_t>(sent));
+    });
+  }
+
+  void receive(int descriptor) {
+    noting_failure([&] {
+      std::array<uint8_t, kSpillBytes> spill;
+      for (size_t total = 0; total < kMostBytesAtOnce;) {
+        const std::span<uint8_t> room = reader_.room();
+        const size_t count = receive_some(descriptor, room, spill);
+        const size_t in_place = std::min(count, room.size());
+        reader_.filled(in_place);
+        reader_.feed(Bytes(spill).first(count - in_place));
+        parse();
+        if (count < room.size() + spill.size()) break;
+        total += count;
+      }
+    });
+  }
+
+  // For bytes that Python has received.
+  void feed(const InputArray& array) {
+    const Bytes bytes = as_bytes(array);
+    const WithoutGil without_gil;
+    noting_failure([&] {
+      reader_.feed(bytes);
+      parse();
+    });
+  }
+
+  std::vector<std::tuple<int, nb::bytes, StoredSample>> take_rows() {
+    std::vector<std::tuple<int, nb::bytes, StoredSample>> taken;
+    taken.reserve(rows_.size());
+    for (Row& row : rows_) {
+      taken.emplace_back(row.stream, to_bytes(row.types), std::move(row.sample));
+    }
+    rows_.clear();
+    return taken;
+  }
+  std::vector<Message> take_messages() { return std::exchange(messages_, {}); }
+  const std::string& failure() const { return failure_; }
+
+ private:
+  template <class Work>
+  void noting_failure(Work work) {
+    try {
+      if (failure_.empty()) work();
+    } catch (const std::runtime_error& error) {  // the socket's or the protocol's
+      failure_ = error.what();
+    }
+  }
+
+  void parse() {
+    for (cql::Frame& frame : reader_.take()) {
+      cql::Reply reply = cql::parse_reply(frame);
+      if (std::optional<Row> row = to_row(frame, reply)) {
+        rows_.push_back(std::move(*row));
+      } else {
+        messages_.push_back({std::move(frame), std::move(reply)});
+      }
+    }
+  }
+
+  cql::FrameReader reader_;
+  std::vector<uint8_t> unsent_;
+  std::vector<Row> rows_;
+  std::vector<Message> messages_;
+  std::string failure_;
+};
+
+// A descriptor, its wire unless Python moves its bytes, and whether Python then has some to send.
+using Socket = std::tuple<int, std::optional<Wire*>, bool>;
+
+// Sends, pauses, waits for any socket, and receives, all in one release of the GIL, because taking
+// it back can cost milliseconds. Returns which sockets were ready.
+std::vector<bool> exchange(const std::vector<Socket>& sockets, int pause_microseconds,
+                           int timeout_milliseconds) {
+  const WithoutGil without_gil;
+  std::vector<SocketWatch> watches;
+  watches.reserve(sockets.size());
+  for (const auto& [descriptor, wire, wants_to_send] : sockets) {
+    if (wire) (*wire)->send(descriptor);
+    watches.push_back({descriptor, wire ? (*wire)->has_unsent() : wants_to_send});
+  }
+  std::this_thread::sleep_for(std::chrono::microseconds(pause_microseconds));
+  wait_for_sockets(watches, std::chrono::milliseconds(timeout_milliseconds));
+  std::vector<bool> ready(sockets.size());
+  for (size_t n = 0; n < sockets.size(); ++n) {
+    const auto& [descriptor, wire, wants_to_send] = sockets[n];
+    ready[n] = watches[n].ready;
+    if (wire && watches[n].ready) (*wire)->receive(descriptor);
+  }
+  return ready;
+}
+
+std::vector<nb::bytes> types_of(const Message& self) {
+  std::vector<nb::bytes> types;
+  types.reserve(self.reply.types.size());
+  for (const Bytes type : self.reply.types) types.push_back(to_bytes(type));
+  return types;
+}
+
+}  // namespace
+
+void bind_cql(nb::module_& module) {
+  nb::enum_<cql::ReplyKind>(module, "CqlKind")
+      .value("other", cql::ReplyKind::other)
+      .value("error", cql::ReplyKind::error)
+      .value("ready", cql::ReplyKind::ready)
+      .value("authenticate", cql::ReplyKind::authenticate)
+      .value("challenge", cql::ReplyKind::challenge)
+      .value("prepared", cql::ReplyKind::prepared)
+      .value("rows", cql::ReplyKind::rows);
+  nb::class_<Message>(module, "CqlMessage")
+      .def_prop_ro("stream", [](const Message& self) { return self.frame.stream; })
+      .def_prop_ro("kind", [](const Message& self) { return self.reply.kind; })
+      .def_prop_ro("error_code", [](const Message& self) { return self.reply.error_code; })
+      .def_prop_ro("text", [](const Message& self) { return to_bytes(self.reply.text); })
+      .def_prop_ro("types", types_of)
+      .def_prop_ro("has_row", [](const Message& self) { return !self.reply.cells.empty(); });
+  nb::class_<ReplyBuffers>(module, "CqlBuffers")
+      .def(nb::init<>())
+      .def("close", [](const ReplyBuffers& self) { self.pools->close(); });
+  nb::class_<Wire>(module, "CqlWire")
+      .def(nb::init<const ReplyBuffers&>())
+      .def("queue", &Wire::queue)
+      .def("feed", &Wire::feed)
+      .def("take_rows", &Wire::take_rows)
+      .def("take_messages", &Wire::take_messages)
+      .def_prop_ro("failure", &Wire::failure);
+  module.def("cql_exchange", exchange);
+}
+
+}  // namespace headrace::bindings
