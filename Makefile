@@ -131,7 +131,7 @@ FUZZ_SANITIZERS := fuzzer-no-link,address,undefined
 build/seeds: tests/native/seeds.py tests/crafted.py tests/support.py $(wildcard tests/*_writer.py) | .venv/has-core
 	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
 
-build/record-seeds: tests/native/record_seeds.py tests/writers.py | .venv/has-test
+build/record-seeds: tests/native/record_seeds.py tests/writers.py tests/cql_writer.py | .venv/has-test
 	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
 
 fuzz: fuzz-images fuzz-records

@@ -17,6 +17,7 @@
 #include "containers/records.h"
 #include "containers/tar_index.h"
 #include "core/errors.h"
+#include "cql_trial.h"
 #include "io/file.h"
 
 namespace {
@@ -174,6 +175,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   require(crc32c(bytes) == crc32c_by_table(bytes));
   try_file(bytes);
   try_payload(bytes);
+  cql::try_replies(bytes);
   try_tar(bytes);
   return 0;
 }

@@ -1,10 +1,11 @@
-"""Usage: record_seeds.py FOLDER. Writes payloads, TFRecord and tar files, for the fuzzer."""
+"""Usage: record_seeds.py FOLDER. Writes payloads, TFRecord and tar files, and CQL replies."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 
+import cql_writer as cql
 from writers import example, framed, sequence_example, tar_bytes
 
 rng = np.random.default_rng(0)
@@ -36,6 +37,17 @@ for form, key in enumerate(["a/b", "é" * 70, "long/" * 30 + "c"] * 2):
     }
     files.append(tar_bytes(members, form % 3 if key.isascii() else 2))
 files.append(tar_bytes(dict.fromkeys(["0.jpg", "1.a.jpg", "1.a.cls", "0.txt", "2.png"], b" ")))
+replies = [
+    cql.frame(cql.RESULT, cql.rows([cql.BLOB, cql.INT], [rng.bytes(200), None]), with_extras=True),
+    cql.frame(cql.RESULT, cql.rows(cql.NESTED_TYPES, [b"cell"] * 4, one_table=False)),
+    cql.frame(cql.RESULT, cql.rows([cql.BLOB])),
+    cql.frame(cql.RESULT, cql.prepared(rng.bytes(16), cql.NESTED_TYPES)),
+    cql.frame(cql.ERROR, cql.error(0x2500, b"unknown id")),
+    cql.frame(cql.AUTHENTICATE, cql.string(b"PasswordAuthenticator")),
+    cql.frame(cql.CHALLENGE, cql.cell(b"token")),
+    cql.frame(cql.READY),
+]
+files += [*replies, b"".join(replies)]
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True)
 for number, data in enumerate(payloads + files):
