@@ -5,13 +5,17 @@ import itertools
 import os
 import uuid
 
+import numpy as np
 import pytest
+from cassandra import ConsistencyLevel
 from cassandra.cluster import Cluster
 from cassandra.concurrent import execute_concurrent_with_args
+from numpy.testing import assert_array_equal
 
 import headrace as hr
 
 from cassandra_server import HOST, MISSING, can_run
+from support import joined
 
 
 def require_java():
@@ -30,14 +34,26 @@ def connections(port):
     return sum(cluster.port == port and not cluster.is_shutdown for cluster in clusters)
 
 
+def assert_each_sample_once(loader, disturb):
+    """Runs an epoch of rows whose labels are their numbers. `disturb` gets the count of batches."""
+    batches = []
+    for batch in loader:
+        batches.append(batch)
+        disturb(len(batches))
+    assert_array_equal(np.sort(joined(batches, "label")), np.arange(len(loader._sampler.source)))
+    assert_array_equal(joined(batches, "label"), joined(batches, "_index"))
+    assert joined(batches, "_valid").all()
+    assert not loader.errors
+
+
 class Database:
-    def __init__(self, server, **options):
+    def __init__(self, server, copies=1, **options):
         self.server, self.port, self._options = server, server.port, options
         self._numbers = itertools.count()
         self.reconnect()
         self.session.execute(
             "CREATE KEYSPACE test WITH replication = "
-            "{'class': 'SimpleStrategy', 'replication_factor': 1}"
+            f"{{'class': 'SimpleStrategy', 'replication_factor': {copies}}}"
         )
 
     def reconnect(self):
@@ -57,6 +73,7 @@ class Database:
         insert = self.session.prepare(
             f"INSERT INTO {name} (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
         )
+        insert.consistency_level = ConsistencyLevel.ALL
         values = [(key(n), *row) for n, row in enumerate(rows)]
         execute_concurrent_with_args(self.session, insert, values, concurrency=4)
         return name

@@ -9,7 +9,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +30,12 @@ _OPENS_OF_BASE = """
     java.util.concurrent java.util.concurrent.atomic sun.nio.ch jdk.internal.loader jdk.internal.ref
     jdk.internal.reflect jdk.internal.math jdk.internal.module jdk.internal.util.jar
 """
+# Optimizing the server's code and verifying it would take longer than a short test does.
+_SHORT_LIVED = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
 
 
 def can_run() -> bool:
@@ -60,10 +67,20 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
 class Server:
     """Its data, settings and log are in `folder`. `settings` add to cassandra.yaml."""
 
-    def __init__(self, folder: Path, port: int = 0, heap: str = "1g", **settings: Any) -> None:
-        self.folder, self.port, self._heap = folder.resolve(), port or free_port(), heap
-        peer_port = free_port()
-        seeds = {"seeds": f"{HOST}:{peer_port}"}
+    def __init__(
+        self,
+        folder: Path,
+        port: int = 0,
+        heap: str = "1g",
+        *,
+        host: str = HOST,
+        seeds: Sequence[str] = (HOST,),
+        java_options: Sequence[str] = (),
+        **settings: Any,
+    ) -> None:
+        self.folder, self.host, self.port = folder.resolve(), host, port or free_port()
+        self._java_options = [f"-Xmx{heap}", f"-Xms{heap}", *java_options]
+        peer_port = settings.get("storage_port") or free_port()
         self._settings = {
             "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
             "num_tokens": 1,
@@ -73,11 +90,11 @@ class Server:
             "seed_provider": [
                 {
                     "class_name": "org.apache.cassandra.locator.SimpleSeedProvider",
-                    "parameters": [seeds],
+                    "parameters": [{"seeds": ",".join(f"{seed}:{peer_port}" for seed in seeds)}],
                 }
             ],
-            "listen_address": HOST,
-            "rpc_address": HOST,
+            "listen_address": host,
+            "rpc_address": host,
             "storage_port": peer_port,
             "native_transport_port": self.port,
             "start_native_transport": True,
@@ -136,7 +153,7 @@ class Server:
 
     def _listens(self) -> bool:
         with socket.socket() as probe:
-            return probe.connect_ex((HOST, self.port)) == 0
+            return probe.connect_ex((self.host, self.port)) == 0
 
     @property
     def _storage_option(self) -> str:
@@ -148,8 +165,7 @@ class Server:
         opens.append("jdk.management/com.sun.management.internal")
         return [
             "java",
-            f"-Xmx{self._heap}",
-            f"-Xms{self._heap}",
+            *self._java_options,
             "-XX:+UseParallelGC",
             *(f"-javaagent:{jar}" for jar in jars if Path(jar).name.startswith("jamm-")),
             *(f"--add-exports={name}=ALL-UNNAMED" for name in _EXPORTS.split()),
@@ -165,6 +181,33 @@ class Server:
             "-Dio.netty.tryReflectionSetAccessible=true",
             *("-cp", ":".join(jars), "org.apache.cassandra.service.CassandraDaemon"),
         ]
+
+
+@contextlib.contextmanager
+def ring(folder: Path, count: int, **settings: Any) -> Iterator[list[Server]]:
+    """Small nodes on 127.0.0.1 and the next addresses, which own equal parts of the ring.
+
+    As seeds with fixed tokens, they can all start at once. They may not know each other yet.
+    """
+    hosts = [f"127.0.0.{number + 1}" for number in range(count)]
+    settings |= {"port": free_port(), "storage_port": free_port(), "seeds": hosts}
+    nodes = [
+        Server(
+            folder / host,
+            heap="512m",
+            host=host,
+            java_options=_SHORT_LIVED,
+            initial_token=str(number * 2**64 // count - 2**62 * 3 // 2),
+            **settings,
+        )
+        for number, host in enumerate(hosts)
+    ]
+    fetch_jars()
+    with ThreadPoolExecutor(count) as pool, contextlib.ExitStack() as running:
+        for node in nodes:
+            running.push(node)
+        list(pool.map(Server.start, nodes))
+        yield nodes
 
 
 def main() -> None:

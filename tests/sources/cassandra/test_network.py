@@ -7,17 +7,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import headrace as hr
 
-from cassandra_tables import connections
+from cassandra_tables import assert_each_sample_once, connections
 from delaying_proxy import DelayingProxy
 from support import joined, wait_for
 
 ROW_BYTES = 20_000
+MOST_REPLY_BYTES = ROW_BYTES + 100  # with the label, and the columns' names and types
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +42,14 @@ def test_the_window_grows_with_the_latency_and_the_order_stays(database, table, 
     assert far._executor.running.reader.window.size >= 64
     assert proxy.bytes_from_target > 600 * ROW_BYTES
     stats = far.stats()
-    assert (stats.io, stats.read_ahead, stats.bytes) == ("requests", 600, 600 * ROW_BYTES)
+    assert (stats.io, stats.read_ahead) == ("requests", 600)
+    assert 600 * ROW_BYTES <= stats.bytes <= 600 * MOST_REPLY_BYTES
     assert "Bottleneck: the server" in str(stats)
 
 
 @pytest.mark.parametrize("rows", [0.01, 10])
 def test_reading_ahead_keeps_to_its_budget(rows, database, table, proxy):
-    source = database.open(table, port=proxy.port, read_ahead_bytes=int(rows * ROW_BYTES))
+    source = database.open(table, port=proxy.port, read_ahead_bytes=int(rows * MOST_REPLY_BYTES))
     loader = hr.Loader(source, batch_size=4, prefetch=0, threads=1)
     proxy.round_trip = 0.02
     ahead = [loader.stats().read_ahead - 4 * n for n, _ in zip(range(1, 30), loader, strict=False)]
@@ -57,17 +58,6 @@ def test_reading_ahead_keeps_to_its_budget(rows, database, table, proxy):
     before = loader.stats().read_ahead
     next(loop)
     assert wait_for(lambda: loader.stats().read_ahead >= before + 4 + max(rows, 1))
-
-
-def assert_each_sample_once(loader, disturb):
-    batches = []
-    for batch in loader:
-        batches.append(batch)
-        disturb(len(batches))
-    assert_array_equal(np.sort(joined(batches, "label")), np.arange(600))
-    assert_array_equal(joined(batches, "label"), joined(batches, "_index"))
-    assert joined(batches, "_valid").all()
-    assert not loader.errors
 
 
 def small_loader(source):
