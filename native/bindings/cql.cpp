@@ -63,8 +63,10 @@ class Wire {
 
   void send(int descriptor) {
     noting_failure([&] {
-      const size_t sent = has_unsent() ? send_some(descriptor, unsent_) : 0;
-      unsent_.erase(unsent_.begin(), unsent_.begin() + static_cast<ptrdiff_t>(sent));
+      if (has_unsent()) sent_ += send_some(descriptor, Bytes(unsent_).subspan(sent_));
+      if (2 * sent_ < unsent_.size()) return;  // moving a long queue for each send is quadratic
+      unsent_.erase(unsent_.begin(), unsent_.begin() + static_cast<ptrdiff_t>(sent_));
+      sent_ = 0;
     });
   }
 
@@ -129,6 +131,7 @@ class Wire {
 
   cql::FrameReader reader_;
   std::vector<uint8_t> unsent_;
+  size_t sent_ = 0;  // of those
   std::vector<Row> rows_;
   std::vector<Message> messages_;
   std::string failure_;
@@ -176,7 +179,8 @@ void bind_cql(nb::module_& module) {
       .value("authenticate", cql::ReplyKind::authenticate)
       .value("challenge", cql::ReplyKind::challenge)
       .value("prepared", cql::ReplyKind::prepared)
-      .value("rows", cql::ReplyKind::rows);
+      .value("rows", cql::ReplyKind::rows)
+      .value("written", cql::ReplyKind::written);
   nb::class_<Message>(module, "CqlMessage")
       .def_prop_ro("stream", [](const Message& self) { return self.frame.stream; })
       .def_prop_ro("kind", [](const Message& self) { return self.reply.kind; })

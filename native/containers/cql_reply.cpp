@@ -19,6 +19,7 @@ constexpr uint8_t kAuthChallenge = 0x0E;
 constexpr uint8_t kAuthSuccess = 0x10;
 
 // Kinds of result, and their metadata's flags.
+constexpr int32_t kVoid = 1;
 constexpr int32_t kRows = 2;
 constexpr int32_t kPrepared = 4;
 constexpr int32_t kOneTable = 1;
@@ -122,7 +123,7 @@ std::vector<Bytes> read_result_types(Cursor& cursor) {
   const int32_t flags = cursor.read_int();
   const size_t count = cursor.read_count();
   if ((flags & kHasMorePages) != 0) cursor.read_bytes();
-  if ((flags & kNoMetadata) != 0 || count == 0) throw ProtocolError("the reply names no columns");
+  if ((flags & kNoMetadata) != 0 || count == 0) return {};
   return read_column_types(cursor, flags, count);
 }
 
@@ -139,6 +140,7 @@ void read_prepared(Cursor& cursor, Reply& reply) {
 void read_rows(Cursor& cursor, Reply& reply) {
   reply.kind = ReplyKind::rows;
   reply.types = read_result_types(cursor);
+  if (reply.types.empty()) throw ProtocolError("the reply names no columns");
   const size_t rows = cursor.read_count();
   if (rows > 1) throw ProtocolError("the reply has several rows for one key");
   reply.cells.resize(rows * reply.types.size());
@@ -154,6 +156,7 @@ Reply parse_reply(const Frame& frame) {
   Reply reply;
   if (frame.opcode == kResult) {
     const int32_t kind = cursor.read_int();
+    if (kind == kVoid) reply.kind = ReplyKind::written;
     if (kind == kRows) read_rows(cursor, reply);
     if (kind == kPrepared) read_prepared(cursor, reply);
   } else if (frame.opcode == kError) {

@@ -1,4 +1,4 @@
-// Parses a Cassandra node's replies to logging in, to PREPARE, and to reading one row.
+// Parses a Cassandra node's replies to logging in, to PREPARE, and to reading or writing one row.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ enum class ReplyKind : uint8_t {
   authenticate,
   challenge,
   prepared,
-  rows
+  rows,
+  written
 };
 
 // All its bytes lie in the frame's body.

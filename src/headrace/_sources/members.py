@@ -10,7 +10,7 @@ from .._errors import SourceError
 from .._io.stores.client import Client
 from .._io.url import Location, location_of
 from .base import Column, Indices, by_part, find_part, in_given_order
-from .columns import ANY_SHAPE, MisfitError, holds
+from .columns import ANY_SHAPE, holds
 from .source import (
     Blocked,
     BuiltinSource,
@@ -130,13 +130,15 @@ class Members:
         """Joins the columns that were made for the results of `split`."""
         arrays = [column for column in columns if isinstance(column, np.ndarray)]
         if len(arrays) == len(columns):
-            for array, own in zip(arrays, slots, strict=True):
-                if (shape := array.shape[1:]) != (usual := arrays[0].shape[1:]):
-                    raise MisfitError(
-                        int(own[0]), f"its {name!r} has the shape {shape}, others {usual}"
-                    )
+            if len(shapes := sorted({array.shape[1:] for array in arrays})) > 1:
+                raise SourceError(
+                    f"{name!r} has the shape {shapes[0]} in one member of a Concat, but "
+                    f"{shapes[1]} in another: read it with Field(dtype=list)"
+                )
             declared = self.types.get(name) if self.all_stored else None
-            dtype = np.result_type(*arrays, bool if declared is None else declared)
+            dtype = (
+                np.result_type(*arrays) if declared is None else np.result_type(*arrays, declared)
+            )
             if all(holds(dtype, array) for array in arrays):
                 return in_given_order([a.astype(dtype, copy=False) for a in arrays], slots)
         # No type holds both a long id and a float, for example.

@@ -6,10 +6,10 @@ import uuid
 
 import numpy as np
 import pytest
-from cassandra.cluster import ResponseFuture
 from numpy.testing import assert_array_equal
 
 import headrace as hr
+from headrace._io.window import Read
 
 from cassandra_server import free_port
 from cassandra_tables import key
@@ -204,8 +204,7 @@ def test_rows_do_not_wait_for_the_garbage_collector(database, photo_table):
     gc.disable()
     try:
         assert len(joined(loader, "label")) == 23
-        # The driver holds a request until it next looks at its timers.
-        assert wait_for(lambda: [type(o) for o in gc.get_objects()].count(ResponseFuture) < 5)
+        assert wait_for(lambda: Read not in map(type, gc.get_objects()))
     finally:
         gc.enable()
 

@@ -3,6 +3,8 @@
 import contextlib
 import re
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..._errors import SampleError, SourceError
@@ -43,14 +45,14 @@ class Writer:
             raise SourceError(
                 f"{table} has {has}, but the source needs {label_type or 'none'}: use another table"
             )
-        self._insert = self._prepare(table.insert([image, *labels]))
+        self._insert = self._inserter(table, [image, *labels])
 
         names = ["label", "or_label"] if label_type == "int" else ["filename"]
         metadata = self._open(listing, {name: _LISTED[name] for name in [*names, "or_split"]})
         if "blob" in metadata.types.values():
             raise SourceError(f"{metadata} holds blobs, so it can't be the metadata table")
         self._listed = [name for name, kind in _LISTED.items() if metadata.types.get(name) == kind]
-        self._list = self._prepare(metadata.insert(self._listed))
+        self._list = self._inserter(metadata, self._listed)
         self._metadata = metadata
 
     def check_split(self, split: str | None) -> None:
@@ -86,12 +88,12 @@ class Writer:
                 row.index,
             )
         try:
-            self._client.execute(self._insert, [row.id, *values])
+            self._insert([row.id, *values])
         except SourceError as error:
             if "oversized" in str(error) or "too large" in str(error):
                 raise SampleError(f"{row.place}: {error}", row.index) from None
             raise
-        self._client.execute(self._list, [row.id, *(row.listed[name] for name in self._listed)])
+        self._list([row.id, *(row.listed[name] for name in self._listed)])
 
     def stop(self) -> None:
         """Closes the connection, so that writes waiting for the server give up."""
@@ -119,12 +121,13 @@ class Writer:
             raise SourceError(f"{table} is in {table.comment}: upgrade Headrace to add to it")
         return table
 
-    def _prepare(self, text: str) -> Any:
+    def _inserter(self, table: Table, columns: list[str]) -> Callable[[list[Any]], None]:
         """Retries, since another rank's new table is in the schema just before it is usable."""
-        deadline = time.monotonic() + _LEADER_SECONDS
+        text, deadline = table.insert(columns), time.monotonic() + _LEADER_SECONDS
         while True:
             try:
-                return self._client.prepare(text)
+                self._client.prepare(text)
+                return partial(self._client.write, table.keyspace, text)
             except SourceError as error:
                 if not _UNKNOWN_TABLE.search(str(error)) or time.monotonic() > deadline:
                     raise

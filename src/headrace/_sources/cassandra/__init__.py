@@ -1,5 +1,5 @@
 """Tables in Cassandra or ScyllaDB.
 
-The driver finds the nodes and the schema, scans and writes: see `client`. Samples are read over our
-own connections: `pool` sends each read to a `node` that `routing` picks, through its `channel`.
+The driver finds the nodes and the schema, and scans: see `client`. Rows go over our own
+connections: `pool` gives each to the `node` that `routing` picks, which has a `channel`.
 """

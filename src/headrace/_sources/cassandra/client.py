@@ -1,6 +1,7 @@
-"""A connection to a cluster: cassandra-driver's, and beside it a pool of our own for samples."""
+"""A connection to a cluster: cassandra-driver's, and beside it a pool of our own for rows."""
 
 import contextlib
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from . import frames, tls
 from .channel import Connector
 from .node import failure
 from .pool import Pool
+from .requests import Statement
 from .routing import Router
 from .settings import Settings
 
@@ -28,6 +30,8 @@ from cassandra import auth, cluster, connection, policies, protocol, query  # no
 
 Row = tuple[Any, ...]
 NameChooser = Callable[[str, int], str]
+
+_log = logging.getLogger("headrace")
 
 _FINAL_ERRORS = (cassandra.RequestValidationException, protocol.RequestValidationException)
 
@@ -54,6 +58,21 @@ class _NamedEndPoints(connection.DefaultEndPointFactory):  # type: ignore[misc]
         return _NamedEndPoint(found.address, found.port, self._choose_name)
 
 
+class _ReportingRefusals(policies.SimpleConvictionPolicy):  # type: ignore[misc]
+    """Logs a node's refused certificate once. No error would show it while other nodes serve."""
+
+    def __init__(self, settings: Settings, host: Any) -> None:
+        super().__init__(host)
+        self._settings, self._is_reported = settings, False
+
+    def add_failure(self, error: Exception) -> bool:
+        problem = tls.explained(str(error), self._settings)
+        if problem != str(error) and not self._is_reported:
+            self._is_reported = True
+            _log.warning("the node %s is not used: %s", self.host.address, problem)
+        return bool(super().add_failure(error))
+
+
 class Client:
     """A session with a cluster, for one process. Requests are retried, so must be idempotent."""
 
@@ -61,9 +80,9 @@ class Client:
         self.settings, self.process = settings, Process()
         self._prepared: dict[str, Any] = {}
         self._cluster = None
-        self._nearby = policies.DCAwareRoundRobinPolicy(settings.local_dc or "")
+        nearby = policies.DCAwareRoundRobinPolicy(settings.local_dc or "")
         try:
-            self._cluster = _make_cluster(settings, self._nearby)
+            self._cluster = _make_cluster(settings, nearby)
             finalize(self, _shut_down, self._cluster).atexit = False
             self._session = self._cluster.connect()
         except SourceError:
@@ -71,6 +90,15 @@ class Client:
         except Exception as error:  # the driver's have no common base
             cause = self._connection_problem(error)
             raise SourceError(f"can't connect to {settings.address}: {cause}") from None
+        opened = self._cluster
+        self._local_hosts = partial(_local_hosts, opened.metadata, nearby)
+        # With a cloud bundle, only the driver knows the certificates and perhaps the login.
+        self._connector = Connector(
+            settings, opened.ssl_context, opened.auth_provider, _native.CqlBuffers()
+        )
+        router = Router(opened.metadata, self._local_hosts, _consistency(settings))
+        self.pool = Pool(self._connector, router)
+        finalize(self, self.pool.close).atexit = False
 
     def _connection_problem(self, error: Exception) -> str:
         hosts = self._cluster.metadata.all_hosts() if self._cluster else []
@@ -97,6 +125,7 @@ class Client:
         )
 
     def close(self) -> None:
+        self.pool.close()
         self._session.cluster.shutdown()
 
     def refresh_schema(self) -> None:
@@ -109,8 +138,17 @@ class Client:
             self._prepared[text] = statement
         return self._prepared[text]
 
-    def execute(self, statement: Any, values: Sequence[Any] | None = None) -> list[Row]:
-        return list(self._retrying(partial(self._session.execute, statement, values)))
+    def execute(self, text: str) -> list[Row]:
+        return list(self._retrying(partial(self._session.execute, text)))
+
+    def write(self, keyspace: str, text: str, values: Sequence[Any]) -> None:
+        """Writes a row through the pool. The key is the first value.
+
+        The driver refuses a request while its socket is full, as it often is with images, and
+        never gets that request's stream back.
+        """
+        joined = frames.joined(*self.prepare(text).bind(values).values)
+        self.pool.call(Statement(keyspace, text, value_count=len(values)), joined)
 
     def scan(self, text: str, page_rows: int) -> Iterator[Row]:
         statement, paging_state = self.prepare(text).bind(()), None
@@ -143,22 +181,6 @@ class Client:
         if str(error).startswith("Failed decoding") and type(error) is cassandra.DriverException:
             return BadValueError(str(error))  # such as a timestamp beyond the year 9999
         return TransientError(_described(error))
-
-
-class ReadingClient(Client):
-    """A client that also has a pool, to read samples through."""
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        opened = self._session.cluster
-        self._local_hosts = partial(_local_hosts, opened.metadata, self._nearby)
-        # With a cloud bundle, only the driver knows the certificates and perhaps the login.
-        self._connector = Connector(
-            settings, opened.ssl_context, opened.auth_provider, _native.CqlBuffers()
-        )
-        router = Router(opened.metadata, self._local_hosts, _consistency(settings))
-        self.pool = Pool(self._connector, router)
-        finalize(self, self.pool.close).atexit = False
 
     def column_types(self, text: str) -> list[bytes]:
         """The types of a query's columns, as replies write them."""
@@ -208,6 +230,7 @@ def _make_cluster(settings: Settings, nearby: Any) -> Any:
         **_contact(settings),
         auth_provider=login or None,
         execution_profiles={cluster.EXEC_PROFILE_DEFAULT: profile},
+        conviction_policy_factory=partial(_ReportingRefusals, settings),
         # Protocol version 5 and compression both add work on image bytes, which don't compress.
         protocol_version=frames.VERSION,
         compression=False,

@@ -46,14 +46,21 @@ def prepare(stream: int, text: str) -> bytes:
     return _frame(stream, _PREPARE, long_bytes(text.encode()))
 
 
+def joined(key: bytes, *others: bytes | None) -> bytes:
+    """A statement's values as `executes` takes them. A lone key stays as it is."""
+    return b"".join([key, *map(long_bytes, others)])
+
+
 def executes(
-    statement_id: bytes, consistency: int, streams: Iterable[int], keys: Iterable[bytes]
+    statement_id: bytes, consistency: int, count: int, rows: Iterable[tuple[int, bytes]]
 ) -> bytes:
-    """One frame for each key. They differ only in that and in their stream."""
-    start = short_bytes(statement_id) + struct.pack(">HBHi", consistency, _HAS_VALUES, 1, KEY_BYTES)
-    size, pack = len(start) + KEY_BYTES, struct.Struct(f"{_HEADER.format}{len(start)}s16s").pack
-    pairs = zip(streams, keys, strict=True)
-    return b"".join([pack(VERSION, 0, stream, _EXECUTE, size, start, key) for stream, key in pairs])
+    """One frame for each stream and its `count` values."""
+    start = short_bytes(statement_id)
+    start += struct.pack(">HBHi", consistency, _HAS_VALUES, count, KEY_BYTES)
+    size, pack = len(start), struct.Struct(f"{_HEADER.format}{len(start)}s").pack
+    return b"".join(
+        [pack(VERSION, 0, stream, _EXECUTE, size + len(own), start) + own for stream, own in rows]
+    )
 
 
 def is_refusal(message: _native.CqlMessage) -> bool:

@@ -1,7 +1,8 @@
-"""The reads that one node has been given, and its connection. Only the pool's thread uses it."""
+"""The requests that one node has been given, and its connection. Only the pool's thread uses it."""
 
 from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from time import monotonic
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..._io.retry import TransientError
 from ..._native import CqlKind
 from . import frames
 from .channel import Channel
-from .reads import Entry, Outcomes, Statement
+from .requests import Entry, Outcomes, Statement
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0  # between attempts to connect, in seconds
 
@@ -48,7 +49,7 @@ class Node:
         self.channel, self.problem, self._pause = channel, None, _FIRST_PAUSE
 
     def disconnect(self, problem: str) -> list[Entry]:
-        """Marks the node as down, and returns its unanswered reads."""
+        """Marks the node as down, and returns its unanswered entries."""
         if self.channel:
             self.channel.close()
         entries = [*self._sent.values(), *chain.from_iterable(self._waiting.values())]
@@ -58,15 +59,16 @@ class Node:
         return entries
 
     def send(self) -> None:
-        """Sends all the reads that it can, or else prepares their statement."""
+        """Sends all the entries that it can, or else prepares their statement."""
         if not (channel := self.channel):
             return
         for statement, entries in list(self._waiting.items()):
             if statement_id := self._ids.get(statement):
                 streams = self._take_streams(len(entries))
                 self._sent.update(zip(streams, entries, strict=False))
-                keys = [key for _, _, key in entries[: len(streams)]]
-                channel.send(frames.executes(statement_id, self._consistency, streams, keys))
+                rows = zip(streams, map(itemgetter(2), entries), strict=False)
+                count = statement.value_count
+                channel.send(frames.executes(statement_id, self._consistency, count, rows))
                 del entries[: len(streams)]
                 if not entries:
                     del self._waiting[statement]
@@ -97,7 +99,7 @@ class Node:
             if message.stream in self._preparing:
                 self._take_prepared(message, outcomes)
             elif message.stream >= 0:  # the others are events
-                self._take_failure(message, outcomes)
+                self._take_other(message, outcomes)
         if channel.wire.failure:
             raise ConnectionError(channel.wire.failure)
         return len(rows)
@@ -118,17 +120,19 @@ class Node:
                 self._waiting.pop(statement, ()), partial(failure, message, self.endpoint)
             )
 
-    def _take_failure(self, message: _native.CqlMessage, outcomes: Outcomes) -> None:
+    def _take_other(self, message: _native.CqlMessage, outcomes: Outcomes) -> None:
         request, ticket, _ = entry = self._finish(message.stream)
         if message.error_code == frames.UNPREPARED:
             self._ids.pop(request.statement, None)
             outcomes.again.append(([entry], frames.described(message)))
-        elif message.kind is not CqlKind.rows:
-            outcomes.fail([entry], partial(failure, message, self.endpoint))
+        elif message.kind is CqlKind.written and not request.no_image:
+            outcomes.add(entry, None)
+        elif message.kind is not CqlKind.rows or not request.no_image:
+            outcomes.add(entry, failure(message, self.endpoint))
         elif b"".join(message.types) != request.statement.types:
-            outcomes.fail([entry], partial(_changed, request.statement))
+            outcomes.add(entry, _changed(request.statement))
         else:
-            outcomes.fail([entry], partial(request.no_image, ticket, message.has_row))
+            outcomes.add(entry, request.no_image(ticket, message.has_row))
 
 
 def failure(message: _native.CqlMessage, endpoint: Any) -> Exception:
@@ -139,5 +143,6 @@ def failure(message: _native.CqlMessage, endpoint: Any) -> Exception:
 
 def _changed(statement: Statement) -> SourceError:
     return SourceError(
-        f"a column's type has changed since the source was opened, so open it again: {statement.text}"
+        "a column's type has changed since the source was opened, so open it again: "
+        f"{statement.text}"
     )

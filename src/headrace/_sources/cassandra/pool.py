@@ -1,7 +1,7 @@
-"""Our own connections to a cluster's nodes, and the thread that reads rows through them."""
+"""Our own connections to a cluster's nodes, and the thread that moves rows through them."""
 
 import contextlib
-import logging
+import queue
 import socket
 import threading
 from collections import deque
@@ -14,14 +14,12 @@ from typing import Any
 
 from ... import _native
 from ..._errors import SourceError
-from ..._io.retry import TransientError
+from ..._io.retry import POLL_SECONDS, TransientError, check_cancelled, retrying
 from . import tls
 from .channel import Channel, Connector
 from .node import Node
-from .reads import Answer, Entry, Outcomes, Request, Statement, by_request
+from .requests import Answer, Entry, NoImage, Outcomes, Request, Statement, by_request
 from .routing import Router
-
-_log = logging.getLogger("headrace")
 
 _MOST_ATTEMPTS = 4  # at once, on one node after another; later ones are the caller's, with back-off
 _CHECK_MILLISECONDS = 100  # how often timeouts are looked for
@@ -34,7 +32,7 @@ _FEW_READS = 16
 
 
 class Pool:
-    """Any thread may call `read` and `close`. All else happens on the pool's thread."""
+    """Any thread may call `start`, `call` and `close`. All else happens on the pool's thread."""
 
     def __init__(self, connector: Connector, router: Router) -> None:
         self._connector, self._router, self._settings = connector, router, connector.settings
@@ -42,29 +40,44 @@ class Pool:
         self._attempts: deque[tuple[Node, Channel | str]] = deque()  # to connect, that have ended
         self._outcomes = Outcomes()
         self._last_rows = 0
-        self._reported: set[str] = set()
         self._is_closed = self._is_woken = False
         self._bell, self._ringer = socket.socketpair()
         self._ringing = threading.RLock()  # a finalizer may close the pool at any moment
         threading.Thread(target=self._run, name="headrace-cassandra", daemon=True).start()
 
-    def read(
+    def start(
         self,
         statement: Statement,
-        keys: Iterable[bytes],
+        values: Iterable[bytes],
         tickets: Sequence[Any],
         answer: Answer,
-        no_image: Callable[[Any, bool], Exception],
+        no_image: NoImage | None,
     ) -> None:
-        """Starts reads. `answer` gets groups of them on the pool's thread, and must not wait."""
+        """`answer` gets groups of the tickets on the pool's thread, and must not wait."""
         request = Request(statement, answer, no_image, monotonic() + self._settings.timeout)
-        self._requests.append((request, list(zip(repeat(request), tickets, keys))))
+        self._requests.append((request, list(zip(repeat(request), tickets, values))))
         if self._is_closed:
             raise self._closed_error()
         self._wake()
 
+    def call(
+        self,
+        statement: Statement,
+        values: bytes,
+        ticket: Any = None,
+        no_image: NoImage | None = None,
+    ) -> Any:
+        """Waits for one row's answer, and retries."""
+
+        def attempt() -> Any:
+            box = queue.SimpleQueue[Any]()
+            self.start(statement, [values], [ticket], lambda _, own: box.put(own[0]), no_image)
+            return _awaited(box)
+
+        return retrying(attempt, self._settings.retry_seconds, self._settings.address)
+
     def close(self) -> None:
-        """Returns at once. The pool's thread fails the unanswered reads, and ends."""
+        """Returns at once. The pool's thread fails the unanswered entries, and ends."""
         self._is_closed = True
         self._wake()
 
@@ -146,14 +159,14 @@ class Pool:
             node.add(request.statement, own)
 
     def _retry(self) -> None:
-        """Routes reads again whose node has failed, or has forgotten their statement."""
+        """Routes entries again whose node has failed, or has forgotten their statement."""
         again, self._outcomes.again = self._outcomes.again, []
         for entries, problem in again:
             for old, own in by_request(entries).items():
                 if old.attempt < _MOST_ATTEMPTS and self._router.up():
                     deadline = monotonic() + self._settings.timeout
                     new = replace(old, deadline=deadline, attempt=old.attempt + 1)
-                    self._route(new, [(new, ticket, key) for _, ticket, key in own])
+                    self._route(new, [(new, *entry[1:]) for entry in own])
                 else:
                     self._outcomes.fail(own, partial(TransientError, problem))
 
@@ -198,7 +211,7 @@ class Pool:
             node, outcome = self._attempts.popleft()
             node.is_connecting = False
             if isinstance(outcome, str):
-                self._disconnect(node, self._explained(node, outcome))
+                self._disconnect(node, tls.explained(outcome, self._settings))
             elif self._router.nodes.get(node.endpoint) is node:
                 node.connect(outcome)
                 self._router.forget_choices()
@@ -211,10 +224,17 @@ class Pool:
                 if isinstance(outcome := self._attempts.popleft()[1], Channel):
                     outcome.close()
 
-    def _explained(self, node: Node, problem: str) -> str:
-        """Logs a refused certificate, which no error would show while other nodes serve."""
-        explained, address = tls.explained(problem, self._settings), node.endpoint.address
-        if explained != problem and address not in self._reported:
-            self._reported.add(address)
-            _log.warning("the node %s is not used: %s", address, explained)
-        return explained
+
+def _awaited(box: queue.SimpleQueue[Any]) -> Any:
+    while True:
+        try:
+            answer = box.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            check_cancelled()
+            continue
+        if not isinstance(answer, Exception):
+            return answer
+        try:
+            raise answer
+        finally:
+            del answer  # its traceback has this frame, and the cycle would keep the source open

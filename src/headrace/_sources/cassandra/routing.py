@@ -1,4 +1,4 @@
-"""Picks the node for each read, from the driver's picture of the cluster."""
+"""Picks the node for each row, from the driver's picture of the cluster."""
 
 import random
 from bisect import bisect_left
@@ -7,8 +7,9 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from .frames import KEY_BYTES
 from .node import Node
-from .reads import Entry
+from .requests import Entry
 
 
 class Router:
@@ -59,7 +60,7 @@ class Router:
         token_of = self._token_map.token_class.hash_fn if ring else bytes
         routed: defaultdict[Node, list[Entry]] = defaultdict(list)
         for entry, turn in zip(entries, self._turns, strict=False):
-            place = bisect_left(ring, token_of(entry[2]))
+            place = bisect_left(ring, token_of(entry[2][:KEY_BYTES]))
             nodes = choices.get(place) or self._choose(keyspace, place)
             routed[nodes[turn % len(nodes)]].append(entry)
         return routed

@@ -1,9 +1,8 @@
 import copy
-import queue
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from uuid import UUID
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ... import _checks as checks
 from ... import _native
 from ..._errors import SampleError, SourceError
-from ..._io.retry import POLL_SECONDS, TransientError, check_cancelled, retrying
+from ..._io.retry import TransientError, retrying
 from ..._io.window import MOST_REQUESTS, Answer, Read, Window
 from ..._process import PerProcess
 from ..base import Column, Indices, no_such_field
@@ -22,22 +21,22 @@ from ..npy import is_npy
 from ..stored import StoredSource
 from .frames import KEY_BYTES
 from .ids import GivenIds, found_ids, given_ids
-from .reads import Statement
+from .requests import Statement
 from .settings import Settings
 from .table import Table, split_name
 from .values import Conversion, choose_conversion
 
 if TYPE_CHECKING:
-    from .client import ReadingClient
+    from .client import Client
 
 _PROBED_ROWS = 8  # to tell whether a blob column holds .npy files
 _connecting = PerProcess(threading.Lock)
 
 
-def _open(settings: Settings) -> "ReadingClient":
-    from .client import ReadingClient  # the driver is an extra
+def _open(settings: Settings) -> "Client":
+    from .client import Client  # the driver is an extra
 
-    return ReadingClient(settings)
+    return Client(settings)
 
 
 class Cassandra(StoredSource):
@@ -88,7 +87,7 @@ class Cassandra(StoredSource):
         )
 
         client = _open(self._settings)
-        self._opened: ReadingClient | None = client
+        self._opened: Client | None = client
         self._table = Table.find(client.keyspaces, *name)
         self._image = self._table.image_column(image)
         wanted = self._usual_fields() if wanted is None else wanted
@@ -132,13 +131,13 @@ class Cassandra(StoredSource):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_opened": None}
 
-    def _connected(self) -> "ReadingClient | None":
+    def _connected(self) -> "Client | None":
         return self._opened if self._opened and not self._opened.process.inherited else None
 
-    def _connection(self) -> "ReadingClient":
+    def _connection(self) -> "Client":
         """Reconnects after a pickle or a fork, with retries, since the settings worked before."""
 
-        def connect() -> "ReadingClient":
+        def connect() -> "Client":
             with _connecting():
                 try:
                     self._opened = self._connected() or _open(self._settings)
@@ -179,27 +178,20 @@ class Cassandra(StoredSource):
     def _request(self, reads: Sequence[Read], answer: Answer) -> None:
         # Connecting may be slow, so it is left to the window's retry.
         if client := self._connected():
-            self._start(client, reads, answer)
+            ids = self._ids[[read.index for read in reads]]
+            keys = ids.view(f"V{KEY_BYTES}").ravel().tolist()
+            client.pool.start(self._statement, keys, reads, answer, self._no_image)
         else:
             answer(reads, [TransientError("not connected yet") for _ in reads])
-
-    def _start(self, client: "ReadingClient", reads: Sequence[Read], answer: Answer) -> None:
-        keys = self._ids[[read.index for read in reads]].view(f"V{KEY_BYTES}").ravel().tolist()
-        client.pool.read(self._statement, keys, reads, answer, self._no_image)
 
     def _no_image(self, read: Read, has_row: bool) -> SampleError:
         problem = f"its {self._image!r} is null or empty" if has_row else "no such row"
         return SampleError(f"{self.sample_name(read.index)}: {problem}", read.index)
 
     def _fetch(self, index: int) -> _native.StoredSample:
-        client = self._connection()
-
-        def attempt() -> _native.StoredSample:
-            box = queue.SimpleQueue[_native.StoredSample | Exception]()
-            self._start(client, [Read(self, index)], lambda reads, answers: box.put(answers[0]))
-            return _awaited(box)
-
-        return retrying(attempt, self._settings.retry_seconds, self._settings.address)
+        key, read = self._ids[index].tobytes(), Read(self, index)
+        sample = self._connection().pool.call(self._statement, key, read, self._no_image)
+        return cast(_native.StoredSample, sample)
 
     def _empty_fields(self) -> dict[str, Column]:
         return {name: conversion.empty() for name, conversion in self._conversions.items()}
@@ -249,18 +241,3 @@ class Cassandra(StoredSource):
             window.close()
         with self._naming(indices):
             return self._field(name, indices, cells, np.array(counts))
-
-
-def _awaited(box: "queue.SimpleQueue[_native.StoredSample | Exception]") -> _native.StoredSample:
-    while True:
-        try:
-            answer = box.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            check_cancelled()
-            continue
-        if not isinstance(answer, Exception):
-            return answer
-        try:
-            raise answer
-        finally:
-            del answer  # its traceback has this frame, and the cycle would keep the source open

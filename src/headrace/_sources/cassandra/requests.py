@@ -1,32 +1,36 @@
-"""Reads on their way through the pool, and what has become of them."""
+"""Reads and writes on their way through the pool, and what has become of them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-Answer = Callable[[Sequence[Any], Sequence[Any]], None]  # takes tickets, and samples or errors
+# Takes some tickets, and for each a sample, None for a write, or an error.
+Answer = Callable[[Sequence[Any], Sequence[Any]], None]
+# Takes a read's ticket and whether its row exists, and gives the error.
+NoImage = Callable[[Any, bool], Exception]
 
 
 class Statement(NamedTuple):
-    """Selects one row by its key. The first column stands as the image."""
+    """Reads or writes one row, whose key is its first value. A read's first column is the image."""
 
     keyspace: str
     text: str
-    types: bytes  # of its columns, end to end: see Note [Column types]
+    types: bytes = b""  # of the columns that it reads, end to end: see Note [Column types]
+    value_count: int = 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Request:
-    """What a group of reads have in common."""
+    """What a group of entries have in common."""
 
     statement: Statement
     answer: Answer
-    no_image: Callable[[Any, bool], Exception]  # takes a ticket, and whether its row exists
+    no_image: NoImage | None  # None for writes
     deadline: float
     attempt: int = 1
 
 
-# A read is its request, a ticket by which the caller knows it, and its key.
+# One row's read or write: its request, the caller's ticket for it, and its `frames.joined` values.
 Entry = tuple[Request, Any, bytes]
 
 
@@ -41,12 +45,15 @@ class Outcomes:
         """The tickets and the answers that go to the request's caller."""
         return self.answered.setdefault(request.answer, ([], []))
 
+    def add(self, entry: Entry, answer: Any) -> None:
+        tickets, answers = self.group(entry[0])
+        tickets.append(entry[1])
+        answers.append(answer)
+
     def fail(self, entries: Iterable[Entry], error: Callable[[], Exception]) -> None:
-        """Each read gets an error of its own, since raising one changes it."""
-        for request, ticket, _ in entries:
-            tickets, answers = self.group(request)
-            tickets.append(ticket)
-            answers.append(error())
+        """Each entry gets an error of its own, since raising one changes it."""
+        for entry in entries:
+            self.add(entry, error())
 
 
 def by_request(entries: Iterable[Entry]) -> dict[Request, list[Entry]]:
