@@ -1,13 +1,17 @@
-"""The Cassandra source: beside both drivers, and behind added latency."""
+"""The Cassandra source: beside both drivers, behind added latency, and its hold on the GIL."""
 
+import argparse
 import asyncio
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median
+from time import perf_counter, process_time
 from uuid import UUID
 
 import acsylla
@@ -18,17 +22,24 @@ from cassandra.query import tuple_factory
 import headrace as hr
 from headrace._cli.bench import contenders
 from headrace._cli.bench.contenders import Epoch
-from headrace._cli.bench.rounds import of_length, race, ratio
+from headrace._cli.bench.rounds import Rates, of_length, ratio
 from headrace._steps.base import Step
 
+import gil
 from cassandra_server import HOST, Server
 from delaying_proxy import DelayingProxy
 from derived import folder_arguments
-from memory import race_with_costs
 
 TABLE, ROWS, EPOCH = "bench.photos", 2048, 8192
 SELECT = f"SELECT data, label FROM {TABLE} WHERE id = ?"
-TRAIN = contenders.RECIPES["train"]
+# Steps, and the length of an epoch behind latency. Each epoch begins by waiting for a round trip,
+# so it must last a few seconds to stand for a real one.
+CASES: dict[str, tuple[list[Step], int]] = {
+    "reading alone": ([], 4 * EPOCH),
+    "train recipe": (contenders.RECIPES["train"], EPOCH),
+}
+
+Target = tuple[str, str, str]  # a measure, its target, and the result
 
 
 def ours(port: int, steps: list[Step], length: int) -> Epoch:
@@ -77,31 +88,53 @@ def plain_acsylla(port: int, ids: list[UUID], concurrency: int) -> Epoch:
     return lambda: loop.run_until_complete(read_all())
 
 
-def report(case: str, runners: dict[str, Epoch], rounds: int, yardstick: str) -> None:
-    rates, costs = race_with_costs(runners, rounds)
-    for name, found in rates.items():
-        times = "" if name == yardstick else f"{ratio(rates, name, yardstick):.2f}"
-        row = case, name, f"{median(found):,.0f}", times, f"{costs[name]:.0f}"
-        print("|", " | ".join(row), "|", flush=True)
+def costs_of(runners: dict[str, Epoch], rounds: int, seconds: float) -> tuple[Rates, Rates]:
+    """Samples a second, and this process's CPU time for each in microseconds, in every round."""
+    rates: Rates = {name: [] for name in runners}
+    costs: Rates = {name: [] for name in runners}
+    for epoch in runners.values():
+        epoch()
+    for _ in range(rounds):
+        for name, epoch in runners.items():
+            start, cpu = perf_counter(), process_time()
+            count = epoch()
+            while perf_counter() - start < seconds:
+                count += epoch()
+            costs[name].append((process_time() - cpu) / count * 1e6)
+            rates[name].append(count / (perf_counter() - start))
+    return rates, costs
 
 
-def fastest(runners: dict[str, Epoch]) -> tuple[str, Epoch]:
-    rates = race(runners, 3, 0.7)
-    name = max(rates, key=lambda name: median(rates[name]))
+def report(case: str, runners: dict[str, Epoch], rounds: int) -> tuple[Rates, Rates]:
+    rates, costs = costs_of(runners, rounds, 1.5)
+    for name in runners:
+        figures = f"{median(rates[name]):,.0f} | {median(costs[name]):.0f}"
+        print(f"| {case} | {name} | {figures} |", flush=True)
+    return rates, costs
+
+
+def cheapest(runners: dict[str, Epoch]) -> tuple[str, Epoch]:
+    _, costs = costs_of(runners, 3, 0.5)
+    name = min(runners, key=lambda name: median(costs[name]))
     return name, runners[name]
 
 
-def read_alone(port: int, rounds: int) -> None:
+def read_alone(port: int, rounds: int) -> Iterator[Target]:
     ids = hr.Cassandra(TABLE, port=port).ids
-    driver = fastest(
+    driver = cheapest(
         {
             f"cassandra-driver, protocol {v}, {n} at once": plain_driver(port, ids, v, n)
             for v, n in ((4, 4), (4, 16), (4, 64), (4, 256), (5, 64))
         }
     )
-    other = fastest({f"acsylla, {n} at once": plain_acsylla(port, ids, n) for n in (8, 32, 128)})
-    runners = dict([("Headrace", ours(port, [], ROWS)), driver, other])
-    report("reading alone", runners, rounds, driver[0])
+    other = cheapest(
+        {f"acsylla, {n} at once": plain_acsylla(port, ids, n) for n in (8, 32, 128, 512)}
+    )
+    runners = dict([("Headrace", ours(port, [], EPOCH)), driver, other])
+    _, costs = report("reading alone", runners, rounds)
+    for (name, _), goal in ((driver, "7 or more"), (other, "above 1")):
+        times = ratio(costs, name, "Headrace")
+        yield f"CPU time of {name.partition(',')[0]}, times Headrace's", goal, f"{times:.1f}"
 
 
 def _serve_proxy(port: int, round_trip: float, pipe: Connection) -> None:
@@ -122,26 +155,58 @@ def proxied(port: int, round_trip: float) -> Iterator[int]:
     process.join()
 
 
-def behind_latency(port: int, rounds: int) -> None:
+def behind_latency(port: int, rounds: int) -> Iterator[Target]:
     with proxied(port, 0) as near, proxied(port, 0.1) as far:
-        for case, steps in {"reading alone": [], "train recipe": TRAIN}.items():
+        for case, (steps, length) in CASES.items():
             runners = {
-                "100 ms added": ours(far, steps, EPOCH),
-                "none added": ours(near, steps, EPOCH),
+                "100 ms added": ours(far, steps, length),
+                "none added": ours(near, steps, length),
             }
-            report(f"{case}, through the proxy", runners, rounds, "none added")
+            rates, _ = report(f"{case}, through the proxy", runners, rounds)
+            share = ratio(rates, *runners)
+            yield f"speed with 100 ms added, {case}", "85% or more", f"{share:.0%}"
+
+
+def gil_microseconds(port: int, case: str) -> float:
+    epoch = ours(port, CASES[case][0], EPOCH)
+    epoch()
+
+    def held() -> float:
+        before, count = gil.held_seconds(), epoch()
+        return (gil.held_seconds() - before) / count * 1e6
+
+    return median(held() for _ in range(3))
+
+
+def gil_held(port: int, data: Path) -> Iterator[Target]:
+    """In another process, since the meter would add to the CPU time of all clients."""
+    for case in CASES:
+        command = sys.executable, __file__, data, "--gil-of", str(port), case
+        held = float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        yield f"GIL held for each sample, {case}, microseconds", "under 15", f"{held:.1f}"
 
 
 def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--gil-of", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    if args.gil_of:
+        gil.preload()
+        print(gil_microseconds(int(args.gil_of[0]), args.gil_of[1]))
+        return
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder), heap="4g") as server:
         hr.ingest(of_length(hr.Folder(args.data / "imagenet"), ROWS), TABLE, port=server.port)
-        print("| case | client | samples/s | times the yardstick | client's CPU, microseconds |")
-        print("| --- | --- | ---: | ---: | ---: |")
-        read_alone(server.port, args.rounds)
-        behind_latency(server.port, args.rounds)
+        print("| case | client | samples/s | client's CPU for each sample, microseconds |")
+        print("| --- | --- | ---: | ---: |")
+        targets = [
+            *read_alone(server.port, args.rounds),
+            *behind_latency(server.port, args.rounds),
+            *gil_held(server.port, args.data),
+        ]
+    print("\n| measure | target | result |\n| --- | --- | ---: |")
+    for target in targets:
+        print("|", " | ".join(target), "|")
 
 
 if __name__ == "__main__":
