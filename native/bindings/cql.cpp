@@ -1,7 +1,6 @@
 // Connections to Cassandra's nodes, whose rows become samples without the GIL.
 #include <algorithm>
 #include <system_error>
-#include <thread>
 
 #include "bindings/bindings.h"
 #include "containers/cql_reply.h"
@@ -27,26 +26,25 @@ struct Message {
   cql::Reply reply;
 };
 
-struct Row {
-  int16_t stream;
-  std::string types;  // of all columns, end to end
-  StoredSample sample;
+// Rows that came one after another, and whose columns have the same types.
+struct Rows {
+  std::vector<uint8_t> types;  // end to end
+  std::vector<int> streams;
+  std::vector<StoredSample> samples;
 };
 
 // The first cell is the image, and the others are features. A null is a missing feature.
-std::optional<Row> to_row(const cql::Frame& frame, const cql::Reply& reply) {
-  const Bytes image = reply.cells.empty() ? Bytes() : reply.cells.front().value_or(Bytes());
-  if (image.empty()) return std::nullopt;
-  Row row{frame.stream, {}, {{frame.body, frame.memory}, image, {}}};
-  for (const Bytes type : reply.types) row.types.append(type.begin(), type.end());
-  for (const std::optional<Bytes>& cell : std::span(reply.cells).subspan(1)) {
+StoredSample to_sample(cql::Frame frame, std::span<const std::optional<Bytes>> cells) {
+  StoredSample sample{{frame.body, std::move(frame.memory)}, cells.front().value_or(Bytes()), {}};
+  sample.features.reserve(cells.size() - 1);
+  for (const std::optional<Bytes>& cell : cells.subspan(1)) {
     if (cell) {
-      add_value(row.sample.features, *cell);
+      add_value(sample.features, *cell);
     } else {
-      row.sample.features.emplace_back();
+      sample.features.emplace_back();
     }
   }
-  return row;
+  return sample;
 }
 
 // The bytes that go through one connection. Only one thread may use it at a time.
@@ -96,13 +94,11 @@ class Wire {
     });
   }
 
-  std::vector<std::tuple<int, nb::bytes, StoredSample>> take_rows() {
-    std::vector<std::tuple<int, nb::bytes, StoredSample>> taken;
-    taken.reserve(rows_.size());
-    for (Row& row : rows_) {
-      taken.emplace_back(row.stream, to_bytes(row.types), std::move(row.sample));
+  auto take_rows() {
+    std::vector<std::tuple<nb::bytes, std::vector<int>, std::vector<StoredSample>>> taken;
+    for (Rows& rows : std::exchange(rows_, {})) {
+      taken.emplace_back(to_bytes(rows.types), std::move(rows.streams), std::move(rows.samples));
     }
-    rows_.clear();
     return taken;
   }
   std::vector<Message> take_messages() { return std::exchange(messages_, {}); }
@@ -121,18 +117,23 @@ class Wire {
   void parse() {
     for (cql::Frame& frame : reader_.take()) {
       cql::Reply reply = cql::parse_reply(frame);
-      if (std::optional<Row> row = to_row(frame, reply)) {
-        rows_.push_back(std::move(*row));
-      } else {
+      if (reply.cells.empty() || reply.cells.front().value_or(Bytes()).empty()) {
         messages_.push_back({std::move(frame), std::move(reply)});
+        continue;
       }
+      types_.clear();
+      for (const Bytes type : reply.types) types_.insert(types_.end(), type.begin(), type.end());
+      if (rows_.empty() || rows_.back().types != types_) rows_.push_back({types_, {}, {}});
+      rows_.back().streams.push_back(frame.stream);
+      rows_.back().samples.push_back(to_sample(std::move(frame), reply.cells));
     }
   }
 
   cql::FrameReader reader_;
   std::vector<uint8_t> unsent_;
-  size_t sent_ = 0;  // of those
-  std::vector<Row> rows_;
+  size_t sent_ = 0;             // of those
+  std::vector<uint8_t> types_;  // of the latest row
+  std::vector<Rows> rows_;
   std::vector<Message> messages_;
   std::string failure_;
 };
@@ -140,10 +141,11 @@ class Wire {
 // A descriptor, its wire unless Python moves its bytes, and whether Python then has some to send.
 using Socket = std::tuple<int, std::optional<Wire*>, bool>;
 
-// Sends, pauses, waits for any socket, and receives, all in one release of the GIL, because taking
-// it back can cost milliseconds. Returns which sockets were ready.
-std::vector<bool> exchange(const std::vector<Socket>& sockets, int pause_microseconds,
-                           int timeout_milliseconds) {
+// Sends, waits for any socket, and receives, all in one release of the GIL, because taking it back
+// can cost milliseconds. Returns which sockets were ready. With `tries_all`, the others receive
+// too.
+std::vector<bool> exchange(const std::vector<Socket>& sockets, int timeout_microseconds,
+                           bool tries_all) {
   const WithoutGil without_gil;
   std::vector<SocketWatch> watches;
   watches.reserve(sockets.size());
@@ -151,13 +153,12 @@ std::vector<bool> exchange(const std::vector<Socket>& sockets, int pause_microse
     if (wire) (*wire)->send(descriptor);
     watches.push_back({descriptor, wire ? (*wire)->has_unsent() : wants_to_send});
   }
-  std::this_thread::sleep_for(std::chrono::microseconds(pause_microseconds));
-  wait_for_sockets(watches, std::chrono::milliseconds(timeout_milliseconds));
+  wait_for_sockets(watches, std::chrono::microseconds(timeout_microseconds));
   std::vector<bool> ready(sockets.size());
   for (size_t n = 0; n < sockets.size(); ++n) {
     const auto& [descriptor, wire, wants_to_send] = sockets[n];
     ready[n] = watches[n].ready;
-    if (wire && watches[n].ready) (*wire)->receive(descriptor);
+    if (wire && (ready[n] || tries_all)) (*wire)->receive(descriptor);
   }
   return ready;
 }

@@ -1,6 +1,8 @@
 // The numbers are from native_protocol_v4.spec, in Cassandra's source.
 #include "containers/cql_reply.h"
 
+#include <algorithm>
+
 namespace headrace::cql {
 namespace {
 
@@ -110,6 +112,7 @@ std::vector<Bytes> read_column_types(Cursor& cursor, int32_t flags, size_t count
   const bool one_table = (flags & kOneTable) != 0;
   if (one_table) cursor.skip_strings(2);
   std::vector<Bytes> types;
+  types.reserve(std::min(count, cursor.rest().size()));
   for (; count > 0; --count) {
     cursor.skip_strings(one_table ? 1 : 3);  // the column's name, after any keyspace and table
     const Bytes start = cursor.rest();

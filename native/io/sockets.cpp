@@ -20,14 +20,15 @@ size_t checked(ssize_t result) {
 
 }  // namespace
 
-void wait_for_sockets(std::span<SocketWatch> watches, std::chrono::milliseconds timeout) {
+void wait_for_sockets(std::span<SocketWatch> watches, std::chrono::microseconds timeout) {
   std::vector<pollfd> polled;
   polled.reserve(watches.size());
   for (const SocketWatch& watch : watches) {
     const auto events = static_cast<int16_t>(watch.wants_to_send ? POLLIN | POLLOUT : POLLIN);
     polled.push_back({watch.descriptor, events, 0});
   }
-  checked(poll(polled.data(), polled.size(), static_cast<int>(timeout.count())));
+  const timespec time{timeout.count() / 1'000'000, timeout.count() % 1'000'000 * 1000};
+  checked(ppoll(polled.data(), polled.size(), timeout.count() < 0 ? nullptr : &time, nullptr));
   for (size_t n = 0; n < watches.size(); ++n) watches[n].ready = polled[n].revents != 0;
 }
 

@@ -16,7 +16,7 @@ struct SocketWatch {
 };
 
 // Waits until some are ready. A negative timeout never ends.
-void wait_for_sockets(std::span<SocketWatch> watches, std::chrono::milliseconds timeout);
+void wait_for_sockets(std::span<SocketWatch> watches, std::chrono::microseconds timeout);
 
 // Both return how many bytes they have moved, which is 0 if they would have to wait.
 size_t send_some(int descriptor, Bytes bytes);

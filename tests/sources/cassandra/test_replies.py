@@ -19,11 +19,20 @@ def fed(data, piece=1 << 20):
 @pytest.mark.parametrize("piece", [1, 7, 1000])
 def test_rows_are_the_same_however_their_bytes_arrive(piece):
     data = cql.frame(cql.RESULT, ROW, 300) + cql.frame(cql.RESULT, ROW, 2, with_extras=True)
-    rows = fed(data, piece).take_rows()
-    assert [stream for stream, _, _ in rows] == [300, 2]
-    for _, types, sample in rows:
-        assert (types, sample.image()) == (cql.BLOB + cql.INT + cql.TEXT, b"image")
+    ((types, streams, samples),) = fed(data, piece).take_rows()
+    assert (types, streams) == (cql.BLOB + cql.INT + cql.TEXT, [300, 2])
+    for sample in samples:
+        assert sample.image() == b"image"
         assert [sample.features().strings(n, False)[0] for n in range(2)] == [[], [b"name"]]
+
+
+def test_each_row_keeps_its_own_types():
+    kinds = [cql.INT, cql.TEXT, cql.INT]
+    bodies = [cql.rows([cql.BLOB, kind], [b"image", b"1234"]) for kind in kinds]
+    rows = fed(
+        b"".join(cql.frame(cql.RESULT, body, n) for n, body in enumerate(bodies))
+    ).take_rows()
+    assert [own[:2] for own in rows] == [(cql.BLOB + kind, [n]) for n, kind in enumerate(kinds)]
 
 
 def test_nested_types_are_kept_as_written():

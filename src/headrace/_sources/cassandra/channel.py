@@ -17,6 +17,7 @@ from .settings import Settings
 _PIECE_BYTES = 256 << 10
 _PIECES_AT_ONCE = 32  # so that a fast node does not keep the others waiting
 _TLS_RECORD_BYTES = 16 << 10
+_GATHERED_BYTES = 8 << 20  # Linux lowers it to what the socket can hold
 _KEEPALIVE_SECONDS = 30  # a firewall may forget a connection that is idle for longer
 
 
@@ -25,6 +26,7 @@ class Channel:
 
     def __init__(self, connected: socket.socket, wire: _native.CqlWire) -> None:
         self.socket, self.wire = connected, wire
+        self._gathers = False
 
     @property
     def watch(self) -> tuple[int, _native.CqlWire | None, bool]:
@@ -33,6 +35,12 @@ class Channel:
 
     def send(self, data: bytes) -> None:
         self.wire.queue(data)
+
+    def gather(self, gathers: bool) -> None:
+        """While it gathers, the socket is ready only once many bytes have come, or it is full."""
+        if gathers != self._gathers:
+            self._gathers, least = gathers, _GATHERED_BYTES if gathers else 1
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, least)
 
     def move(self) -> None:
         """Does what the exchange has left to Python, once the socket is ready."""

@@ -84,17 +84,11 @@ class Node:
         del self._free[-count:]
         return [*streams, *range(unused, min(unused + count - len(streams), frames.STREAMS))]
 
-    def receive(self, channel: Channel, outcomes: Outcomes) -> int:
-        """Takes the replies that have come, and counts the rows. Raises `OSError`."""
+    def receive(self, channel: Channel, outcomes: Outcomes) -> None:
+        """Takes the replies that have come. Raises `OSError`."""
         channel.move()
-        rows, last = channel.wire.take_rows(), None
-        for stream, types, sample in rows:
-            request, ticket, _ = self._finish(stream)
-            if request is not last:
-                last, (tickets, answers) = request, outcomes.group(request)
-            tickets.append(ticket)
-            is_same = types == request.statement.types
-            answers.append(sample if is_same else _changed(request.statement))
+        for rows in channel.wire.take_rows():
+            self._take_rows(*rows, outcomes)
         for message in channel.wire.take_messages():
             if message.stream in self._preparing:
                 self._take_prepared(message, outcomes)
@@ -102,7 +96,18 @@ class Node:
                 self._take_other(message, outcomes)
         if channel.wire.failure:
             raise ConnectionError(channel.wire.failure)
-        return len(rows)
+
+    def _take_rows(
+        self, types: bytes, streams: list[int], samples: list[Any], outcomes: Outcomes
+    ) -> None:
+        last = None
+        for stream, sample in zip(streams, samples, strict=True):
+            request, ticket, _ = self._finish(stream)
+            if request is not last:
+                last, (tickets, answers) = request, outcomes.group(request)
+                is_same = types == request.statement.types
+            tickets.append(ticket)
+            answers.append(sample if is_same else _changed(request.statement))
 
     def _finish(self, stream: int) -> Entry:
         if not (entry := self._sent.pop(stream, None)):

@@ -22,13 +22,12 @@ from .requests import Answer, Entry, NoImage, Outcomes, Request, Statement, by_r
 from .routing import Router
 
 _MOST_ATTEMPTS = 4  # at once, on one node after another; later ones are the caller's, with back-off
-_CHECK_MILLISECONDS = 100  # how often timeouts are looked for
+_CHECK_MICROSECONDS = 100_000  # how often timeouts are looked for
 
-# A round costs far more than a row in it. So while rounds are small and many reads are under way,
-# each begins with a pause in which replies gather. It is short enough not to drain the server.
-_LARGE_ROUND = 32
-_PAUSE_MICROSECONDS_A_READ, _LONGEST_PAUSE_MICROSECONDS = 10, 2000
+# A round costs far more than a row in it. So while many reads are under way, each round lets
+# replies gather, for a time that is too short for the server to run out of requests.
 _FEW_READS = 16
+_GATHERING_MICROSECONDS_A_READ, _LONGEST_GATHERING_MICROSECONDS = 10, 8000
 
 
 class Pool:
@@ -39,7 +38,6 @@ class Pool:
         self._requests: deque[tuple[Request, list[Entry]]] = deque()
         self._attempts: deque[tuple[Node, Channel | str]] = deque()  # to connect, that have ended
         self._outcomes = Outcomes()
-        self._last_rows = 0
         self._is_closed = self._is_woken = False
         self._bell, self._ringer = socket.socketpair()
         self._ringing = threading.RLock()  # a finalizer may close the pool at any moment
@@ -127,19 +125,23 @@ class Pool:
             if not (node.channel or node.is_connecting) and (node.is_busy or is_due):
                 self._start_connecting(node)
         under_way = sum(node.under_way for node in nodes)
-        pause = min(under_way * _PAUSE_MICROSECONDS_A_READ, _LONGEST_PAUSE_MICROSECONDS)
+        wait = _CHECK_MICROSECONDS if is_busy else -1
+        if gathers := under_way > _FEW_READS:
+            wait = min(under_way * _GATHERING_MICROSECONDS_A_READ, _LONGEST_GATHERING_MICROSECONDS)
+            self._is_woken = True  # new requests can wait that long
         connected = [(node, node.channel) for node in nodes if node.channel]
+        for _, channel in connected:
+            channel.gather(gathers)
+        watches = [channel.watch for _, channel in connected]
         *ready, rang = _native.cql_exchange(
-            [*(channel.watch for _, channel in connected), (self._bell.fileno(), None, False)],
-            pause if self._last_rows < _LARGE_ROUND and under_way > _FEW_READS else 0,
-            _CHECK_MILLISECONDS if is_busy else -1,
+            [*watches, (self._bell.fileno(), None, False)], wait, gathers
         )
         if rang:
             self._bell.recv(4096)
-        self._last_rows = 0
         for (node, channel), is_ready in zip(connected, ready, strict=True):
             try:
-                self._last_rows += node.receive(channel, self._outcomes) if is_ready else 0
+                if is_ready or gathers:
+                    node.receive(channel, self._outcomes)
             except OSError as error:
                 self._disconnect(node, str(error))
 

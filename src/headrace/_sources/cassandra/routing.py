@@ -53,6 +53,8 @@ class Router:
 
     def route(self, keyspace: str, entries: list[Entry]) -> dict[Node, list[Entry]]:
         """A row's replicas take turns. There must be at least one node."""
+        if len(self.nodes) == 1:
+            return dict.fromkeys(self.nodes.values(), entries)
         if (described := self._metadata.keyspaces.get(keyspace)) is not self._keyspace:
             self._keyspace = described  # its replication may have changed
             self.forget_choices()
