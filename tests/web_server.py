@@ -1,6 +1,9 @@
 """A web server on loopback that serves files from memory, and can be told to misbehave."""
 
+import os
 import re
+import socket
+import struct
 import threading
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,12 +13,15 @@ import pytest
 
 from delaying_proxy import HOST
 
+DROPS_AFTER = 3000
+
 
 class WebServer(ThreadingHTTPServer):
     """`fault(request)` gives None, a status, (status, headers, body), or one of these words:
 
     "chunked": no Content-Length. "short": half of the range, with a length that says so.
     "cut": it hangs up in the body. "whole": it ignores the range. "silent": it never answers.
+    "drop": it hangs up after `DROPS_AFTER` bytes of the body. "reset": it does so with a reset.
     """
 
     request_queue_size = 512
@@ -86,9 +92,13 @@ class _Handler(BaseHTTPRequestHandler):
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
+        ends = {"cut": len(body) // 2, "drop": DROPS_AFTER, "reset": DROPS_AFTER}
         if self.command == "GET":
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
-        self.close_connection = fault == "cut"
+            self.wfile.write(body[: ends.get(fault)] if isinstance(fault, str) else body)
+        self.close_connection = isinstance(fault, str) and fault in ends
+        if fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            os.close(self.connection.detach())
 
     do_HEAD = do_CONNECT = do_GET  # noqa: N815
 

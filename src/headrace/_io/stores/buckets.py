@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from ..._checks import import_extra
@@ -23,17 +24,28 @@ if TYPE_CHECKING:
 
 Page = list[tuple[str, Reply | None]]  # names, with their descriptions where those are known
 
-_OPTIONS = {
-    # A plain http:// comes only from the user, as an endpoint in the environment.
-    "client_options": {
-        "allow_http": True,
-        "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
-        "read_timeout": timedelta(seconds=SILENT_SECONDS),
-        "timeout": timedelta(days=1),
-    },
-    # obstore's own retries hardly back off, can't be cancelled, and share nothing among requests.
-    "retry_config": {"max_retries": 0},
+# A plain http:// comes only from the user, as an endpoint in the environment.
+_CLIENT_OPTIONS = {
+    "allow_http": True,
+    "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
+    "read_timeout": timedelta(seconds=SILENT_SECONDS),
+    "timeout": timedelta(days=1),
 }
+# obstore's own retries hardly back off, can't be cancelled, and share nothing among requests.
+_NO_RETRIES = {"max_retries": 0}
+# Note [Resuming]: obstore collects a body without the GIL, but an error loses all of it. Streaming
+# keeps what has come, but copies it with the GIL held. So large ranges are collected, with a few of
+# obstore's own retries, which resume at the byte. Where those have not sufficed, they are streamed.
+_FEW_RETRIES = {
+    "max_retries": 3,
+    "retry_timeout": timedelta(seconds=SILENT_SECONDS),
+    "backoff": {
+        "init_backoff": timedelta(milliseconds=20),
+        "max_backoff": timedelta(milliseconds=100),
+        "base": 2,
+    },
+}
+_STREAMING_SECONDS = 60
 _LISTED_AT_ONCE = 1000
 _PLAIN_KEY = re.compile(r"[\w./=-]+", re.ASCII)  # which obstore takes as an offset unchanged
 _STATUS = re.compile(r"status code: (\d{3})")
@@ -78,7 +90,8 @@ class Buckets:
     """Its methods raise `RefusedError`, `TransientError` or, for wrong settings, `SourceError`."""
 
     def __init__(self) -> None:
-        self._stores: dict[str, Any] = {}
+        self._stores: dict[tuple[str, bool], Any] = {}
+        self._streams_until = 0.0
 
     def read(self, url: str, span: Span | None, most_bytes: float) -> Reply:
         with contextlib.suppress(_NoLengthError):
@@ -89,8 +102,19 @@ class Buckets:
             with self.asking(url) as (store, key):
                 result = store.get(key, options=_range(span))
                 reply = _opened(result, span, most_bytes)
-                return reply._replace(data=bytes(result.bytes()))
+                return reply._replace(data=_streamed(result) if span else bytes(result.bytes()))
         return self._web.read(self._presigned(url), span, most_bytes)
+
+    def read_large(self, url: str, span: Span) -> Reply:
+        """As `read`, at the least cost. See Note [Resuming]."""
+        if monotonic() > self._streams_until:
+            try:
+                with self.asking(url, resumes=True) as (store, key):
+                    result = store.get(key, options=_range(span))
+                    return _described(result.meta)._replace(data=memoryview(result.bytes()))
+            except (TransientError, _NoLengthError):
+                self._streams_until = monotonic() + _STREAMING_SECONDS
+        return self.read(url, span, span[1])
 
     def start_read(
         self, url: str, span: Span | None, most_bytes: float, then: Callable[[Reply | None], None]
@@ -133,7 +157,7 @@ class Buckets:
             return str(_obstore(url).sign(store, "GET", key, timedelta(minutes=10)))
 
     @contextlib.contextmanager
-    def asking(self, url: str) -> Iterator[tuple[Any, str]]:
+    def asking(self, url: str, *, resumes: bool = False) -> Iterator[tuple[Any, str]]:
         """Gives the store, and the key within it."""
         obstore = _obstore(url)
         fork_guard.start()
@@ -141,13 +165,17 @@ class Buckets:
         key = url[len(root) + 1 :]
         if "//" not in key and ("./" in key or key.endswith(".")):
             key = posixpath.normpath(key)  # from a manifest's relative name
-        if root not in self._stores:
+        if (root, resumes) not in self._stores:
             try:
-                self._stores[root] = obstore.store.from_url(root, **_OPTIONS)
+                self._stores[root, resumes] = obstore.store.from_url(
+                    root,
+                    client_options=_CLIENT_OPTIONS,
+                    retry_config=_FEW_RETRIES if resumes else _NO_RETRIES,
+                )
             except (obstore.exceptions.BaseError, ValueError) as error:
                 raise SourceError(f"can't read {url}: {_summary(error)}") from None
         try:
-            yield self._stores[root], key
+            yield self._stores[root, resumes], key
         except FileNotFoundError:
             raise error_for(404) from None
         except (obstore.exceptions.BaseError, ValueError) as error:
@@ -208,6 +236,19 @@ def _opened(result: Any, span: Span | None, most_bytes: float) -> Reply:
     if not span and described.size > most_bytes:
         raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
     return described._replace(encoding=result.attributes.get("Content-Encoding", ""))
+
+
+def _streamed(result: Any) -> bytes:
+    """As much of the body as comes before the connection drops."""
+    chunks = []
+    try:
+        for chunk in result.stream(min_chunk_size=0):
+            chunks.append(chunk)
+            check_cancelled()
+    except _obstore("a bucket").exceptions.BaseError:
+        if not chunks:
+            raise
+    return b"".join(chunks)
 
 
 def _described(meta: Mapping[str, Any]) -> Reply:

@@ -11,11 +11,11 @@ from typing import Any
 from ..._errors import SourceError
 from ..._process import PerProcess
 from .. import cache
-from ..retry import TransientError
+from ..retry import TransientError, check_cancelled
 from .address import is_url, is_web, redacted
 from .buckets import Buckets, Listing, Page, fork_guard
 from .failures import Failures
-from .reply import RefusedError, Reply, Span, unpacked
+from .reply import Buffer, RefusedError, Reply, Span, unpacked
 from .waiters import in_background
 from .web import Web
 
@@ -61,43 +61,63 @@ class Client:
 
     def read(self, url: str, span: Span | None = None, *, is_image: bool = False) -> bytes:
         """The whole object, or at most (offset, size) of it."""
-        if span and not span[1]:
-            return b""
-        server = self._server(url)
-        minor = not span and self._failures.is_minor(url, is_image=is_image)
+        if span:
+            return b"".join(self._read_range(url, span, is_image=is_image))
+        server, minor = self._server(url), self._failures.is_minor(url, is_image=is_image)
 
         def attempt() -> bytes:
-            if span and isinstance(server, Web):
-                reply = server.read_known(url, span, partial(self._is_same, url, span))
-            else:
-                reply = server.read(url, span, _MOST_IMAGE_BYTES if is_image else math.inf)
-            data, size, tag, _ = reply
-            is_complete = _is_complete(reply, span)
-            if is_complete and not span:
-                data = unpacked(reply)
-            if _goes_by_content(url, span):
+            reply = server.read(url, None, _MOST_IMAGE_BYTES if is_image else math.inf)
+            if len(reply.data) != reply.size:
+                raise TransientError(f"the reply has {len(reply.data):,} bytes, not {reply.size:,}")
+            data, size, tag = unpacked(reply), reply.size, reply.tag
+            if _goes_by_content(url, None):
                 size, tag = len(data), str(zlib.crc32(data))
-            if (span or is_complete) and not self._is_same(url, span, size, tag):
-                if minor:
-                    raise RefusedError("it has changed since it was first read")
-                raise changed(url)
-            if not is_complete:
-                raise TransientError(
-                    f"the reply has {len(data):,} bytes, not {_size(reply, span):,}"
-                )
-            return data
+            if self._is_same(url, None, size, tag):
+                return data
+            raise RefusedError("it has changed since it was first read") if minor else changed(url)
 
-        probe = None if span else lambda other: server.read(other, None, _MOST_IMAGE_BYTES)
+        def probe(other: str) -> Reply:
+            return server.read(other, None, _MOST_IMAGE_BYTES)
+
         try:
             return self._failures.retrying(
                 url, attempt, minor=minor, is_image=is_image, probe=probe
             )
         except RefusedError as error:
-            if span:
-                raise changed(url) if error.status in (404, 416) else _failure(url, error) from None
             if error.status != 404:  # which says nothing about credentials
                 self._failures.note_refusal(url, error, is_image=is_image)
             raise _os_error(url, error) from None
+
+    def read_pieces(self, url: str, span: Span) -> list[Buffer]:
+        """As `read`, for a large range, which is not copied. It is one piece unless a reply breaks
+        off. Nobody may change the pieces."""
+        return list(self._read_range(url, span, is_large=True))
+
+    def _read_range(
+        self, url: str, span: Span, *, is_image: bool = False, is_large: bool = False
+    ) -> Iterator[Buffer]:
+        """Any bytes count as a success, so the retries start afresh for the rest."""
+        offset, end = span[0], sum(span)
+        while offset < end:
+            attempt = partial(self._try_range, url, (offset, end - offset), is_large=is_large)
+            try:
+                reply = self._failures.retrying(url, attempt, is_image=is_image)
+            except RefusedError as error:
+                raise changed(url) if error.status in (404, 416) else _failure(url, error) from None
+            yield reply.data
+            offset, end = offset + len(reply.data), min(end, reply.size)
+            check_cancelled()
+
+    def _try_range(self, url: str, span: Span, *, is_large: bool) -> Reply:
+        if isinstance(server := self._server(url), Web):
+            reply = server.read_known(url, span, partial(self._is_same, url, span))
+        else:
+            reply = server.read_large(url, span) if is_large else server.read(url, span, span[1])
+        self._note(url, reply)
+        due = _size(reply, span)
+        if len(reply.data) > due or (due and not reply.data):
+            raise TransientError(f"the reply has {len(reply.data):,} bytes, not {due:,}")
+        return reply
 
     def read_sample(self, url: str, span: Span | None = None) -> bytes:
         """As `read`, but through the cache if downloads are kept."""

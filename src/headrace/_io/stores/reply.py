@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..retry import TransientError
 
 Span = tuple[int, int]  # offset and size
+Buffer = bytes | memoryview
 
 CONNECT_SECONDS = 5
 SILENT_SECONDS = 30  # the longest silence; a request has no time limit while bytes arrive
@@ -18,7 +19,7 @@ _PERMANENT = (501, 505)  # the 5xx statuses that are not worth retrying
 
 
 class Reply(NamedTuple):
-    data: bytes
+    data: Buffer  # of a range, only the start if the connection has dropped
     size: int  # of the whole object
     tag: str  # changes with the object
     encoding: str = ""  # its Content-Encoding
@@ -48,8 +49,8 @@ def error_for(status: int, detail: str = "") -> Exception:
 
 def unpacked(reply: Reply) -> bytes:
     """The body, decompressed. Servers send a gzip-stored object as gzip, whatever we accept."""
-    if "gzip" not in reply.encoding.lower() or not reply.data.startswith(b"\x1f\x8b"):
-        return reply.data
+    if "gzip" not in reply.encoding.lower() or reply.data[:2] != b"\x1f\x8b":
+        return bytes(reply.data)
     body = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(reply.data)) as file:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse, InvalidURL
 from urllib.parse import quote, urljoin, urlsplit
 
+import numpy as np
+
 from ..retry import TransientError, check_cancelled
 from .address import is_web
 from .connections import Connections, Server, login
-from .reply import RefusedError, Reply, Span, error_for
+from .reply import Buffer, RefusedError, Reply, Span, error_for
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -58,7 +60,7 @@ class Web:
                     raise TransientError(f"the server sent another range, which starts at {start}")
                 if is_known and not is_known(size, _tag(response)):
                     raise _OtherVersionError
-                data = response.read(span[1]) if span else _body(response, most_bytes)
+                data = _arrived(response, span[1]) if span else _body(response, most_bytes)
                 return Reply(data, size, _tag(response))
             if response.status != 200:
                 raise error_for(response.status)
@@ -197,6 +199,27 @@ def _pieces(response: HTTPResponse) -> Iterator[bytes]:
         check_cancelled()
     if response.length:
         raise TransientError(f"the reply broke off {response.length:,} bytes before its end")
+
+
+def _arrived(response: HTTPResponse, most_bytes: int) -> Buffer:
+    """As much of the body as comes before the connection drops, straight from the socket."""
+    buffer, filled = np.empty(min(most_bytes, response.length or most_bytes), np.uint8).data, 0
+    # The response's own `readinto` loses what it has read on an error, and its `readinto1` copies.
+    body = response.fp if response.length else response
+    try:
+        # What came with the headers is taken alone, or an error in reading on would lose it.
+        first = body.read1(min(len(buffer), io.DEFAULT_BUFFER_SIZE))
+        buffer[: (filled := len(first))] = first
+        while filled < len(buffer) and (count := body.readinto1(buffer[filled:])):
+            filled += count
+            check_cancelled()
+    except (OSError, HTTPException):
+        if not filled:
+            raise
+        response.will_close = True
+    if response.length:
+        response.length -= filled
+    return buffer[:filled]
 
 
 def _body(response: HTTPResponse, most_bytes: float) -> bytes:
