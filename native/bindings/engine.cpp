@@ -79,6 +79,16 @@ class EngineHandle {
     engine_->submit(std::move(tasks));
   }
 
+  void open_batch(const BatchHandle& batch) const { engine_->open_batch(*batch.batch); }
+  void close_batch(const BatchHandle& batch) const { engine_->close_batch(*batch.batch); }
+
+  void wait_for_room() const {
+    release_unowned();
+    if (engine_->wait_for_room(0ms)) return;
+    const WithoutGil without_gil;
+    while (!engine_->wait_for_room(1s)) continue;
+  }
+
   bool is_done(const BatchHandle& batch) const { return engine_->wait(*batch.batch, 0ms); }
 
   // Returns soon either way, so that Python can notice Ctrl-C. Taking the GIL back from a busy
@@ -147,6 +157,9 @@ void bind_engine(nb::module_& module) {
       .def("new_batch", &EngineHandle::new_batch)
       .def("submit", &EngineHandle::submit)
       .def("submit_stored", &EngineHandle::submit_stored)
+      .def("open_batch", &EngineHandle::open_batch)
+      .def("close_batch", &EngineHandle::close_batch)
+      .def("wait_for_room", &EngineHandle::wait_for_room)
       .def("wait", &EngineHandle::wait)
       .def("is_done", &EngineHandle::is_done)
       .def("cancel", &EngineHandle::cancel)

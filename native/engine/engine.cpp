@@ -111,7 +111,7 @@ void Engine::run_thread(void (Engine::*loop)()) {
 void Engine::close() {
   Lock lock(mutex_);
   if (std::exchange(closed_, true)) return;
-  for (auto* sleepers : {&wake_workers_, &wake_readers_, &wake_python_, &wake_consumer_}) {
+  for (auto* sleepers : {&wake_workers_, &wake_readers_, &wake_python_, &wake_submitter_, &wake_consumer_}) {
     sleepers->notify_all();
   }
   const bool all_ended = wake_consumer_.wait_for(lock, 250ms, [&] { return running_ == 0; });
@@ -173,6 +173,23 @@ void Engine::submit(std::vector<Task> tasks) {
   lock.unlock();
   if (for_workers) wake_workers_.notify_all();
   if (for_python) wake_python_.notify_all();
+}
+
+void Engine::open_batch(Batch& batch) {
+  const Lock lock(mutex_);
+  ++batch.unfinished_;
+}
+
+void Engine::close_batch(Batch& batch) {
+  const Lock lock(mutex_);
+  if (--batch.unfinished_ == 0) wake_consumer_.notify_all();
+}
+
+bool Engine::wait_for_room(std::chrono::milliseconds timeout) {
+  Lock lock(mutex_);
+  const auto settled = [&] { return closed_ || has_room(); };
+  if (timeout.count() > 0) wake_submitter_.wait_for(lock, timeout, settled);
+  return settled();
 }
 
 bool Engine::wait(const Batch& batch, std::chrono::milliseconds timeout) {
@@ -263,7 +280,9 @@ bool Engine::may_read_ahead() const {
 void Engine::wake_for_room() {
   if (may_read_ahead()) wake_readers_.notify_one();
   if (has_work()) wake_workers_.notify_one();
-  if (!unfetched_.empty() && has_room()) wake_python_.notify_one();
+  if (!has_room()) return;
+  if (!unfetched_.empty()) wake_python_.notify_one();
+  wake_submitter_.notify_one();
 }
 
 void Engine::note_read(size_t bytes, Clock::duration waited) {

@@ -60,6 +60,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
                                    size_t most_bytes) const;
   // The tasks belong to one batch. One that has its image already needs no reading.
   void submit(std::vector<Task> tasks);
+  // Between these two, the batch is not done, since more of its tasks are to come.
+  void open_batch(Batch& batch);
+  void close_batch(Batch& batch);
+  // Returns whether the budget allows submitting samples that have been read, or the engine is closed.
+  bool wait_for_room(std::chrono::milliseconds timeout);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.
   bool wait(const Batch& batch, std::chrono::milliseconds timeout);
@@ -137,6 +142,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::condition_variable wake_workers_;
   std::condition_variable wake_readers_;
   std::condition_variable wake_python_;
+  std::condition_variable wake_submitter_;
   std::condition_variable wake_consumer_;
   std::pmr::unsynchronized_pool_resource queue_memory_;  // malloc would lengthen the lock's holds
   Queue unread_{&queue_memory_};

@@ -26,10 +26,15 @@ TAR = tar_bytes({f"{n}.jpg": image for n, image in enumerate(IMAGES)})
 @pytest.fixture
 def clock(monkeypatch):
     """Pauses between retries take no time, but move this clock."""
-    gc.collect()  # which closes the loaders of earlier tests
+
+    def is_quiet():
+        if busy := waiters._waiters()._unfinished:
+            gc.collect()  # which closes the loaders of earlier tests
+        return not busy
+
     with monkeypatch.context() as impatient:  # earlier tests' requests would move it too
         impatient.setattr(failures, "RETRY_SECONDS", 0)
-        assert wait_for(lambda: not waiters._waiters()._unfinished, 60)
+        assert wait_for(is_quiet, 60)
     clock = SimpleNamespace(now=1000.0)
 
     def sleep(seconds):

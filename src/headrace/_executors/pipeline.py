@@ -11,13 +11,14 @@ import numpy as np
 from .. import _native
 from .._delivery.backend import Backend
 from .._errors import Error, SampleError
-from .._io.window import Read
+from .._io.window import Read, Window
 from .._machine import instruction_set, usable_memory
 from .._process import Process, finalize
 from .._sources.base import Indices, ShardSample
 from .._sources.members import Members
 from .base import Recipe, Tally
 from .collector import Collector
+from .forwarder import Forwarder
 from .job import Job, all_slots, no_memory
 from .python_stages import PythonStages, PythonTally
 from .reader import Reader
@@ -62,9 +63,13 @@ class Pipeline:
             )
             for tally in self._tallies
         ]
-        # The reader is held weakly too: a stored error's traceback can refer to the loader, and the
-        # finalizer would then keep it alive.
-        self._stop = finalize(self, _stop, self._engine, helpers, weakref.ref(reader))
+        self._forwarder = forwarder = Forwarder(self._engine)
+        if reader.window:
+            helpers.append(threading.Thread(target=forwarder.run, name="headrace", daemon=True))
+        # The window is held weakly too: a stored error's traceback can refer to the loader, and the
+        # finalizer would then keep it alive. Its requests keep it for as long as it needs closing.
+        window = weakref.ref(reader.window) if reader.window else None
+        self._stop = finalize(self, _stop, self._engine, forwarder, helpers, window)
         for helper in helpers:
             helper.start()
 
@@ -114,7 +119,8 @@ class Pipeline:
         self._backend.start(job.native)
         if reads is None:
             reads = self._reader.request(indices, urgent=True)
-        job.reads |= {int(slots[n]): read for n, read in reads.items()}
+        if reads:
+            job.reads.update(zip(slots[list(reads)].tolist(), reads.values(), strict=True))
         if bad := self.collector.before_reading(job, slots):
             self._reader.drop(job.reads[slot] for slot in bad if slot in job.reads)
             good = ~np.isin(slots, bad)
@@ -122,6 +128,13 @@ class Pipeline:
         job.done = False
         if job.buffered:
             self._submit_buffered(job, slots, positions)
+        elif reads and (window := self._reader.window):
+            if len(job.reads) < len(job.indices):  # a Concat has members without a server too
+                served = np.isin(slots, list(job.reads))
+                index, rows = self._reader.locate(indices[~served])
+                self._engine.submit(job.native, slots[~served], positions[~served], index, rows)
+                slots, positions = slots[served], positions[served]
+            self._forwarder.add(window, job, slots, positions)
         else:
             self._engine.submit(job.native, slots, positions, *self._reader.locate(indices))
 
@@ -187,6 +200,7 @@ class Pipeline:
 
     def tally(self) -> Tally:
         counts = self._engine.tally()
+        counts["stalled"] += self._forwarder.waited_seconds * len(self._tallies)
         for tally in self._tallies:
             for name, count in dict(tally.counts).items():
                 counts[name] = counts.get(name, 0) + count
@@ -212,10 +226,14 @@ def _run(pipeline: Pipeline | None, task: _native.Task, tally: PythonTally) -> b
 
 
 def _stop(
-    engine: _native.Engine, helpers: list[threading.Thread], reader: "weakref.ref[Reader]"
+    engine: _native.Engine,
+    forwarder: Forwarder,
+    helpers: list[threading.Thread],
+    window: "weakref.ref[Window] | None",
 ) -> None:
     engine.close()
-    if alive := reader():
+    forwarder.close()
+    if window and (alive := window()):
         alive.close()
     deadline = monotonic() + _CLOSING_SECONDS
     for helper in helpers:

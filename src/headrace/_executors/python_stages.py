@@ -45,9 +45,8 @@ class PythonStages:
         self._plan, self._seed, self._reader = plan, seed, reader
         self._followers = [Follower(fused, plan) for fused in plan.fused]
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
-        # With no decoding, images that the engine reads come as memoryviews, and others as bytes.
-        is_on_disk = reader.members.all_stored and not reader.window
-        self._sees_image = bool(plan.maps[0]) or not (plan.final or is_on_disk)
+        # With no decoding, stored sources' images come as memoryviews, and others as bytes.
+        self._sees_image = bool(plan.maps[0]) or not (plan.final or reader.members.all_stored)
         self.prepares = Prepares.never
         if self._sees_image or plan.early or plan.annotations:
             is_late = self._sees_image or reader.has_features

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -62,13 +63,14 @@ class Reader:
         """Requests the samples that lie on servers. Each read must be fetched or dropped."""
         if not self.window:
             return {}
-        reads = {
-            slot: Read(self._served[member], index)
-            for member, slots, own in self.members.split(indices)
-            if member in self._served
-            for slot, index in zip(slots.tolist(), own.tolist(), strict=True)
-        }
-        self.window.add([reads[slot] for slot in sorted(reads)], urgent=urgent)
+        reads: dict[int, Read] = {}
+        for member, slots, own in (parts := self.members.split(indices)):
+            if member in self._served:
+                made = map(Read, repeat(self._served[member]), own.tolist())
+                reads.update(zip(slots.tolist(), made, strict=True))
+        if len(parts) > 1:
+            reads = dict(sorted(reads.items()))
+        self.window.add(list(reads.values()), urgent=urgent)
         return reads
 
     def drop(self, reads: Iterable[Read]) -> None:
@@ -129,7 +131,3 @@ class Reader:
             name: self.members.join(name, [fields[name] for fields in found], all_slots)
             for name in self.members.types
         }
-
-    def close(self) -> None:
-        if self.window:
-            self.window.close()

@@ -5,23 +5,27 @@ trip, while takers have to wait. It stops when answers come much later than the 
 requests are then queueing, and more of them would only time out.
 """
 
-import enum
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import groupby, takewhile
 from operator import attrgetter
 from time import monotonic
 from typing import Any, Protocol, runtime_checkable
 
 from .._errors import Error, SourceError
+from .._native import StoredSample
 from .retry import TransientError, cancelled_by
 
 MOST_REQUESTS = 4096
 _LEAST_REQUESTS = 4
 _GIVING_UP_SECONDS = 1  # once a read gives up, others fail at once for this long
 _QUEUEING_SECONDS = 0.05  # beyond twice the fastest answer's time
+_MOST_TAKEN, _MOST_TAKEN_BYTES = 128, 8 << 20  # at once
+
+# The states of a read. An enum's members take several times as long to look up.
+_WAITING, _ASKED, _ANSWERED, _GONE = range(4)
 
 
 # Takes some reads, and for each a `StoredSample` or an error.
@@ -45,27 +49,38 @@ class Served(Protocol):
         """Waits for the sample, and retries."""
 
 
-class _State(enum.Enum):
-    WAITING = enum.auto()
-    ASKED = enum.auto()
-    ANSWERED = enum.auto()
-    GONE = enum.auto()
+class _Waiter:
+    """Wakes a thread once, when all of its reads are answered or one of them has failed."""
+
+    def __init__(self, reads: Sequence["Read"]) -> None:
+        self._left, self._lock = len(reads), threading.Lock()
+        self._lock.acquire()
+        for read in reads:
+            read.waiter = self
+
+    def wait(self) -> None:
+        self._lock.acquire()
+
+    def count(self) -> None:
+        self._left -= 1
+        if not self._left:
+            self._lock.release()
+
+    def wake(self) -> None:
+        self._left = min(self._left, 1)
+        self.count()
 
 
 @dataclass(slots=True, eq=False)
 class Read:
     source: Served
     index: int
-    state: _State = _State.WAITING
+    state: int = _WAITING
     asked_at: float = 0.0
-    latency: float = 0.0
+    answered_at: float = 0.0
     size: int = 0
     answer: Any = None  # the sample, or an error
-    # Held until the read is answered or gone. A lock is the cheapest thing to wait for.
-    pending: threading.Lock = field(default_factory=threading.Lock)
-
-    def __post_init__(self) -> None:
-        self.pending.acquire()
+    waiter: _Waiter | None = None
 
 
 class Window:
@@ -103,22 +118,18 @@ class Window:
         """Waits for the sample."""
         start = monotonic()
         self._check_fault(read, start)
-        with self._lock:
-            waits = read.state is not _State.ANSWERED
-            # Later samples may fill the window, so this one can't wait its turn.
-            overdue = read.state is _State.WAITING
-            if overdue:
-                self._note_asked(read)
-        if overdue:
-            self._ask([read])
-        read.pending.acquire()
-        with self._lock:
-            if read.state is _State.GONE:
-                raise Error("the read was cancelled")
-            answer = read.answer
-            if waits and not isinstance(answer, BaseException):
-                self._resize(read)
-            self._forget(read)
+        waits = read.state != _ANSWERED
+        while True:  # since a read that has failed may be asked for again at any moment
+            self._wait([read])
+            with self._lock:
+                if read.state == _GONE:
+                    raise Error("the read was cancelled")
+                if read.state == _ANSWERED:
+                    answer = read.answer
+                    if waits and not isinstance(answer, BaseException):
+                        self._resize(read)
+                    self._forget(read)
+                    break
         self._check_fault(read, start)
         try:
             if isinstance(answer, TransientError):
@@ -132,11 +143,37 @@ class Window:
             self._ask_more()
         return answer
 
+    def take_group(self, reads: Sequence[Read], start: int) -> list[StoredSample]:
+        """Waits for a few samples from `start` on, at much less cost than for each of them.
+
+        It gives none if one of them has failed or is no `StoredSample`: use `take` for those.
+        """
+        if (fault := self._fault) and monotonic() < fault[1]:
+            return []
+        # The rest of the window keeps the server busy until the whole group has come.
+        count = min((len(self._asked) + self._answered) // 4, _MOST_TAKEN)
+        count = min(count, int(_MOST_TAKEN_BYTES / (self._usual_bytes or 1)))
+        group = [reads[start]]
+        group += takewhile(attrgetter("state"), reads[start + 1 : start + count])  # asked already
+        late = self._wait(group)
+        with self._lock:
+            samples = [read.answer for read in group]
+            if set(map(type, samples)) != {StoredSample}:
+                return []
+            if late:
+                self._resize(late)
+            for read in group:
+                self._answered_bytes -= read.size
+                read.state, read.answer = _GONE, None
+            self._answered -= len(group)
+        self._ask_more()
+        return samples
+
     def drop(self, reads: Iterable[Read]) -> None:
         with self._lock:
             for read in reads:
                 self._forget(read)
-            while self._waiting and self._waiting[0].state is not _State.WAITING:
+            while self._waiting and self._waiting[0].state != _WAITING:
                 self._waiting.popleft()
 
     def close(self) -> None:
@@ -150,28 +187,45 @@ class Window:
             self.drop([read])
             raise SourceError(fault[0])
 
-    def _has_room(self) -> bool:
+    def _wait(self, reads: Sequence[Read]) -> Read | None:
+        """Waits until all are answered, or one has failed. Returns the first that it waited for."""
+        with self._lock:
+            # Later samples may fill the window, so the first one can't wait its turn.
+            overdue = reads[:1] if reads[0].state == _WAITING else ()
+            self._note_asked(overdue)
+            late = [read for read in reads if read.state == _ASKED]
+            come = [read for read in reads if type(read.answer) is StoredSample]
+            waiter = _Waiter(late) if late and len(late) + len(come) == len(reads) else None
+        self._ask(overdue)
+        if not waiter:
+            return None
+        waiter.wait()
+        return late[0]
+
+    def _room(self) -> int:
+        """How many more reads may be asked for."""
         held = len(self._asked) + self._answered
         if not self._usual_bytes:
             return not held  # the first answer tells how large samples are
-        expected = self._answered_bytes + (len(self._asked) + 1) * self._usual_bytes
-        return held < self.size and (not held or expected <= self._most_bytes)
+        fitting = int((self._most_bytes - self._answered_bytes) / self._usual_bytes)
+        return max(min(self.size - held, fitting - len(self._asked)), not held)
 
     def _ask_more(self) -> None:
         while True:
-            reads = []
             with self._lock:
-                while self._waiting and self._has_room():
-                    if (read := self._waiting.popleft()).state is _State.WAITING:
-                        self._note_asked(read)
-                        reads.append(read)
-            if not reads:
-                return
+                if not (count := min(self._room(), len(self._waiting))):
+                    return
+                waiting = self._waiting
+                # A finalizer may shorten the queue meanwhile.
+                reads = [waiting.popleft() for _ in range(count) if waiting]
+                self._note_asked(reads := [read for read in reads if read.state == _WAITING])
             self._ask(reads)
 
-    def _note_asked(self, read: Read) -> None:
-        read.state, read.asked_at = _State.ASKED, monotonic()
-        self._asked.add(read)
+    def _note_asked(self, reads: Sequence[Read]) -> None:
+        now = monotonic()
+        for read in reads:
+            read.state, read.asked_at = _ASKED, now
+        self._asked.update(reads)
 
     def _ask(self, reads: Sequence[Read]) -> None:
         for source, group in groupby(reads, attrgetter("source")):
@@ -183,43 +237,50 @@ class Window:
                 self._receive(own, [error] * len(own))
 
     def _receive(self, reads: Sequence[Read], answers: Sequence[Any]) -> None:
+        now, count, total, latest = monotonic(), 0, 0, 0.0
         with self._lock:
             for read, answer in zip(reads, answers, strict=True):
-                if read.state is not _State.ASKED:
+                if read.state != _ASKED:
                     continue
                 self._asked.remove(read)
-                self._settle(read, answer, size := _size_of(answer))
-                if isinstance(answer, TransientError):
+                is_stored = type(answer) is StoredSample
+                read.size = size = answer.size if is_stored else _size_of(answer)
+                read.state, read.answer, read.answered_at = _ANSWERED, answer, now
+                self._answered += 1
+                self._answered_bytes += size
+                if is_stored or not isinstance(answer, BaseException):
+                    count, total = count + 1, total + size
+                    if read.asked_at > latest:
+                        latest = read.asked_at
+                elif isinstance(answer, TransientError):
                     self._failed.add(read)
-                elif not isinstance(answer, BaseException):
-                    self.answers += 1
-                    read.latency = monotonic() - read.asked_at
-                    self._fastest = min(self._fastest, read.latency)
-                    self._usual_bytes += (max(size, 1) - self._usual_bytes) / min(self.answers, 32)
-
-    def _settle(self, read: Read, answer: Any, size: int) -> None:
-        read.state, read.answer, read.size = _State.ANSWERED, answer, size
-        self._answered += 1
-        self._answered_bytes += size
-        read.pending.release()
+                if waiter := read.waiter:
+                    waiter.count() if is_stored else waiter.wake()
+            if count:
+                self.answers += count
+                self._fastest = min(self._fastest, now - latest)
+                weight = min(count / min(self.answers, 32), 1)
+                self._usual_bytes += weight * (max(total / count, 1) - self._usual_bytes)
 
     def _forget(self, read: Read) -> None:
-        if read.state is _State.ANSWERED:
+        if read.state == _ANSWERED:
             self._answered -= 1
             self._answered_bytes -= read.size
             self._failed.discard(read)
-        elif read.state is not _State.GONE:
+        elif read.state == _ASKED:
             self._asked.discard(read)
-            read.pending.release()
-        read.state, read.answer = _State.GONE, None
+            if read.waiter:
+                read.waiter.wake()
+        read.state, read.answer, read.waiter = _GONE, None, None
 
     def _resize(self, late: Read) -> None:
         if late.asked_at < self._resized_at:
             return
+        latency = late.answered_at - late.asked_at
         tolerated = 2 * self._fastest + _QUEUEING_SECONDS
-        if late.latency < tolerated:
+        if latency < tolerated:
             self.size, self._resized_at = min(2 * self.size, MOST_REQUESTS), monotonic()
-        elif late.latency > 4 * tolerated:
+        elif latency > 4 * tolerated:
             self.size, self._resized_at = max(self.size // 2, _LEAST_REQUESTS), monotonic()
 
     def _retry_until_back(self, read: Read) -> Any:
@@ -227,16 +288,13 @@ class Window:
         with cancelled_by(self._closed):
             sample = read.source._fetch(read.index)
         with self._lock:
-            # Skip a read whose lock is held: a thread in `take` already has it.
-            again = [other for other in self._failed if other.pending.acquire(blocking=False)]
-            for other in again:
+            for other in (again := list(self._failed)):
                 self._forget(other)
-                self._note_asked(other)
+            self._note_asked(again)
         self._ask(again)
         return sample
 
 
 def _size_of(answer: Any) -> int:
-    if isinstance(answer, dict):
-        return sum(len(value) for value in answer.values() if type(value) is bytes)
-    return 0 if isinstance(answer, BaseException) else int(answer.size)
+    values = answer.values() if isinstance(answer, dict) else ()
+    return sum(len(value) for value in values if type(value) is bytes)
