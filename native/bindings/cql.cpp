@@ -10,14 +10,30 @@
 namespace headrace::bindings {
 namespace {
 
-// What follows a body is received here and then copied, so one call gets many small replies.
-constexpr size_t kSpillBytes = size_t{4} << 10;
+constexpr size_t kSlabBytes = size_t{2} << 20;  // one huge page
+constexpr size_t kSpareSlabs = 128;
+// A larger body gets memory of its own. What has come with its header is copied there, so little is
+// asked for beyond such a body: the next may be large too.
+constexpr size_t kLargestInSlab = kSlabBytes / 4;
+constexpr size_t kBytesAfterLarge = size_t{4} << 10;
 // A fast node must not keep the others, or the replies that are complete, waiting.
 constexpr size_t kMostBytesAtOnce = size_t{8} << 20;
 
 // The memory that replies are received into, which a cluster's connections share.
+struct ReplyMemory {
+  SizedPools bodies;
+  std::shared_ptr<BufferPool> slabs = std::make_shared<BufferPool>(kSpareSlabs);
+  cql::Slab slab;  // only the thread that calls exchange() uses it
+};
+
 struct ReplyBuffers {
-  std::shared_ptr<SizedPools> pools = std::make_shared<SizedPools>();
+  std::shared_ptr<ReplyMemory> memory = std::make_shared<ReplyMemory>();
+
+  void close() const {
+    memory->bodies.close();
+    memory->slabs->close();
+    memory->slab = {};
+  }
 };
 
 // Any reply but a row with an image.
@@ -51,7 +67,8 @@ StoredSample to_sample(cql::Frame frame, std::span<const std::optional<Bytes>> c
 class Wire {
  public:
   explicit Wire(const ReplyBuffers& buffers)
-      : reader_([pools = buffers.pools](size_t size) { return pools->take(size); }) {}
+      : memory_(buffers.memory),
+        reader_([memory = memory_](size_t size) { return memory->bodies.take(size); }) {}
 
   void queue(const nb::bytes& frames) {
     const Bytes bytes = to_span(frames);
@@ -70,15 +87,21 @@ class Wire {
 
   void receive(int descriptor) {
     noting_failure([&] {
-      std::array<uint8_t, kSpillBytes> spill;
+      cql::Slab& slab = memory_->slab;
       for (size_t total = 0; total < kMostBytesAtOnce;) {
+        if (slab.unused.empty()) {
+          slab.memory = memory_->slabs->take(kSlabBytes);
+          slab.unused = {slab.memory->data(), kSlabBytes};
+        }
         const std::span<uint8_t> room = reader_.room();
-        const size_t count = receive_some(descriptor, room, spill);
-        const size_t in_place = std::min(count, room.size());
-        reader_.filled(in_place);
-        reader_.feed(Bytes(spill).first(count - in_place));
+        const size_t most = reader_.latest_size() > kLargestInSlab ? kBytesAfterLarge : kSlabBytes;
+        const std::span<uint8_t> beyond = slab.unused.first(std::min(most, slab.unused.size()));
+        const size_t count = receive_some(descriptor, room, beyond);
+        const size_t in_room = std::min(count, room.size());
+        reader_.filled(in_room);
+        reader_.adopt(slab, count - in_room, kLargestInSlab);
         parse();
-        if (count < room.size() + spill.size()) break;
+        if (count < room.size() + beyond.size()) break;
         total += count;
       }
     });
@@ -129,6 +152,7 @@ class Wire {
     }
   }
 
+  std::shared_ptr<ReplyMemory> memory_;
   cql::FrameReader reader_;
   std::vector<uint8_t> unsent_;
   size_t sent_ = 0;             // of those
@@ -191,7 +215,7 @@ void bind_cql(nb::module_& module) {
       .def_prop_ro("has_row", [](const Message& self) { return !self.reply.cells.empty(); });
   nb::class_<ReplyBuffers>(module, "CqlBuffers")
       .def(nb::init<>())
-      .def("close", [](const ReplyBuffers& self) { self.pools->close(); });
+      .def("close", &ReplyBuffers::close);
   nb::class_<Wire>(module, "CqlWire")
       .def(nb::init<const ReplyBuffers&>())
       .def("queue", &Wire::queue)

@@ -63,7 +63,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Between these two, the batch is not done, since more of its tasks are to come.
   void open_batch(Batch& batch);
   void close_batch(Batch& batch);
-  // Returns whether the budget allows submitting samples that have been read, or the engine is closed.
+  // Returns whether the budget allows submitting samples that have been read, or the engine is
+  // closed.
   bool wait_for_room(std::chrono::milliseconds timeout);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <vector>
 
@@ -34,31 +35,55 @@ inline void try_reply(const Frame& frame) {
   for (const std::optional<Bytes>& cell : reply.cells) expect(lies_in_body(cell.value_or(Bytes())));
 }
 
-// The frames before any error. As from a socket, each piece first fills the current body in place.
-inline std::vector<Frame> frames_of(Bytes bytes, size_t piece_size) {
+// The frames before any error.
+inline std::vector<Frame> frames_fed(Bytes bytes) {
   FrameReader reader(new_memory, kLongestTriedBody);
   try {
-    while (!bytes.empty()) {
-      const Bytes piece = bytes.first(std::min(piece_size, bytes.size()));
-      const size_t in_place = std::min(piece.size(), reader.room().size());
-      std::ranges::copy(piece.first(in_place), reader.room().begin());
-      reader.filled(in_place);
-      reader.feed(piece.subspan(in_place));
-      bytes = bytes.subspan(piece.size());
-    }
+    reader.feed(bytes);
   } catch (const ProtocolError&) {
     return reader.take();
   }
   return reader.take();
 }
 
+// The same, as from two sockets that share small slabs. Each piece first fills the current body.
+inline std::array<std::vector<Frame>, 2> frames_received(Bytes bytes) {
+  const size_t piece_size = 1 + bytes.size() % 331;
+  const size_t slab_size = 16 + bytes.size() % 509;
+  std::array readers = {FrameReader(new_memory, kLongestTriedBody),
+                        FrameReader(new_memory, kLongestTriedBody)};
+  std::array rests = {bytes, bytes};
+  Slab slab;
+  for (size_t turn = 0; !rests[0].empty() || !rests[1].empty(); turn ^= 1) {
+    if (slab.unused.empty()) {
+      slab.memory = new_memory(slab_size);
+      slab.unused = {slab.memory->data(), slab_size};
+    }
+    FrameReader& reader = readers[turn];
+    Bytes& rest = rests[turn];
+    const size_t room = reader.room().size();
+    const size_t count = std::min({piece_size, rest.size(), room + slab.unused.size()});
+    const size_t in_room = std::min(count, room);
+    std::ranges::copy(rest.first(in_room), reader.room().begin());
+    std::ranges::copy(rest.subspan(in_room, count - in_room), slab.unused.begin());
+    rest = rest.subspan(count);
+    try {
+      reader.filled(in_room);
+      reader.adopt(slab, count - in_room, slab_size / 2);
+    } catch (const ProtocolError&) {
+      rest = {};
+    }
+  }
+  return {readers[0].take(), readers[1].take()};
+}
+
 inline void try_replies(Bytes bytes) {
-  const std::vector<Frame> frames = frames_of(bytes, bytes.size());
+  const std::vector<Frame> frames = frames_fed(bytes);
   const auto same = [](const Frame& a, const Frame& b) {
     return a.flags == b.flags && a.stream == b.stream && a.opcode == b.opcode &&
            std::ranges::equal(a.body, b.body);
   };
-  expect(std::ranges::equal(frames, frames_of(bytes, 1 + bytes.size() % 61), same));
+  for (const auto& own : frames_received(bytes)) expect(std::ranges::equal(frames, own, same));
   std::ranges::for_each(frames, try_reply);
   // Also without regard to the header's length, which the fuzzer would seldom keep right.
   if (bytes.size() >= 9) try_reply({bytes[1], 0, bytes[4], bytes.subspan(9), nullptr});

@@ -45,6 +45,7 @@ replies = [
     cql.frame(cql.ERROR, cql.error(0x2500, b"unknown id")),
     cql.frame(cql.AUTHENTICATE, cql.string(b"PasswordAuthenticator")),
     cql.frame(cql.CHALLENGE, cql.cell(b"token")),
+    cql.frame(cql.RESULT, b"\0\0\0\1"),  # a write is done
     cql.frame(cql.READY),
 ]
 files += [*replies, b"".join(replies)]

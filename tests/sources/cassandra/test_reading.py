@@ -39,6 +39,17 @@ def test_the_plugins_layout_gives_a_folders_batches(database, photos):
     assert ours[0]["label"].dtype == np.int64
 
 
+def test_images_of_any_size_stay_intact_while_later_ones_arrive(database, rng):
+    sizes = [1, 3 << 20, 600_000, 1 << 20, *rng.integers(1, 530_000, 20), *range(1, 4000, 100)]
+    images = [rng.bytes(size) for size in sizes]
+    table = database.table({"data": "blob"}, [(image,) for image in images])
+    loader = hr.Loader(database.open(table), batch_size=5, shuffle=True)
+    kept = [batch for _ in range(4) for batch in list(loader)[::2]]
+    for batch in kept:
+        pairs = zip(batch["image"], batch["_index"], strict=True)
+        assert all(bytes(image) == images[index] for image, index in pairs)
+
+
 def test_columns_are_found_whatever_their_names(database):
     table = database.table({'"Pic ""x"", y"': "blob", "klass": "bigint"}, [(b"abc", 2**40)])
     assert database.open(table.upper())[0] == {"image": b"abc", "label": 2**40}
