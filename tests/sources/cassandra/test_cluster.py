@@ -4,10 +4,11 @@ import contextlib
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
-from cassandra.cluster import NoHostAvailable
+from cassandra.cluster import Cluster, NoHostAvailable
 
 import headrace as hr
 
@@ -17,6 +18,7 @@ from support import wait_for
 
 ROWS, ROW_BYTES = 300, 5000
 PATIENCE = 180  # seconds, for a busy machine
+PATIENT_DRIVER = {"connect_timeout": 60, "control_connection_timeout": 60}
 
 
 @pytest.fixture(scope="module")
@@ -31,17 +33,31 @@ def nodes(tmp_path_factory):
         "read_request_timeout": "20s",
     }
     with ring(tmp_path_factory.mktemp("ring"), 3, **settings) as started:
-        assert wait_for(lambda: all(map(sees_both_others, started)), PATIENCE)
+        for node in started:
+            wait_until_it_knows_the_ring(node)
         yield started
 
 
-def sees_both_others(node):
-    return (node.folder / "log").read_text().count("is now UP") >= 2
+def wait_until_it_knows_the_ring(node):
+    """A node may hear from a peer before that has its tokens, and would then misplace rows."""
+    log = node.folder / "log"
+    assert wait_for(lambda: log.read_text().count("is now UP") >= 2, PATIENCE)
+    options = {"protocol_version": 4, "monitor_reporting_enabled": False} | PATIENT_DRIVER
+    with Cluster([node.host], node.port, **options) as own:
+        session, host = own.connect(), own.metadata.get_host(node.host)
+        session.default_timeout = 60
+
+        def complete_peers():
+            time.sleep(0.1)
+            peers = session.execute("SELECT tokens, native_address FROM system.peers_v2", host=host)
+            return sum(map(all, peers))
+
+        assert wait_for(lambda: complete_peers() == 2, PATIENCE)
 
 
 @pytest.fixture(scope="module")
 def cluster(nodes):
-    opened = Database(nodes[0], copies=2, max_schema_agreement_wait=PATIENCE)
+    opened = Database(nodes[0], copies=2, max_schema_agreement_wait=PATIENCE, **PATIENT_DRIVER)
     yield opened
     opened.cluster.shutdown()
 

@@ -144,6 +144,21 @@ def test_a_node_that_is_announced_by_its_address_is_used(secure, announce):
         assert wait_for(has_served_a_row)
 
 
+def test_reads_follow_a_node_that_joins_and_leaves(secure, secure_database, announce):
+    def bytes_of_an_epoch():
+        source._opened._cluster.refresh_nodes()  # a real node would cause an event
+        before = node.bytes_from_target
+        assert_reads(source)
+        return node.bytes_from_target - before
+
+    assert_reads(source := hr.Cassandra(**secure))
+    with DelayingProxy(secure["port"]) as node:
+        announce(node.port)
+        assert wait_for(lambda: bytes_of_an_epoch() > 300_000)
+        secure_database.session.execute("TRUNCATE system.peers_v2")
+        assert wait_for(lambda: bytes_of_an_epoch() < 300_000)
+
+
 def node_with(certificate, web_servers):
     certificate.configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
     return web_servers(tls=context)
