@@ -19,7 +19,7 @@ S3_SERVER := $(if $(shell command -v micromamba),build/s3)
 PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
+.PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-requests bench-sources bench-large \
 	bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz \
 	fuzzers fuzz-images fuzz-records threads-check digest-here avx512-check arm-check dist dist-check \
 	reference clean
@@ -38,6 +38,7 @@ oldest-check: .venv/has-test $(S3_SERVER)
 		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/steps/test_png*.py \
 		tests/steps/test_jpeg_layouts.py tests/sampling/test_reproducible.py \
 		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_exits store_failures web_servers) \
+		tests/io/test_aws_profiles.py tests/io/test_ranges.py \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"
 
 bench: .venv/has-bench
@@ -54,6 +55,9 @@ bench-sources: .venv/has-bench
 
 bench-large: .venv/has-bench $(S3_SERVER)
 	PYTHONPATH=tools $(BIN)/python benchmarks/large.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-requests: .venv/has-bench $(S3_SERVER)
+	PYTHONPATH=tools $(BIN)/python benchmarks/requests_cost.py "$$HEADRACE_TEST_DATA" $(ARGS)
 
 bench-cassandra: .venv/has-bench
 	PYTHONPATH=tools $(BIN)/python benchmarks/database.py "$$HEADRACE_TEST_DATA" $(ARGS)

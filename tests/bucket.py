@@ -21,6 +21,8 @@ def s3(tmp_path_factory):
 def forget_cloud_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
         monkeypatch.delenv(name)
+    for name in "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE":
+        monkeypatch.setenv(name, os.devnull)
 
 
 @pytest.fixture

@@ -111,7 +111,8 @@ void Engine::run_thread(void (Engine::*loop)()) {
 void Engine::close() {
   Lock lock(mutex_);
   if (std::exchange(closed_, true)) return;
-  for (auto* sleepers : {&wake_workers_, &wake_readers_, &wake_python_, &wake_submitter_, &wake_consumer_}) {
+  for (auto* sleepers :
+       {&wake_workers_, &wake_readers_, &wake_python_, &wake_submitter_, &wake_consumer_}) {
     sleepers->notify_all();
   }
   const bool all_ended = wake_consumer_.wait_for(lock, 250ms, [&] { return running_ == 0; });

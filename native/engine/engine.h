@@ -7,7 +7,8 @@
 //
 // Workers read for themselves while files come from the page cache, since the bytes are then still
 // in their core's cache when they decode them. Readers run ahead whenever reads have been waiting.
-// They are one thread with io_uring, or a pool that calls pread.
+// They are one thread with io_uring, or a pool that calls pread. Samples that Python has read
+// already, as from a server, are submitted straight to `ready`.
 // No thread here ever takes the GIL: Python's threads come for the tasks that need them.
 #pragma once
 
@@ -63,7 +64,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // Between these two, the batch is not done, since more of its tasks are to come.
   void open_batch(Batch& batch);
   void close_batch(Batch& batch);
-  // Returns whether the budget allows submitting samples that have been read, or the engine is closed.
+  // Returns whether the budget has room for samples that have been read, or the engine is closed.
   bool wait_for_room(std::chrono::milliseconds timeout);
   // Returns whether all submitted tasks of the batch are done. Rethrows an error that was no
   // sample's fault, and throws if the engine is closed.

@@ -4,7 +4,6 @@ A forked child, such as a DataLoader's worker, inherits our objects but none of 
 serve them or hold their locks, and it shares its parent's sockets. So it must leave them alone.
 """
 
-import atexit
 import os
 import weakref
 from collections.abc import Callable
@@ -61,15 +60,6 @@ def finalize(owner: object, clean_up: Callable[..., object], *arguments: Any) ->
     """As `weakref.finalize`, but a forked child doesn't clean up."""
     process = Process()
     return weakref.finalize(owner, lambda: process.inherited or clean_up(*arguments))
-
-
-_exit_jobs = PerProcess(list[Callable[[], object]])
-atexit.register(lambda: [job() for job in _exit_jobs()])
-
-
-def at_exit(job: Callable[[], object]) -> None:
-    """Runs `job` after the exit handlers registered since our import, and in no forked child."""
-    _exit_jobs().append(job)
 
 
 def after_fork(in_child: Callable[[], object]) -> None:

@@ -27,17 +27,11 @@ def test_ctrl_c_ends_a_program_that_waits_to_open(fault, opening, web, as_s3):
             child.kill()
 
 
-# Rust's threads are held up just after they have woken the event loop, as on a busy machine, and
-# Python is slow to shut down, as it is with a framework loaded. An exit handler can still read.
+# Python is slow to shut down, as it is with a framework loaded, so replies come in meanwhile. An
+# exit handler can still read.
 ENDS_MID_EPOCH = """if True:
-    import asyncio, atexit, sys, time, headrace as hr
+    import atexit, sys, time, headrace as hr
     atexit.register(lambda: print(len(next(iter(loader()))["image"])))
-    from headrace._io.stores import event_loop
-    event_loop._CANCELLING_SECONDS = 2  # enough on a busy machine too
-
-    def wake_slowly(loop, wake=asyncio.SelectorEventLoop._write_to_self):
-        wake(loop)
-        time.sleep(0.2)
 
     class SlowToEnd:
         def __del__(self, sleep=time.sleep):
@@ -47,7 +41,7 @@ ENDS_MID_EPOCH = """if True:
         return hr.Loader(source, batch_size=1, prefetch=8)
 
     source = hr.CSV(sys.argv[1])
-    asyncio.SelectorEventLoop._write_to_self, sys.kept = wake_slowly, SlowToEnd()
+    sys.kept = SlowToEnd()
     next(loop := iter(loader()))
 """
 

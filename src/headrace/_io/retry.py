@@ -51,8 +51,9 @@ def retrying_until(attempt: Callable[[], T], deadline: Callable[[TransientError]
 
 
 def check_cancelled() -> None:
-    if any(event.is_set() for event in _cancellations.get()):
-        raise SourceError("the request was cancelled")
+    for event in _cancellations.get():
+        if event.is_set():
+            raise SourceError("the request was cancelled")
 
 
 @contextlib.contextmanager

@@ -163,9 +163,7 @@ class Window:
             if late:
                 self._resize(late)
             for read in group:
-                self._answered_bytes -= read.size
-                read.state, read.answer = _GONE, None
-            self._answered -= len(group)
+                self._forget(read)
         self._ask_more()
         return samples
 

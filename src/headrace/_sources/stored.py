@@ -13,9 +13,12 @@ from PIL import Image
 
 from .. import _native
 from .._errors import SampleError
+from .._io import cache
 from .._io.data_file import Container, DataFile
 from .._io.stores.client import Client
-from .._io.stores.waiters import in_background
+from .._io.stores.group_read import Request
+from .._io.stores.reply import Buffer
+from .._io.stores.waiters import each_in_background
 from .._io.url import Location, is_url, location_of
 from .._io.window import Answer, Read
 from .base import Column, Indices, Sample, no_such_field, rows_of
@@ -123,28 +126,54 @@ class StoredSource(BuiltinSource):
         return fetch(self._sample_index, index, self._container(index), self._client)
 
     def _takes_one_request(self, index: int) -> bool:
-        return self._container(index) is None
+        """Whether `_fetch` does no more than read and unpack the sample's extent."""
+        return True
 
     def _request(self, reads: Sequence[Read], answer: Answer) -> None:
-        for read in reads:
-            self._request_one(read, answer)
+        sample_index = self._sample_index
 
-    def _request_one(self, wanted: Read, answer: Answer) -> None:
-        index = wanted.index
-
-        def read() -> None:
+        def fetch_one(read: Read) -> None:
             try:
-                stored = self._fetch(index)
+                stored = self._fetch(read.index)
             except Exception as error:  # the taker raises it
-                answer([wanted], [error])
+                answer([read], [error])
             else:
-                answer([wanted], [stored])
+                answer([read], [stored])
 
-        if self._takes_one_request(index):
-            path, span = self._sample_index.extent(index)
-            self._client.request_sample(os.fsdecode(path), span, read)
-        else:
-            in_background(read)
+        def deliver(downloads: list[tuple[Read, Buffer]]) -> None:
+            samples: list[_native.StoredSample | Exception] = []
+            for read, data in downloads:
+                try:
+                    samples.append(sample_index.unpack(read.index, data))
+                except Exception as error:
+                    samples.append(error)
+            answer([read for read, _ in downloads], samples)
+
+        requests, others = self._split_reads(reads)
+        each_in_background(fetch_one, [(read,) for read in others])
+        if requests:
+            self._client.request_samples(requests, deliver, fetch_one)
+
+    def _split_reads(self, reads: Sequence[Read]) -> tuple[list[Request], Sequence[Read]]:
+        """The requests for samples that lie in a bucket as they are, and the other reads."""
+        if cache.keeps_downloads():
+            return [], reads
+        requests: list[Request] = []
+        others, extent = [], self._sample_index.extent
+        for read in reads:
+            path, span = extent(read.index)
+            is_plain = path.startswith((b"s3://", b"gs://")) and (not span or span[1])
+            if is_plain and self._takes_one_request(read.index):
+                requests.append((read, os.fsdecode(path), span))
+            else:
+                others.append(read)
+        if requests:
+            _survey(self._sample_index, self._client)
+        return requests, others
+
+
+def _survey(sample_index: _native.SampleIndex, client: Client) -> None:
+    client.survey(len(sample_index), lambda other: os.fsdecode(sample_index.extent(other)[0]))
 
 
 def fetch(
@@ -156,7 +185,7 @@ def fetch(
     path, span = sample_index.extent(number)
     if not is_url(url := os.fsdecode(path)):
         return sample_index.fetch(number, None)
-    client.survey(len(sample_index), lambda other: os.fsdecode(sample_index.extent(other)[0]))
+    _survey(sample_index, client)
     try:
         data = client.read_sample(url, span)
     except OSError as error:

@@ -7,18 +7,21 @@ from urllib.parse import urlsplit
 
 from ..._errors import SourceError
 from ..retry import TransientError
+from .aws_profile import ENDPOINT_VARIABLES, REGION_VARIABLES, Profile, first_set, skips_signature
 from .reply import CONNECT_SECONDS, SILENT_SECONDS
 
 _REFUSALS = ("ACCESS_DENIED", "PERMISSION_DENIED", "UNAUTHENTICATED")
 
 
-def list_with_pyarrow(folder: str, *, deep: bool, reason: str) -> tuple[list[str], list[str]]:
+def list_with_pyarrow(
+    folder: str, profile: Profile | None, *, deep: bool, reason: str
+) -> tuple[list[str], list[str]]:
     """The names of the objects and subfolders in `folder`. `reason` says why obstore failed."""
     from pyarrow import fs  # slow to import
 
     scheme, _, base = folder.partition("://")
     try:
-        system = _s3() if scheme == "s3" else _gcs()
+        system = _s3(profile) if scheme == "s3" else _gcs()
         found = system.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=deep))
     except (ImportError, OSError, ValueError) as error:
         problem = f"{reason}. Listing past it failed: {error}"
@@ -32,16 +35,23 @@ def list_with_pyarrow(folder: str, *, deep: bool, reason: str) -> tuple[list[str
     return objects, folders
 
 
-def _s3() -> Any:
-    """An S3 file system set up from obstore's variables. PyArrow finds the credentials itself."""
+def _s3(profile: Profile | None) -> Any:
+    """An S3 file system set up as obstore is. Without a profile, PyArrow finds the keys itself."""
     from pyarrow.fs import S3FileSystem
 
+    settings, keys = (
+        profile.settings if profile else {},
+        profile() if profile and profile.signs else {},
+    )
     return S3FileSystem(
+        access_key=keys.get("access_key_id"),
+        secret_key=keys.get("secret_access_key"),
+        session_token=keys.get("token"),
         anonymous=skips_signature("s3://"),
-        region=_first("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1",
+        region=settings.get("region") or first_set(*REGION_VARIABLES) or "us-east-1",
         connect_timeout=CONNECT_SECONDS,
         request_timeout=SILENT_SECONDS,
-        **_endpoint(_first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")),
+        **_endpoint(settings.get("endpoint") or first_set(*ENDPOINT_VARIABLES)),
     )
 
 
@@ -53,7 +63,7 @@ def _gcs() -> Any:
     return GcsFileSystem(
         anonymous=skips_signature("gs://"),
         retry_time_limit=timedelta(seconds=CONNECT_SECONDS),
-        **_endpoint(_first("GOOGLE_BASE_URL")),
+        **_endpoint(first_set("GOOGLE_BASE_URL")),
     )
 
 
@@ -61,12 +71,3 @@ def _endpoint(url: str) -> dict[str, str]:
     parts = urlsplit(url)
     address = parts.netloc + parts.path.rstrip("/")
     return {"scheme": parts.scheme, "endpoint_override": address} if url else {}
-
-
-def _first(*variables: str) -> str:
-    return next(filter(None, map(os.environ.get, variables)), "")
-
-
-def skips_signature(url: str) -> bool:
-    variable = "AWS_SKIP_SIGNATURE" if url.startswith("s3") else "GOOGLE_SKIP_SIGNATURE"
-    return _first(variable).lower() in ("1", "true", "on", "yes", "y")

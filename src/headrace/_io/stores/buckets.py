@@ -3,28 +3,29 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..._checks import import_extra
 from ..._errors import SourceError
-from ..._process import ForkGuard, PerProcess
+from ..._process import ForkGuard
 from ..retry import TransientError, check_cancelled
 from .address import server_of
-from .arrow_listing import list_with_pyarrow, skips_signature
-from .reply import CONNECT_SECONDS, SILENT_SECONDS, RefusedError, Reply, Span, error_for
+from .arrow_listing import list_with_pyarrow
+from .aws_profile import Profile, find_profile, skips_signature
+from .concurrency import LimitedRequests
+from .obstore_errors import NoLengthError, OddKeyError, summary, translated
+from .reply import CONNECT_SECONDS, SILENT_SECONDS, Buffer, RefusedError, Reply, Span, error_for
 from .web import Web
-
-if TYPE_CHECKING:
-    from .event_loop import EventLoop
 
 Page = list[tuple[str, Reply | None]]  # names, with their descriptions where those are known
 
-# A plain http:// comes only from the user, as an endpoint in the environment.
+# A plain http:// comes only from the user, as an endpoint in the environment or a profile.
 _CLIENT_OPTIONS = {
     "allow_http": True,
     "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
@@ -48,61 +49,34 @@ _FEW_RETRIES = {
 _STREAMING_SECONDS = 60
 _LISTED_AT_ONCE = 1000
 _PLAIN_KEY = re.compile(r"[\w./=-]+", re.ASCII)  # which obstore takes as an offset unchanged
-_STATUS = re.compile(r"status code: (\d{3})")
-_EXPLANATION = re.compile(r"<(?:Code|Message)>([^<]*)")  # the rest may repeat a session's token
-_WRONG_REGION = re.compile(
-    r"incorrectly configured region|PermanentRedirect|IllegalLocationConstraint|the region \S+ is"
-)
-_WRONG_LOGIN = re.compile(
-    r"<Code>(?:ExpiredToken|InvalidToken|TokenRefreshRequired|InvalidAccessKeyId"
-    r"|SignatureDoesNotMatch|RequestTimeTooSkewed)<"
-)
-_UNUSABLE_REPLY = re.compile(r"Header missing|non-partial response|InvalidCertificate")
-_ASKING_THE_MACHINE = re.compile(r"/latest/(?:api|meta-data)/|/computeMetadata/")
 
 fork_guard = ForkGuard("an object store")
-# The outcome of `start_read`, kept for the `read` of the same range that follows in its context.
-_arrived: ContextVar[dict[tuple[str, Span | None], Reply | Exception]] = ContextVar("arrived")
+_handed_on: ContextVar[dict[tuple[str, Span | None], Any]] = ContextVar("handed_on")
 
 
-@PerProcess
-def _event_loop() -> "EventLoop":
-    from .event_loop import EventLoop  # asyncio is slow to import
-
-    return EventLoop()
-
-
-class _OddKeyError(RefusedError):
-    """obstore takes no key with an empty segment or a control character."""
-
-    def __init__(self, key: str) -> None:
-        super().__init__(
-            f"the key {key!r} has an empty part, a dot as a part or a control character: rename it"
-        )
-        self.key = key
-
-
-class _NoLengthError(Exception):
-    """obstore takes no chunked reply, such as a proxy in front of a store may give."""
+def hand_on(url: str, span: Span | None, outcome: Any) -> None:
+    """Keeps obstore's result or error for the next `read` of that range in this context."""
+    _handed_on.set({(url, span): outcome})
 
 
 class Buckets:
     """Its methods raise `RefusedError`, `TransientError` or, for wrong settings, `SourceError`."""
 
     def __init__(self) -> None:
+        self.sample_requests = LimitedRequests()
         self._stores: dict[tuple[str, bool], Any] = {}
         self._streams_until = 0.0
+        self._opening = threading.Lock()
+        self._profile: Profile | None = None
 
     def read(self, url: str, span: Span | None, most_bytes: float) -> Reply:
-        with contextlib.suppress(_NoLengthError):
-            if isinstance(arrived := _arrived.get({}).pop((url, span), None), Exception):
-                raise arrived
-            if arrived:
-                return arrived
-            with self.asking(url) as (store, key):
-                result = store.get(key, options=_range(span))
-                reply = _opened(result, span, most_bytes)
-                return reply._replace(data=_streamed(result) if span else bytes(result.bytes()))
+        with contextlib.suppress(NoLengthError), self.asking(url) as (store, key):
+            if isinstance(result := _handed_on.get({}).pop((url, span), None), Exception):
+                raise result
+            result = result or store.get(key, options=range_options(span))
+            if not span and result.meta["size"] > most_bytes:
+                raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
+            return reply_of(result, _streamed(result) if span else bytes(result.bytes()))
         return self._web.read(self._presigned(url), span, most_bytes)
 
     def read_large(self, url: str, span: Span) -> Reply:
@@ -110,36 +84,14 @@ class Buckets:
         if monotonic() > self._streams_until:
             try:
                 with self.asking(url, resumes=True) as (store, key):
-                    result = store.get(key, options=_range(span))
-                    return _described(result.meta)._replace(data=memoryview(result.bytes()))
-            except (TransientError, _NoLengthError):
+                    result = store.get(key, options=range_options(span))
+                    return reply_of(result, memoryview(result.bytes()))
+            except (TransientError, NoLengthError):
                 self._streams_until = monotonic() + _STREAMING_SECONDS
         return self.read(url, span, span[1])
 
-    def start_read(
-        self, url: str, span: Span | None, most_bytes: float, then: Callable[[Reply | None], None]
-    ) -> None:
-        """Makes one attempt without a thread of its own. `then` gets None if that has failed."""
-        fork_guard.start()
-
-        async def attempt() -> None:
-            outcome: Reply | Exception
-            try:
-                check_cancelled()
-                with self.asking(url) as (store, key):
-                    result = await store.get_async(key, options=_range(span))
-                    reply = _opened(result, span, most_bytes)
-                    data: Any = memoryview(await result.bytes_async())  # which is not copied
-                    outcome = reply._replace(data=bytes(data) if reply.encoding else data)
-            except Exception as error:
-                outcome = error
-            _arrived.set({(url, span): outcome})
-            then(outcome if isinstance(outcome, Reply) else None)
-
-        _event_loop().run_soon(attempt)
-
     def describe(self, url: str) -> Reply:
-        with contextlib.suppress(_NoLengthError), self.asking(url) as (store, key):
+        with contextlib.suppress(NoLengthError), self.asking(url) as (store, key):
             return _described(store.head(key))
         return self._web.describe(self._presigned(url))
 
@@ -154,35 +106,63 @@ class Buckets:
                 f"can't read {url}: its replies lack a Content-Length: name it by its https:// URL"
             )
         with self.asking(url) as (store, key):
-            return str(_obstore(url).sign(store, "GET", key, timedelta(minutes=10)))
+            return str(obstore_for(url).sign(store, "GET", key, timedelta(minutes=10)))
 
     @contextlib.contextmanager
     def asking(self, url: str, *, resumes: bool = False) -> Iterator[tuple[Any, str]]:
-        """Gives the store, and the key within it."""
-        obstore = _obstore(url)
-        fork_guard.start()
-        root = server_of(url)
-        key = url[len(root) + 1 :]
-        if "//" not in key and ("./" in key or key.endswith(".")):
-            key = posixpath.normpath(key)  # from a manifest's relative name
-        if (root, resumes) not in self._stores:
-            try:
-                self._stores[root, resumes] = obstore.store.from_url(
-                    root,
-                    client_options=_CLIENT_OPTIONS,
-                    retry_config=_FEW_RETRIES if resumes else _NO_RETRIES,
-                )
-            except (obstore.exceptions.BaseError, ValueError) as error:
-                raise SourceError(f"can't read {url}: {_summary(error)}") from None
+        """As `locate`, and it translates obstore's errors."""
+        obstore = obstore_for(url)
+        fork_guard.check()
+        located = self.locate(url, resumes=resumes)
         try:
-            yield self._stores[root, resumes], key
+            yield located
         except FileNotFoundError:
             raise error_for(404) from None
         except (obstore.exceptions.BaseError, ValueError) as error:
-            raise _translated(url, error) from None
+            if (profile := self.profile_for(url)) and isinstance(profile.failure, SourceError):
+                raise SourceError(f"can't read {url}: {profile.failure}") from None
+            if profile and profile.failure:
+                raise TransientError(str(profile.failure)) from None
+            raise translated(url, error) from None
+
+    def locate(self, url: str, *, resumes: bool = False) -> tuple[Any, str]:
+        """The store, and the key within it."""
+        root = server_of(url)
+        key = url[len(root) + 1 :]
+        if ("./" in key or key.endswith(".")) and "//" not in key:
+            key = posixpath.normpath(key)  # from a manifest's relative name
+        if (root, resumes) not in self._stores:
+            fork_guard.start()
+            with self._opening:
+                if (root, resumes) not in self._stores:
+                    self._stores[root, resumes] = self._open(url, resumes=resumes)
+        return self._stores[root, resumes], key
+
+    def profile_for(self, url: str) -> Profile | None:
+        """The AWS profile that is used for a URL that has been located."""
+        return self._profile if url.startswith("s3") else None
+
+    def _open(self, url: str, *, resumes: bool) -> Any:
+        obstore = obstore_for(url)
+        options: dict[str, Any] = {}
+        try:
+            if url.startswith("s3"):
+                self._profile = self._profile or find_profile()
+            if profile := self.profile_for(url):
+                options = profile.settings | {
+                    "credential_provider": profile if profile.signs else None
+                }
+            return obstore.store.from_url(
+                server_of(url),
+                client_options=_CLIENT_OPTIONS,
+                retry_config=_FEW_RETRIES if resumes else _NO_RETRIES,
+                **options,
+            )
+        except (obstore.exceptions.BaseError, ValueError, SourceError) as error:
+            raise SourceError(f"can't read {url}: {summary(error)}") from None
 
 
-def _obstore(url: str) -> Any:
+def obstore_for(url: str) -> Any:
     return import_extra("obstore", f"reading {url}", '"headrace[cloud]"')
 
 
@@ -200,11 +180,16 @@ class Listing:
     def next_page(self) -> Page:
         try:
             page = self._from_obstore()
-        except _OddKeyError as odd:
+        except OddKeyError as odd:
             if self._folder.endswith(f"/{odd.key}"):  # not a key in the folder, but its own name
                 raise
             # obstore fails the whole page that has such a key, and can't be told to pass it.
-            names, self.folders = list_with_pyarrow(self._folder, deep=self._deep, reason=str(odd))
+            names, self.folders = list_with_pyarrow(
+                self._folder,
+                self._buckets.profile_for(self._folder),
+                deep=self._deep,
+                reason=str(odd),
+            )
             page, self.done = [(name, None) for name in names], True
         page = [entry for entry in page if entry[0] not in self._seen]
         self._seen.update(name for name, _ in page)
@@ -226,16 +211,12 @@ class Listing:
         return [(meta["path"][len(prefix) :].lstrip("/"), _described(meta)) for meta in metas]
 
 
-def _range(span: Span | None) -> dict[str, Any] | None:
+def range_options(span: Span | None) -> dict[str, Any] | None:
     return {"range": (span[0], sum(span))} if span else None
 
 
-def _opened(result: Any, span: Span | None, most_bytes: float) -> Reply:
-    """A reply's size, tag and encoding, without its data. Refuses an object that is too large."""
-    described = _described(result.meta)
-    if not span and described.size > most_bytes:
-        raise RefusedError(f"it is larger than the limit of {most_bytes:,} bytes")
-    return described._replace(encoding=result.attributes.get("Content-Encoding", ""))
+def reply_of(result: Any, data: Buffer) -> Reply:
+    return _described(result.meta, data, result.attributes.get("Content-Encoding", ""))
 
 
 def _streamed(result: Any) -> bytes:
@@ -245,48 +226,11 @@ def _streamed(result: Any) -> bytes:
         for chunk in result.stream(min_chunk_size=0):
             chunks.append(chunk)
             check_cancelled()
-    except _obstore("a bucket").exceptions.BaseError:
+    except obstore_for("a bucket").exceptions.BaseError:
         if not chunks:
             raise
     return b"".join(chunks)
 
 
-def _described(meta: Mapping[str, Any]) -> Reply:
-    return Reply(b"", meta["size"], meta["e_tag"] or str(meta["last_modified"]))
-
-
-def _summary(error: Exception) -> str:
-    return str(error).partition("\n\nDebug source")[0]
-
-
-def _translated(url: str, error: Exception) -> Exception:
-    """Turns obstore's error into ours. Most of its failures differ only in their text."""
-    text = _summary(error)
-    explanation = ": ".join(_EXPLANATION.findall(text))
-    status = _STATUS.search(text)
-    cause = error_for(int(status[1]), explanation) if status else None
-    if _WRONG_REGION.search(text):
-        return SourceError(
-            f"can't read {url}: its bucket is in another region: set AWS_REGION to that one"
-            + (f" ({explanation})" if explanation else "")
-        )
-    if _WRONG_LOGIN.search(text):
-        return SourceError(f"can't read {url}: {cause}")
-    if _ASKING_THE_MACHINE.search(text):
-        cloud = "AWS" if url.startswith("s3") else "GOOGLE"
-        login = "AWS_ACCESS_KEY_ID and its secret" if cloud == "AWS" else "GOOGLE_SERVICE_ACCOUNT"
-        return TransientError(
-            f"the machine gives no credentials: set {login}, or for a public bucket "
-            f"{cloud}_SKIP_SIGNATURE=true ({cause or text})"
-        )
-    if "Content-Length Header missing" in text:
-        return _NoLengthError()
-    if cause:
-        return TransientError(str(cause)) if explanation.startswith("RequestTimeout") else cause
-    if odd := re.search(r'Path "(.*?)" contained|Error parsing Path "(.*?)"', text, re.DOTALL):
-        return _OddKeyError(odd[1] or odd[2])
-    if unusable := _UNUSABLE_REPLY.search(str(error)):
-        return SourceError(
-            f"can't read {url}: {text}" + f" ({unusable[0]})" * (unusable[0] not in text)
-        )
-    return RefusedError(text) if isinstance(error, ValueError) else TransientError(text)
+def _described(meta: Mapping[str, Any], data: Buffer = b"", encoding: str = "") -> Reply:
+    return Reply(data, meta["size"], meta["e_tag"] or str(meta["last_modified"]), encoding)

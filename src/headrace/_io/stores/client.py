@@ -1,10 +1,11 @@
 """One source's connection to buckets and web servers, which also notices when an object changes."""
 
+import contextlib
 import errno
 import hashlib
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,12 @@ from ..._errors import SourceError
 from ..._process import PerProcess
 from .. import cache
 from ..retry import TransientError, check_cancelled
-from .address import is_url, is_web, redacted
+from .address import is_web, redacted
 from .buckets import Buckets, Listing, Page, fork_guard
 from .failures import Failures
+from .group_read import GroupRead, Request
 from .reply import Buffer, RefusedError, Reply, Span, unpacked
-from .waiters import in_background
+from .waiters import each_in_background
 from .web import Web
 
 _MOST_IMAGE_BYTES = 4 << 30
@@ -132,21 +134,57 @@ class Client:
             cache.store(name(), data)  # under the version that has now been seen
         return data
 
-    def request_sample(self, url: str, span: Span | None, read: Callable[[], None]) -> None:
-        """Calls `read` on another thread. `read` should call `read_sample`, and never raise.
+    def request_samples(
+        self,
+        requests: Sequence[Request],
+        deliver: Callable[[list[tuple[Any, Buffer]]], None],
+        read_again: Callable[[Any], None],
+    ) -> None:
+        """Starts reading samples from buckets. The callbacks run on any thread, and must not raise.
 
-        From a bucket, the first attempt is made beforehand, and no thread waits for it.
+        `deliver` gets groups of requests' names with their bytes. `read_again` gets the name of any
+        that was no plain success, and should call `read_sample` for the retries and errors.
         """
-        if not is_url(url) or is_web(url) or cache.keeps_downloads() or (span and not span[1]):
-            return in_background(read)
-        self._failures.under_way.add(read)
+        under_way = self._failures.under_way
 
-        def arrived(reply: Reply | None) -> None:
-            self._failures.under_way.discard(read)
-            # Retry on another thread, since on the event loop it would hold up all other replies.
-            read() if reply and _is_complete(reply, span) else in_background(read)
+        def arrived(replies: list[tuple[Request, Reply]]) -> None:
+            good, others, buckets = [], [], {}
+            for request, reply in replies:
+                name, url, span = request
+                if (data := self._checked(url, span, reply)) is not None:
+                    good.append((name, data))
+                    buckets[url[: url.find("/", len("s3://"))]] = request
+                else:
+                    others.append((request,))
+            for _, url, span in buckets.values():
+                self._failures.note_success(url, is_image=True, is_whole=not span)
+            under_way.difference_update([request for request, _ in replies])
+            if others:
+                each_in_background(failed, others)
+            deliver(good)
 
-        return self._buckets.start_read(url, span, _MOST_IMAGE_BYTES, arrived)
+        def failed(request: Request) -> None:
+            under_way.discard(request)
+            read_again(request[0])
+
+        fork_guard.check()
+        under_way.update(requests)
+        try:
+            GroupRead(arrived, failed, _MOST_IMAGE_BYTES).start(self._buckets, requests)
+        except BaseException:
+            under_way.difference_update(requests)
+            raise
+
+    def _checked(self, url: str, span: Span | None, reply: Reply) -> Buffer | None:
+        """The sample's bytes, or None if anything is wrong with the reply."""
+        if len(reply.data) == _size(reply, span) and self._is_same(
+            url, span, reply.size, reply.tag
+        ):
+            if span or not reply.encoding:
+                return reply.data
+            with contextlib.suppress(RefusedError):
+                return unpacked(reply)
+        return None
 
     def describe(self, url: str) -> tuple[int, int]:
         """The object's size and version."""
@@ -205,10 +243,6 @@ class Client:
 
 def _size(reply: Reply, span: Span | None) -> int:
     return min(span[1], reply.size - span[0]) if span else reply.size
-
-
-def _is_complete(reply: Reply, span: Span | None) -> bool:
-    return len(reply.data) == _size(reply, span)
 
 
 def _goes_by_content(url: str, span: Span | None) -> bool:

@@ -135,14 +135,17 @@ class Failures:
             ) from None
         finally:
             self.under_way.discard(attempt)
+        self.note_success(url, is_image=is_image, is_whole=bool(probe))
+        return result
+
+    def note_success(self, url: str, *, is_image: bool, is_whole: bool) -> None:
         self._last_success = monotonic()
-        self._delivering.add(server)
-        if probe and self.shares:  # before the survey, it is a manifest or the like
+        self._delivering.add(server := server_of(url))
+        if is_whole and self.shares:  # before the survey, it is a manifest or the like
             self._latest_whole[server] = url
         self._outages.pop(server, None)
         (self._refused_images if is_image else self._refused_others).clear()
         self._lost_servers.clear()
-        return result
 
     def _gives_another(self, url: str, probe: Callable[[str], object]) -> bool:
         """Whether the server still gives another sample.

@@ -1,18 +1,20 @@
-"""Threads for the requests that block: those to web servers, and any that is retried."""
+"""The threads on which requests wait for their servers."""
 
 import contextvars
-import functools
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..._process import PerProcess
 from ..retry import POLL_SECONDS, check_cancelled
 from .connections import MOST_CONNECTIONS
 
 T = TypeVar("T")
+
+Job = Callable[..., None]
+Arguments = tuple[Any, ...]
 
 _IDLE_SECONDS = 10
 
@@ -21,23 +23,31 @@ class _Waiters:
     """Unlike an executor's threads, these end when idle, and don't hold up the program's exit."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._jobs = queue.SimpleQueue[tuple[contextvars.Context, Job, Arguments]]()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
 
-    def start(self, job: Callable[[], None]) -> None:
+    def start(self, job: Job, calls: Sequence[Arguments]) -> None:
         with self._lock:
-            self._unfinished += 1
-            grows = self._threads < min(self._unfinished, MOST_CONNECTIONS)
-            self._threads += grows
-        self._jobs.put(job)
-        if grows:
-            threading.Thread(target=self._serve, name="headrace-request", daemon=True).start()
+            self._unfinished += len(calls)
+            missing = max(min(self._unfinished, MOST_CONNECTIONS) - self._threads, 0)
+            self._threads += missing
+        for arguments in calls:
+            self._jobs.put((contextvars.copy_context(), job, arguments))
+        try:
+            while missing:
+                threading.Thread(target=self._serve, name="headrace-request", daemon=True).start()
+                missing -= 1
+        finally:
+            with self._lock:
+                self._threads -= missing  # after Ctrl-C, the next call starts them
 
     def _serve(self) -> None:
         while True:
             try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
+                context, job, arguments = self._jobs.get(timeout=_IDLE_SECONDS)
+                context.run(job, *arguments)
+                del context, job, arguments
             except queue.Empty:
                 with self._lock:
                     if self._threads > self._unfinished:
@@ -51,9 +61,13 @@ class _Waiters:
 _waiters = PerProcess(_Waiters)
 
 
+def each_in_background(job: Job, calls: Sequence[Arguments]) -> None:
+    """Makes each call of `job` on a thread. It must not raise, and is cancelled with the caller."""
+    _waiters().start(job, calls)
+
+
 def in_background(job: Callable[[], None]) -> None:
-    """Runs `job`, which must not raise, on a thread. It is cancelled along with the caller."""
-    _waiters().start(functools.partial(contextvars.copy_context().run, job))
+    each_in_background(job, [()])
 
 
 def interruptibly(request: Callable[[], T]) -> T:

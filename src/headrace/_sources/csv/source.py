@@ -81,6 +81,9 @@ class CSV(StoredSource):
             raise SampleError(self.sample_name(index), index)
         return super()._fetch(index)
 
+    def _takes_one_request(self, index: int) -> bool:
+        return index not in self._nameless
+
     def _key(self, index: int) -> str:
         return name_below(self._root, self._files.path(index))
 

@@ -79,7 +79,7 @@ class _TableSource(StoredSource):
         return self._images.fetch(index)
 
     def _takes_one_request(self, index: int) -> bool:
-        return not self._extras and super()._takes_one_request(index)
+        return not self._extras
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         extras: dict[str, Column] = {
