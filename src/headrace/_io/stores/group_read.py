@@ -72,7 +72,7 @@ class GroupRead:
         if self._unfinished.acquire(timeout=_GATHERING_SECONDS):
             self._unfinished.release()
         self._gathering.release()  # first, so that a result that comes now is not left behind
-        replies = []
+        replies: list[tuple[Request, Reply]] = []
         while True:
             try:
                 request, result, data = self._results.popleft()
