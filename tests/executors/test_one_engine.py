@@ -50,7 +50,7 @@ def test_a_concat_reads_each_member_in_its_own_way(photos, bucket, calls):
     assert_array_equal(
         images_of(hr.Concat([list(folder), folder, hr.Folder(bucket.upload(photos))])), expected
     )
-    assert sorted(calls) == [(n, "fetch", True) for n in [*range(23), *range(46, 69)]]
+    assert sorted(calls) == [(n, "fetch", True) for n in range(23)]
 
 
 def test_boxes_are_moved_by_the_engines_threads(photos, tmp_path, calls):
@@ -88,12 +88,11 @@ def test_other_binary_columns_are_read_ahead_with_the_images(kind, io, rng, tmp_
     assert not threads, "once it is unpacked, the engine reads all of it"
 
 
-def test_requests_to_a_bucket_need_no_thread_each(bucket, monkeypatch):
+def test_a_buckets_samples_go_straight_to_the_engine(bucket, calls):
     url = bucket.put({"x.tar": tar_bytes({f"{n}.jpg": b"%d" % n for n in range(200)})})
-    source = hr.WebDataset(url)
-    monkeypatch.setattr("headrace._io.stores.waiters._Waiters.start", None)
-    batches = hr.Loader(source, batch_size=20)
+    batches = hr.Loader(hr.WebDataset(url), batch_size=20)
     assert [image for b in batches for image in b["image"]] == [b"%d" % n for n in range(200)]
+    assert not calls
 
 
 @pytest.mark.parametrize("side", [8, 400], ids=["copied", "rendered at once"])

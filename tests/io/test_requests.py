@@ -1,25 +1,51 @@
 """Samples go from a server to the engine in groups."""
 
+import contextlib
+import itertools
 import random
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 import headrace as hr
-from headrace._io.stores import concurrency
+from headrace._io.stores import concurrency, waiters
 
 from support import joined, wait_for
 
 
-def test_a_slow_reply_holds_up_no_earlier_batch(web, as_s3, tmp_path):
+@pytest.fixture
+def source(web, as_s3, tmp_path):
     web.files = {f"b/{n}.jpg": b"%d" % n for n in range(300)}
     (tmp_path / "list.csv").write_text("image\n" + "".join(f"s3://{key}\n" for key in web.files))
+    return hr.CSV(tmp_path / "list.csv")
+
+
+@pytest.mark.parametrize("most", [0, 3])
+def test_a_process_that_may_start_few_threads_loses_no_sample(most, source, web, monkeypatch):
+    class Limited(threading.Thread):
+        def start(self):
+            if next(started) >= most:
+                raise RuntimeError("can't start new thread")
+            super().start()
+
+    started, own = itertools.count(), waiters._Waiters()
+    monkeypatch.setattr(waiters, "_waiters", lambda: own)
+    monkeypatch.setattr(
+        waiters, "threading", SimpleNamespace(**vars(threading) | {"Thread": Limited})
+    )
+    loader = hr.Loader(source, batch_size=60, on_error="skip")
+    with contextlib.nullcontext() if most else pytest.raises(hr.SourceError, match="no thread"):
+        assert [image for batch in loader for image in batch["image"]] == list(web.files.values())
+
+
+def test_a_slow_reply_holds_up_no_earlier_batch(source, web):
     let_through = threading.Event()
     web.fault = lambda request: (
         None if request.path != "/b/295.jpg" or let_through.wait(20) else 404
     )
     images = []
-    for batch in hr.Loader(hr.CSV(tmp_path / "list.csv"), batch_size=59):
+    for batch in hr.Loader(source, batch_size=59):
         if len(images := images + batch["image"]) == 295:
             let_through.set()
     assert images == list(web.files.values())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+from ..._errors import SourceError
 from ..._process import PerProcess
 from ..retry import POLL_SECONDS, check_cancelled
 from .connections import MOST_CONNECTIONS
@@ -38,9 +39,12 @@ class _Waiters:
             while missing:
                 threading.Thread(target=self._serve, name="headrace-request", daemon=True).start()
                 missing -= 1
+        except RuntimeError as error:  # as under a container's limit; fewer threads are only slower
+            if self._threads == missing:
+                raise SourceError(f"no thread is left for requests: {error}") from None
         finally:
             with self._lock:
-                self._threads -= missing  # after Ctrl-C, the next call starts them
+                self._threads -= missing  # the next call tries to start them
 
     def _serve(self) -> None:
         while True:
