@@ -95,8 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
         ends = {"cut": len(body) // 2, "drop": DROPS_AFTER, "reset": DROPS_AFTER}
         if self.command == "GET":
             self.wfile.write(body[: ends.get(fault)] if isinstance(fault, str) else body)
-        self.close_connection = isinstance(fault, str) and fault in ends
-        if fault == "reset":
+        self.close_connection = isinstance(fault, str) and ends.get(fault, len(body)) < len(body)
+        if fault == "reset" and self.close_connection:
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             os.close(self.connection.detach())
 

@@ -99,6 +99,6 @@ def test_the_limit_follows_what_a_store_can_serve_at_once(tail):
             requests._resize([seconds * queueing * slowdown for slowdown in slowdowns])
         return requests.limit
 
-    assert settles_at(0.001, capacity=4) == 64
+    assert settles_at(0.001, capacity=4) in (16, 32)
     assert settles_at(0.1, capacity=10_000) == 512
     assert settles_at(0.1, capacity=100) in (128, 256)

@@ -14,8 +14,8 @@ from time import monotonic
 from .connections import MOST_CONNECTIONS
 from .waiters import Arguments, Job, each_in_background
 
-_LEAST = 32
-_UNHINDERED, _CONGESTED = 1.5, 3.0  # times the usual time
+_LEAST = 16
+_UNHINDERED, _CONGESTED = 1.5, 2.0  # times the usual time
 
 
 class LimitedRequests:
