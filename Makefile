@@ -19,10 +19,10 @@ S3_SERVER := $(if $(shell command -v micromamba),build/s3)
 PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
-.PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-requests bench-sources bench-large \
-	bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up cassandra-down lint format fuzz \
-	fuzzers fuzz-images fuzz-records threads-check digest-here avx512-check arm-check dist dist-check \
-	reference clean
+.PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
+	bench-streaming bench-requests bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up \
+	cassandra-down lint format fuzz fuzzers fuzz-images fuzz-records threads-check digest-here \
+	avx512-check arm-check dist dist-check reference clean
 
 demo: .venv/has-core
 	$(BIN)/headrace demo $(if $(DATA),"$$DATA")
@@ -55,6 +55,9 @@ bench-sources: .venv/has-bench
 
 bench-large: .venv/has-bench $(S3_SERVER)
 	PYTHONPATH=tools $(BIN)/python benchmarks/large.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-streaming: .venv/has-bench $(S3_SERVER)
+	PYTHONPATH=tools $(BIN)/python benchmarks/streaming.py "$$HEADRACE_TEST_DATA" $(ARGS)
 
 bench-requests: .venv/has-bench $(S3_SERVER)
 	PYTHONPATH=tools $(BIN)/python benchmarks/requests_cost.py "$$HEADRACE_TEST_DATA" $(ARGS)

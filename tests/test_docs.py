@@ -129,8 +129,9 @@ def test_the_gpu(photos, gpu):
 
 def test_object_stores(place, bucket):
     url = bucket.upload(place / "shards")
-    code = [block.replace("s3://data/shards", url) for block in blocks("object-stores")]
-    assert count(run_blocks(code)["loader"]) == 23
+    for page in (blocks("object-stores"), blocks("streaming")):
+        code = [block.replace("s3://data/shards", url) for block in page]
+        assert count(run_blocks(code)["loader"]) == 23
 
 
 def test_cassandra(place, database, monkeypatch):

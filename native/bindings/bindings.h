@@ -120,6 +120,7 @@ void bind_programs(nb::module_& module);
 void bind_sample_indexes(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_tars(nb::module_& module);
+void bind_splitters(nb::module_& module);
 void bind_cql(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_batches(nb::module_& module);

@@ -31,6 +31,21 @@ void permute(const nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig>& positions, u
   Permutation(size, {seed, epoch, stream}).apply(values);
 }
 
+// As `permute`, but each position has a size and a stream of its own.
+void permute_each(const nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig>& positions,
+                  const Indices& sizes, uint64_t seed, uint64_t epoch, const Indices& streams) {
+  if (sizes.size() != positions.size() || streams.size() != positions.size()) {
+    throw std::invalid_argument("each position needs a size and a stream");
+  }
+  for (size_t n = 0; n < positions.size(); ++n) {
+    if (positions(n) < 0 || positions(n) >= sizes(n))
+      throw std::out_of_range("position out of range");
+    if (sizes(n) == 1) continue;
+    Permutation(sizes(n), {seed, epoch, static_cast<uint64_t>(streams(n))})
+        .apply({&positions(n), 1});
+  }
+}
+
 // The start of Arrow's C data interface, whose layout is fixed.
 struct ArrowArray {
   int64_t length;
@@ -152,6 +167,8 @@ NB_MODULE(_native, module) {
     for (const InstructionSet& set : instruction_sets()) names.push_back(set.name);
     return names;
   });
+  module.def("permute_each", permute_each, nb::arg("positions").noconvert(), nb::arg("sizes"),
+             nb::arg("seed"), nb::arg("epoch"), nb::arg("streams"));
   module.def("permute", permute, nb::arg("positions").noconvert(), nb::arg("size"), nb::arg("seed"),
              nb::arg("epoch"), nb::arg("stream"));
   module.def("exported_bytes", exported_bytes,
@@ -161,6 +178,7 @@ NB_MODULE(_native, module) {
   bind_sample_indexes(module);
   bind_records(module);
   bind_tars(module);
+  bind_splitters(module);
   bind_cql(module);
   bind_files(module);
   bind_batches(module);

@@ -1,11 +1,15 @@
 // TFRecord files, and the features that are read from them.
 #include "containers/records.h"
 
+#include <stdexcept>
+#include <utility>
+
 #include "bindings/bindings.h"
 #include "containers/crc32c.h"
 #include "containers/paged_record.h"
 #include "containers/record_index.h"
 #include "containers/record_survey.h"
+#include "containers/small_features.h"
 #include "core/errors.h"
 
 namespace headrace::bindings {
@@ -112,6 +116,45 @@ std::pair<FeatureRows, std::string> read_column(int descriptor, const Indices& s
   return {std::move(read), ""};
 }
 
+// Returns the payloads end to end, their ends, and the keys that were left out.
+nb::tuple small_features(int descriptor, const Indices& ends) {
+  SmallFeatures small;
+  {
+    const WithoutGil without_gil;
+    PagedRecord record(descriptor);
+    for (uint64_t start = 0; const uint64_t end : to_span(ends)) {
+      record.move_to({start, end - start});
+      record.check_crc();
+      small.add(record.example().payload());
+      start = end;
+    }
+  }
+  nb::list left_out;
+  for (const std::string& key : small.left_out) left_out.append(to_text(key));
+  return nb::make_tuple(to_bytes(Bytes(small.payloads)), to_array(small.ends), left_out);
+}
+
+// As read_column, from what small_features gave.
+std::pair<FeatureRows, std::string> read_small_column(const InputArray& payloads,
+                                                      const Indices& starts, const Indices& ends,
+                                                      const std::vector<WantedFeature>& wanted) {
+  const Bytes bytes = as_bytes(payloads);
+  const WithoutGil without_gil;
+  FeatureRows read;
+  try {
+    for (size_t n = 0; n < std::min(starts.size(), ends.size()); ++n) {
+      if (starts(n) < 0 || starts(n) > ends(n) || std::cmp_greater(ends(n), bytes.size())) {
+        throw std::out_of_range("a payload lies outside the bytes");
+      }
+      const Example example(bytes.subspan(starts(n), ends(n) - starts(n)));
+      read.rows.push_back(read_features(example, wanted));
+    }
+  } catch (const SampleFailure& failure) {
+    return {std::move(read), failure.what()};
+  }
+  return {std::move(read), ""};
+}
+
 IndexHandle record_index(const Containers& files, const std::vector<Indices>& ends,
                          const nb::bytes& image, std::vector<WantedFeature> fields,
                          bool refuses_others) {
@@ -178,6 +221,8 @@ void bind_records(nb::module_& module) {
   module.def("scan_records", scan);
   module.def("describe_record", describe_record);
   module.def("read_column", read_column);
+  module.def("small_features", small_features);
+  module.def("read_small_column", read_small_column);
   module.def("record_index", record_index);
   module.def("masked_crc", crc_of);
 }

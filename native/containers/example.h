@@ -53,6 +53,8 @@ class Example {
   explicit Example(Bytes payload, const Pager* pager = nullptr)
       : payload_(payload), pager_(pager) {}
 
+  // With a pager, only the parts that have been paged in may be read.
+  Bytes payload() const { return payload_; }
   // Visits entries in their stored order. If a key repeats, its last entry is the one that counts.
   void for_each_entry(Section section, const std::function<void(const Entry&)>& visit) const;
   // It may stop counting at `most` values, which leaves the rest of a long list unread.

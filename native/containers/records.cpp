@@ -19,7 +19,14 @@ constexpr size_t kWindow = size_t{64} << 10;
   throw SampleFailure("at offset " + std::to_string(offset) + ": " + cause);
 }
 
-uint64_t checked_length(Bytes header, uint64_t offset, uint64_t bytes_left) {
+}  // namespace
+
+bool starts_record(Bytes bytes) {
+  return bytes.size() >= kRecordHeader &&
+         masked_crc(bytes.first(8)) == read_as<uint32_t>(&bytes[8]);
+}
+
+uint64_t record_size(Bytes header, uint64_t offset, uint64_t bytes_left) {
   if (!starts_record(header)) {
     if (offset == 0) fail_at(0, "no record starts here: it is not a TFRecord file, or is damaged");
     fail_at(offset, header.size() < kRecordHeader ? "the file is cut off within a record's header"
@@ -30,14 +37,7 @@ uint64_t checked_length(Bytes header, uint64_t offset, uint64_t bytes_left) {
   if (length > kLargestPayload) fail_at(offset, claim() + " is over the limit of 2 GiB");
   if (length + kRecordFraming > bytes_left)
     fail_at(offset, "the file is cut off within " + claim());
-  return length;
-}
-
-}  // namespace
-
-bool starts_record(Bytes bytes) {
-  return bytes.size() >= kRecordHeader &&
-         masked_crc(bytes.first(8)) == read_as<uint32_t>(&bytes[8]);
+  return length + kRecordFraming;
 }
 
 std::vector<int64_t> scan_records(int descriptor, uint64_t size) {
@@ -51,7 +51,7 @@ std::vector<int64_t> scan_records(int descriptor, uint64_t size) {
       const std::span room(window.data(), std::min(wanted, size - offset));
       ahead = room.first(read_at(descriptor, room, offset));
     }
-    last = checked_length(ahead, offset, size - offset) + kRecordFraming;
+    last = record_size(ahead, offset, size - offset);
     ends.push_back(static_cast<int64_t>(offset + last));
   }
   return ends;

@@ -16,6 +16,8 @@ bool starts_record(Bytes bytes);
 
 // These throw SampleFailure.
 
+// The size, with its framing, of the record that has this header. `offset` is for messages.
+uint64_t record_size(Bytes header, uint64_t offset, uint64_t bytes_left);
 // The end offset of each record in the first `size` bytes. Large records' payloads are not read.
 std::vector<int64_t> scan_records(int descriptor, uint64_t size);
 // The payload of a whole record, after checking that its header agrees with its size.

@@ -121,21 +121,53 @@ void find_scattered(TarListing& index) {
 
 }  // namespace
 
+size_t count_repeats(std::vector<std::string>& extensions) {
+  std::ranges::sort(extensions);
+  size_t most = 0;
+  for (size_t n = 1, run = 0; n < extensions.size(); ++n) {
+    run = extensions[n] == extensions[n - 1] ? run + 1 : 0;
+    most = std::max(most, run);
+  }
+  extensions.erase(std::ranges::unique(extensions).begin(), extensions.end());
+  return most;
+}
+
+void check_sample_size(const std::string& key, uint64_t size) {
+  if (size > kLargestSample) {
+    throw SampleFailure("its sample '" + key + "' is over the limit of 4 GiB");
+  }
+}
+
+void fail_as_cut_off(const std::string* last_key) {
+  throw SampleFailure(last_key == nullptr ? "it is empty or cut off"
+                                          : "it is cut off after the key '" + *last_key + "'");
+}
+
+void TarReader::grow(uint64_t size, bool is_whole) {
+  size_ = size;
+  is_whole_ = is_whole;
+  if (is_whole && offset_ > size) {
+    throw SampleFailure("it is cut off within its member '" + last_name_ + "'");
+  }
+}
+
 std::optional<Member> TarReader::next() {
-  std::string long_name;  // these two are for the next entry
-  std::optional<uint64_t> long_size;
-  while (const std::optional<Entry> entry = next_entry(long_name, long_size)) {
+  while (const std::optional<Entry> entry = next_entry()) {
     if (entry->type == 'L' || entry->type == 'x') {
       if (entry->data.size > kLargestExtension) fail("a name or its attributes are over 1 MiB");
+      if (offset_ > size_) {  // its text has not arrived yet
+        offset_ = entry->data.offset - kBlock;
+        break;
+      }
       const std::string_view text = as_text(read_(entry->data));
       if (entry->type == 'L') {
-        long_name = up_to_null(text);
-      } else if (!read_pax(text, long_name, long_size)) {
+        long_name_ = up_to_null(text);
+      } else if (!read_pax(text, long_name_, long_size_)) {
         fail("the next member's attributes are damaged, or it is sparse");
       }
     } else if (entry->type != 'K' && entry->type != 'g') {
-      long_name.clear();
-      long_size.reset();
+      long_name_.clear();
+      long_size_.reset();
       last_name_ = entry->name;
       std::optional<Member> member = to_member(entry->name, entry->data);
       if (!member || entry->type == '5') continue;  // a folder
@@ -148,20 +180,21 @@ std::optional<Member> TarReader::next() {
 }
 
 // Continues after an end-of-archive mark, so that tar files joined with cat can be read.
-std::optional<TarReader::Entry> TarReader::next_entry(const std::string& long_name,
-                                                      std::optional<uint64_t> long_size) {
+std::optional<TarReader::Entry> TarReader::next_entry() {
   for (; offset_ < size_; offset_ += kBlock) {
+    if (size_ - offset_ < kBlock && !is_whole_) break;
     if (size_ - offset_ < kBlock) fail(offset_ == 0 ? "it is no tar file" : "it is cut off");
     const Bytes header = read_({offset_, kBlock});
     passed_end_mark_ = std::ranges::all_of(header, [](uint8_t byte) { return byte == 0; });
     if (passed_end_mark_) continue;
     const std::optional<uint64_t> size = size_of(header);
     if (!size || !has_right_checksum(header)) fail("it is no tar file, is damaged, or has changed");
-    Entry entry{static_cast<char>(header[kType]), long_name, {offset_ + kBlock, *size}};
-    if (entry.type == '0' || entry.type == '\0') entry.data.size = long_size.value_or(*size);
+    Entry entry{static_cast<char>(header[kType]), long_name_, {offset_ + kBlock, *size}};
+    if (entry.type == '0' || entry.type == '\0') entry.data.size = long_size_.value_or(*size);
     if (entry.type >= '1' && entry.type <= '6') entry.data.size = 0;
-    if (long_name.empty()) entry.name = name_of(header);
-    const uint64_t left = size_ - entry.data.offset;
+    if (long_name_.empty()) entry.name = name_of(header);
+    if (!is_whole_) check_sample_size(entry.name, entry.data.size);
+    const uint64_t left = is_whole_ ? size_ - entry.data.offset : UINT64_MAX;
     if (entry.data.size > left || round_up(entry.data.size, kBlock) > left) {
       throw SampleFailure("it is cut off within its member '" + entry.name + "'");
     }
@@ -176,7 +209,8 @@ void TarReader::fail(const std::string& cause) const {
                       cause);
 }
 
-TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs) {
+TarListing scan_tar(int descriptor, const std::function<bool(const Member&)>& wants_value,
+                    bool with_crcs) {
   std::vector<uint8_t> buffer;
   const auto read = [&](Range range) {
     buffer.resize(std::max(buffer.size(), range.size));
@@ -191,8 +225,7 @@ TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs
   std::vector<std::string> extensions;  // of the last sample
   const auto end_sample = [&] {
     if (samples.empty()) return;
-    std::ranges::sort(extensions);
-    extensions.erase(std::ranges::unique(extensions).begin(), extensions.end());
+    index.repeats += count_repeats(extensions);
     const auto [layout, is_new] = layout_numbers.try_emplace(extensions, index.layouts.size());
     if (is_new) index.layouts.push_back({extensions});
     samples.back().layout = layout->second;
@@ -206,18 +239,15 @@ TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs
       samples.emplace_back().key = member->key;
     }
     samples.back().end = reader.offset();
-    if (reader.offset() - start > kLargestSample) {
-      throw SampleFailure("its sample '" + member->key + "' is over the limit of 4 GiB");
+    check_sample_size(member->key, reader.offset() - start);
+    if (wants_value(*member)) {
+      index.values.push_back(
+          {samples.size() - 1, member->extension, std::string(as_text(read(member->data)))});
     }
-    if (member->extension == extension) samples.back().value = as_text(read(member->data));
     extensions.push_back(member->extension);
   }
   end_sample();
-  if (!reader.passed_end_mark()) {
-    throw SampleFailure(samples.empty()
-                            ? "it is empty or cut off"
-                            : "it is cut off after the key '" + samples.back().key + "'");
-  }
+  if (!reader.passed_end_mark()) fail_as_cut_off(samples.empty() ? nullptr : &samples.back().key);
   for (size_t n = 0, start = 0; with_crcs && n < samples.size(); start = samples[n++].end) {
     samples[n].crc = masked_crc(read({start, samples[n].end - start}));
   }

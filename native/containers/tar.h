@@ -23,8 +23,12 @@ class TarReader {
   // Returns exactly these bytes, which stay valid until its next call.
   using Read = std::function<Bytes(Range)>;
 
-  TarReader(Read read, uint64_t size) : read_(std::move(read)), size_(size) {}
+  TarReader(Read read, uint64_t size, uint64_t offset = 0)
+      : read_(std::move(read)), size_(size), offset_(offset) {}
 
+  // For a file whose bytes are still arriving. Until `is_whole`, next() gives a member as soon as
+  // its header is there, and gives nothing where it needs more bytes.
+  void grow(uint64_t size, bool is_whole);
   std::optional<Member> next();
   uint64_t offset() const { return offset_; }
   bool passed_end_mark() const { return passed_end_mark_; }
@@ -36,22 +40,31 @@ class TarReader {
     Range data;
   };
 
-  std::optional<Entry> next_entry(const std::string& long_name, std::optional<uint64_t> long_size);
+  std::optional<Entry> next_entry();
   [[noreturn]] void fail(const std::string& cause) const;
 
   Read read_;
   uint64_t size_;
-  uint64_t offset_ = 0;
+  uint64_t offset_;
+  bool is_whole_ = true;
   bool passed_end_mark_ = false;
   std::string last_name_;
+  std::string long_name_;  // these two are for the next entry
+  std::optional<uint64_t> long_size_;
 };
+
+// Sorts one sample's extensions and drops those that repeat. Returns how many further samples were
+// written under its key.
+size_t count_repeats(std::vector<std::string>& extensions);
+// These two throw SampleFailure.
+void check_sample_size(const std::string& key, uint64_t size);
+[[noreturn]] void fail_as_cut_off(const std::string* last_key);
 
 // A sample is a run of members with one key. It starts where the one before ends.
 struct TarSample {
   std::string key;
   uint64_t end = 0;
-  uint32_t crc = 0;                  // masked, if asked for
-  std::optional<std::string> value;  // of the member that was asked for
+  uint32_t crc = 0;  // masked, if asked for
   size_t layout = 0;
   bool scattered = false;  // its key comes again elsewhere, as in a tar that was packed unsorted
 };
@@ -63,12 +76,21 @@ struct TarLayout {
   size_t scattered = 0;
 };
 
+struct TarValue {
+  size_t sample = 0;
+  std::string extension;
+  std::string data;
+};
+
 struct TarListing {
   std::vector<TarSample> samples;
   std::vector<TarLayout> layouts;
+  std::vector<TarValue> values;  // of the members that were asked for
+  size_t repeats = 0;            // see count_repeats
 };
 
 // Throws SampleFailure.
-TarListing scan_tar(int descriptor, const std::string& extension, bool with_crcs);
+TarListing scan_tar(int descriptor, const std::function<bool(const Member&)>& wants_value,
+                    bool with_crcs);
 
 }  // namespace headrace

@@ -30,6 +30,23 @@ Values to_integer(const std::string& text, const WantedMember& wanted) {
   return std::vector{number};
 }
 
+// The member that would be the missing one, were it not for a dot in the sample's name.
+const Member* with_dotted_name(std::span<const Member> members,
+                               std::span<const std::string> extensions) {
+  // Beside a member like "1.cls", one like "1.mask.png" is no image under a longer name.
+  const bool all_dotted = std::ranges::all_of(members, [](const Member& member) {
+    return member.extension.find('.') != std::string::npos;
+  });
+  for (const std::string& extension : all_dotted ? extensions : extensions.first(1)) {
+    for (const Member& member : members) {
+      if (member.extension.ends_with("." + extension)) return &member;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
 std::vector<Member> members_of(Bytes sample) {
   TarReader reader([&](Range range) { return sample.subspan(range.offset, range.size); },
                    sample.size());
@@ -47,23 +64,6 @@ std::vector<Member> members_of(Bytes sample) {
   }
   return members;
 }
-
-// The member that would be the missing one, were it not for a dot in the sample's name.
-const Member* with_dotted_name(std::span<const Member> members,
-                               std::span<const std::string> extensions) {
-  // Beside a member like "1.cls", one like "1.mask.png" is no image under a longer name.
-  const bool all_dotted = std::ranges::all_of(members, [](const Member& member) {
-    return member.extension.find('.') != std::string::npos;
-  });
-  for (const std::string& extension : all_dotted ? extensions : extensions.first(1)) {
-    for (const Member& member : members) {
-      if (member.extension.ends_with("." + extension)) return &member;
-    }
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 void TarIndex::fail_as_missing(size_t number, std::span<const std::string> extensions,
                                std::span<const Member> members, const std::string& remedy) const {
@@ -86,7 +86,8 @@ void TarIndex::fail_as_missing(size_t number, std::span<const std::string> exten
 }
 
 Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
-  if (container_of(number).cached && masked_crc(bytes) != crcs_.at(number)) {
+  if (bytes.empty()) throw SampleFailure("it was written under the key of another sample");
+  if (size() > 0 && container_of(number).cached && masked_crc(bytes) != crcs_.at(number)) {
     throw SampleFailure("its unpacked copy in the cache is damaged");
   }
   const std::vector<Member> members = members_of(bytes);
@@ -96,12 +97,24 @@ Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
     return bytes.subspan(found->data.offset, found->data.size);
   };
   std::optional<Bytes> image;
-  for (size_t n = 0; !image && n < images_.size(); ++n) image = find(images_[n]);
+  size_t tried = 0;
+  while (!image && tried < images_.size()) image = find(images_[tried++]);
   if (!image) fail_as_missing(number, images_, members, "");
+  for (const Member& member : members) {
+    if (known_.empty() || member.extension == images_[tried - 1]) continue;
+    if (std::ranges::find(known_, member.extension) == known_.end()) {
+      throw SampleFailure("its member ." + member.extension +
+                          " is in none of the samples that were seen on opening: name the members "
+                          "to read with fields=, and this one with a Field(default=...) if it is "
+                          "wanted");
+    }
+  }
   features.assign(fields_.size(), {});
   for (size_t n = 0; n < fields_.size(); ++n) {
     const WantedMember& wanted = fields_[n];
-    if (const auto data = find(wanted.extension)) {
+    if (wanted.extension == kKeyMember) {
+      features[n] = std::vector{members.front().key};
+    } else if (const auto data = find(wanted.extension)) {
       std::vector<std::string> text(1);
       text[0].assign(data->begin(), data->end());
       features[n] = wanted.is_integer ? to_integer(text[0], wanted) : Values(std::move(text));

@@ -8,6 +8,7 @@ from ._loader import Loader as Loader
 from ._sampling.order import BlockShuffle as BlockShuffle
 from ._sampling.order import Repeated as Repeated
 from ._sampling.order import Weighted as Weighted
+from ._sampling.shard_shuffle import ShardShuffle as ShardShuffle
 from ._sources.cassandra.source import Cassandra as Cassandra
 from ._sources.clips.source import ArrowClips as ArrowClips
 from ._sources.csv.source import CSV as CSV

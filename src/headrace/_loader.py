@@ -19,11 +19,12 @@ from ._executors.loop import Loop, OpenLoops
 from ._executors.ray.options import RayWorkers
 from ._machine import instruction_set, usable_cores
 from ._sampling.epochs import Schedule
-from ._sampling.order import OrderFunction, Repeated
+from ._sampling.order import Order
 from ._sampling.peers import PeerCheck
 from ._sampling.progress import Cursor, Progress
 from ._sampling.ranks import RankShare, checked_shard, find_shard, local_ranks
 from ._sampling.samplers import make_sampler
+from ._sampling.shard_shuffle import ShardShuffle
 from ._sampling.state import make_state, read_state
 from ._sources.members import members_of
 from ._stats import Stats
@@ -45,7 +46,8 @@ class Loader:
     A batch is a dict of "image", the source's other fields, "_index" and "_valid".
 
     Args:
-        order: replaces `shuffle`: `Weighted`, `Repeated`, or `fn(epoch, rng) -> indices`.
+        order: replaces `shuffle`: `ShardShuffle`, `BlockShuffle`, `Weighted`, `Repeated`, or
+            `fn(epoch, rng) -> indices`.
         shard: (rank, world); by default from the process group or the launcher.
         last: what becomes of a short last batch: "partial", "pad" with stand-ins, or "drop".
         on_error: with "skip", a stand-in takes a bad sample's slot, and the error joins `errors`.
@@ -69,7 +71,7 @@ class Loader:
         batch_size: int,
         shuffle: bool = False,
         seed: int = 0,
-        order: OrderFunction | Repeated | None = None,
+        order: Order = None,
         shard: tuple[int, int] | None = None,
         last: Literal["partial", "pad", "drop"] = "partial",
         on_error: Literal["raise", "skip"] = "raise",
@@ -113,8 +115,9 @@ class Loader:
             has_workers=bool(workers),
         )
         self._check_fields()
+        recipe = Recipe(self._sampler.source, self._plan, self._seed, self._layout, io, queue_depth)
         self._executor = LazyExecutor(
-            Recipe(self._sampler.source, self._plan, self._seed, self._layout, io, queue_depth),
+            recipe._replace(is_buffered=isinstance(order, ShardShuffle)),
             self._prefetch,
             workers,
             find_target(device, decoder, self._output.framework),
@@ -216,10 +219,11 @@ class Loader:
 
     def explain(self) -> str:
         """Prints the plan, and returns it."""
-        rank, world = self._schedule().shard
+        rank, world = shard = self._schedule().shard
         workers, target = self._executor.workers, self._executor.target
         lines = [
             f"source: {self._sampler!r}",
+            *self._sampler.describe(shard),
             *self._plan.describe(),
             *([f"all that on {workers!r}, but Normalize here"] if workers else ()),
             *(target.describe(self._plan) if target else ()),

@@ -178,7 +178,7 @@ def test_a_server_without_ranges_is_refused_at_once(web):
     web.files["x.tar"], web.fault = TAR, lambda request: "whole"
     with pytest.raises(hr.SourceError, match=r"x\.tar: its server doesn't serve ranges"):
         hr.WebDataset(f"{web.url}/x.tar")
-    assert len(web.requests) == 2
+    assert web.targets.count("/x.tar") == 2
 
 
 def test_an_image_over_the_limit_is_not_downloaded(web, tmp_path):
@@ -201,6 +201,8 @@ def test_replicas_that_each_have_their_own_tag(by_connection, web):
     versions, turns, replicas = {"a": TAR, "b": TAR, "c": TAR}, itertools.cycle("abc"), {}
 
     def serve(request):
+        if request.path != "/x.tar":
+            return 404
         tag = next(turns)
         if by_connection:  # each has its own thread
             tag = replicas.setdefault(threading.current_thread(), tag)
@@ -278,5 +280,7 @@ def test_a_forked_process_opens_its_own_connection(web):
         f"import os, headrace as hr\nsource = hr.WebDataset('{web.url}/x.tar')\n"
         "os.wait() if os.fork() else print(bytes(source[1]['image'][:7]))"
     )
+    served_by = []  # each connection has its own thread
+    web.fault = lambda request: served_by.append(threading.current_thread())
     assert run_python("-W", "ignore", "-c", program, env=os.environ) == "b'image 1'\n"
-    assert web.connections == 2
+    assert served_by[-1] not in served_by[:-1]

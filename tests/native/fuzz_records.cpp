@@ -1,6 +1,7 @@
-// libFuzzer's target for TFRecord and tar. The input is tried as each file, and as one record's
+// libFuzzer's target for TFRecord, tar and Cassandra's replies. The input is tried as each of them, and as one record's
 // payload with the right CRCs. Beside what the sanitizers notice, a record must read the same whole
-// and page by page, and the sizes of a feature list's steps must add up.
+// and page by page, the sizes of a feature list's steps must add up, and a file must split into the
+// same samples in pieces as when it is scanned.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,12 +10,15 @@
 #include <cstring>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "containers/crc32c.h"
 #include "containers/paged_record.h"
 #include "containers/record_index.h"
 #include "containers/record_survey.h"
 #include "containers/records.h"
+#include "containers/small_features.h"
+#include "containers/splitter.h"
 #include "containers/tar_index.h"
 #include "core/errors.h"
 #include "cql_trial.h"
@@ -61,9 +65,33 @@ bool same(const Values& a, const Values& b) {
   return std::ranges::equal(std::as_bytes(std::span(*first)), std::as_bytes(std::span(*second)));
 }
 
+// The end of each sample, or nothing at damage. The file itself picks the size of the pieces.
+std::optional<std::vector<int64_t>> split(Splitter& splitter, Bytes bytes) {
+  const size_t most = 1 + crc32c(bytes) % 1500;
+  std::vector<SplitSample> samples;
+  const auto is_whole = unless_refused([&] {
+    for (size_t at = 0; at < bytes.size(); at += most) {
+      const Bytes part = bytes.subspan(at, std::min(most, bytes.size() - at));
+      splitter.feed(std::vector(part.begin(), part.end()), samples);
+    }
+    splitter.feed({}, samples);
+    return true;
+  });
+  std::vector<int64_t> ends;
+  for (const SplitSample& sample : samples) {
+    const Bytes own = sample.content.bytes;
+    require(sample.offset + own.size() <= bytes.size());
+    require(std::ranges::equal(own, bytes.subspan(sample.offset, own.size())));
+    ends.push_back(static_cast<int64_t>(sample.offset + own.size()));
+  }
+  return is_whole ? std::optional(ends) : std::nullopt;
+}
+
 void try_file(Bytes bytes) {
   const File file(in_memory(bytes));
   const auto ends = unless_refused([&] { return scan_records(file.descriptor(), bytes.size()); });
+  RecordSplitter splitter(0);
+  require(split(splitter, bytes) == ends);
   if (!ends) return;
   size_t start = 0;
   for (const size_t end : *ends) {
@@ -87,6 +115,11 @@ void try_fields(Bytes payload, PagedRecord& paged, const std::vector<WantedFeatu
     require(image->data() >= payload.data() &&
             image->data() + image->size() <= payload.data() + payload.size());
     require(by_page && std::ranges::equal(*by_page, features, same));
+  }
+  SmallFeatures small;
+  if (by_page && unless_refused([&] { return small.add(payload), 0; }) &&
+      !small.left_out.contains(fields.front().key)) {
+    require(std::ranges::equal(*by_page, read_features(Example(small.payloads), fields), same));
   }
   if (by_page && fields.back().part == FeaturePart::step_sizes) {
     const auto* sizes = std::get_if<std::vector<int64_t>>(&by_page->back());
@@ -149,21 +182,28 @@ void try_tar(Bytes given) {
     for (int digit = 6; digit >= 0; --digit, sum /= 8) header[148 + digit] = '0' + sum % 8;
   }
   const File file(in_memory(bytes));
-  const auto index = unless_refused([&] { return scan_tar(file.descriptor(), "txt", true); });
-  if (!index) return;
-  for (size_t start = 0; const TarSample& sample : index->samples) {
+  const auto is_text = [](const Member& member) { return member.extension == "txt"; };
+  const auto index = unless_refused([&] { return scan_tar(file.descriptor(), is_text, true); });
+  TarSplitter splitter(0);
+  const auto ends = split(splitter, bytes);
+  require(ends.has_value() == index.has_value());
+  if (!index || !ends) return;
+  require(ends->size() == index->samples.size() && splitter.repeats() == index->repeats);
+  std::vector<Values> texts(ends->size());
+  for (const TarValue& value : index->values) texts.at(value.sample) = std::vector{value.data};
+  for (size_t n = 0, start = 0; n < texts.size(); start = index->samples[n++].end) {
+    const TarSample& sample = index->samples[n];
     const std::vector<std::string>& extensions = index->layouts.at(sample.layout).extensions;
-    require(std::ranges::binary_search(extensions, "txt") == sample.value.has_value());
-    require(start < sample.end && sample.end <= bytes.size());
+    require(std::ranges::binary_search(extensions, "txt") == (texts[n].index() != 0));
+    require(start < sample.end && std::cmp_equal(sample.end, (*ends)[n]));
     const Bytes own = Bytes(bytes).subspan(start, sample.end - start);
     TarIndex sample_index({"jpg", "png"}, {{"txt", false, true}, {"cls", true, true}}, {sample.crc},
                           {});
     sample_index.add({"", true}, std::array{static_cast<int64_t>(own.size())});
     Features features;
     if (unless_refused([&] { return sample_index.unpack(0, own, features); })) {
-      require(features[0] == (sample.value ? Values(std::vector{*sample.value}) : Values()));
+      require(features[0] == texts[n]);
     }
-    start = sample.end;
   }
 }
 

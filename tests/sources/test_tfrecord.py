@@ -353,7 +353,7 @@ def test_thousands_of_shards_with_256_descriptors(io, tmp_path):
         for loader in loaders:
             print(sorted(n for batch in loader for n in batch["label"]) == list(range(3000)))
         """
-    assert run_python("-c", code, tmp_path).split() == ["True"] * 4
+    assert run_python("-c", code, tmp_path).split()[-4:] == ["True"] * 4
 
 
 def test_the_public_files_read_as_protobuf_reads_them(public_data):

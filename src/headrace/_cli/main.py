@@ -8,6 +8,7 @@ from .bench.command import bench
 from .check import check
 from .decoding import with_hint
 from .demo import demo
+from .index import index
 from .info import info
 from .ingest.command import ingest
 from .preview import preview
@@ -19,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, check, preview, bench, ingest, info):
+for command in (demo, check, preview, bench, index, ingest, info):
     app.command()(command)
 
 

@@ -7,6 +7,7 @@ import mmap
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Protocol, TypeVar
@@ -15,6 +16,7 @@ from .. import _native
 from .._errors import Error, SourceError
 from .._process import PerProcess
 from . import cache_space as space
+from .retry import check_cancelled
 
 T = TypeVar("T")
 Write = Callable[[bytes | memoryview], object]
@@ -25,6 +27,7 @@ TRAILER_BYTES = 32  # a copy ends with part of its name, to show that it is whol
 _VERSION = 1  # part of every name, so entries of another version are never read, and age out
 _DEFAULT_GB = 50
 _DIGEST_BYTES = 32
+_PAUSE_SECONDS = 0.05
 
 _temporary = space.TemporaryCache()  # for when the cache can't be written, or its disk is too small
 _written: dict[str, tuple[int, ...]] = {}  # the copies that this process has made
@@ -91,6 +94,25 @@ def store(name: str, data: bytes) -> None:
     """Keeps a small result if it can."""
     with contextlib.suppress(OSError, SourceError):
         _write_entry(folder() / name, name, lambda write: write(_digest(name, data) + data)).close()
+
+
+def shared(name: str, make: Callable[[], bytes], *, waits: bool = True) -> bytes:
+    """A small result, which only one of the ranks that share the cache makes.
+
+    If another is making it, this waits for that, or without `waits`, raises `BusyError`.
+    """
+    while (data := load(name)) is None:
+        try:
+            with space.locked(folder(), f"shared-{name[-3:]}", waits=False):
+                if (data := load(name)) is None:
+                    store(name, data := make())
+                return data
+        except space.BusyError:
+            if not waits:
+                raise
+        time.sleep(_PAUSE_SECONDS)  # a blocking lock could not be cancelled
+        check_cancelled()
+    return data
 
 
 def _digest(name: str, data: bytes) -> bytes:

@@ -26,15 +26,22 @@ _SLACK = 0.1  # evicted beyond what is needed, so that the folder isn't listed f
 _room: dict[Path, float] = {}  # bytes this process may add before it lists the folder again
 
 
+class BusyError(Exception):
+    """Another thread or rank holds the lock."""
+
+
 @contextlib.contextmanager
-def locked(cache: Path, name: str) -> Iterator[None]:
+def locked(cache: Path, name: str, *, waits: bool = True) -> Iterator[None]:
     """Keeps threads and ranks from doing the same work. Nothing breaks if locks don't work."""
     path = cache / "headrace-locks" / name
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context(path.open("ab"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB * (not waits))
+            except BlockingIOError:
+                raise BusyError from None
             stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child may hold it open
         yield
 

@@ -99,10 +99,15 @@ class IndexedEpoch:
         self._members, self._order, self._schedule = members, order, schedule
         self._starts, self._taken = schedule.batch_starts(order.length, start), 0
 
+    @property
+    def position(self) -> int:
+        """Where the upcoming batches of all ranks start."""
+        return self._starts[self._taken]
+
     def upcoming(self, block: bool) -> Request | None:
         if self._taken >= len(self._starts):
             return None
-        start, length = self._starts[self._taken], self._order.length
+        start, length = self.position, self._order.length
         end = min(start + self._schedule.stride, length)
         share = self._schedule.share(start, end - start)
         return Request(self._members, self._order, *share, end, range(length))

@@ -16,7 +16,8 @@ from .._sources.base import Indices, checked_indices
 from .._sources.fingerprint import fingerprint
 from .._sources.members import members_of
 from .._sources.samples import to_source
-from .._sources.source import BuiltinSource
+from .._sources.source import BuiltinSource, InShards
+from .shard_shuffle import ShardShuffle
 
 # In quotes, because NumPy imports its generators when they are first named.
 OrderFunction = Callable[[int, "np.random.Generator"], Any]
@@ -74,6 +75,7 @@ class BlockShuffle:
         if self._bytes <= 0:
             raise ValueError(f"gigabytes must be positive, not {gigabytes!r}")
         members = members_of(to_source(source))
+        members.find_offsets()
         used, self._blocks = np.unique(members.blocks(), return_inverse=True)
         self._sizes = members.unpacked_bytes()[used]
 
@@ -114,6 +116,9 @@ class Repeated:
             checks.integer("num_samples", self.num_samples, 1)
 
 
+Order = OrderFunction | Repeated | ShardShuffle | None
+
+
 class EpochOrder(NamedTuple):
     length: int
     at: Callable[[Indices], Indices]  # from positions to a new array of indices
@@ -127,8 +132,8 @@ class Ordering:
     ) -> None:
         if not (order is None or isinstance(order, Repeated) or callable(order)):
             raise TypeError(
-                "order must be Weighted(...), Repeated(...) or a function of (epoch, rng) that "
-                f"returns indices, not {type(order).__name__}"
+                "order must be Weighted(...), Repeated(...), ShardShuffle(...) or a function of "
+                f"(epoch, rng) that returns indices, not {type(order).__name__}"
             )
         if isinstance(order, Weighted) and len(order._weights) != size:
             raise ValueError(f"there are {len(order._weights)} weights for {size} samples")
@@ -205,22 +210,25 @@ def _shuffled(times: int, size: int, seed: int, epoch: int, positions: Indices) 
     return indices
 
 
-def warn_if_cache_thrashes(source: BuiltinSource, order: object) -> None:
-    """Warns if shuffling would unpack blocks repeatedly, because they don't fit the cache."""
+def warn_if_cache_thrashes(source: BuiltinSource, order: object) -> bool:
+    """Warns if shuffling would unpack blocks repeatedly, and returns whether it has."""
     members = members_of(source)
     sizes = members.unpacked_bytes()
     if not sizes.any() or sizes.sum() <= (limit := cache.limit()):
-        return
+        return False
     total = sizes[np.unique(members.blocks())].sum()
-    if total > limit and not (isinstance(order, BlockShuffle) and 2 * order._bytes <= limit):
-        _log.warning(
-            "%r unpacks to %.3g GB, more than the cache holds, so this order will unpack it "
-            "again and again: raise HEADRACE_CACHE_GB, or pass "
-            "order=BlockShuffle(source, gigabytes=%.2g)",
-            source,
-            total / 1e9,
-            limit / 4e9,
-        )
+    if total <= limit or (isinstance(order, BlockShuffle) and 2 * order._bytes <= limit):
+        return False
+    _log.warning(
+        "%r unpacks to %.3g GB, more than the cache holds, so this order will unpack it again and "
+        "again: raise HEADRACE_CACHE_GB, or pass order=BlockShuffle(source, gigabytes=%.2g)%s",
+        source,
+        total / 1e9,
+        limit / 4e9,
+        " or order=ShardShuffle(source)"
+        * all(isinstance(own, InShards) for own in members.sources),
+    )
+    return True
 
 
 def seeded_generator(*key: int) -> "np.random.Generator":

@@ -1,21 +1,28 @@
-"""The two ways to go through a source: by index in some order, or as a stream yields it."""
+"""The ways to go through a source: by index, shard by shard, or as a stream yields it."""
 
+import logging
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
+import numpy as np
+
 from .._errors import Error, SourceError
+from .._io.url import Url
 from .._sources.fingerprint import fingerprint
 from .._sources.members import members_of
 from .._sources.samples import to_source
-from .._sources.source import BuiltinSource
+from .._sources.source import BuiltinSource, InShards
 from .._sources.stream import Stream
 from .epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
-from .order import OrderFunction, Ordering, Repeated, warn_if_cache_thrashes
+from .order import Order, OrderFunction, Ordering, Repeated, Weighted, warn_if_cache_thrashes
 from .peers import PeerCheck, Shuffle
 from .progress import Cursor
 from .ranks import RankShare
+from .shard_buffers import BufferedEpoch
+from .shard_shuffle import Line, ShardShuffle
 from .state import Origin
 
-Order = OrderFunction | Repeated | None
+_log = logging.getLogger("headrace")
 
 
 class Sampler(Protocol):
@@ -27,6 +34,9 @@ class Sampler(Protocol):
         """The number of samples."""
 
     def origin(self) -> Origin: ...
+
+    def describe(self, shard: RankShare) -> list[str]:
+        """Lines for `explain`, about what reading in this order costs."""
 
     def open_epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch: ...
 
@@ -50,7 +60,11 @@ def make_sampler(
 ) -> Sampler:
     """`schedule` has the rank that the user gave, or else that of a lone process."""
     if not isinstance(source, Stream):
-        return IndexedSampler(to_source(source), seed, shuffle, order, schedule)
+        if not isinstance(order, ShardShuffle):
+            return IndexedSampler(to_source(source), seed, shuffle, order, schedule)
+        if has_workers:
+            raise ValueError("workers take any batch that is due, so they take no ShardShuffle")
+        return ShardSampler(to_source(source), seed, order, schedule)
     if shuffle or order is not None:
         raise ValueError("a Stream is read in order: it takes no shuffle or order")
     if schedule.shard.world > 1 and source.sharded is None:
@@ -62,14 +76,21 @@ def make_sampler(
 
 class IndexedSampler:
     def __init__(
-        self, source: BuiltinSource, seed: int, shuffle: bool, order: Order, schedule: Schedule
+        self,
+        source: BuiltinSource,
+        seed: int,
+        shuffle: bool,
+        order: OrderFunction | Repeated | None,
+        schedule: Schedule,
     ) -> None:
         if len(source) == 0:
             raise SourceError(f"the source has no samples: {source!r}")
         self.source, self._seed = source, seed
         self._ordering = Ordering(len(source), seed, shuffle, order)
-        if shuffle or order is not None:
-            warn_if_cache_thrashes(source, order)
+        self._order = order
+        self._may_thrash = (shuffle or order is not None) and not warn_if_cache_thrashes(
+            source, order
+        )
         if order is None:
             schedule.check_fits(len(source))
 
@@ -80,9 +101,36 @@ class IndexedSampler:
         return self._ordering[epoch].length
 
     def origin(self) -> Origin:
-        return Origin(self._seed, self.source, self._ordering)
+        source = self.source
+        return Origin(self._seed, source, lambda: source._fingerprint, self._ordering.fingerprint)
+
+    def describe(self, shard: RankShare) -> list[str]:
+        members, requests, is_remote = members_of(self.source), 0, False
+        counts = (
+            np.diff(members.starts)
+            if members.picked is None
+            else np.histogram(members.picked, members.starts)[0]
+        )
+        for number, own in members.stored.items():
+            if isinstance(own, InShards) and any(isinstance(path, Url) for path in own._paths):
+                requests += int(counts[number]) * own._requests_for_a_sample()
+                is_remote = True
+        if not is_remote:
+            return []
+        if isinstance(self._order, Repeated | Weighted):
+            requests = requests * self.length(0) // len(self.source)
+        cost = (
+            f"{requests:,} an epoch, as each sample is asked for by itself"
+            if requests
+            else "none for single samples, as compressed data is downloaded into the cache"
+        )
+        return [f"requests: {cost}; order=ShardShuffle(source) streams shards in large requests"]
 
     def open_epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch:
+        if self._may_thrash:  # the sizes of counted shards are known only once they are scanned
+            members_of(self.source).find_offsets()
+            warn_if_cache_thrashes(self.source, self._order)
+            self._may_thrash = False
         order = self._ordering[cursor.epoch]
         return IndexedEpoch(members_of(self.source), order, schedule, cursor.position)
 
@@ -105,6 +153,62 @@ class IndexedSampler:
         pass
 
 
+class ShardSampler:
+    def __init__(
+        self, source: BuiltinSource, seed: int, order: ShardShuffle, schedule: Schedule
+    ) -> None:
+        self.source, self._seed, self._order = source, seed, order
+        self._shards = order._shards_of(source)
+        schedule.check_fits(len(source))
+        self._warned = False
+        # The next epoch, whose buffers peek() has filled.
+        self._peeked: tuple[tuple[Cursor, Schedule], BufferedEpoch] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_peeked": None}
+
+    def __repr__(self) -> str:
+        return repr(self.source)
+
+    def length(self, epoch: int) -> int:
+        return len(self.source)
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        """Stands in for the source's own, which would need every shard's offsets."""
+        return fingerprint(self._shards.fingerprint, self._shards.probe.fingerprint)
+
+    def origin(self) -> Origin:
+        kind = fingerprint("shards", self._order.streams, self._order.buffer)
+        return Origin(self._seed, self.source, lambda: self._fingerprint, lambda *cursor: kind)
+
+    def describe(self, shard: RankShare) -> list[str]:
+        return [f"order: {self._order!r}", *filter(None, [self._order._waste(shard.world)])]
+
+    def open_epoch(self, cursor: Cursor, schedule: Schedule) -> BufferedEpoch:
+        peeked, self._peeked = self._peeked, None
+        if peeked and peeked[0] == (cursor, schedule) and not peeked[1].process.inherited:
+            return peeked[1]
+        if not self._warned and (waste := self._order._waste(schedule.shard.world)):
+            _log.warning("%s", waste)
+            self._warned = True
+        line = Line(self._order, self._shards, self._seed, cursor.epoch)
+        return BufferedEpoch(members_of(self.source), line, schedule, cursor.position)
+
+    def peek_epoch(self, cursor: Cursor, schedule: Schedule) -> tuple[Epoch, int]:
+        if not schedule.batch_starts(len(self.source), cursor.position):
+            cursor = Cursor(cursor.epoch + 1)
+        self._peeked = (cursor, schedule), self.open_epoch(cursor, schedule)
+        return self._peeked[1], cursor.epoch
+
+    def check_peers(self, epoch: int, shard: RankShare, *, is_given: bool) -> PeerCheck:
+        name, shuffle = fingerprint(self._shards.starts), Shuffle(self._seed, epoch)
+        return PeerCheck(lambda: name, shard.world, shuffle, is_given=is_given)
+
+    def close(self) -> None:
+        self._peeked = None
+
+
 class StreamSampler:
     def __init__(self, stream: Stream, prefetch: int) -> None:
         self.source, self._stream, self._prefetch = to_source([]), stream, prefetch
@@ -121,6 +225,9 @@ class StreamSampler:
 
     def origin(self) -> NoReturn:
         raise Error("a loader of a Stream has no state")
+
+    def describe(self, shard: RankShare) -> list[str]:
+        return []
 
     def open_epoch(self, cursor: Cursor, schedule: Schedule) -> StreamedEpoch:
         peeked, self._peeked = self._peeked, None

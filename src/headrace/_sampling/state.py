@@ -1,16 +1,15 @@
 """The stored form of a loader's cursor, and the check that it is for this loader."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .. import _checks as checks
 from .._sources.source import BuiltinSource
-from .order import Ordering
 from .progress import Cursor
 
 _VERSION = 2
 _FIRST_KEYS = ("seed", "source_length", *Cursor._fields)
-_KEYS = {1: _FIRST_KEYS, 2: (*_FIRST_KEYS, "source_fingerprint", "order_fingerprint")}
+_KEYS = {1: _FIRST_KEYS, 2: (*_FIRST_KEYS, "order_fingerprint", "source_fingerprint")}
 _ELSE = 'To start that epoch afresh instead, call set_epoch(state["epoch"])'
 
 
@@ -19,18 +18,21 @@ class Origin(NamedTuple):
 
     seed: int
     source: BuiltinSource
-    ordering: Ordering
+    source_fingerprint: Callable[[], int]
+    order_fingerprint: Callable[[int, int], int]  # for an epoch and a position
 
 
 def make_state(cursor: Cursor, origin: Origin) -> dict[str, int]:
-    return {
-        "version": _VERSION,
-        "seed": origin.seed,
-        "source_length": len(origin.source),
-        "source_fingerprint": origin.source._fingerprint,
-        "order_fingerprint": origin.ordering.fingerprint(*cursor),
-        **cursor._asdict(),
-    }
+    return {"version": _VERSION} | {name: _value(name, cursor, origin) for name in _KEYS[_VERSION]}
+
+
+def _value(name: str, cursor: Cursor, origin: Origin) -> int:
+    """One at a time, since the source's fingerprint may take a scan."""
+    if name == "source_fingerprint":
+        return origin.source_fingerprint()
+    if name == "order_fingerprint":
+        return origin.order_fingerprint(*cursor)
+    return int({"seed": origin.seed, "source_length": len(origin.source), **cursor._asdict()}[name])
 
 
 def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
@@ -46,11 +48,10 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
         raise ValueError(f"the state lacks {missing}: it must come from state_dict()")
     stored = {name: _plain(name, state[name]) for name in _KEYS[version]}
     cursor = Cursor(*(checks.integer(f"the state's {n}", stored[n], 0) for n in Cursor._fields))
-    own = make_state(cursor, origin)
-    differing = [name for name in stored if stored[name] != own[name]]
-    if not differing:
+    name = next((name for name in stored if stored[name] != _value(name, cursor, origin)), None)
+    if name is None:
         return cursor
-    if (name := differing[0]) == "source_fingerprint":
+    if name == "source_fingerprint":
         raise ValueError(
             f"the state is from a source with other samples than {origin.source!r}, or with its "
             f"files in another sequence. {_ELSE}"
@@ -62,7 +63,7 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
         )
     raise ValueError(
         f"the state is from a loader whose {name.replace('_', ' ')} is {stored[name]!r}, but this "
-        f"one's is {own[name]}"
+        f"one's is {_value(name, cursor, origin)}"
     )
 
 

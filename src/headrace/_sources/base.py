@@ -1,8 +1,8 @@
 """The types that all sources use, and how to find samples in a source's parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._errors import SourceError
 
+T = TypeVar("T")
 Indices = NDArray[np.int64]
 Sample = dict[str, Any]
 Column = NDArray[Any] | list[Any]
@@ -59,10 +60,20 @@ def by_part(starts: Indices, indices: Indices) -> list[tuple[int, Indices, Indic
 
 def in_given_order(columns: list[Column], slots: list[Indices]) -> Column:
     """Joins the columns that were made for the results of `by_part`."""
-    order = np.argsort(np.concatenate([np.arange(0), *slots]))
+    return reordered(columns, np.argsort(np.concatenate([np.arange(0), *slots])))
+
+
+def reordered(columns: list[Column], order: Indices) -> Column:
+    """The rows at `order`, of the columns end to end."""
     if columns and all(isinstance(column, np.ndarray) for column in columns):
         return np.concatenate(columns)[order]
     return list(map(list(chain.from_iterable(columns)).__getitem__, order.tolist()))
+
+
+def spread_out(items: Sequence[T], most: int) -> list[T]:
+    """The first, the last, and some at even steps between them."""
+    numbers = {(len(items) - 1) * n // (most - 1) for n in range(most)}
+    return [items[number] for number in sorted(numbers)] if len(items) else []
 
 
 def no_such_field(name: str, fields: list[str]) -> SourceError:

@@ -6,7 +6,7 @@ import os
 import shlex
 import struct
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby, pairwise
 
 import numpy as np
@@ -17,6 +17,8 @@ from .. import _native
 from .._errors import SourceError
 from .._io import cache
 from .._io.data_file import DataFile
+from .._io.sequential import ReadAhead
+from .._io.stores.reply import Span
 from .._io.url import Location, Url, read_range
 from .arrow_errors import damage_as
 from .arrow_joining import is_text, plain_type
@@ -63,27 +65,37 @@ class IpcFile:
                 f"{self.path} goes on after the end of its stream: save each in a file of its own"
             )
 
-    def read_column(self, batch: int, column: int) -> pa.Array:
+    @cached_property
+    def _batches(self) -> list[Message]:
+        return [message for message in self._messages if message.is_batch]
+
+    def span(self, batch: int) -> Span:
+        """The bytes that `read_column` takes from a `ReadAhead`."""
+        if not self._messages:
+            return 0, 0
+        return self._batches[batch].start, self._batches[batch].end - self._batches[batch].start
+
+    def read_column(self, batch: int, column: int, ahead: ReadAhead | None = None) -> pa.Array:
         """Unpacks one column of one record batch. Nothing in the result is mapped."""
         with damage_as(_native.SampleFailure, "its record batch is damaged"):
             if not self._messages:
                 with pa.OSFile(os.fsencode(self.path)) as file:
                     values = pa.ipc.open_file(file, options=_only([column])).get_batch(batch)[0]
             else:
-                values = open_ipc(self._stream_of(batch), [column]).read_next_batch()[0]
+                values = open_ipc(self._stream_of(batch, ahead), [column]).read_next_batch()[0]
             values.validate(full=True)
         return values
 
-    def _stream_of(self, batch: int) -> pa.Buffer:
+    def _stream_of(self, batch: int, ahead: ReadAhead | None) -> pa.Buffer:
         """A stream can't seek, so this builds one of just the schema, dictionaries and batch."""
-        own = [message for message in self._messages if message.is_batch][batch]
+        own, read = self._batches[batch], ahead.read if ahead else partial(read_range, self.path)
         before = [m for m in self._messages if not m.is_batch and m.start < own.start]
-        pieces = (
-            read_range(self.path, at, min(m.end - at, _LARGEST_READ))
+        pieces = [
+            np.frombuffer(read(at, min(m.end - at, _LARGEST_READ)), np.uint8)
             for m in (*before, own)
             for at in range(m.start, m.end, _LARGEST_READ)
-        )
-        return pa.py_buffer(b"".join(pieces))
+        ]
+        return pa.py_buffer(np.concatenate(pieces))
 
     @contextlib.contextmanager
     def _whole(self, skipped: Sequence[str] | None) -> Iterator[pa.Buffer]:

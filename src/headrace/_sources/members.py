@@ -147,6 +147,10 @@ class Members:
         ]
         return in_given_order(list[Column](lists), slots)
 
+    def find_offsets(self) -> None:
+        for source in self.stored.values():
+            source._find_offsets()
+
     def _block_sizes(self) -> list[Indices]:
         none = np.zeros(1, np.int64)
         return [own._unpacked_bytes() if isinstance(own, Blocked) else none for own in self.sources]

@@ -4,19 +4,23 @@ import contextlib
 import fnmatch
 import glob
 import os
+import posixpath
 import re
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar, cast
 
 from .._errors import SourceError
 from .._io import cache
 from .._io.retry import pool_initializer
-from .._io.stores.address import is_web, redacted, split_query
-from .._io.stores.client import Client
+from .._io.stores.address import is_url, is_web, redacted, split_query
+from .._io.stores.client import CannotListError, Client
 from .._io.url import Location, Url, locate, names_in
+from .base import spread_out
 from .field import quoted
 from .shard_names import check_one_split, one_save
 
@@ -25,6 +29,8 @@ R = TypeVar("R")
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 WILDCARD = re.compile(r"[*?\[]")
+
+MANY_FILES = 256  # too many to make a request for each, where there is another way
 
 _DELTA_LOG = "_delta_log"
 _THREADS = 16
@@ -56,7 +62,7 @@ def find_files(
 
     def find(entry: str) -> Sequence[Location]:
         path = locate("paths", entry, client)
-        if path.is_file():
+        if entry in trusted or path.is_file():
             return [path]
         files, is_folder = _objects(path) if isinstance(path, Url) else _local_files(path)
         names = ((file, file.name.lower()) for file in files)
@@ -78,7 +84,27 @@ def find_files(
         raise SourceError(f"no such file, and none matches it as a pattern: {path}")
 
     entries = [name for entry in given for name in _expanded(os.fsdecode(entry))]
+    trusted = _trusted_urls(entries, client)
     return list(chain.from_iterable(for_each(find, entries)))
+
+
+def _trusted_urls(entries: Sequence[str], client: Client) -> set[str]:
+    """Saves a request for each of many names in one remote folder.
+
+    A bucket's folder is listed, which tells the client of all its files. On a web server, only a
+    few are looked for, and this returns the others: one that is missing fails when it is read.
+    """
+    folders: dict[str, list[str]] = defaultdict(list)
+    for entry in filter(is_url, entries):
+        folders[posixpath.dirname(split_query(entry)[0])].append(entry)
+    trusted: set[str] = set()
+    for folder, own in folders.items():
+        if len(own) > MANY_FILES and is_web(folder):
+            trusted |= set(own).difference(spread_out(own, _THREADS))
+        elif len(own) > MANY_FILES:
+            with contextlib.suppress(CannotListError):
+                deque(client.names_below(folder, deep=False, for_shards=True), maxlen=0)
+    return trusted
 
 
 def _check_no_delta_table(folder: Location, files: Sequence[Location]) -> None:
@@ -232,14 +258,38 @@ def unreadable(error: OSError) -> SourceError:
     return SourceError(f"can't read {error.filename}: {error.strerror}")
 
 
-def for_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def for_each(function: Callable[[T], R], items: Sequence[T], threads: int = _THREADS) -> list[R]:
     """Maps on several threads, to hide storage latency. The earliest item's error is raised."""
+    results: list[Any] = [None] * len(items)
+    outcomes: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
+    waiting = deque(range(len(items)))  # a future for each of very many items would take long
+
+    def work() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                number = waiting.popleft()
+                try:
+                    results[number] = function(items[number])
+                except BaseException as error:  # the caller raises it
+                    waiting.clear()
+                    outcomes.put((number, error))
+                else:
+                    outcomes.put((number, None))
+
     with pool_initializer() as initializer:
-        pool = ThreadPoolExecutor(_THREADS, "headrace", initializer)
+        pool = ThreadPoolExecutor(threads, "headrace", initializer)
         try:
-            results = list(pool.map(function, items))
+            for _ in range(min(threads, len(items))):
+                pool.submit(work)
+            early: dict[int, BaseException | None] = {}
+            for number in range(len(items)):
+                while number not in early:
+                    early.update([outcomes.get()])
+                if failure := early.pop(number):
+                    raise failure
         except BaseException as error:
-            pool.shutdown(wait=False, cancel_futures=True)
+            waiting.clear()
+            pool.shutdown(wait=False)
             if isinstance(error, OSError):
                 raise unreadable(error) from None
             raise

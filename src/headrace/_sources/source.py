@@ -12,8 +12,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._errors import SampleError, SourceError
+from .._io.sequential import Pace
 from .._io.url import Location
-from .base import Column, Indices, Sample, no_such_field
+from .base import Column, Indices, Sample, ShardSample, no_such_field
 from .columns import MisfitError, holds, stacked
 from .fingerprint import Part, fingerprint
 
@@ -91,6 +92,23 @@ class Blocked(Protocol):
         """What each block takes in the cache, which is nothing for one that is read in place."""
 
     def _blocks(self, indices: Indices) -> Indices: ...
+
+
+@runtime_checkable
+class InShards(Protocol):
+    """Its samples lie in files that can be read from front to back."""
+
+    _paths: Sequence[Location]
+    _starts: Indices  # each file's first index, and then the length
+
+    def _read_shard(self, number: int, wanted: range, pace: Pace) -> Iterator[list[ShardSample]]:
+        """Some of one file's samples, in their order, and a few at a time."""
+
+    def _requests_for_a_sample(self) -> int:
+        """How many it takes in other orders."""
+
+    def _stream_bytes(self) -> int:
+        """About how much memory it takes to read a file, beside the pieces of `pace`."""
 
 
 class BuiltinSource(Source):

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ... import _native
 from ..._io.data_file import DataFile
+from ..._io.sequential import ReadAhead
 from ..._io.url import Location
 from ..arrow_joining import concatenated
 from ..base import Indices
@@ -52,7 +53,9 @@ def read_arrow(path: Location, request: Request) -> Table:
             ):
                 links = _links_in_packed(file, number, schema.get_field_index(name))
             size = file.size * counts[number] // rows
-            return Packed(file.data_file, number, counts[number], size, read, links)
+            return Packed(
+                file.data_file, number, counts[number], size, file.span(number), read, links
+            )
 
         blobs = {name: [part(name, n) for n in np.flatnonzero(counts).tolist()] for name in binary}
         arrays = {name: concatenated(parts) for name, parts in pieces.items()}
@@ -105,5 +108,5 @@ def _links_in_packed(file: IpcFile, number: int, column: int) -> Links | None:
         return None  # its rows will say that the batch is damaged
 
 
-def _read_batch(file: IpcFile, number: int, column: int) -> list[pa.Array]:
-    return [file.read_column(number, column)]
+def _read_batch(file: IpcFile, number: int, column: int, ahead: ReadAhead | None) -> list[pa.Array]:
+    return [file.read_column(number, column, ahead)]

@@ -12,7 +12,9 @@ import pyarrow as pa
 from ... import _native
 from ..._io import cache
 from ..._io.data_file import Container, DataFile
+from ..._io.sequential import ReadAhead
 from ..._io.stores.client import Client
+from ..._io.stores.reply import Span
 from ..._io.url import Location, Url, location_of
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, find_part
@@ -45,7 +47,8 @@ class Packed:
     number: int
     rows: int
     unpacked_bytes: int  # about
-    read: Callable[[], Iterable[pa.Array]]
+    span: Span  # the bytes of the file that `read` needs
+    read: Callable[[ReadAhead | None], Iterable[pa.Array]]
     links: Links | None
 
     def unpack(self, write: cache.Write) -> None:
@@ -58,7 +61,7 @@ class Packed:
 
         tables, written = [without_bytes(0)], 0
         with cache.heavy_work():
-            for chunk in filter(len, self.read()):
+            for chunk in filter(len, self.read(None)):
                 values, codes = _distinct(bytes_of(chunk))
                 text, bounds = text_and_bounds(values.cast(pa.large_binary()).fill_null(b""))
                 each = np.split(text[bounds[0] :], bounds[1:-1] - bounds[0])
@@ -101,7 +104,7 @@ class Blobs:
         default: object = None,
     ) -> None:
         self.default = default
-        self._key, self._client, self._is_image = key, client, is_image
+        self.key, self.client, self._is_image = key, client, is_image
         self.extras: list[Blobs] = []  # other columns, whose values are read with these
         self.parts = [part for part in parts if part.rows]
         self.starts = np.cumsum([0, *(part.rows for part in self.parts)])
@@ -124,7 +127,7 @@ class Blobs:
     def _copies(self) -> list[cache.Copy | None]:
         cache_folder = cache.folder() if any(isinstance(p, Packed) for p in self.parts) else None
         return [
-            cache.Copy(cache_folder, part.file, ("values", self._key, part.number), part.unpack)
+            cache.Copy(cache_folder, part.file, ("values", self.key, part.number), part.unpack)
             if cache_folder and isinstance(part, Packed)
             else None
             for part in self.parts
@@ -147,7 +150,7 @@ class Blobs:
             return None
         path, span = self.sample_index.extent(row)
         name = os.fsdecode(path)
-        return None if span else location_of(name, self._client)
+        return None if span else location_of(name, self.client)
 
     def fetch(self, row: int) -> _native.StoredSample:
         number = find_part(self.starts, row)[0]
@@ -156,12 +159,12 @@ class Blobs:
             if self.parts[number].links and (copy := self._copies[number]):
                 copy.read(partial(self.sample_index.prepare, row))
             container = None if self.linked_file(row) else self.container(row)
-            stored = fetch(self.sample_index, row, container, self._client)
+            stored = fetch(self.sample_index, row, container, self.client)
         except _native.SampleFailure as failure:
             if self._is_image:
                 raise
             file = f"{linked}: " if (linked := self.linked_file(row)) else ""
-            raise _native.SampleFailure(f"its {self._key!r}: {file}{failure}") from None
+            raise _native.SampleFailure(f"its {self.key!r}: {file}{failure}") from None
         for extra in self.extras:
             stored.add_extra(extra.fetch(row))
         return stored

@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 from ... import _native
 from ..._errors import SourceError
 from ..._io.data_file import DataFile
-from ..._io.url import Location
+from ..._io.sequential import AsFile, Pace, ReadAhead
+from ..._io.stores.reply import Span
+from ..._io.url import Location, Url
 from ..arrow_errors import damage_as
 from ..arrow_joining import concatenated
 from ..ipc import has_path
@@ -23,6 +25,9 @@ from .table import Request, Table
 
 _ROWS_AT_ONCE = 64  # while a row group is unpacked
 _READ_AT_ONCE = 8 << 20
+_WHOLE_UP_TO = 32 << 20  # a column of a row group that is read ahead is taken without a copy
+_SMALL_PACE = Pace(_READ_AT_ONCE, 8)
+_HEADER_GAP = 1024  # some writers put a column's metadata after it
 _FOOTER_END = 8  # the footer's size, and the magic word
 
 
@@ -37,9 +42,13 @@ def _reopen(path: Location, request: Request) -> DataFile:
     return read_parquet(path, request.anew()).file
 
 
+def read_footer(path: Location) -> tuple[pq.FileMetaData, pa.Schema]:
+    with _opened(path, None, ()) as reader:
+        return reader.metadata, reader.schema_arrow
+
+
 def _read(file: DataFile, request: Request) -> Table:
-    with _opened(file.path, None, ()) as reader:
-        schema, metadata = reader.schema_arrow, reader.metadata
+    metadata, schema = read_footer(file.path)
     small, binary, with_path = request.split(file.path, schema)
     # Not metadata.schema: its reference cycle keeps each footer until the next garbage collection.
     described = list(map(pq.ParquetSchema(metadata).column, range(metadata.num_columns)))
@@ -54,7 +63,14 @@ def _read(file: DataFile, request: Request) -> Table:
     notes = sum(map(len, (metadata.metadata or {}).values()))
     footer = metadata if 2 * notes < metadata.serialized_size else None
 
-    with _opened(file.path, metadata, encoded) as reader:
+    def chunks_of(names: list[str]) -> Iterator[pq.ColumnChunkMetaData]:
+        numbers = [n for n, leaf in enumerate(leaves) if any(reaches(leaf, own) for own in names)]
+        return (group.column(n) for group in groups.values() for n in numbers)
+
+    source: Location | ReadAhead = file.path
+    if isinstance(source, Url):  # else each row group's columns would wait for the server in turn
+        source = ReadAhead(file, map(_span, chunks_of(small)), _SMALL_PACE, gap=_HEADER_GAP)
+    with _opened(source, metadata, encoded) as reader:
 
         def read(number: int, columns: list[str]) -> pa.Table:
             return reader.read_row_group(number, columns, use_threads=False)
@@ -75,8 +91,16 @@ def _read(file: DataFile, request: Request) -> Table:
                 return InPlace(file, without_bytes(group.num_rows), links)
             size = chunk.total_uncompressed_size
             may_repeat = leaves.index(leaf) in encoded and chunk.has_dictionary_page
-            unpack = partial(_read_group, file.path, footer, number, leaf, size * may_repeat)
-            return Packed(file, number, group.num_rows, size, unpack, links)
+            unpack = partial(
+                _read_group,
+                file.path,
+                footer,
+                number,
+                leaf,
+                chunk.total_compressed_size,
+                size * may_repeat,
+            )
+            return Packed(file, number, group.num_rows, size, _span(chunk), unpack, links)
 
         pieces: dict[str, list[pa.Array]] = {}
         for number in groups:
@@ -92,9 +116,7 @@ def _read(file: DataFile, request: Request) -> Table:
     rows = sum(group.num_rows for group in groups.values())
     if any(len(array) != rows for array in arrays.values()):
         raise pa.ArrowInvalid(f"a column has not the {rows} rows that the footer says")
-    held = [*small, *(f"{name}.path" for name in binary)]
-    numbers = [n for n, leaf in enumerate(leaves) if any(reaches(leaf, name) for name in held)]
-    chunks = (group.column(n) for group in groups.values() for n in numbers)
+    chunks = chunks_of([*small, *(f"{name}.path" for name in binary)])
     file.note_index(
         _stored_bytes(file, metadata, chunks), partial(_reopen, file.path, request.anew())
     )
@@ -116,6 +138,11 @@ def _null_count(chunk: pq.ColumnChunkMetaData | None, rows: int) -> int | None:
     return statistics.null_count if statistics is not None and statistics.has_null_count else None
 
 
+def _span(chunk: pq.ColumnChunkMetaData) -> Span:
+    start = min(chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset)
+    return start, chunk.total_compressed_size
+
+
 def _stored_bytes(
     file: DataFile, metadata: pq.FileMetaData, chunks: Iterator[pq.ColumnChunkMetaData]
 ) -> Iterator[bytes]:
@@ -124,36 +151,48 @@ def _stored_bytes(
     with file.path.open("rb", buffering=0) as opened:
         yield os.pread(opened.fileno(), size, file.size - size)
         for chunk in chunks:
-            start = min(chunk.data_page_offset, chunk.dictionary_page_offset or file.size)
-            end = min(start + chunk.total_compressed_size, file.size)
+            start, size = _span(chunk)
+            end = min(start + size, file.size)
             for at in range(max(start, 0), end, _READ_AT_ONCE):
                 yield os.pread(opened.fileno(), min(end - at, _READ_AT_ONCE), at)
 
 
 @contextlib.contextmanager
 def _opened(
-    path: Location, metadata: pq.FileMetaData | None, encoded: Sequence[int | str]
+    path: Location | ReadAhead,
+    metadata: pq.FileMetaData | None,
+    encoded: Sequence[int | str],
+    *,
+    is_buffered: bool = True,
 ) -> Iterator[pq.ParquetFile]:
-    with path.open("rb", buffering=0) as file:
+    with AsFile(path) if isinstance(path, ReadAhead) else path.open("rb", buffering=0) as file:
         yield pq.ParquetFile(
             file,
             metadata=metadata,
             read_dictionary=encoded,
-            buffer_size=_READ_AT_ONCE,
+            buffer_size=_READ_AT_ONCE * is_buffered,
             pre_buffer=False,
             page_checksum_verification=True,
         )
 
 
 def _read_group(
-    path: Location, metadata: pq.FileMetaData | None, number: int, leaf: str, encoded_size: int
+    path: Location,
+    metadata: pq.FileMetaData | None,
+    number: int,
+    leaf: str,
+    stored_size: int,
+    encoded_size: int,
+    ahead: ReadAhead | None,
 ) -> Iterator[pa.Array]:
     """Yields a column a few rows at a time. If the rows outgrow `encoded_size` (0 without a
     dictionary), values repeat, so the rest are read at once as a dictionary array."""
     with damage_as(_native.SampleFailure, "its row group is damaged"):
         rows = size = 0
-        with _opened(path, metadata, ()) as file:
-            for batch in file.iter_batches(_ROWS_AT_ONCE, [number], [leaf], use_threads=False):
+        is_buffered = not ahead or stored_size > _WHOLE_UP_TO
+        at_once = _ROWS_AT_ONCE if is_buffered else 4 * _ROWS_AT_ONCE
+        with _opened(ahead or path, metadata, (), is_buffered=is_buffered) as file:
+            for batch in file.iter_batches(at_once, [number], [leaf], use_threads=False):
                 size += batch.nbytes
                 if encoded_size and size > 2 * encoded_size:
                     break

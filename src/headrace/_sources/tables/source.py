@@ -1,4 +1,5 @@
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -6,21 +7,28 @@ import numpy as np
 from ... import _native
 from ..._errors import SourceError
 from ..._io.data_file import Container
-from ..._io.url import Location, is_url
-from ..base import Column, Indices, find_part, part_of
+from ..._io.sequential import Pace
+from ..._io.url import Location, Url, is_url
+from ..base import Column, Indices, ShardSample, find_part, part_of
 from ..field import Fields, checked_fields
+from ..fingerprint import Part
 from ..partitions import is_companion
-from ..paths import Paths, described, find_files, for_each
+from ..paths import MANY_FILES, Paths, described, find_files, for_each
 from ..stored import StoredSource
 
 if TYPE_CHECKING:  # PyArrow is slow to import
+    from .footers import CountedFiles
+    from .rows import TableRows
     from .table import Request, Table
+
+_COPIES = 4  # of a row group while PyArrow reads it: stored, unpacked, as a dictionary, as rows
+_FEW_FILES = 4  # of remote ones: reading their small columns takes no longer than their footers
 
 
 class _TableSource(StoredSource):
+    _whole: "TableRows | None" = None  # once all the files have been read
+
     def __init__(self, paths: Paths, *, image: str | None = None, fields: Fields = None) -> None:
-        from .blobs import Blobs
-        from .schema import Tables
         from .table import Request
 
         if not isinstance(image, str | None):
@@ -30,21 +38,14 @@ class _TableSource(StoredSource):
         if not all(isinstance(key, str) for key in keys):
             raise ValueError(f"fields takes columns by name, not {keys}")
         files = find_files(paths, self._client, type(self).__name__, self._is_data, is_companion)
-        request = Request(wanted, image)
-        opened = for_each(lambda path: self._read(path, request), files)
-        read = [table for table in opened if table.columns.rows]
-        if not read:
-            raise SourceError(f"{described(files)}: no rows")
-        self._place = described([table.file.path for table in read])
-        self._data_files = [table.file for table in read]
-        self._starts = np.cumsum([0, *(table.columns.rows for table in read)])
-        tables = Tables(read, self._client)
-        key, self._images = tables.images(image, keys)
-        self._columns, self._classes = tables.fields(wanted, key, self._row_name)
-        # The other binary columns are read with the images, and come as features.
-        self._extras = {name: own for name, own in self._columns.items() if isinstance(own, Blobs)}
-        self._images.extras, self._has_features = list(self._extras.values()), bool(self._extras)
-        self._read_remotely(any(own.is_remote for own in (self._images, *self._extras.values())))
+        self._wanted = Request(wanted, image)
+        self._counted = self._count(files)
+        rows = self._counted.first if self._counted else self._read_all(files)
+        self._paths = self._counted.paths if self._counted else [file.path for file in rows.files]
+        self._starts = (self._counted or rows).starts
+        self._place = described(self._paths)
+        self._classes, self._has_features = rows.classes, bool(rows.extras)
+        self._remote_columns = rows.remote_columns
 
     @staticmethod
     @abstractmethod
@@ -54,56 +55,102 @@ class _TableSource(StoredSource):
     @abstractmethod
     def _read(path: Location, request: "Request") -> "Table": ...
 
+    def _count(self, files: Sequence[Location]) -> "CountedFiles | None":
+        """The files, if they can be left unread for now."""
+        return None
+
+    def _rows_of(self, files: Sequence[Location], image: str | None = None) -> "TableRows":
+        from .rows import TableRows
+
+        request = self._wanted
+        opened = for_each(lambda path: self._read(path, request), files)
+        if not (read := [table for table in opened if table.columns.rows]):
+            raise SourceError(f"{described(files)}: no rows")
+        return TableRows(read, self._client, image or request.image, request.fields)
+
+    def _read_all(self, files: Sequence[Location]) -> "TableRows":
+        whole = self._rows_of(files)
+        for number, rows in enumerate(np.diff(whole.starts).tolist()) if self._counted else ():
+            self._counted.check_rows(number, rows)  # type: ignore[union-attr]
+        self._data_files, self._columns, self._whole = whole.files, whole.columns, whole
+        self._read_remotely(whole.remote_columns > 0)
+        return whole
+
+    @property
+    def _all_rows(self) -> "TableRows":
+        return self._whole or self._read_all(self._paths)
+
+    def _find_offsets(self) -> None:
+        self._all_rows  # noqa: B018 (it reads them)
+
+    def _find(self, index: int) -> "tuple[TableRows, int]":
+        if self._whole or not self._counted:
+            return self._all_rows, index
+        number, row = find_part(self._starts, index)
+        return self._counted.file(number), row
+
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._place}: {len(self)} rows>"
 
-    def sample_name(self, index: int) -> str:
-        linked = self._images.linked_file(index)
-        return self._row_name(index) + (f": {linked}" if linked else "")
+    def identity(self) -> Iterator[Part]:
+        self._find_offsets()
+        return super().identity()
 
-    def _row_name(self, index: int) -> str:
-        file, row = find_part(self._starts, index)
-        return f"{self._data_files[file]}, row {row}"
+    def sample_name(self, index: int) -> str:
+        rows, row = self._find(index)
+        return rows.name(row)
 
     def _file(self, index: int, name: str) -> Location:
         from .links import root_of
 
         if is_url(name):
             return super()._file(index, name)
-        return root_of(self._data_files[find_part(self._starts, index)[0]].path, [name]) / name
+        return root_of(self._paths[find_part(self._starts, index)[0]], [name]) / name
 
     def _fetch(self, index: int) -> _native.StoredSample:
-        return self._images.fetch(index)
+        rows, row = self._find(index)
+        return rows.images.fetch(row)
 
     def _takes_one_request(self, index: int) -> bool:
-        return not self._extras
+        return not self._has_features
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
-        extras: dict[str, Column] = {
-            name: [value or own.default for value in features.strings(number, False)[0]]
-            for number, (name, own) in enumerate(self._extras.items())
-        }
-        return {n: extras[n] if n in extras else own[indices] for n, own in self._columns.items()}
+        return (self._whole or self._counted or self._all_rows).fields(indices, features)
 
     def read_column(self, name: str, indices: Indices) -> Column:
-        for file in self._data_files:
+        for file in self._all_rows.files:
             file.check()
         return super().read_column(name, indices)
 
     def _container(self, index: int) -> Container | None:
-        return self._images.container(index)
+        return self._all_rows.images.container(index)
+
+    def _read_shard(self, number: int, wanted: range, pace: Pace) -> Iterator[list[ShardSample]]:
+        rows, start = self._find(int(self._starts[number]))
+        return rows.read(range(start + wanted.start, start + wanted.stop), pace)
+
+    def _requests_for_a_sample(self) -> int:
+        return self._remote_columns
+
+    def _stream_bytes(self) -> int:
+        """It must not depend on what has been read, since the default order does on it."""
+        rows = self._find(0)[0]
+        parts = rows.images.parts[: int(rows.images.starts.searchsorted(self._starts[1]))]
+        return _COPIES * max(part.unpacked_bytes for part in parts)
 
     def _unpacked_bytes(self) -> Indices:
-        return np.array([part.unpacked_bytes for part in self._images.parts], np.int64)
+        """Nothing yet if the files have not been read."""
+        parts = self._whole.images.parts if self._whole else ()
+        return np.array([part.unpacked_bytes for part in parts], np.int64)
 
     def _blocks(self, indices: Indices) -> Indices:
-        return part_of(self._images.starts, indices)
+        return part_of(self._all_rows.images.starts, indices)
 
     def _make_sample_index(self) -> _native.SampleIndex:
-        return self._images.sample_index
+        return self._all_rows.images.sample_index
 
 
 class Arrow(_TableSource):
@@ -144,3 +191,13 @@ class Parquet(_TableSource):
         from .parquet_file import read_parquet
 
         return read_parquet(path, request)
+
+    def _count(self, files: Sequence[Location]) -> "CountedFiles | None":
+        from .footers import CountedFiles
+
+        if len(files) <= (_FEW_FILES if isinstance(files[0], Url) else MANY_FILES):
+            return None
+        return CountedFiles.if_sure(files, self._wanted.fields, self._rows_of_one)
+
+    def _rows_of_one(self, path: Location, image: str | None) -> "TableRows":
+        return self._rows_of([path], image)

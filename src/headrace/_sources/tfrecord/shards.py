@@ -1,17 +1,18 @@
 """Finds where the records of each file lie, and which features they have."""
 
 import contextlib
+import json
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ... import _native
 from ..._errors import SourceError
@@ -19,11 +20,11 @@ from ..._io import cache
 from ..._io.data_file import DataFile
 from ..._io.inflate import GZIP, inflate
 from ..._io.stores.client import Client
-from ..._io.url import Location, read_range, size_of
+from ..._io.url import Location, Url, read_range, size_of
 from ..base import Indices
-from ..paths import Paths, find_files, for_each, on_disk
-from ..sharded import Shard
-from .survey import Group, Survey
+from ..paths import Paths, find_files, on_disk
+from ..shards.shard import Shard
+from .survey import Group
 
 T = TypeVar("T")
 
@@ -39,7 +40,15 @@ _SPOT_CHECKS = 8
 
 @dataclass(frozen=True)
 class RecordShard(Shard):
-    indexed: bool  # an index file gave its offsets, so none of its records has been looked at
+    groups: list[Group] | None  # None if a DALI index gave the offsets, and no record was read
+
+
+class SmallFeatures(NamedTuple):
+    """A remote file's records without their images, which its scan has left in the cache."""
+
+    payloads: NDArray[np.uint8]
+    ends: Indices
+    left_out: list[str]  # keys
 
 
 def is_data(name: str) -> bool:
@@ -57,55 +66,59 @@ def with_descriptor(file: DataFile, copy: cache.Copy | None, use: Callable[[int]
         return use(descriptor)
 
 
-def open_shards(paths: Paths, client: Client) -> tuple[list[RecordShard], Survey | None]:
-    """Returns the shards, and the survey of all their records if they were just scanned."""
-    found = find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
-    files = for_each(DataFile, found)
-    entry = cache.name_for("record offsets and origins", [file.stamp for file in files])
-    if stored := cache.load(entry):
-        # Layout: the files' record counts, compressed flags and indexed flags, then all the ends.
-        head, ends = np.split(np.frombuffer(stored, np.int64), [3 * len(files)])
-        counts, *flags = head.reshape(3, -1)
-        compressed, indexed = (map(bool, own) for own in flags)
-        split = np.split(ends, np.cumsum(counts))
-        return list(map(RecordShard, files, compressed, split, indexed)), None
-    opened = for_each(partial(_open_shard, cache.folder()), files)
-    shards = [shard for shard, _ in opened]
-    head = np.array([(len(s.ends), s.compressed, s.indexed) for s in shards], np.int64).T.ravel()
-    cache.store(entry, np.concatenate([head, *(shard.ends for shard in shards)]).tobytes())
-    if any(shard.indexed for shard in shards):
-        return shards, None
-    survey = Survey(chain.from_iterable(groups for _, groups in opened))
-    cache.store(_survey_entry(shards), survey.to_bytes())
-    return shards, survey
+def record_files(paths: Paths, client: Client) -> list[Location]:
+    return find_files(paths, client, "TFRecord", is_data, lambda n: n.endswith(_COMPANIONS))
 
 
-def survey_all(shards: Sequence[RecordShard]) -> Survey:
-    """Surveys every record, or loads that survey from the cache."""
-    if stored := cache.load(_survey_entry(shards)):
-        return Survey.from_bytes(stored)
-    cache_folder = cache.folder()
+def open_shard(path: Location, waits: bool) -> RecordShard:
+    file = DataFile(path)
 
-    def look(shard: RecordShard) -> list[Group]:
-        return _scan_and_survey(cache_folder, shard.file, shard.compressed, shard.ends)[1]
+    def scan() -> bytes:
+        compressed = is_compressed(read_range(path, 0, HEADER_BYTES))
+        if not compressed and (indexed := _from_index(path)) is not None:
+            return _packed([False, None], indexed)
+        ends, groups = _scan_and_survey(cache.folder(), file, compressed)
+        return _packed([compressed, groups], ends)
 
-    survey = Survey(chain.from_iterable(for_each(look, shards)))
-    cache.store(_survey_entry(shards), survey.to_bytes())
-    return survey
-
-
-def _survey_entry(shards: Sequence[RecordShard]) -> str:
-    return cache.name_for("record features", [s.file.stamp for s in shards if len(s.ends)])
+    stored = cache.shared(cache.name_for("records", file.stamp), scan, waits=waits)
+    (compressed, groups), ends, _ = _unpacked(stored)
+    return RecordShard(file, compressed, ends, 0, groups)
 
 
-def _open_shard(cache_folder: Path, file: DataFile) -> tuple[RecordShard, list[Group]]:
-    head = read_range(file.path, 0, HEADER_BYTES)
-    # A record's length may well look like the start of a compressed stream.
-    compressed = not _starts_record(head) and _is_compressed(head)
-    if not compressed and (indexed := _from_index(file.path)) is not None:
-        return RecordShard(file, False, indexed, True), []
-    ends, groups = _scan_and_survey(cache_folder, file, compressed)
-    return RecordShard(file, compressed, ends, False), groups
+def groups_of(shard: RecordShard, waits: bool = True) -> list[Group]:
+    """Surveys every record, unless the scan has done that."""
+
+    def survey() -> bytes:
+        groups = _scan_and_survey(cache.folder(), shard.file, False, shard.ends)[1]
+        return json.dumps(groups).encode()
+
+    if shard.groups is not None:
+        return shard.groups
+    entry = cache.name_for("record survey", shard.file.stamp)
+    return list(json.loads(cache.shared(entry, survey, waits=waits)))
+
+
+def small_features(file: DataFile) -> SmallFeatures | None:
+    if not (stored := isinstance(file.path, Url) and cache.load(_small_entry(file))):
+        return None
+    left_out, ends, payloads = _unpacked(stored)
+    return SmallFeatures(payloads, ends, left_out)
+
+
+def _small_entry(file: DataFile) -> str:
+    return cache.name_for("small features", file.stamp)
+
+
+def _packed(findings: list[Any], ends: Indices, rest: bytes = b"") -> bytes:
+    """A cache entry: a line of JSON, padded so that `ends` is aligned, then `ends` and `rest`."""
+    line = json.dumps([findings, len(ends)]).encode()
+    return line + b" " * (7 - len(line) % 8) + b"\n" + ends.tobytes() + rest
+
+
+def _unpacked(stored: bytes) -> tuple[list[Any], Indices, NDArray[np.uint8]]:
+    findings, count = json.loads(stored[: (start := stored.index(b"\n") + 1)])
+    ends = np.frombuffer(stored, np.int64, count, start)
+    return findings, ends, np.frombuffer(stored, np.uint8)[start + ends.nbytes :]
 
 
 def _scan_and_survey(
@@ -120,6 +133,10 @@ def _scan_and_survey(
         survey = _native.RecordSurvey()
         damaged = survey.add_file(descriptor, ends, compressed)
         found.append((ends, survey.groups()))
+        if isinstance(file.path, Url):
+            with contextlib.suppress(_native.SampleFailure):  # column() then finds the bad record
+                payloads, small_ends, left_out = _native.small_features(descriptor, ends)
+                cache.store(_small_entry(file), _packed(left_out, small_ends, payloads))
         if damaged and compressed:  # the cached copy may be at fault; raising rebuilds it
             raise _DamagedRecordsError
 
@@ -139,9 +156,10 @@ def _starts_record(head: bytes) -> bool:
     return _native.starts_record(np.frombuffer(head, np.uint8))
 
 
-def _is_compressed(head: bytes) -> bool:
+def is_compressed(head: bytes) -> bool:
     is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
-    return is_zlib or head.startswith(GZIP)
+    # A record's length may well look like the start of a compressed stream.
+    return (is_zlib or head.startswith(GZIP)) and not _starts_record(head)
 
 
 def _inflate(path: Location, write: cache.Write) -> None:

@@ -1,22 +1,40 @@
 import contextlib
-from itertools import accumulate
+import os
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate, chain
 
 import numpy as np
 
 from ... import _native
 from ..._errors import SampleError, SourceError
+from ..._io.data_file import DataFile
 from ..._io.url import Url
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
 from ..field import Field, Fields, checked_fields
 from ..paths import Paths, for_each
-from ..sharded import ShardedSource
-from .features import stored_key
+from ..shards.scanning import scan_all
+from ..shards.source import ShardedSource
+from ..shards.streaming import ShardStream
+from .features import Feature, stored_key
 from .schema import chosen_features, default_features, find_image, stored_name
-from .shards import RecordShard, is_data, open_shards, survey_all, unpacked_copy, with_descriptor
-from .survey import Group, Survey
+from .shards import (
+    RecordShard,
+    groups_of,
+    is_compressed,
+    is_data,
+    open_shard,
+    record_files,
+    small_features,
+    unpacked_copy,
+    with_descriptor,
+)
+from .survey import Group, Survey, checked_groups
 
 _COLUMN_PIECE = 4096  # records for one thread at a time
 _COLUMN_CHECKS_BYTES = 32 << 10  # a larger record is mostly its image, which a column leaves unread
+
+_Described = dict[str, tuple[_native.FeatureKind, int, bytes]]
 
 
 class TFRecord(ShardedSource[RecordShard]):
@@ -27,20 +45,38 @@ class TFRecord(ShardedSource[RecordShard]):
         image: the feature that holds the encoded image; by default it is found.
         fields: names of other features, or `{name: Field(...)}`; by default all, with None where a
             record lacks one.
+        index: the file that `headrace index` wrote, which spares a scan of the files.
     """
 
-    _noun = "records"
+    _noun, _kind = "records", "TFRecord"
     _is_data = staticmethod(is_data)
+    _find_files = staticmethod(record_files)
+    _scan = staticmethod(open_shard)
+    _schema_of = staticmethod(groups_of)
+    _merged = staticmethod(checked_groups)
     _unpacked_copy = staticmethod(unpacked_copy)
 
-    def __init__(self, paths: Paths, *, image: str | None = None, fields: Fields = None) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        *,
+        image: str | None = None,
+        fields: Fields = None,
+        index: str | os.PathLike[str] | None = None,
+    ) -> None:
         if not isinstance(image, str | None):
             raise TypeError(f"image must be a feature's name, not {image!r}")
         wanted = checked_fields(fields)
-        shards, survey = open_shards(paths, self._client)
-        super().__init__(shards)
-        sampled = None if survey else self._sampled_if_enough(wanted)
-        survey = survey or sampled or survey_all(self._shards)
+        super().__init__(paths, index)
+        sampled = None
+        if self._indexed_schema is not None:
+            survey = Survey(self._indexed_schema)
+        elif self._is_counted:
+            scanned = (shard.groups or () for shard in self._scanned.values())
+            survey = sampled = Survey(chain(*map(_groups_of, self._heads()), *scanned))
+        else:
+            sampled = self._sampled_if_enough(wanted)
+            survey = sampled or Survey(chain(*scan_all(groups_of, self._shards)))
         if not survey.records:
             raise self._unreadable()
         self._image = find_image(image, survey, self._examples, self._place)
@@ -59,18 +95,13 @@ class TFRecord(ShardedSource[RecordShard]):
         That may miss features, but to find them all, a remote file would have to be
         downloaded. A feature that the survey has missed is then an error when it is met.
         """
-        indexed = [shard.path for shard in self._shards if shard.indexed]
+        indexed = [shard.path for shard in self._shards if shard.groups is None]
         is_remote = any(isinstance(path, Url) for path in indexed)
         if not indexed or (wanted is None and not is_remote):
             return None
 
-        def look(index: int) -> list[Group]:
-            own = _native.RecordSurvey()
-            with contextlib.suppress(_native.SampleFailure):
-                self._with_bytes(index, lambda data: own.add_record(np.frombuffer(data, np.uint8)))
-            return own.groups()
-
-        survey = Survey(group for own in for_each(look, self._spread()) for group in own)
+        found = for_each(lambda index: self._with_bytes(index, _groups_of), self._spread())
+        survey = Survey(chain(*found))
         seen = survey.features()
         has_all = all(stored_name(field.key, seen) in seen for field in (wanted or {}).values())
         return survey if is_remote or has_all else None
@@ -78,12 +109,14 @@ class TFRecord(ShardedSource[RecordShard]):
     def _examples(self) -> dict[str, bytes]:
         """An example value for each feature that holds bytes."""
 
-        def look(index: int) -> dict[str, bytes]:
+        def look(record: bytes | int) -> dict[str, bytes]:
             with contextlib.suppress(_native.SampleFailure):
-                return {key: first for key, (_, _, first) in self._describe(index).items() if first}
+                own = _described(record) if isinstance(record, bytes) else self._describe(record)
+                return {key: first for key, (_, _, first) in own.items() if first}
             return {}
 
-        return {k: v for own in for_each(look, self._spread())[::-1] for k, v in own.items()}
+        records: list[bytes | int] = [*(self._heads() if self._is_counted else self._spread())]
+        return {k: v for own in for_each(look, records)[::-1] for k, v in own.items()}
 
     def _unreadable(self) -> SourceError:
         """The error for files in which no record has any feature."""
@@ -95,21 +128,27 @@ class TFRecord(ShardedSource[RecordShard]):
             f"{self.sample_name(0)}: it has no features, and nor has any other record"
         )
 
-    def _describe(self, index: int) -> dict[str, tuple[_native.FeatureKind, int, bytes]]:
-        return self._with_bytes(
-            index, lambda data: _native.describe_record(np.frombuffer(data, np.uint8))
-        )
+    def _describe(self, index: int) -> _Described:
+        return self._with_bytes(index, _described)
 
     def sample_name(self, index: int) -> str:
         shard, record = self._find(index)
-        unpacked = " once unpacked" if shard.compressed else ""
-        return f"{shard.path}, record {record} at offset {shard.start(record)}{unpacked}"
+        return f"{shard.path}, record {record} {_at(shard.start(record), shard.compressed)}"
 
-    def _make_sample_index(self) -> _native.SampleIndex:
+    @staticmethod
+    def _stream(file: DataFile, parser: _native.SampleIndex | None) -> ShardStream:
+        return ShardStream(
+            file,
+            partial(_native.record_splitter, parser=parser),
+            is_compressed,
+            lambda offset, compressed: f"{file}, the record {_at(offset, compressed)}",
+        )
+
+    def _index_of(self, numbers: Iterable[int]) -> _native.SampleIndex:
         wanted = [part for feature in self._features.values() for part in feature.wanted()]
-        files, ends = self._engine_files(), [shard.ends for shard in self._shards]
-        image = stored_key(self._image)
-        return _native.record_index(files, ends, image, wanted, self._refuses_others)
+        ends = {number: self._shard(number).ends for number in numbers}
+        files, image = list(map(self._engine_file, ends)), stored_key(self._image)
+        return _native.record_index(files, [*ends.values()], image, wanted, self._refuses_others)
 
     def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
         return {
@@ -120,39 +159,72 @@ class TFRecord(ShardedSource[RecordShard]):
     def read_column(self, name: str, indices: Indices) -> Column:
         if name not in self._features:
             raise no_such_field(name, list(self._features))
-        feature = self._features[name]
-        wanted, copies = feature.wanted(), self._copies
-        # A remote file is read as one piece, so that it is downloaded once.
-        size = len(self) if self._read_ahead_bytes else _COLUMN_PIECE
+        feature, parts = self._features[name], by_part(self._starts, indices)
+        self._scan_some(number for number, _, _ in parts)
+        # A remote file is read as one piece, so that it is downloaded at most once.
+        size = len(self) if isinstance(self._paths[0], Url) else _COLUMN_PIECE
         pieces = [
             (number, slots[start : start + size], records[start : start + size])
-            for number, slots, records in by_part(self._starts, indices)
+            for number, slots, records in parts
             for start in range(0, len(slots), size)
         ]
+        columns = for_each(lambda own: self._read_piece(feature, own[0], own[2]), pieces)
+        columns = columns or [feature.column(_native.Features(), 0)]
+        return in_given_order(columns, [slots for _, slots, _ in pieces])
 
-        def read_piece(piece: tuple[int, Indices, Indices]) -> Column:
-            number, slots, records = piece
-            shard, last = self._shards[number], [0]
-            starts = np.where(records > 0, shard.ends[records - 1], 0)
+    def _read_piece(self, feature: Feature, number: int, records: Indices) -> Column:
+        shard, indices, wanted = (
+            self._shard(number),
+            records + self._starts[number],
+            feature.wanted(),
+        )
+        rows = _native.Features()
+
+        def keep(read: tuple[_native.Features, str]) -> None:
+            nonlocal rows
+            rows, failure = read
+            if failure:
+                raise _native.SampleFailure(failure)
+
+        def read_file(descriptor: int) -> None:
             # Check every CRC of a download, which is at hand, and of a cached copy, which may be
             # damaged.
             is_whole = shard.compressed or isinstance(shard.path, Url)
             checked_bytes = shard.unpacked_size if is_whole else _COLUMN_CHECKS_BYTES
-
-            def read(descriptor: int) -> Column:
-                rows, failure = _native.read_column(
-                    descriptor, starts, shard.ends[records], wanted, checked_bytes
+            keep(
+                _native.read_column(
+                    descriptor, *_bounds(shard.ends, records), wanted, checked_bytes
                 )
-                if failure:
-                    last[0] = int(indices[slots[len(rows)]])
-                    raise _native.SampleFailure(failure)
-                with self._naming(indices[slots]):
-                    return feature.column(rows, 0)
+            )
 
-            try:
-                return with_descriptor(shard.file, copies[number], read)
-            except _native.SampleFailure as failure:
-                raise SampleError(f"{self.sample_name(last[0])}: {failure}", last[0]) from None
+        try:
+            if (small := small_features(shard.file)) and feature.key not in small.left_out:
+                keep(
+                    _native.read_small_column(small.payloads, *_bounds(small.ends, records), wanted)
+                )
+            else:
+                with_descriptor(shard.file, self._copy(number), read_file)
+        except _native.SampleFailure as failure:
+            index = int(indices[len(rows)])
+            raise SampleError(f"{self.sample_name(index)}: {failure}", index) from None
+        with self._naming(indices):
+            return feature.column(rows, 0)
 
-        columns = for_each(read_piece, pieces) or [feature.column(_native.Features(), 0)]
-        return in_given_order(columns, [slots for _, slots, _ in pieces])
+
+def _bounds(ends: Indices, records: Indices) -> tuple[Indices, Indices]:
+    return np.where(records > 0, ends[records - 1], 0), ends[records]
+
+
+def _at(offset: int, compressed: bool) -> str:
+    return f"at offset {offset}" + " once unpacked" * compressed
+
+
+def _described(record: bytes) -> _Described:
+    return _native.describe_record(np.frombuffer(record, np.uint8))
+
+
+def _groups_of(record: bytes) -> list[Group]:
+    survey = _native.RecordSurvey()
+    with contextlib.suppress(_native.SampleFailure):
+        survey.add_record(np.frombuffer(record, np.uint8))
+    return survey.groups()

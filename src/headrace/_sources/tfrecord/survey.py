@@ -1,9 +1,10 @@
 """Which features the records have, and in what form. An Example has no schema that says so."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import index
+from typing import Any
 
 from ... import _native
 
@@ -41,6 +42,17 @@ class Seen:
         return Kind.floats if self.kinds[Kind.floats] else Kind.ints if numbers else Kind.none
 
 
+def checked_groups(stored: Iterable[Any]) -> list[Group]:
+    """From JSON, and merged. Raises `TypeError` or `ValueError` for another form."""
+
+    def row(key: Any, is_sequence: Any, kind: Any, count: Any, alike: Any) -> Any:
+        str.encode(key, errors="surrogateescape")
+        return key, bool(is_sequence), Kind(kind).value, index(count), index(alike)
+
+    groups = ((name, index(count), [row(*own) for own in rows]) for name, count, rows in stored)
+    return Survey(groups).groups()
+
+
 class Survey:
     def __init__(self, groups: Iterable[Group]) -> None:
         self._records: Counter[str] = Counter()
@@ -51,18 +63,11 @@ class Survey:
             for key, is_sequence, kind, count, alike in rows:
                 forms[key, is_sequence, kind, count] += alike
 
-    def _groups(self) -> list[Group]:
+    def groups(self) -> list[Group]:
         return [
             (name, self._records[name], [(*form, alike) for form, alike in forms.items()])
             for name, forms in self._forms.items()
         ]
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self._groups()).encode()
-
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> "Survey":
-        return cls(json.loads(stored))
 
     @property
     def records(self) -> int:
@@ -71,12 +76,12 @@ class Survey:
     def with_image(self, image: str) -> "Survey":
         """A record without its image is never delivered, so it must not change a field's form."""
         wanted = (image, False, Kind.bytes.value, 1)
-        groups = [group for group in self._groups() if wanted in self._forms[group[0]]]
+        groups = [group for group in self.groups() if wanted in self._forms[group[0]]]
         return Survey(groups) if groups else self
 
     def features(self) -> dict[str, Seen]:
         """The features, sorted by the keys that users refer to them by."""
-        rows = [row for _, _, own in self._groups() for row in own]
+        rows = [row for _, _, own in self.groups() for row in own]
         plain = {key for key, is_sequence, *_ in rows if not is_sequence}
         features: dict[str, Seen] = {}
         for key, is_sequence, kind, count, records in rows:

@@ -1,8 +1,10 @@
 """Tells from the members' extensions which is the image, and which fields there are."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from operator import index
+from typing import Any, NamedTuple
 
 from ..._errors import SourceError
 from ..field import Field, all_fields, check_few_optional, quoted
@@ -10,7 +12,7 @@ from ..folder import EXTENSIONS
 
 _Held = list[tuple[list[str], int]]  # per layout: its image extensions and its sample count
 
-_FORMATS = [extension[1:] for extension in EXTENSIONS]
+FORMATS = [extension[1:] for extension in EXTENSIONS]
 _DOTS = (
     "a sample's key ends at the first dot of its name, so if that dot is part of the name, "
     "rename the members to have no other dot than the extension's"
@@ -34,6 +36,14 @@ def merged(layouts: Iterable[Layout]) -> list[Layout]:
     return [
         Layout(extensions, count, scattered[extensions]) for extensions, count in samples.items()
     ]
+
+
+def checked_layouts(stored: Iterable[Any]) -> list[Layout]:
+    """From JSON. Raises `TypeError` or `ValueError` for another form."""
+    return merged(
+        Layout(tuple(os.fsdecode(os.fsencode(e)) for e in own), index(samples), index(scattered))
+        for own, samples, scattered in stored
+    )
 
 
 def all_extensions(layouts: Iterable[Layout]) -> list[str]:
@@ -70,7 +80,7 @@ def _dots_first(extensions: Sequence[str], place: str) -> SourceError:
 def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) -> list[str]:
     """The extensions that a sample's image may have, the likeliest first."""
     held = [
-        ([e for e in extensions if last_part(e) in _FORMATS and e not in taken], samples)
+        ([e for e in extensions if last_part(e) in FORMATS and e not in taken], samples)
         for extensions, samples, _ in layouts
     ]
     if (role := _image_role(held)) is None:
@@ -81,7 +91,7 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
     for images, samples in held:
         own = [extension for extension in images if _role(extension) == role]
         (alone if len(own) == 1 else beside).update(dict.fromkeys(own, samples))
-    formats = [role + name for name in _FORMATS if role + name not in taken]
+    formats = [role + name for name in FORMATS if role + name not in taken]
     first, *others = sorted(formats, key=lambda extension: -alone[extension])
     others = [extension for extension in others if beside[extension] < max(alone[extension], 1)]
     return [first, *others]

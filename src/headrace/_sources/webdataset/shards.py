@@ -1,11 +1,15 @@
 """Finds the samples of one tar file."""
 
+import hashlib
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ... import _native
 from ..._errors import SourceError
@@ -15,19 +19,15 @@ from ..._io.inflate import GZIP, inflate
 from ..._io.url import Location, read_range
 from ..base import Indices
 from ..paths import on_disk
-from ..sharded import Shard
-from .extensions import Layout
+from ..shards.shard import Shard
+from .extensions import FORMATS, Layout
 
 _INDEX = pa.schema(
-    {
-        "key": pa.large_binary(),
-        "end": pa.int64(),
-        "crc": pa.int64(),
-        "value": pa.large_binary(),
-        "scattered": pa.bool_(),
-    }
+    {"key": pa.large_binary(), "end": pa.int64(), "crc": pa.int64(), "scattered": pa.bool_()}
 )
+_VALUES = pa.schema({"sample": pa.int64(), "extension": pa.binary(), "data": pa.large_binary()})
 _LENGTH_BYTES = 8
+_SMALL_BYTES = 16 << 10  # a scan keeps members of up to this size, unless they are images
 
 
 @dataclass(frozen=True)
@@ -38,51 +38,77 @@ class TarShard(Shard):
     layouts: list[Layout]
 
     def members(self, extension: str) -> list[bytes | None]:
-        """Each sample's member of that extension."""
-        index, _ = _index(self.file, self.compressed, extension)
-        return index["value"].to_pylist()  # type: ignore[no-any-return]
+        """Each sample's member of that extension. Only large ones need another scan."""
+        self.file.check()
+        due = sum(layout.samples for layout in self.layouts if extension in layout.extensions)
+        found = _with_extension(cache.load(_values_entry(self.file, None)), extension)
+        if len(found) < due:
+            entry = _values_entry(self.file, extension)
+            stored = cache.load(entry) or _scan(self.file, self.compressed, extension)[1]
+            found = _with_extension(stored, extension)
+        return list(map(found.get, range(len(self.ends))))
 
 
-def open_shard(path: Location) -> TarShard:
+def _with_extension(stored: bytes | None, extension: str) -> dict[int, bytes]:
+    if not stored:
+        return {}
+    values = pa.ipc.read_record_batch(pa.py_buffer(stored), _VALUES)
+    own = values.filter(pc.equal(values["extension"], os.fsencode(extension)))
+    return dict(zip(own["sample"].to_pylist(), own["data"].to_pylist(), strict=True))
+
+
+def _values_entry(file: DataFile, extension: str | None) -> str:
+    return cache.name_for("tar members", file.stamp, extension)
+
+
+def open_shard(path: Location, waits: bool = True) -> TarShard:
     file = DataFile(path)
-    compressed = read_range(path, 0, len(GZIP)) == GZIP
-    # Index the "cls" labels too: that costs little, and they are often requested.
-    index, layouts = _index(file, compressed, "cls")
-    ends, crcs = index["end"].to_numpy(), index["crc"].to_numpy()
+
+    def scan() -> bytes:
+        return _scan(file, read_range(path, 0, len(GZIP)) == GZIP, None)[0]
+
+    stored = cache.shared(cache.name_for("tar samples", file.stamp), scan, waits=waits)
+    size = int.from_bytes(stored[-_LENGTH_BYTES:])
+    compressed, repeats, named, _ = json.loads(stored[size:-_LENGTH_BYTES])
+    index = pa.ipc.read_record_batch(pa.py_buffer(stored)[:size], _INDEX)
     if not compressed:  # gzip ends with a checksum of everything
-        file.note_index([index.serialize()], partial(_reopen, path))
+        file.note_index([stored], partial(_reopen, path))
+    ends, crcs = index["end"].to_numpy(), index["crc"].to_numpy()
     scattered = index["scattered"].to_numpy(zero_copy_only=False).nonzero()[0]
-    return TarShard(file, compressed, ends, index["key"], crcs, scattered, layouts)
+    layouts = [Layout(tuple(extensions), *counts) for extensions, *counts in named]
+    return TarShard(file, compressed, ends, repeats, index["key"], crcs, scattered, layouts)
 
 
 def _reopen(path: Location) -> DataFile:
     return open_shard(path).file
 
 
-def _index(file: DataFile, compressed: bool, extension: str) -> tuple[pa.RecordBatch, list[Layout]]:
-    file.check()
-    entry = cache.name_for("tar samples and layouts", file.stamp, extension)
-    if not (stored := cache.load(entry)):
-        cache.store(entry, stored := _scan(file, compressed, extension))
-    size = int.from_bytes(stored[-_LENGTH_BYTES:])
-    layouts = json.loads(stored[size:-_LENGTH_BYTES])
-    index = pa.ipc.read_record_batch(pa.py_buffer(stored)[:size], _INDEX)
-    return index, [Layout(tuple(extensions), *counts) for extensions, *counts in layouts]
+def _scan(file: DataFile, compressed: bool, extension: str | None) -> tuple[bytes, bytes]:
+    """Returns two cache entries, and stores the second.
 
-
-def _scan(file: DataFile, compressed: bool, extension: str) -> bytes:
-    """Builds the cache entry: the index, then the layouts as JSON, then the index's length."""
-    path = file.path
+    The first is the index, then the other findings as JSON, then the index's length. The second has
+    the members with that extension, or without one, all the small members.
+    """
+    path, images = file.path, list(map(os.fsencode, FORMATS))
+    wanted, small = (None, _SMALL_BYTES) if extension is None else (os.fsencode(extension), 0)
     # Never scan a cached copy: verifying one needs the checksums that this scan computes.
     with (
         file.checked(),
         on_disk(path, partial(inflate, path) if compressed else None) as descriptor,
     ):
         try:
-            rows, layouts = _native.scan_tar(descriptor, os.fsencode(extension), compressed)
+            found = _native.scan_tar(descriptor, wanted, small, images, compressed)
         except _native.SampleFailure as failure:
             raise SourceError(f"{path}: {failure}") from None
-    columns = list(zip(*rows, strict=True)) or [()] * len(_INDEX)
-    index: bytes = pa.record_batch(columns, _INDEX).serialize().to_pybytes()
+    rows, layouts, members, repeats = found
+    index, values = _serialized(rows, _INDEX), _serialized(members, _VALUES)
+    cache.store(_values_entry(file, extension), values)
     named = [(list(map(os.fsdecode, extensions)), *counts) for extensions, *counts in layouts]
-    return index + json.dumps(named).encode() + len(index).to_bytes(_LENGTH_BYTES)
+    # With the digest, a file whose labels have changed gives another entry.
+    findings = json.dumps([compressed, repeats, named, hashlib.sha256(values).hexdigest()])
+    return index + findings.encode() + len(index).to_bytes(_LENGTH_BYTES), values
+
+
+def _serialized(rows: Sequence[tuple[Any, ...]], schema: pa.Schema) -> bytes:
+    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
+    return bytes(pa.record_batch(columns, schema).serialize())

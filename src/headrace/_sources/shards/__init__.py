@@ -1,0 +1,1 @@
+"""What WebDataset and TFRecord share: files whose samples lie end to end."""
