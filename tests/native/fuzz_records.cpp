@@ -1,7 +1,7 @@
-// libFuzzer's target for TFRecord, tar and Cassandra's replies. The input is tried as each of them, and as one record's
-// payload with the right CRCs. Beside what the sanitizers notice, a record must read the same whole
-// and page by page, the sizes of a feature list's steps must add up, and a file must split into the
-// same samples in pieces as when it is scanned.
+// libFuzzer's target for TFRecord, tar and Cassandra's replies. The input is tried as each of them,
+// and as one record's payload with the right CRCs. Beside what the sanitizers notice, a record must
+// read the same whole and page by page, the sizes of a feature list's steps must add up, and a file
+// must split into the same samples in pieces as when it is scanned.
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -83,7 +83,9 @@ def _column(column: Blobs, rows: range, pace: Pace) -> Iterator[_Values]:
     for part, own in parts:
         row = own.start
         for values in (
-            _packed(part, own, ahead) if isinstance(part, Packed) else _in_place(part, own, ahead, pace.piece_bytes // 4)
+            _packed(part, own, ahead)
+            if isinstance(part, Packed)
+            else _in_place(part, own, ahead, pace.piece_bytes // 4)
         ):
             count = len(values.ranges)
             yield _with_links(values, part, row, column.client) if part.links else values
