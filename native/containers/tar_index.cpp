@@ -86,7 +86,10 @@ void TarIndex::fail_as_missing(size_t number, std::span<const std::string> exten
 }
 
 Input TarIndex::unpack(size_t number, Bytes bytes, Features& features) const {
-  if (bytes.empty()) throw SampleFailure("it was written under the key of another sample");
+  if (bytes.empty()) {
+    throw SampleFailure(
+        "it is lost, as two earlier samples of its shard were written under one key");
+  }
   if (size() > 0 && container_of(number).cached && masked_crc(bytes) != crcs_.at(number)) {
     throw SampleFailure("its unpacked copy in the cache is damaged");
   }

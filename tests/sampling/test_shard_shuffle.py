@@ -153,12 +153,13 @@ def test_a_loop_that_is_left_ends_its_threads(closes, tmp_path):
     assert wait_for(lambda: not runs_alive())
 
 
-def test_a_program_may_end_within_an_epoch(tmp_path):
-    write_shards(tmp_path, "tar.gz", [40] * 4, 100_000)
+@pytest.mark.parametrize("form", ["tar.gz", "parquet"])
+def test_a_program_may_end_within_an_epoch(form, tmp_path):
+    write_shards(tmp_path, form, [40] * 4, 100_000)
     code = (
-        "import sys, headrace as hr; source = hr.WebDataset(sys.argv[1]);"
+        f"import sys, headrace as hr; source = hr.{kind_of(form).__name__}(sys.argv[1]);"
         "order = hr.ShardShuffle(source, buffer=1);"
-        "next(batches := iter(hr.Loader(source, batch_size=2, order=order)))"
+        "next(batches := iter(hr.Loader(source, batch_size=64, order=order, prefetch=0)))"
     )
     assert run_python("-c", code, tmp_path) == ""
 

@@ -243,9 +243,12 @@ def test_an_index_that_does_not_fit_says_why(tmp_path):
     assert paths[0].stat().st_size == size
     with pytest.raises(hr.SourceError, match="is not there: run headrace index again"):
         list(streaming(hr.WebDataset(paths[0], index=index), 8, on_error="skip"))
-    paths[0].write_bytes(tar_bytes(members(range(30))))
-    with pytest.raises(hr.SourceError, match=f"{index} says that {paths[0]} has 16 samples"):
-        list(streaming(hr.WebDataset(paths[0], index=index)))
+    for numbers, size in ((range(30), 300), (range(3), 300), (range(16), 900)):
+        paths[0].write_bytes(tar_bytes(members(numbers, size)))
+        source = hr.WebDataset(paths[0], index=index)
+        for loader in (streaming(source, on_error="skip"), hr.Loader(source, batch_size=4)):
+            with pytest.raises(hr.SourceError, match=f"{index} says that {paths[0]} has"):
+                list(loader)
     index.write_text(json.dumps(json.loads(index.read_text()) | {"version": 2}))
     with pytest.raises(hr.SourceError, match=r"version 2.*upgrade"):
         hr.WebDataset(paths[0], index=index)
@@ -269,6 +272,17 @@ def test_no_index_gives_a_wrong_sample_or_an_unclear_error(form, tmp_path):
             is_right_or_refused(lambda: kind_of(form)(paths, index=index, fields=["label"]), 11)
         )
     assert outcomes == {True, False}
+
+
+def test_an_index_tells_a_cut_between_records_and_notes_a_count_that_differs(tmp_path):
+    (path,) = write_shards(tmp_path, "tfrecord", [8])
+    index = make_index(path, tmp_path / "index")
+    write_records(path, [example(image=image(n), label=n) for n in range(5)])
+    loader = streaming(hr.TFRecord(path, index=index), on_error="skip")
+    assert sorted(labels(loader)) == list(range(5))
+    assert ["cut off" in str(error) for error in loader.errors] == [True] * 3
+    printed = CliRunner().invoke(app, ["index", str(path), "--to", str(index)]).stdout
+    assert f"{path} has 5, but {tmp_path}/sizes.json says 8" in printed
 
 
 def test_indexing_resumes_where_it_failed(web, tmp_path, monkeypatch):

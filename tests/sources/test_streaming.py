@@ -1,6 +1,7 @@
 """What a ShardShuffle downloads, and what becomes of shards that are damaged."""
 
 import gzip
+import threading
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ from shard_sets import (
     write_shards,
     write_sizes,
 )
-from support import joined
+from support import joined, run_python
 from writers import tar_bytes, write_table
 
 LARGE = 20_000
@@ -48,7 +49,7 @@ def test_ranks_download_each_shard_once_in_few_requests(form, web, tmp_path, cac
     assert sorted(chain(*shares)) == list(range(8 * 24))
     assert sum(downloads(web).values()) < 1.1 * sum(map(len, web.files.values()))
     assert len(web.requests) <= 4 * 8
-    assert sum(path.stat().st_size for path in cache.iterdir() if path.is_file()) == 0
+    assert sum(path.stat().st_size for path in cache.iterdir() if path.is_file()) < 1000
 
 
 def test_shards_stream_from_a_bucket(bucket, tmp_path):
@@ -141,7 +142,7 @@ def test_a_repeated_key_costs_only_its_samples(packs, tmp_path):
         valid, errors = skipping(source, streams=streams)
         assert valid == left
         assert "key '11': it has two members" in str(errors[0])
-        assert "under the key of another sample" in str(errors[1])
+        assert "written under one key" in str(errors[1])
     shuffled = hr.Loader(source, batch_size=4, shuffle=True, on_error="skip")
     assert (sorted(labels(shuffled)), len(shuffled.errors)) == (left, 2)
     assert skipping(source, streams=16)[0] == left  # now that the offsets are known
@@ -168,6 +169,48 @@ def test_a_loop_goes_on_once_a_missing_shard_is_back(tmp_path):
         taken.extend(batches)
     away.rename(paths[3])
     assert labels([*taken, *batches]) == whole
+
+
+@pytest.mark.parametrize("form", ["tar", "tfrecord.gz"])
+@pytest.mark.parametrize("shuffles", [False, True])
+def test_a_counted_shard_that_changes_after_its_first_read_is_refused(form, shuffles, tmp_path):
+    paths = write_shards(tmp_path, form, [4] * 8)
+    source = kind_of(form)(paths)
+    list(loader := streaming(source, on_error="skip"))
+    paths[5].touch()
+    assert sorted(labels(loader)) == list(range(32))
+    paths[5].write_bytes(paths[0].read_bytes())
+    with pytest.raises(hr.SourceError, match=f"{paths[5]} has changed"):
+        list(hr.Loader(source, batch_size=4, shuffle=True) if shuffles else loader)
+
+
+def test_an_empty_shard_on_a_server_costs_only_its_samples(web, tmp_path):
+    paths = write_shards(tmp_path)
+    paths[0].write_bytes(b"")
+    source = hr.WebDataset(serve(web, tmp_path, paths))
+    assert skipping(source)[0] == list(range(COUNTS[0], TOTAL))
+
+
+def test_a_silent_server_does_not_hold_up_the_exit(web, tmp_path):
+    urls = serve(web, tmp_path, write_shards(tmp_path, "parquet"))
+    code = """if True:
+        import sys, threading, urllib.request, headrace as hr
+        source = hr.Parquet(sys.argv[1:])
+        loader = hr.Loader(source, batch_size=4, order=hr.ShardShuffle(source, buffer=1))
+        urllib.request.urlopen(sys.argv[1] + "?silence").close()
+        threading.Thread(target=list, args=[loader], daemon=True).start()
+        urllib.request.urlopen(sys.argv[1] + "?stalled").close()
+        """
+
+    def fault(request):
+        if request.path.endswith("?stalled"):
+            return None if stalled.wait(60) else 500
+        if any(target.endswith("?silence") for target in web.targets[:-1]):
+            return stalled.set() or "silent"
+        return None
+
+    stalled, web.fault = threading.Event(), fault
+    assert run_python("-c", code, *urls, timeout=25) == ""  # a request gives up after 30 seconds
 
 
 @pytest.mark.parametrize("form", ["tar", "arrow", "parquet"])

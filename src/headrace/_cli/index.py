@@ -15,7 +15,8 @@ from .._io import cache
 from .._io.data_file import DataFile
 from .._io.stores.client import Client
 from .._io.url import Location, is_url
-from .._sources.paths import for_each, unreadable
+from .._sources.parallel import for_each, unreadable
+from .._sources.shards.counts import find_counts
 from .._sources.shards.index import VERSION, Entry, Schema, relative_names, to_text
 from .._sources.shards.source import ShardedSource
 from .._sources.tfrecord.source import TFRecord
@@ -38,9 +39,10 @@ def index(path: Paths, to: Target, kind: Kind = None) -> None:
             f"{path} is taken for {found} data, but only WebDataset and TFRecord shards need an "
             "index. If it has those, pass --kind webdataset or --kind tfrecord"
         )
-    if is_url(to) or os.path.isdir(to):
-        raise Error(f"--to must name a file on a local disk, not {to}; copy it to a store later")
-    target = Path(to).expanduser()
+    if is_url(to):
+        raise Error(f"--to must be on a local disk: write the index there, and copy it to {to}")
+    if (target := Path(to).expanduser()).is_dir() or not target.parent.is_dir():
+        raise Error(f"--to must name a file in a folder that exists, not {to}")
     _check_replaceable(target)
     files = source._find_files(path, Client())
     with _Journal.beside(target, source._kind) as journal:
@@ -49,6 +51,9 @@ def index(path: Paths, to: Target, kind: Kind = None) -> None:
     draft.write_text(to_text(source._kind, schema, entries))
     draft.replace(target)
     journal.path.unlink(missing_ok=True)
+    for file, entry, count in zip(files, entries, find_counts(files), strict=True):
+        if count and count.samples != entry.samples:
+            show(f"Note: {file} has {entry.samples:,}, but {count.origin} says {count.samples:,}.")
     total = sum(entry.samples for entry in entries)
     show(f"Wrote {target}: {total:,} {source._noun} in {len(entries):,} files.")
     show(f"Open them with {source._kind}(..., index={to!r}).")

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,9 @@ def _read(file: DataFile, span: Span) -> list[Buffer]:
 
 def _read_spans(file: DataFile, spans: Iterator[Span], ahead: int) -> Iterator[Buffer]:
     if not (ahead and isinstance(file.path, Url)):  # the kernel reads ahead in a local file
-        yield from chain.from_iterable(map(partial(_read, file), spans))
+        for arrived in map(partial(_read, file), spans):
+            while arrived:  # so that no piece is kept here while its reader waits
+                yield arrived.pop(0)
         return
     closed, under_way = threading.Event(), deque[Future[list[Buffer]]]()
 

@@ -1,20 +1,23 @@
 """An epoch of a `ShardShuffle`: a thread for each of this rank's runs fills that run's buffer."""
 
+import atexit
 import math
 import threading
+import weakref
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
+from time import monotonic
 
 import numpy as np
 
 from .. import _native
 from .._io.retry import POLL_SECONDS, cancelled_by, check_cancelled
 from .._io.sequential import Pace
-from .._process import Process
+from .._process import Process, after_fork
 from .._sources.base import Indices, ShardSample
 from .._sources.members import Members
-from .._sources.paths import unreadable
+from .._sources.parallel import unreadable
 from .epochs import Buffered, IndexedEpoch, Request, Schedule
 from .order import EpochOrder
 from .shard_shuffle import Line
@@ -23,6 +26,7 @@ _PIECES_BYTES = 192 << 20  # one piece of each of a rank's runs
 _SMALLEST_PIECE, _LARGEST_PIECE = 256 << 10, 8 << 20
 _REQUESTS = 16  # under way for a rank. With this many runs, none needs to ask ahead.
 _MOST_AHEAD = 4
+_EXIT_SECONDS = 1
 _SPARE_BATCHES = 2
 _POSITIONS_AT_ONCE = 4096
 _STAND_IN_SHARDS, _STAND_INS = 8, 32
@@ -46,10 +50,15 @@ class _Buffers:
         self._failures: dict[int, BaseException] = {}  # by run
         self._waiting: dict[threading.Event, int] = {}  # until which turn is due
         self._arrived, self._closed = threading.Condition(), threading.Event()
-        for run in runs:
-            threading.Thread(
-                target=self._fill, args=(run,), name="headrace-run", daemon=True
-            ).start()
+        self._threads = [
+            threading.Thread(target=self._fill, args=(run,), name="headrace-run", daemon=True)
+            for run in runs
+        ]
+
+    def start(self) -> None:
+        _running.add(self)
+        for thread in self._threads:
+            thread.start()
 
     def take(self, positions: list[int], block: bool) -> list[ShardSample] | None:
         """Removes and returns the samples. Without `block`, it gives None unless all are there."""
@@ -75,6 +84,10 @@ class _Buffers:
             self._samples.clear()
             for event in self._waiting:
                 event.set()
+
+    def join(self, deadline: float) -> None:
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join(max(deadline - monotonic(), 0))
 
     def _fill(self, run: int) -> None:
         try:
@@ -120,6 +133,20 @@ class _Buffers:
             yield np.where(is_own, positions, -1).tolist()
 
 
+_running: "weakref.WeakSet[_Buffers]" = weakref.WeakSet()
+after_fork(_running.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Python would end a thread that is still inside PyArrow in a way that aborts the process."""
+    running, deadline = list(_running), monotonic() + _EXIT_SECONDS
+    for buffers in running:
+        buffers.close()
+    for buffers in running:
+        buffers.join(deadline)
+
+
 class _StandIns:
     """The first samples of the epoch's first shards. They depend on no rank or batch size."""
 
@@ -161,10 +188,11 @@ class BufferedEpoch:
 
     def upcoming(self, block: bool) -> Request | None:
         if self._next is None and (request := self._requests.upcoming(block)):
-            if not self._buffers:
-                self._buffers = _Buffers(self._line, self._schedule, self._requests.position)
             own = request.positions[request.valid]
             try:
+                if not self._buffers:
+                    self._buffers = _Buffers(self._line, self._schedule, self._requests.position)
+                    self._buffers.start()
                 samples = self._buffers.take(own.tolist(), block) if len(own) else []
                 if samples is not None:
                     self._next = request._replace(buffered=self._padded(request, own, samples))

@@ -83,7 +83,8 @@ class ShardShuffle:
         better = world * max(round(self.streams / world), 1)
         return (
             f"{world} ranks don't divide streams={self.streams}, so together they read each shard "
-            f"{times} times: pass streams={better} to read it once"
+            f"{times} times: pass streams={better} to read it once. That is another order, "
+            "in which an older state does not resume"
         )
 
 

@@ -14,7 +14,7 @@ from .._io.url import size_of
 from .._sources.base import Indices, ShardSample, find_part, spread_out
 from .._sources.fingerprint import fingerprint, names_identity
 from .._sources.members import members_of
-from .._sources.paths import for_each
+from .._sources.parallel import for_each
 from .._sources.source import BuiltinSource, InShards
 
 _PROBED_SHARDS, _PROBED_SAMPLES = 4, 4

@@ -59,7 +59,7 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
     if name == "order_fingerprint":
         raise ValueError(
             "the state is from a loader with another order: give this one the same shuffle= and "
-            f"order=. {_ELSE}"
+            f"order=, with the same arguments. {_ELSE}"
         )
     raise ValueError(
         f"the state is from a loader whose {name.replace('_', ' ')} is {stored[name]!r}, but this "

@@ -24,7 +24,7 @@ from .arrow_errors import damage_as
 from .arrow_joining import is_text, plain_type
 from .base import Indices
 from .ipc_messages import FOOTER_END, MAGIC, Message, is_compressed, is_file_form, walk
-from .paths import for_each
+from .parallel import for_each
 
 EXTENSIONS = (".arrow", ".arrows", ".feather", ".ipc")
 

@@ -1,4 +1,4 @@
-"""Finds the files that `paths` stands for, and opens many at once."""
+"""Finds the files that `paths` stands for."""
 
 import contextlib
 import fnmatch
@@ -8,24 +8,20 @@ import posixpath
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 from .._errors import SourceError
 from .._io import cache
-from .._io.retry import pool_initializer
 from .._io.stores.address import is_url, is_web, redacted, split_query
 from .._io.stores.client import CannotListError, Client
 from .._io.url import Location, Url, locate, names_in
 from .base import spread_out
 from .field import quoted
+from .parallel import for_each
 from .shard_names import check_one_split, one_save
 
-T = TypeVar("T")
-R = TypeVar("R")
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -33,7 +29,7 @@ WILDCARD = re.compile(r"[*?\[]")
 MANY_FILES = 256  # too many to make a request for each, where there is another way
 
 _DELTA_LOG = "_delta_log"
-_THREADS = 16
+_CHECKED_URLS = 16
 _MOST_NAMES = 1_000_000  # from one pattern of braces
 _PARTITION = re.compile(r"[^.=][^=]*=.*")  # a folder of a Hive layout, such as "year=2024"
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
@@ -81,6 +77,9 @@ def find_files(
             return found
         if is_folder:
             raise _no_data(path, kind, files)
+        with contextlib.suppress(OSError):
+            if isinstance(path, Url) and is_data(path.name.lower()) and not path.size():
+                return [path]  # an empty object, which is no folder's marker after all
         raise SourceError(f"no such file, and none matches it as a pattern: {path}")
 
     entries = [name for entry in given for name in _expanded(os.fsdecode(entry))]
@@ -100,7 +99,7 @@ def _trusted_urls(entries: Sequence[str], client: Client) -> set[str]:
     trusted: set[str] = set()
     for folder, own in folders.items():
         if len(own) > MANY_FILES and is_web(folder):
-            trusted |= set(own).difference(spread_out(own, _THREADS))
+            trusted |= set(own).difference(spread_out(own, _CHECKED_URLS))
         elif len(own) > MANY_FILES:
             with contextlib.suppress(CannotListError):
                 deque(client.names_below(folder, deep=False, for_shards=True), maxlen=0)
@@ -250,51 +249,6 @@ def on_disk(file: Location, unpack: Callable[[cache.Write], None] | None = None)
 def name_below(root: Location, file: bytes) -> str:
     """The path relative to `root`, or all of it if it lies elsewhere. Ingest makes ids from it."""
     return os.fsdecode(file).removeprefix(os.path.join(root, ""))
-
-
-def unreadable(error: OSError) -> SourceError:
-    if error.filename is None:
-        return SourceError(f"can't read the data: {error}")
-    return SourceError(f"can't read {error.filename}: {error.strerror}")
-
-
-def for_each(function: Callable[[T], R], items: Sequence[T], threads: int = _THREADS) -> list[R]:
-    """Maps on several threads, to hide storage latency. The earliest item's error is raised."""
-    results: list[Any] = [None] * len(items)
-    outcomes: SimpleQueue[tuple[int, BaseException | None]] = SimpleQueue()
-    waiting = deque(range(len(items)))  # a future for each of very many items would take long
-
-    def work() -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                number = waiting.popleft()
-                try:
-                    results[number] = function(items[number])
-                except BaseException as error:  # the caller raises it
-                    waiting.clear()
-                    outcomes.put((number, error))
-                else:
-                    outcomes.put((number, None))
-
-    with pool_initializer() as initializer:
-        pool = ThreadPoolExecutor(threads, "headrace", initializer)
-        try:
-            for _ in range(min(threads, len(items))):
-                pool.submit(work)
-            early: dict[int, BaseException | None] = {}
-            for number in range(len(items)):
-                while number not in early:
-                    early.update([outcomes.get()])
-                if failure := early.pop(number):
-                    raise failure
-        except BaseException as error:
-            waiting.clear()
-            pool.shutdown(wait=False)
-            if isinstance(error, OSError):
-                raise unreadable(error) from None
-            raise
-    pool.shutdown()
-    return results
 
 
 def described(files: Sequence[Location]) -> str:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ... import _checks as checks
 from ..._errors import SourceError
 from ..field import quoted
-from ..paths import unreadable
+from ..parallel import unreadable
 from .id_pickle import read_pickle
 from .table import Table
 

@@ -10,8 +10,9 @@ from ..._io.data_file import Container
 from ..._io.url import Url
 from ..base import Column, Indices, find_part, part_of
 from ..field import Field, Fields, all_fields, checked_fields, quoted
+from ..parallel import for_each
 from ..partitions import is_companion
-from ..paths import Paths, described, find_files, for_each
+from ..paths import Paths, described, find_files
 from ..stored import Rows, StoredSource
 
 _OWN_FIELDS = ("video_index", "start_frame")

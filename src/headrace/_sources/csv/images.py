@@ -20,7 +20,7 @@ from ..._io.url import Location, Url, is_url
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
 from ..folder import EXTENSIONS, has_extension
-from ..paths import for_each
+from ..parallel import for_each
 from ..web_names import resolved_on_web
 from .cells import spread
 from .names import EXTENSION, find_spelling

@@ -19,7 +19,7 @@ from ..._errors import SourceError
 from ..._io.url import Location, Url
 from ..arrow_columns import text_and_bounds
 from ..base import Indices
-from ..paths import unreadable
+from ..parallel import unreadable
 from .layout import Layout
 from .remarks import Remarks
 

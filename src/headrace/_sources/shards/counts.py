@@ -13,7 +13,8 @@ from urllib.parse import unquote
 from ..._io import cache
 from ..._io.stores.address import is_web, split_query, unsigned
 from ..._io.url import Location, Url
-from ..paths import MANY_FILES, for_each
+from ..parallel import for_each
+from ..paths import MANY_FILES
 from .shard import Count
 
 _log = logging.getLogger("headrace")

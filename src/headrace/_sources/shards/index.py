@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from ..._errors import SourceError
 from ..._io.stores.address import is_web, split_query
 from ..._io.url import Location
-from ..paths import unreadable
+from ..parallel import unreadable
 from .shard import SEEK_PARTS, Count
 
 VERSION = 1

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..._io.cache_space import BusyError
-from ..paths import for_each
+from ..parallel import for_each
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -19,6 +19,13 @@ class Count(NamedTuple):
     size: int | None = None  # the shard's bytes; only an index has this and the next
     seek_points: str = ""  # "offset+size" of each part's first sample; one text saves memory
 
+    def check_size(self, file: DataFile) -> None:
+        if self.size is not None and file.size != self.size:
+            raise SourceError(
+                f"{self.origin} says that {file} has {self.size:,} bytes, but it has "
+                f"{file.size:,}: if the shard is whole, run headrace index again"
+            )
+
     def contradicted(self, path: Location, found: str) -> SourceError:
         remedy = "correct or remove that count" if self.size is None else "run headrace index again"
         return SourceError(

@@ -24,7 +24,8 @@ from ..._io.stores.client import Client
 from ..._io.url import Location, Url, locate, read_range
 from ..base import Indices, ShardSample, by_part, find_part, part_of, spread_out
 from ..fingerprint import Part
-from ..paths import Paths, described, for_each
+from ..parallel import for_each
+from ..paths import Paths, described
 from ..stored import StoredSource, fetch
 from .counts import find_counts
 from .index import Schema, read_index
@@ -67,6 +68,7 @@ class ShardedSource(StoredSource, Generic[S]):
         self._paths, self._counts = [files[n] for n in kept], [counts[n] for n in kept]
         self._starts = np.cumsum([0, *(sizes[n] for n in kept)])
         self._scanned = {own: scanned[n] for own, n in enumerate(kept) if n in scanned}
+        self._first_reads: dict[int, DataFile] = {}  # of the counted shards
         self._is_counted = len(self._scanned) < len(kept)  # see Note [Counted shards]
         self._choose_how_to_read()
 
@@ -115,11 +117,22 @@ class ShardedSource(StoredSource, Generic[S]):
         samples = int(self._starts[number + 1] - self._starts[number])
         return self._counts[number] or Count(samples, "the scan on opening")
 
+    def _data_file(self, number: int) -> DataFile:
+        """A counted shard must stay as it was when it was first read."""
+        if scanned := self._scanned.get(number):
+            return scanned.file
+        if number not in self._first_reads:
+            self._first_reads.setdefault(number, DataFile(self._paths[number]))
+        return self._first_reads[number]
+
     def _scan_some(self, numbers: Iterable[int]) -> None:
         def scan(number: int, waits: bool) -> None:
+            if earlier := self._first_reads.get(number):
+                earlier.check()
             shard, count = self._scan(self._paths[number], waits), self._count(number)
             if not 0 <= count.samples - len(shard.ends) <= shard.repeats:
                 raise count.contradicted(shard.path, f"it has {len(shard.ends):,}")
+            count.check_size(shard.file)
             self._scanned[number] = shard
 
         if lacking := [number for number in numbers if number not in self._scanned]:
@@ -173,10 +186,8 @@ class ShardedSource(StoredSource, Generic[S]):
         return fetch(recent[1], own, self._container(index), self._client)
 
     def _read_shard(self, number: int, wanted: range, pace: Pace) -> Iterator[list[ShardSample]]:
-        scanned = self._scanned.get(number)
-        file = scanned.file if scanned else DataFile(self._paths[number])
-        stream = self._stream(file, self._index_of([]))
-        return stream.read(wanted, self._count(number), scanned, pace)
+        stream = self._stream(self._data_file(number), self._index_of([]))
+        return stream.read(wanted, self._count(number), self._scanned.get(number), pace)
 
     def _requests_for_a_sample(self) -> int:
         return int(self._read_ahead_bytes > 0)
@@ -189,7 +200,7 @@ class ShardedSource(StoredSource, Generic[S]):
         failures: dict[int, str] = {}
 
         def read(number: int) -> list[bytes]:
-            file, count = DataFile(self._paths[number]), self._count(number).samples
+            file, count = self._data_file(number), self._count(number).samples
             mean = max(file.size // count, 1)
             wanted = max(min(_HEAD_SAMPLES, count // 4, _HEAD_BYTES // mean), 1)
             found: list[bytes] = []

@@ -18,7 +18,7 @@ from ..base import ShardSample
 from .shard import SEEK_PARTS, Count, Shard
 
 _FAILURES_AT_ONCE = 1024
-LOST_TO_A_REPEAT = "it was written under the key of another sample"
+LOST_TO_A_REPEAT = "it is lost, as two earlier samples of its shard were written under one key"
 
 
 class Start(NamedTuple):
@@ -35,6 +35,7 @@ class ShardStream:
     make_splitter: Callable[[int], _native.Splitter]  # for an offset
     is_compressed: Callable[[bytes], bool]  # from the file's first bytes
     name: Callable[[Any, bool], str]  # for a key or an offset, and whether the file is compressed
+    has_end_mark: bool
 
     compressed = False  # known once reading has begun
     repeats = 0  # known at the end
@@ -70,6 +71,9 @@ class ShardStream:
         def name(place: object) -> str:
             return self.name(place, self.compressed)
 
+        self.file.check()
+        if self.file.size > (count.size or 0):  # a smaller file may be cut off
+            count.check_size(self.file)
         try:
             for samples, places in self.split(start.offset, likely_end, pace):
                 if found == start.sample and start.size:
@@ -82,7 +86,8 @@ class ShardStream:
                     for s in samples[own]
                 ]
                 held += map(ShardSample, stored, repeat(name), places[own])
-                del samples, stored
+                samples.clear()
+                del stored
                 # The last sample waits for the end of the file, which may prove the count wrong.
                 is_last = found == wanted.stop == count.samples
                 ready, held = (held[:-1], held[-1:]) if is_last else (held, [])
@@ -124,8 +129,16 @@ class ShardStream:
 
     def _cause_of_loss(self, found: int, count: Count, scanned: Shard | None) -> str:
         """Why a shard without damage has ended early. It raises if the count must be wrong."""
-        if count.samples - found <= (scanned.repeats if scanned else self.repeats):
-            return LOST_TO_A_REPEAT
-        if self.file.size < (count.size or 1):
-            return "it is cut off" if self.file.size else "it is empty"
-        raise count.contradicted(self.file.path, f"it has {found:,}")
+        lost = count.samples - found
+        if not self.file.size:
+            return "it is empty"
+        if (
+            lost
+            and not (self.has_end_mark or self.compressed)
+            and self.file.size < (count.size or 0)
+        ):
+            return f"it is cut off, at {self.file.size:,} of the bytes that {count.origin} has"
+        if lost > (scanned.repeats if scanned else self.repeats):
+            raise count.contradicted(self.file.path, f"it has {found:,}")
+        count.check_size(self.file)
+        return LOST_TO_A_REPEAT

@@ -24,8 +24,8 @@ from ..arrow_errors import damage_as
 from ..base import Column, Indices, by_part, reordered
 from ..columns import MisfitError
 from ..field import Field
+from ..parallel import for_each
 from ..partitions import partitions
-from ..paths import for_each
 from ..small_columns import reaches
 from .parquet_file import read_footer
 from .rows import TableRows

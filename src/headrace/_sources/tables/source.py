@@ -12,8 +12,9 @@ from ..._io.url import Location, Url, is_url
 from ..base import Column, Indices, ShardSample, find_part, part_of
 from ..field import Fields, checked_fields
 from ..fingerprint import Part
+from ..parallel import for_each
 from ..partitions import is_companion
-from ..paths import MANY_FILES, Paths, described, find_files, for_each
+from ..paths import MANY_FILES, Paths, described, find_files
 from ..stored import StoredSource
 
 if TYPE_CHECKING:  # PyArrow is slow to import

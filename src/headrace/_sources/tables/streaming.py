@@ -18,7 +18,7 @@ from ..._process import PerProcess
 from ..arrow_columns import text_and_bounds
 from ..base import Indices, ShardSample, part_of
 from ..ipc import bytes_of
-from ..paths import for_each
+from ..parallel import for_each
 from ..stored import fetch
 from .blobs import Blobs, InPlace, Packed, Part, without_bytes
 

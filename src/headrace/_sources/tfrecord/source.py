@@ -12,7 +12,8 @@ from ..._io.data_file import DataFile
 from ..._io.url import Url
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
 from ..field import Field, Fields, checked_fields
-from ..paths import Paths, for_each
+from ..parallel import for_each
+from ..paths import Paths
 from ..shards.scanning import scan_all
 from ..shards.source import ShardedSource
 from ..shards.streaming import ShardStream
@@ -85,7 +86,7 @@ class TFRecord(ShardedSource[RecordShard]):
             self._features = default_features(self._image, survey, self._place)
         else:
             self._features = chosen_features(wanted, survey, self._place)
-        self._refuses_others = wanted is None and sampled is not None
+        self._refuses_others = wanted is None and (self._is_counted or sampled is not None)
         sizes = (len(feature.wanted()) for feature in self._features.values())
         self._numbers = dict(zip(self._features, accumulate(sizes, initial=0), strict=False))
 
@@ -142,6 +143,7 @@ class TFRecord(ShardedSource[RecordShard]):
             partial(_native.record_splitter, parser=parser),
             is_compressed,
             lambda offset, compressed: f"{file}, the record {_at(offset, compressed)}",
+            has_end_mark=False,
         )
 
     def _index_of(self, numbers: Iterable[int]) -> _native.SampleIndex:

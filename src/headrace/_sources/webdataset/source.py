@@ -17,7 +17,8 @@ from ..._io.stores.client import Client
 from ..._io.url import Location
 from ..base import Column, Indices, by_part, in_given_order, no_such_field
 from ..field import Fields, checked_fields
-from ..paths import Paths, find_files, for_each
+from ..parallel import for_each
+from ..paths import Paths, find_files
 from ..shards.index import Schema
 from ..shards.source import ShardedSource
 from ..shards.streaming import LOST_TO_A_REPEAT, ShardStream
@@ -72,7 +73,7 @@ class WebDataset(ShardedSource["TarShard"]):
         place, layouts = self._place, merged(self._layouts(heads or []))
         extensions = all_extensions(layouts)
         # With fields=, other members are simply left out.
-        self._known = extensions if is_sampled and wanted is None else []
+        self._known = extensions if self._is_counted and wanted is None else []
         self._key_fields = [name for name, field in (wanted or {}).items() if field.key == KEY]
         members = {
             name: choose_member(name, field, extensions, place)
@@ -122,6 +123,7 @@ class WebDataset(ShardedSource["TarShard"]):
             partial(_native.tar_splitter, parser=parser),
             lambda head: head.startswith(GZIP),
             lambda key, compressed: f"{file}, key {os.fsdecode(key)!r}",
+            has_end_mark=True,
         )
 
     def _members_of_heads(self) -> list[dict[str, bytes]]:
