@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from .url import Url
 
 _LOCAL_PIECE = 1 << 20  # still in the processor's cache when its samples are copied out
 _SMALLEST_PIECE = 32 << 10
+_LARGEST_REUSED_BLOCK = 31 << 20
 _SMALL_GAP = 64 << 10  # is cheaper to download than to leave out with another request
 
 
@@ -48,8 +49,16 @@ def _cut(start: int, end: int, size: int) -> Iterator[Span]:
     return ((at, min(size, end - at)) for at in range(start, end, size))
 
 
+@cache
+def _keep_freed_pieces() -> None:
+    """glibc returns free memory beyond twice the largest block that it has seen freed. One large
+    block, never touched, spares each later piece its page faults."""
+    np.empty(_LARGEST_REUSED_BLOCK, np.uint8)
+
+
 def _read(file: DataFile, span: Span) -> list[Buffer]:
     if isinstance(file.path, Url):
+        _keep_freed_pieces()
         return file.path.client.read_pieces(file.path.text, span)
     return [file.read(lambda descriptor: os.pread(descriptor, span[1], span[0]))]
 
