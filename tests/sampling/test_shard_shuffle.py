@@ -135,6 +135,18 @@ def test_a_pickled_loader_goes_on(source):
     assert labels(pickle.loads(pickle.dumps(loader))) == labels(loader)
 
 
+def test_samples_of_all_sizes_stay_whole_while_others_come_and_go(tmp_path):
+    rng = random.Random(0)
+    images = [rng.randbytes(int(2 ** rng.uniform(0, 22.5))) for _ in range(200)]
+    (tmp_path / "0.tar").write_bytes(tar_bytes({f"{n}.jpg": own for n, own in enumerate(images)}))
+    loader, kept = streaming(hr.WebDataset(tmp_path), 4, 20), []
+    for batch in chain(loader, loader):
+        assert [bytes(own) for own in batch["image"]] == [images[n] for n in batch["_index"]]
+        kept.append((batch["_index"][0], batch["image"][0]))
+    assert len(kept) == 100
+    assert all(bytes(own) == images[n] for n, own in kept)
+
+
 def runs_alive():
     return any(thread.name == "headrace-run" for thread in threading.enumerate())
 

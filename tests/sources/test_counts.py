@@ -382,6 +382,18 @@ def late_null(value):
     return lambda n: None if n == 29 else value(n)
 
 
+def test_the_warning_about_a_small_cache_counts_files_that_were_unread(
+    web, tmp_path, monkeypatch, caplog
+):
+    paths, urls = parquet_files(web, tmp_path, {})
+    monkeypatch.setenv("HEADRACE_CACHE_GB", "0.0001")
+    hr.Loader(hr.Concat([hr.Parquet(urls), hr.Parquet(paths[0])]), batch_size=4, shuffle=True)
+    assert "unpacks to 0.001" in caplog.text
+    caplog.clear()
+    hr.Loader(hr.Parquet(urls), batch_size=4, shuffle=True).peek()
+    assert "or order=ShardShuffle(source)" in caplog.text
+
+
 def test_parquet_opens_from_its_footers(web, tmp_path):
     paths, urls = parquet_files(web, tmp_path, {"label": (pa.int32(), int)})
     source = hr.Parquet(urls)

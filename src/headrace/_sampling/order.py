@@ -216,7 +216,8 @@ def warn_if_cache_thrashes(source: BuiltinSource, order: object) -> bool:
     sizes = members.unpacked_bytes()
     if not sizes.any() or sizes.sum() <= (limit := cache.limit()):
         return False
-    total = sizes[np.unique(members.blocks())].sum()
+    members.find_offsets()  # so that all the blocks are known
+    total = members.unpacked_bytes()[np.unique(members.blocks())].sum()
     if total <= limit or (isinstance(order, BlockShuffle) and 2 * order._bytes <= limit):
         return False
     _log.warning(
