@@ -37,14 +37,14 @@ class Splitter {
     std::string key;
   };
 
-  // The end of the next sample, if the bytes so far show it.
-  virtual std::optional<End> next_end(bool is_last) = 0;
   // Bytes from `start()` to `size()`, which stay valid until the next call.
   Bytes read(Range range);
   uint64_t start() const { return start_; }
   uint64_t size() const { return piece_start_ + piece_.size(); }
 
  private:
+  // The end of the next sample, if the bytes so far show it.
+  virtual std::optional<End> next_end(bool is_last) = 0;
   void copy(Range range, uint8_t* to) const;
 
   uint64_t start_;  // of the next sample

@@ -193,15 +193,19 @@ std::optional<TarReader::Entry> TarReader::next_entry() {
     if (entry.type == '0' || entry.type == '\0') entry.data.size = long_size_.value_or(*size);
     if (entry.type >= '1' && entry.type <= '6') entry.data.size = 0;
     if (long_name_.empty()) entry.name = name_of(header);
-    if (!is_whole_) check_sample_size(entry.name, entry.data.size);
-    const uint64_t left = is_whole_ ? size_ - entry.data.offset : UINT64_MAX;
-    if (entry.data.size > left || round_up(entry.data.size, kBlock) > left) {
-      throw SampleFailure("it is cut off within its member '" + entry.name + "'");
-    }
+    check_size(entry);
     offset_ = entry.data.offset + round_up(entry.data.size, kBlock);
     return entry;
   }
   return std::nullopt;
+}
+
+void TarReader::check_size(const Entry& entry) const {
+  if (!is_whole_) check_sample_size(entry.name, entry.data.size);
+  const uint64_t left = is_whole_ ? size_ - entry.data.offset : UINT64_MAX;
+  if (entry.data.size > left || round_up(entry.data.size, kBlock) > left) {
+    throw SampleFailure("it is cut off within its member '" + entry.name + "'");
+  }
 }
 
 void TarReader::fail(const std::string& cause) const {

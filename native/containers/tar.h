@@ -41,6 +41,7 @@ class TarReader {
   };
 
   std::optional<Entry> next_entry();
+  void check_size(const Entry& entry) const;
   [[noreturn]] void fail(const std::string& cause) const;
 
   Read read_;
