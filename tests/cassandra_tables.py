@@ -75,7 +75,13 @@ class Database:
         )
         insert.consistency_level = ConsistencyLevel.ALL
         values = [(key(n), *row) for n, row in enumerate(rows)]
-        execute_concurrent_with_args(self.session, insert, values, concurrency=4)
+        results = execute_concurrent_with_args(
+            self.session, insert, values, concurrency=4, raise_on_first_error=False
+        )
+        # The driver refuses a request while a large one before it fills the socket.
+        for own, result in zip(values, results, strict=True):
+            if not result.success:
+                self.session.execute(insert, own)
         return name
 
     def rows(self, table):
