@@ -5,6 +5,7 @@ import gc
 import gzip
 import json
 import threading
+import time
 import zlib
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
@@ -37,10 +38,19 @@ def clock(monkeypatch):
         assert wait_for(is_quiet, 60)
     clock = SimpleNamespace(now=1000.0)
 
+    # Threads that earlier tests have left may start retrying at any moment. They keep real time.
+    left = {own for own in threading.enumerate() if own.name != "headrace-request"}
+    left.remove(threading.current_thread())
+
     def sleep(seconds):
-        clock.now += max(seconds, 1e-6)
+        if threading.current_thread() in left:
+            time.sleep(seconds)
+        else:
+            clock.now += max(seconds, 1e-6)
 
     def monotonic():
+        if threading.current_thread() in left:
+            return time.monotonic()
         clock.now += 1e-6
         return clock.now
 
