@@ -12,7 +12,7 @@ import typer
 
 from .._errors import Error, SourceError
 from .._io import cache
-from .._io.data_file import DataFile
+from .._io.data_file import stamp_of
 from .._io.stores.client import Client
 from .._io.url import Location, is_url
 from .._sources.parallel import for_each, unreadable
@@ -73,7 +73,7 @@ def _scan_all(
     def scan(pair: tuple[Location, str]) -> tuple[Entry, Schema] | None:
         file, name = pair
         try:
-            key = cache.name_for(DataFile(file).stamp)
+            key = cache.name_for(stamp_of(file))
             if key not in journal.done:
                 shard = source._scan(file, True)
                 found = [shard.file.size, len(shard.ends), shard.seek_points()]

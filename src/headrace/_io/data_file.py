@@ -127,6 +127,11 @@ class DataFile:
 Container = Copy | DataFile
 
 
+def stamp_of(path: Location) -> tuple[object, ...]:
+    """`DataFile.stamp`, without reading the file."""
+    return path.stamp() if isinstance(path, Url) else (str(path), *_stamp(os.stat(path)))
+
+
 def _stamp(status: os.stat_result) -> tuple[int, int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 

@@ -1,12 +1,11 @@
 """Reads a file from front to back in large pieces, and asks a server for them ahead of time."""
 
-import io
 import os
 import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .data_file import DataFile
-from .retry import POLL_SECONDS, cancelled_by, check_cancelled
+from .retry import cancelled_by
 from .stores.reply import Buffer, Span
-from .stores.waiters import in_background
-from .url import Url
+from .stores.waiters import awaited, started
+from .url import SeekableFile, Url
 
 _LOCAL_PIECE = 1 << 20  # still in the processor's cache when its samples are copied out
 _SMALLEST_PIECE = 32 << 10
@@ -71,24 +70,14 @@ def _read_spans(file: DataFile, spans: Iterator[Span], ahead: int) -> Iterator[B
         return
     closed, under_way = threading.Event(), deque[Future[list[Buffer]]]()
 
-    def read(span: Span, future: Future[list[Buffer]]) -> None:
-        try:
-            future.set_result(_read(file, span))
-        except BaseException as error:  # the caller raises it
-            future.set_exception(error)
-
     def request(count: int) -> None:
         with cancelled_by(closed):
-            for span in islice(spans, count):
-                under_way.append(Future())
-                in_background(partial(read, span, under_way[-1]))
+            under_way.extend(started(partial(_read, file, span)) for span in islice(spans, count))
 
     try:
         request(ahead)
         while under_way:
-            while not wait([under_way[0]], POLL_SECONDS).done:
-                check_cancelled()
-            arrived = under_way.popleft().result()
+            arrived = awaited(under_way.popleft())
             request(1)
             while arrived:
                 yield arrived.pop(0)
@@ -141,20 +130,12 @@ class ReadAhead:
         return self._unplanned[1]
 
 
-class AsFile(io.RawIOBase):
+class AsFile(SeekableFile):
     """For PyArrow, which takes what `read` gives without a copy."""
 
     def __init__(self, ahead: ReadAhead) -> None:
-        self._ahead, self._offset = ahead, 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._offset = (0, self._offset, self._ahead.size)[whence] + offset
-        return self._offset
+        super().__init__(ahead.size)
+        self._ahead = ahead
 
     def read(self, size: int = -1) -> Any:
         data = self._ahead.read(self._offset, self._ahead.size if size < 0 else size)

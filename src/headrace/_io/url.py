@@ -83,9 +83,11 @@ class Url:
         return io.BufferedReader(_Reader(self), max(buffering, 1))
 
 
-class _Reader(io.RawIOBase):
-    def __init__(self, url: Url) -> None:
-        self._url, self._size, self._offset = url, url.size(), 0
+class SeekableFile(io.RawIOBase):
+    """Keeps the offset of a file that a subclass reads."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._offset = size, 0
 
     def readable(self) -> bool:
         return True
@@ -95,6 +97,12 @@ class _Reader(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._offset = (0, self._offset, self._size)[whence] + offset
         return self._offset
+
+
+class _Reader(SeekableFile):
+    def __init__(self, url: Url) -> None:
+        super().__init__(url.size())
+        self._url = url
 
     def readinto(self, buffer: Any) -> int:
         data = read_range(self._url, self._offset, len(buffer))

@@ -74,6 +74,12 @@ def make_sampler(
     return StreamSampler(source, prefetch)
 
 
+def _with_batches(sampler: Sampler, cursor: Cursor, schedule: Schedule) -> Cursor:
+    """Moves on from the very end of an epoch, where set_epoch may have kept the cursor."""
+    has_batches = schedule.batch_starts(sampler.length(cursor.epoch), cursor.position)
+    return cursor if has_batches else Cursor(cursor.epoch + 1)
+
+
 class IndexedSampler:
     def __init__(
         self,
@@ -135,9 +141,7 @@ class IndexedSampler:
         return IndexedEpoch(members_of(self.source), order, schedule, cursor.position)
 
     def peek_epoch(self, cursor: Cursor, schedule: Schedule) -> tuple[Epoch, int]:
-        # set_epoch may have kept a cursor at the very end of its epoch.
-        if not schedule.batch_starts(self.length(cursor.epoch), cursor.position):
-            cursor = Cursor(cursor.epoch + 1)
+        cursor = _with_batches(self, cursor, schedule)
         return self.open_epoch(cursor, schedule), cursor.epoch
 
     def check_peers(self, epoch: int, shard: RankShare, *, is_given: bool) -> PeerCheck:
@@ -196,8 +200,7 @@ class ShardSampler:
         return BufferedEpoch(members_of(self.source), line, schedule, cursor.position)
 
     def peek_epoch(self, cursor: Cursor, schedule: Schedule) -> tuple[Epoch, int]:
-        if not schedule.batch_starts(len(self.source), cursor.position):
-            cursor = Cursor(cursor.epoch + 1)
+        cursor = _with_batches(self, cursor, schedule)
         self._peeked = (cursor, schedule), self.open_epoch(cursor, schedule)
         return self._peeked[1], cursor.epoch
 

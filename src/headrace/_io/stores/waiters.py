@@ -74,11 +74,8 @@ def in_background(job: Callable[[], None]) -> None:
     each_in_background(job, [()])
 
 
-def interruptibly(request: Callable[[], T]) -> T:
-    """Runs `request` on a daemon thread, so a silent server can't block Ctrl-C or exit."""
-    if threading.current_thread().daemon:  # nobody waits for such a thread
-        return request()
-    check_cancelled()
+def started(request: Callable[[], T]) -> Future[T]:
+    """Runs `request` in the background, and keeps its result or its error for `awaited`."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -88,6 +85,19 @@ def interruptibly(request: Callable[[], T]) -> T:
             future.set_exception(error)
 
     in_background(run)
+    return future
+
+
+def awaited(future: Future[T]) -> T:
+    """As `future.result()`, but it can be cancelled."""
     while not wait([future], POLL_SECONDS).done:
         check_cancelled()
     return future.result()
+
+
+def interruptibly(request: Callable[[], T]) -> T:
+    """Runs `request` on a daemon thread, so a silent server can't block Ctrl-C or exit."""
+    if threading.current_thread().daemon:  # nobody waits for such a thread
+        return request()
+    check_cancelled()
+    return awaited(started(request))

@@ -92,6 +92,8 @@ def read_index(
 
 def _count(entry: Entry, origin: str) -> tuple[str, Count]:
     numbers_fit = all(type(n) is int and 0 <= n < _MOST for n in (entry.size, entry.samples))
-    if not (numbers_fit and isinstance(entry.name, str) and _SEEK_POINTS.fullmatch(entry[3])):
+    if not (
+        numbers_fit and isinstance(entry.name, str) and _SEEK_POINTS.fullmatch(entry.seek_points)
+    ):
         raise ValueError
     return entry.name, Count(entry.samples, origin, entry.size, entry.seek_points)

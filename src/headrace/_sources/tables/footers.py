@@ -6,7 +6,6 @@ serves only where the footers settle the form that reading all the files would g
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -18,7 +17,8 @@ import pyarrow.parquet as pq
 from ... import _native
 from ..._errors import SourceError
 from ..._io import cache
-from ..._io.url import Location, Url
+from ..._io.data_file import stamp_of
+from ..._io.url import Location
 from ..arrow_columns import Conversion
 from ..arrow_errors import damage_as
 from ..base import Column, Indices, by_part, reordered
@@ -66,15 +66,8 @@ def read_footers(files: Sequence[Location]) -> Footers:
         rows = for_each(read, files, _THREADS)
         return json.dumps([rows, len(kinds) == 1, list(with_nulls), list(uncounted)]).encode()
 
-    entry = cache.name_for("footers", for_each(_stamp, files, _THREADS))
+    entry = cache.name_for("footers", for_each(stamp_of, files, _THREADS))
     return Footers(*json.loads(cache.shared(entry, read_all)))
-
-
-def _stamp(path: Location) -> object:
-    if isinstance(path, Url):
-        return path.stamp()
-    status = os.stat(path)
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _null_counts(chunks: Iterable[pq.ColumnChunkMetaData]) -> set[int | None]:

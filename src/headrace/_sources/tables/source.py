@@ -71,8 +71,9 @@ class _TableSource(StoredSource):
 
     def _read_all(self, files: Sequence[Location]) -> "TableRows":
         whole = self._rows_of(files)
-        for number, rows in enumerate(np.diff(whole.starts).tolist()) if self._counted else ():
-            self._counted.check_rows(number, rows)  # type: ignore[union-attr]
+        if self._counted:
+            for number, rows in enumerate(np.diff(whole.starts).tolist()):
+                self._counted.check_rows(number, rows)
         self._data_files, self._columns, self._whole = whole.files, whole.columns, whole
         self._read_remotely(whole.remote_columns > 0)
         return whole
@@ -137,7 +138,8 @@ class _TableSource(StoredSource):
         return self._remote_columns
 
     def _stream_bytes(self) -> int:
-        """It must not depend on what has been read, since the default order does on it."""
+        """Goes by the first file alone, so that the default order is the same whichever other
+        files have been read."""
         rows = self._find(0)[0]
         parts = rows.images.parts[: int(rows.images.starts.searchsorted(self._starts[1]))]
         return _COPIES * max(part.unpacked_bytes for part in parts)
