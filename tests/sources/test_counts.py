@@ -394,6 +394,16 @@ def test_the_warning_about_a_small_cache_counts_files_that_were_unread(
     assert "or order=ShardShuffle(source)" in caplog.text
 
 
+def test_a_parquet_file_that_changes_after_its_first_read_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("headrace._sources.tables.source.MANY_FILES", 3)
+    paths = write_shards(tmp_path, "parquet", [4] * 6)
+    source = hr.Parquet(paths)
+    assert [source[n]["label"] for n in (8, 12)] == [8, 12]
+    paths[2].write_bytes(paths[1].read_bytes())
+    with pytest.raises(hr.SourceError, match=f"{paths[2]} has changed"):
+        list(streaming(source))
+
+
 def test_parquet_opens_from_its_footers(web, tmp_path):
     paths, urls = parquet_files(web, tmp_path, {"label": (pa.int32(), int)})
     source = hr.Parquet(urls)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ... import _native
 from ..._errors import SourceError
 from ..._io import cache
-from ..._io.data_file import stamp_of
+from ..._io.data_file import DataFile, stamp_of
 from ..._io.url import Location
 from ..arrow_columns import Conversion
 from ..arrow_errors import damage_as
@@ -119,6 +119,7 @@ class CountedFiles:
         self._forms, self._open_file = forms, open_file
         self.first = self._recent = open_file(paths[0], None)
         self._opened = WeakValueDictionary({0: self.first})
+        self._first_reads: dict[int, DataFile] = {}  # a file must stay as it was then
 
     @classmethod
     def if_sure(
@@ -149,6 +150,7 @@ class CountedFiles:
         if (rows := self._opened.get(number)) is None:
             rows = self._open_file(self.paths[number], self.first.image)
             self.check_rows(number, int(rows.starts[-1]))
+            self._first_reads.setdefault(number, rows.files[0]).check()
             rows = self._opened.setdefault(number, rows)
         self._recent = rows
         return rows
