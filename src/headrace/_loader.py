@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from copy import copy
 from dataclasses import replace
 from time import perf_counter
@@ -14,9 +15,11 @@ from ._delivery.cuda.target import find_target
 from ._delivery.frameworks import Output
 from ._errors import Error, SampleError, SourceError
 from ._executors.base import Executor, LoopContext, Recipe
+from ._executors.collating import COLLATED, CollateThread, call_collate
 from ._executors.lazy import LazyExecutor
 from ._executors.loop import Loop, OpenLoops
 from ._executors.ray.options import RayWorkers
+from ._interop.arguments import naming_our_arguments
 from ._machine import instruction_set, usable_cores
 from ._sampling.epochs import Schedule
 from ._sampling.order import Order
@@ -55,6 +58,7 @@ class Loader:
         prefetch: how many batches are made ahead; by default 2, or 4 with decoder="cuda".
         ragged: hands over images and masks as lists, so that their sizes may differ.
         as_tuple: the fields to hand over as a tuple instead, such as ("image", "label").
+        collate: `fn(batch)` runs on each batch ahead of the loop, which gets what it returns.
         device: "cuda" or "cuda:1" hands over arrays on that GPU, with output "torch" or "jax".
         decoder: "cuda" decodes and resamples there too.
         workers: `RayWorkers(...)` has other machines read, decode and augment.
@@ -63,6 +67,7 @@ class Loader:
         queue_depth: how many reads may be under way ahead.
     """
 
+    @naming_our_arguments
     def __init__(
         self,
         source: Any,
@@ -81,6 +86,7 @@ class Loader:
         ragged: bool = False,
         as_tuple: Sequence[str] | None = None,
         output: Literal["numpy", "torch", "jax"] = "numpy",
+        collate: Callable[[Any], Any] | None = None,
         device: Any = "cpu",
         decoder: Literal["cpu", "cuda"] = "cpu",
         workers: RayWorkers | None = None,
@@ -105,6 +111,9 @@ class Loader:
         _check_workers(workers, decoder)
         self._output = Output(output, self._plan, as_tuple)
         self._plan = replace(self._plan, handed=self._output.names)
+        if not (collate is None or callable(collate)):
+            raise TypeError(f"collate must be a function of a batch, not {collate!r}")
+        self._collate = collate
         self._sampler = make_sampler(
             source,
             self._seed,
@@ -122,6 +131,9 @@ class Loader:
             workers,
             find_target(device, decoder, self._output.framework),
         )
+        # A batch on a GPU belongs to the stream that is current on the loop's own thread.
+        is_ahead = self._prefetch and not self._executor.target
+        self._collate_thread = CollateThread(collate) if collate and is_ahead else None
 
         self.errors: list[SampleError] = []  # of the current epoch, with on_error="skip"
         self._logged: set[int | None] = set()
@@ -267,7 +279,17 @@ class Loader:
         return self._executor.running or self._executor.open(self._thread_count())
 
     def _convert(self, batch: dict[str, Any]) -> Any:
-        return self._output.convert(batch, self._open().backend)
+        """What the user gets of a batch."""
+        if COLLATED in batch:
+            return batch[COLLATED]
+        if self._collate_thread:
+            return self._start_collating(batch).result()
+        converted = self._output.convert(batch, self._open().backend)
+        return call_collate(self._collate, converted) if self._collate else converted
+
+    def _start_collating(self, batch: dict[str, Any]) -> "Future[Any]":
+        assert self._collate_thread
+        return self._collate_thread.submit(self._output.convert(batch, self._open().backend))
 
     def _end_loops(self) -> None:
         for loop in self._loops:
@@ -285,7 +307,8 @@ class Loader:
         self._executor.close_if_outdated(self._thread_count())
         cursor = self._next_start(schedule := self._schedule())
         epoch = self._sampler.open_epoch(cursor, schedule)
-        self._resume(loop := Loop(epoch, LoopContext(cursor.epoch, self._skips)))
+        collate = self._start_collating if self._collate_thread else None
+        self._resume(loop := Loop(epoch, LoopContext(cursor.epoch, self._skips), collate))
         self._progress.start(cursor)
         is_given = bool(self._shard)
         return loop, self._sampler.check_peers(cursor.epoch, schedule.shard, is_given=is_given)
@@ -341,11 +364,12 @@ class _Batches(Iterator[Any]):
             self._peers.end()
             raise StopIteration
         batch, end = taken
+        size = len(batch["_index"])  # before `collate` may take that away
         converted = loader._convert(batch)
         self._loop.send_ahead()
         loader._progress.reached = self._cursor = Cursor(self._loop.number, end)
         now, delivered = perf_counter(), loader._executor.delivered
-        delivered.images += len(batch["_index"])
+        delivered.images += size
         delivered.waited_seconds += now - asked
         delivered.seconds += now - (delivered.until or asked)
         delivered.until = now

@@ -3,12 +3,15 @@
 import contextlib
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from itertools import islice
+from typing import Any
 
 from .._errors import SampleError
 from .._sampling.epochs import Epoch, Request
 from .base import Batch, Executor, LoopContext, PendingBatch, Skip, nothing_readable
+from .collating import CollatingBatch
 
 # A loop is paused once other loops have taken more than this many batches since its last one. So
 # loops that alternate, as in zip(loader, loader), all keep prefetching.
@@ -21,7 +24,13 @@ class Loop:
     _executor: Executor
     _epoch: Epoch
 
-    def __init__(self, epoch: Epoch, context: LoopContext) -> None:
+    def __init__(
+        self,
+        epoch: Epoch,
+        context: LoopContext,
+        collate: Callable[[Batch], "Future[Any]"] | None = None,
+    ) -> None:
+        self._collate = collate
         self._ahead: deque[tuple[PendingBatch, Request]] = deque()
         self._requests, self._context, self.number = epoch, context, context.epoch
         self._prefetch, self._delivered = 0, False
@@ -48,6 +57,9 @@ class Loop:
         """The next batch, and the position after it on all ranks. The loop survives an error."""
         while self._submit_ahead():
             pending, request = self._ahead[0]
+            for early, _ in islice(self._ahead, 2):  # the second is collated while the loop trains
+                if isinstance(early, CollatingBatch):
+                    early.start()
             pending.wait()
             if self._executor.backend.batches_ahead > 1:
                 self.send_ahead(waits=True)  # see Note [Replies] in _delivery/cuda/uploader.py
@@ -96,7 +108,10 @@ class Loop:
             request = self._epoch.upcoming(block=not self._ahead)
             if request is None:
                 break
-            self._ahead.append((self._executor.submit(request, self._context), request))
+            pending = self._executor.submit(request, self._context)
+            if self._collate:
+                pending = CollatingBatch(pending, self._collate)
+            self._ahead.append((pending, request))
             self._epoch.advance()
         return bool(self._ahead)
 
