@@ -134,11 +134,12 @@ nb::any stored_image(const Input& image, std::shared_ptr<const void> owner, Byte
   const Pixels& pixels = std::get<Decoded>(image).pixels;
   const auto [frames, size, channels] = pixels.shape;
   const auto length = [](int value) { return static_cast<size_t>(value); };
-  OutputArray array(
-      const_cast<uint8_t*>(pixels.data),
-      {length(frames), length(size.height), length(size.width), length(channels)},
-      keep(std::move(owner)),
-      {pixels.frame_stride, pixels.row_stride, pixels.pixel_stride, pixels.channel_stride});
+  const std::array shape{length(frames), length(size.height), length(size.width), length(channels)};
+  const std::array<int64_t, 4> strides{pixels.frame_stride, pixels.row_stride, pixels.pixel_stride,
+                                       pixels.channel_stride};
+  const size_t first = frames == 0 ? 1 : 0;  // a still image has no time axis
+  OutputArray array(const_cast<uint8_t*>(pixels.data), shape.size() - first, &shape[first],
+                    keep(std::move(owner)), &strides[first]);
   return nb::borrow<nb::any>(array.cast());
 }
 

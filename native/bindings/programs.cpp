@@ -70,7 +70,9 @@ void bind_programs(nb::module_& module) {
   nb::class_<DecodeOptions>(module, "DecodeOptions")
       .def(nb::init<bool, bool, bool, bool, Alpha, std::vector<uint8_t>, std::vector<uint8_t>>(),
            "exif"_a, "draft"_a, "scales_levels"_a, "declines_alpha"_a, "alpha"_a, "background"_a,
-           "deep_levels"_a);
+           "deep_levels"_a)
+      .def_rw("clips_deep_grey", &DecodeOptions::clips_deep_grey)
+      .def_rw("only_grey_or_rgb", &DecodeOptions::only_grey_or_rgb);
   nb::class_<Buffers>(module, "Buffers").def(nb::init<size_t>());
 
   nb::class_<Program>(module, "Program")

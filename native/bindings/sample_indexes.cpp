@@ -1,10 +1,11 @@
-// What all sample indexes offer, and those of joined sources, clips and binary columns.
+// What all sample indexes offer, and those of joined sources, clips, binary columns and memory.
 #include <fcntl.h>
 
 #include <stdexcept>
 
 #include "bindings/bindings.h"
 #include "containers/clip_index.h"
+#include "containers/memory_index.h"
 #include "containers/value_index.h"
 #include "io/reading.h"
 
@@ -14,6 +15,8 @@ namespace {
 using VideoTable = nb::ndarray<const int64_t, nb::shape<-1, 6>, nb::c_contig, nb::device::cpu>;
 
 using RangeTable = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::device::cpu>;
+
+using BufferTable = nb::ndarray<const int64_t, nb::shape<-1, 3>, nb::device::cpu>;
 
 using StampTuple = std::tuple<uint64_t, int64_t, int64_t, uint64_t>;
 
@@ -95,6 +98,33 @@ IndexHandle value_index(const Containers& files, const std::vector<RangeTable>& 
   return {sample_index};
 }
 
+// A row of `table` has the number of one of `buffers`, and an offset and a size within that.
+IndexHandle bytes_index(const nb::tuple& buffers, const BufferTable& table,
+                        const std::optional<IndexHandle>& named) {
+  std::vector<Bytes> wholes;
+  for (const nb::handle buffer : buffers) {
+    wholes.push_back(as_bytes(nb::cast<InputArray>(buffer, false)));
+  }
+  std::vector<Bytes> values(table.shape(0));
+  for (size_t row = 0; row < values.size(); ++row) {
+    const auto number = [&](int column) { return static_cast<size_t>(table(row, column)); };
+    const Bytes whole = wholes.at(number(0));
+    if (number(1) > whole.size() || number(2) > whole.size() - number(1)) {
+      throw std::out_of_range("a value lies outside its buffer");
+    }
+    values[row] = whole.subspan(number(1), number(2));
+  }
+  auto names = named ? std::dynamic_pointer_cast<const FileIndex>(named->sample_index) : nullptr;
+  if (names && names->size() != values.size()) throw std::invalid_argument("not a name a row");
+  return {std::make_shared<BytesIndex>(std::move(values), hold(buffers), std::move(names))};
+}
+
+// `images` is an array of (N, H, W, C), with any strides.
+IndexHandle array_index(const nb::object& images) {
+  const Input all = to_input(nb::cast<InputArray>(images, false), 1);
+  return {std::make_shared<ArrayIndex>(std::get<Decoded>(all).pixels, hold(images))};
+}
+
 struct MappingHandle {
   std::shared_ptr<const Mapping> mapping;
 };
@@ -168,6 +198,8 @@ void bind_sample_indexes(nb::module_& module) {
            [](const MappingHandle& self) { return share(self.mapping->bytes(), self.mapping); })
       .def("damaged", [](const MappingHandle& self) { return self.mapping->damaged(); });
   module.def("value_index", value_index);
+  module.def("bytes_index", bytes_index, "buffers"_a, "table"_a, "named"_a.none());
+  module.def("array_index", array_index);
   module.def("join_indexes", join_indexes);
   module.def("clip_index", clip_index);
 }

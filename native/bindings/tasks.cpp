@@ -126,6 +126,8 @@ void bind_tasks(nb::module_& module) {
              const Bytes bytes = to_span(file);
              set_image(self, bytes, {bytes, hold(file)});
            })
+      .def("set_path",
+           [](TaskHandle& self, const nb::bytes& path) { self.task.read_from(to_string(path)); })
       // This and the next two borrow the array: keep it alive until detach() or process().
       .def("set_array", [](TaskHandle& self, const InputArray& array,
                            int orientation) { set_image(self, to_input(array, orientation), {}); })

@@ -19,6 +19,8 @@ struct DecodeOptions {
   std::vector<uint8_t> background;   // under the alpha that is dropped: none, a level or a colour
   std::vector<uint8_t> deep_levels;  // the level that `range` gives each 16-bit value, if it is set
   bool is_mask = false;              // the stored values are wanted, not colours
+  bool clips_deep_grey = false;      // as Pillow's conversion does, so only Pillow decodes it
+  bool only_grey_or_rgb = false;     // Python refuses an image that Pillow opens in another mode
 };
 
 }  // namespace headrace

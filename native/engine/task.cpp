@@ -80,6 +80,15 @@ void Task::accept(Content read) {
   }
 }
 
+void Task::read_from(const std::string& path) {
+  FileList file{{""}, {}, {}, {}};
+  file.add(0, path);
+  sample_index = std::make_shared<FileIndex>(std::move(file));
+  number = 0;
+  is_read = has_image = false;
+  content = {};
+}
+
 // Only Python can rebuild a copy in the cache, or tell a changed file from one bad sample in it.
 void Task::fail(const SampleFailure& failure) {
   // No codec takes a mask without bytes, so Python will try its file, and say what is wrong.

@@ -46,6 +46,8 @@ struct Task {
   // SampleFailure.
   Reading start_reading(Storage& storage);
   void accept(Content read);
+  // Has the image read from a file, in place of any that the task has.
+  void read_from(const std::string& path);
   // Records a failure to read or unpack the sample, or passes it to Python if that may repair it.
   void fail(const SampleFailure& failure);
   void leave_to_python();

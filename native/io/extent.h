@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "core/image.h"
 #include "io/file.h"
@@ -29,6 +30,13 @@ struct Extent {
   // The identity of the file, or of its original if it is a copy. The sample index owns it.
   const Identity* identity = nullptr;
   bool stays_in_memory = false;  // the data fits in memory, so read-ahead isn't wasted
+  // With an owner, the bytes are these, and there is no file to open.
+  Bytes memory = {};
+  std::shared_ptr<const void> owner = nullptr;
+
+  static Extent in_memory(Bytes bytes, std::shared_ptr<const void> owner) {
+    return {.path = {}, .range = {}, .memory = bytes, .owner = std::move(owner)};
+  }
 };
 
 // Bytes that were read or mapped, and what keeps them alive.

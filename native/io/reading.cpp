@@ -16,6 +16,7 @@ namespace {
 
 constexpr uint64_t kLargestFile = uint64_t{4} << 30;
 constexpr uint64_t kMapFrom = uint64_t{512} << 10;  // below this, a copy is cheaper
+constexpr size_t kPopulateFrom = size_t{16} << 10;  // below this, the call costs too much
 
 void check_trailer(const File& file, std::string_view path) {
   std::array<uint8_t, kTrailerBytes> trailer{};
@@ -50,6 +51,7 @@ Reading::Reading(Extent extent, Storage& storage, std::shared_ptr<const File> fi
 }
 
 std::optional<Call> Reading::next_call() {
+  if (extent_.owner) return next_call_in_memory();
   if (extent_.range && extent_.range->size == 0 && !extent_.cached) return std::nullopt;
   if (!file_) return Call{Call::Kind::open, AT_FDCWD, extent_.path.data(), 0, 0};
   if (phase_ == Call::Kind::open) prepare();
@@ -61,6 +63,20 @@ std::optional<Call> Reading::next_call() {
   const size_t size =
       std::min(left, phase_ == Call::Kind::read ? storage_->largest_read : kLargestCall);
   return Call{phase_, file_->descriptor(), memory_ + done_, size, range_.offset + done_};
+}
+
+// The memory may be a mapped file's. Populating it lets the threads that read ahead wait for the
+// disk, where a page fault would hold up a decoding thread.
+std::optional<Call> Reading::next_call_in_memory() {
+  const Bytes bytes = extent_.memory;
+  if (phase_ == Call::Kind::populate || bytes.size() < kPopulateFrom) {
+    content_ = {bytes, std::move(extent_.owner)};
+    return std::nullopt;
+  }
+  phase_ = Call::Kind::populate;
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
+  const size_t size = std::min(lead + bytes.size(), kLargestCall);
+  return Call{phase_, -1, const_cast<uint8_t*>(bytes.data()) - lead, size, 0};
 }
 
 void Reading::advance(int64_t result) {

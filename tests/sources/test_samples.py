@@ -167,7 +167,7 @@ def test_arrays_of_varying_length_say_what_to_do():
     ("sample", "message"),
     [
         ({"image": DOT}, 'it has no "label"'),
-        ({"img": DOT}, r"not a dict of \['img'\]"),
+        ({"caption": ""}, r"is none of \['caption'\]"),
         (DOT, "not ndarray"),
         (("cat.jpg", 0), "must be a file's bytes.*not 'cat.jpg'"),
         ((torch.zeros(3, 8, 8), 0), r"not float32 of shape \(3, 8, 8\)"),

@@ -139,6 +139,10 @@ class Parser {
     require(!header_.is_indexed ||
             (palette_size > 0 && palette_size % 3 == 0 && palette_size <= 3 * kMostEntries));
     if (options_.is_mask) return;
+    const bool is_deep_grey = header_.depth == 16 && header_.samples == 1;
+    require(!(options_.clips_deep_grey && is_deep_grey), "16-bit grey PNG");
+    const bool is_plain = header_.depth == 8 && !header_.is_indexed && !header_.has_alpha;
+    require(is_plain || !options_.only_grey_or_rgb, "PNG that is not 8-bit grey or RGB");
     if (!header_.is_indexed) {
       const bool uses_alpha = options_.alpha != Alpha::drop || !options_.background.empty();
       require(!transparency_ || !uses_alpha, "PNG with a transparent colour");

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _checks as checks
 from .base import Column, Indices, Sample
 from .fingerprint import Part
+from .items import to_sample
 from .sequence_identity import sequence_identity
 from .source import (
     BuiltinSource,
@@ -18,7 +19,6 @@ from .source import (
     checked_identity,
     column_of_samples,
     name_of,
-    to_sample,
 )
 from .thread_safety import detached, is_known_safe, lock_names, taking_turns, with_detached_fields
 

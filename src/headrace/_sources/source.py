@@ -1,6 +1,5 @@
 """The interface of a source, and its optional abilities."""
 
-import contextlib
 import operator
 import os
 from abc import ABC, abstractmethod
@@ -15,8 +14,9 @@ from .._errors import SampleError, SourceError
 from .._io.sequential import Pace
 from .._io.url import Location
 from .base import Column, Indices, Sample, ShardSample, no_such_field
-from .columns import MisfitError, holds, stacked
+from .columns import MisfitError, stacked
 from .fingerprint import Part, fingerprint
+from .items import to_sample
 
 
 class Source(ABC):
@@ -171,28 +171,6 @@ def checked_identity(source: Identified) -> list[Part]:
                 f"numbers or arrays of numbers, but it has {repr(part)[:80]}"
             )
     return parts
-
-
-def to_sample(item: object) -> Sample:
-    if isinstance(item, tuple | list) and len(item) == 2:
-        sample = {"image": item[0], "label": item[1]}
-    elif isinstance(item, dict | Mapping) and "image" in item:
-        sample = dict(item)
-    else:
-        found = f"a dict of {list(item)}" if isinstance(item, Mapping) else type(item).__name__
-        raise TypeError(f'a sample must be a dict with an "image", or (image, label), not {found}')
-    if hasattr(sample.get("label"), "__array__"):
-        sample["label"] = _as_int64(sample["label"])
-    return sample
-
-
-def _as_int64(label: Any) -> Any:
-    """Casts an integer label to int64, as losses require. A mask (2-D or more) keeps its type."""
-    with contextlib.suppress(TypeError):  # NumPy lacks some of torch's types
-        array = np.asarray(label) if getattr(label, "ndim", 2) < 2 else None
-        if array is not None and array.dtype.kind in "iu" and array.dtype != np.int64:
-            return array.astype(np.int64)[()] if holds(np.dtype(np.int64), array) else label
-    return label
 
 
 def column_of_samples(

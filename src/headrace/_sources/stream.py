@@ -11,8 +11,9 @@ from .. import _checks as checks
 from .._errors import Error, SourceError
 from .._process import Process
 from .base import Sample
+from .items import to_sample
 from .samples import private_copy
-from .source import BuiltinSource, to_sample
+from .source import BuiltinSource
 
 _EMPTY = "the stream has no samples: make_iterator must return a new iterator for each epoch"
 

@@ -12,3 +12,4 @@ from .cropping import SanitizeBoundingBoxes as SanitizeBoundingBoxes
 from .policies import Views as Views
 from .stages import Decode as Decode
 from .stages import Map as Map
+from .stages import PillowDecode as PillowDecode

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from . import Decode, Normalize, RandomErasing, Step, Views
+from . import Decode, Normalize, PillowDecode, RandomErasing, Step, Views
 from .base import Fill
 from .decoding.pixels import levels_for
 
@@ -119,6 +119,8 @@ class FusedSteps:
             background=np.ravel(decode.background or []).tolist(),
             deep_levels=levels_for(16, *decode.range).tolist() if decode.range else [],
         )
+        if self.decodes and isinstance(decode, PillowDecode):
+            options.clips_deep_grey, options.only_grey_or_rgb = True, not channels
         # A Map has seen the upright image, so only the source's annotations can be ambiguous.
         drawn_on = _native.Annotations[
             decode.annotations or "unknown" if self.decodes else "stored"

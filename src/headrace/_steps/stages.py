@@ -1,10 +1,11 @@
 """`Decode` and `Map`, the steps that begin and end a native program."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
 from .. import _checks as checks
 from .base import Step
@@ -95,6 +96,35 @@ class Decode(Step):
         return low >= 0 and 1 < high <= 255 and high - low < 255
 
 
+def _pillows_limit() -> int:
+    """Programs lift Pillow's limit to read larger images. It refuses those of twice as many."""
+    limit = Image.MAX_IMAGE_PIXELS
+    return 2**62 if limit is None else max(MAX_PIXELS, int(min(2 * limit, 2**62)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PillowDecode(Decode):
+    """Gives the pixels of `Image.open(file).convert(mode)`, as other libraries' data sets do.
+
+    So it clips deep grey, drops alpha and takes a TIFF's first page, where `Decode` would scale or
+    refuse. `exif` adds `ImageOps.exif_transpose`. The mode "unchanged" converts nothing, and takes
+    only images that Pillow opens as "L" or "RGB".
+    """
+
+    mode: Literal["RGB", "L", "unchanged"] = "RGB"
+    exif: bool = False
+    max_pixels: int = field(default_factory=_pillows_limit)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("mode", self.mode, ("RGB", "L", "unchanged"))
+        if self.background is not None or self.range is not None:
+            raise ValueError("Pillow's conversion takes no background or range")
+
+    def __repr__(self) -> str:
+        return f"Decode(mode={self.mode!r}, exif={self.exif}) as Pillow's convert() does it"
+
+
 def _checked_colour(given: object) -> tuple[int, ...]:
     return checks.integers("background", given, (1, 3), 0, 255)
 
@@ -108,7 +138,7 @@ def _checked_range(given: object) -> tuple[float, float]:
 
 def field_names(name: str, given: object) -> tuple[str, ...]:
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(field, str) for field in names):
+    if not all(isinstance(one, str) for one in names):
         raise TypeError(f"{name} must be a field's name or a list of names, not {given!r}")
     return tuple(map(str, names))
 

@@ -15,8 +15,8 @@ from ..._errors import SampleError
 from ..._machine import instruction_set
 from ..cropping import Region
 from ..fused import FusedSteps
-from ..stages import MAX_PIXELS, Decode
-from .pillow import read_pixels
+from ..stages import MAX_PIXELS, Decode, PillowDecode
+from .pillow import converted_pixels, read_pixels
 from .pixels import scaled, with_channels
 
 Array = NDArray[Any]
@@ -94,7 +94,10 @@ def native_input(
     if not isinstance(image, bytes | Image.Image):
         return _array_pixels(image, decode if fused.decodes else None), 1
     start = perf_counter()
-    pixels, orientation, kind = read_pixels(image, decode)
+    if fused.decodes and isinstance(decode, PillowDecode):
+        pixels, orientation, kind = converted_pixels(image, decode)
+    else:
+        pixels, orientation, kind = read_pixels(image, decode)
     reason = "Pillow image" if declined is None else declined or kind
     log("range=" if decode._scales_levels else reason, perf_counter() - start)
     return pixels, orientation

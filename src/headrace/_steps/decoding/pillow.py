@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from ... import _native
-from ..stages import Decode
+from ..stages import Decode, PillowDecode
 from .deep_images import deep_values
 from .metadata import with_less_metadata
 from .pixels import check_alpha_can_go, scaled, with_channels
@@ -58,6 +58,28 @@ def read_pixels(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[np.
         pixels = pixels[..., :-1]
     pixels = _as_stored(with_channels(pixels, decode), applied)
     return pixels, orientation, opened.format or "Pillow image"
+
+
+def converted_pixels(
+    image: bytes | Image.Image, decode: PillowDecode
+) -> tuple[NDArray[np.uint8], int, str]:
+    """As `read_pixels`, but the pixels are those of Pillow's own conversion."""
+    with _explained():
+        opened = open_image(image) if isinstance(image, bytes) else image
+        _native.check_pixel_limit(opened.height, opened.width, decode.max_pixels)
+        if isinstance(image, bytes):
+            _native.check_scan_limit(image)
+        opened.load()  # which turns a TIFF upright, and removes its orientation
+        orientation = read_orientation(opened) if decode.exif else 1
+        mode = opened.mode if decode.mode == "unchanged" else decode.mode
+        if mode not in ("L", "RGB"):
+            raise _native.SampleFailure(
+                f'Pillow opens it in the mode "{mode}", and the transform needs "RGB" or "L": '
+                'convert it first, as with .convert("RGB")'
+            )
+        converted = opened if opened.mode == mode else opened.convert(mode)
+        pixels = _levels(converted).reshape(converted.height, converted.width, -1)
+    return pixels[..., : len(mode)], orientation, opened.format or "Pillow image"
 
 
 def read_values(image: Any, max_pixels: int) -> NDArray[Any]:

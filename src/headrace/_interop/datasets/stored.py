@@ -1,0 +1,92 @@
+"""What is known of another library's data set, and sources for images as such a one holds them."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import _native
+from ..._sources.fingerprint import Part
+from ..._sources.stored import Rows, StoredSource
+from ..._steps import Decode, PillowDecode
+
+
+class DataSetImages(StoredSource):
+    """The images of a data set. They have no fields until they are given `_columns`."""
+
+    def __init__(self, kind: str, length: int) -> None:
+        self._kind, self._length, self._columns = kind, length, {}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"<{self._kind}: {len(self)} samples>"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """How a data set stores its samples, and what its `__getitem__` does with them."""
+
+    images: DataSetImages
+    decode: PillowDecode | None  # None if it hands the images over undecoded
+    # The fields, for a loader with this `Decode`. None if only the data set can give them.
+    columns: Callable[[Decode], Mapping[str, Rows] | None]
+    transform: Any = None
+    # The attributes that all this was taken from, as (owner, name).
+    attributes: Sequence[tuple[object, str]] = field(default=())
+
+
+class UnreadableError(Exception):
+    """Only a data set's own `__getitem__` can read it. The message says why, for `explain`."""
+
+
+class ListedFiles(DataSetImages):
+    """A file for each image. None of them is looked at before it is read."""
+
+    def __init__(self, kind: str, paths: Sequence[Any]) -> None:
+        super().__init__(kind, len(paths))
+        self._files = _files(paths)
+
+    def sample_name(self, index: int) -> str:
+        return os.fsdecode(self._files.path(index))
+
+    def _make_sample_index(self) -> _native.SampleIndex:
+        return self._files
+
+
+def _files(paths: Sequence[Any]) -> _native.Files:
+    """Encodes all paths in one go, which is several times as fast as one by one."""
+    try:
+        joined = "\0".join(paths)
+    except TypeError:
+        try:
+            joined = "\0".join(map(os.fsdecode, paths))
+        except TypeError:
+            raise UnreadableError("not all its samples are paths") from None
+    text = os.fsencode(joined + "\0") if len(paths) else b""
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
+    if len(ends) != len(paths):
+        raise UnreadableError("one of its paths has a null character")
+    bounds = np.concatenate([[0], ends - np.arange(len(ends))])
+    return _native.named_files(b"", [(np.frombuffer(text.replace(b"\0", b""), np.uint8), bounds)])
+
+
+class ImageArray(DataSetImages):
+    """Pixels of shape (N, H, W, C), which are read where they lie."""
+
+    def __init__(self, kind: str, pixels: NDArray[np.uint8]) -> None:
+        super().__init__(kind, len(pixels))
+        self._pixels = pixels
+
+    def sample_name(self, index: int) -> str:
+        return f"{self._kind}, sample {index}"
+
+    def identity(self) -> Iterator[Part]:
+        yield self._pixels[[0, -1]]
+
+    def _make_sample_index(self) -> _native.SampleIndex:
+        return _native.array_index(self._pixels)
