@@ -168,7 +168,7 @@ def test_arrays_of_varying_length_say_what_to_do():
     [
         ({"image": DOT}, 'it has no "label"'),
         ({"caption": ""}, r"is none of \['caption'\]"),
-        (DOT, "not ndarray"),
+        (7, "not int"),
         (("cat.jpg", 0), "must be a file's bytes.*not 'cat.jpg'"),
         ((torch.zeros(3, 8, 8), 0), r"not float32 of shape \(3, 8, 8\)"),
         ((torch.zeros(3, 8, 8, dtype=torch.uint8), 0), r"\(H, W, C\)"),
