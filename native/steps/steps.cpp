@@ -15,7 +15,8 @@ Sampling Arguments::sampling(const char* name) const {
 
 Step make_step(const std::string& name, const Arguments& arguments, int random_step) {
   Rules rules;
-  for (const auto family : {cropping_rules, warping_rules, colour_rules, policy_rules}) {
+  for (const auto family :
+       {cropping_rules, warping_rules, colour_rules, policy_rules, library_rules}) {
     rules.merge(family());
   }
   return {rules.at(name)(arguments), random_step};

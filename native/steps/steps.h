@@ -71,6 +71,7 @@ Rules cropping_rules();
 Rules warping_rules();
 Rules colour_rules();
 Rules policy_rules();
+Rules library_rules();
 
 Step make_step(const std::string& name, const Arguments& arguments, int random_step);
 

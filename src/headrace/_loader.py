@@ -20,6 +20,7 @@ from ._executors.lazy import LazyExecutor
 from ._executors.loop import Loop, OpenLoops
 from ._executors.ray.options import RayWorkers
 from ._interop.arguments import naming_our_arguments
+from ._interop.transforms import to_steps
 from ._machine import instruction_set, usable_cores
 from ._sampling.epochs import Schedule
 from ._sampling.order import Order
@@ -49,6 +50,7 @@ class Loader:
     A batch is a dict of "image", the source's other fields, "_index" and "_valid".
 
     Args:
+        steps: ours, and transforms of torchvision, timm, OpenCLIP or Hugging Face, or just one.
         order: replaces `shuffle`: `ShardShuffle`, `BlockShuffle`, `Weighted`, `Repeated`, or
             `fn(epoch, rng) -> indices`.
         shard: (rank, world); by default from the process group or the launcher.
@@ -71,7 +73,7 @@ class Loader:
     def __init__(
         self,
         source: Any,
-        steps: Iterable[Step] = (),
+        steps: Iterable[Step | Callable[..., Any]] | Callable[..., Any] = (),
         *,
         batch_size: int,
         shuffle: bool = False,
@@ -93,7 +95,7 @@ class Loader:
         io: Literal["auto", "io_uring", "pread"] = "auto",
         queue_depth: int = 32,
     ) -> None:
-        self._plan = make_plan(steps, checks.flag("ragged", ragged))
+        self._plan = make_plan(to_steps(steps), checks.flag("ragged", ragged))
         self._batch_size = checks.integer("batch_size", batch_size, 1, 2**24)
         self._seed = checks.integer("seed", seed, 0, 2**64 - 1)
         self._shard = None if shard is None else checked_shard(shard)

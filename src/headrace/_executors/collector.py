@@ -14,6 +14,7 @@ from .._sources.columns import MisfitError
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
 from .._steps.plan import Plan
+from .._steps.stages import Finished
 from .job import Job, all_slots
 from .python_stages import PythonStages
 from .reader import Reader
@@ -136,7 +137,11 @@ class Collector:
         return final.by_name(backend.images(job.native))
 
     def _stack(self, job: Job, kept: dict[int, Any]) -> Any:
-        arrays = {slot: np.atleast_3d(np.asarray(image)) for slot, image in kept.items()}
+        made = {
+            slot: image if isinstance(image, Finished) else Finished(np.atleast_3d(image), True)
+            for slot, image in kept.items()
+        }
+        arrays = {slot: image.array for slot, image in made.items()}
         first = next(iter(arrays.values()))
         for slot in range(len(job.indices)):
             if slot not in arrays or arrays[slot].dtype != first.dtype:
@@ -144,7 +149,10 @@ class Collector:
             if arrays[slot].shape != first.shape and not self._plan.ragged:
                 raise _unequal(job, slot, first.shape, arrays[slot].shape)
         channels_to = -3 if self._backend.channels_first else -1
-        images = [np.moveaxis(array, -1, channels_to) for array in arrays.values()]
+        images = [
+            np.moveaxis(array, -1, channels_to) if moves else array
+            for array, moves in made.values()
+        ]
         return [image.copy() for image in images] if self._plan.ragged else np.array(images)
 
 

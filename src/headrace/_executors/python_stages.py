@@ -22,6 +22,7 @@ from .._steps.annotations.follower import Follower
 from .._steps.decoding.decode import as_array, as_encoded, native_input
 from .._steps.decoding.pillow import read_orientation
 from .._steps.plan import Plan
+from .._steps.stages import Finished
 from .job import Job
 from .reader import Reader
 
@@ -106,6 +107,9 @@ class PythonStages:
             key = self._seed, job.epoch, job.positions.item(slot), count
             sample = _call(step, sample, key, tally)
         job.samples[slot] = sample
+        if isinstance(image := sample.get("image"), Finished):
+            sample["image"] = image._replace(array=image.array.copy())
+            return False
         fused = self._plan.fused[number] if self._plan.final else None
         only_copies = fused and fused is self._plan.final and not (fused.decodes or fused.steps)
         if not fused or (only_copies and _is_finished(sample["image"])):

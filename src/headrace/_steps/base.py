@@ -1,5 +1,6 @@
 """What all steps share: the base class, and the checks of their usual arguments."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -21,6 +22,7 @@ class Step:
     _is_random: ClassVar[bool] = True  # whether it takes one of a sample's random streams
     _moves: ClassVar[bool] = True  # whether it may change masks or boxes
     _nests: ClassVar[bool] = True  # whether RandomApply, RandomChoice and Views may contain it
+    _stands_for: tuple[str, ...] = ()  # the other libraries' transforms that it was made from
 
     @property
     def _takes_floats(self) -> bool:
@@ -41,27 +43,36 @@ class Fill(NamedTuple):
     mask: int
 
 
-_INSTEAD = {
-    **dict.fromkeys(
-        ("ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"),
-        'leave it out, since Normalize makes floats and the loader\'s output="torch" tensors',
-    ),
-    "Grayscale": 'start with Decode(mode="L")',
-}
-
-
-def checked_steps(name: str, steps: object) -> tuple[Step, ...]:
-    if not isinstance(steps, Iterable) or isinstance(steps, str):
-        raise TypeError(f"{name} must be a list of Headrace's steps, not {steps!r}")
-    listed = tuple(steps)
+def checked_steps(name: str, steps: object) -> tuple[Any, ...]:
+    """Steps, and other libraries' transforms, which the loader translates. One needs no list."""
+    if not callable(steps) and (not isinstance(steps, Iterable) or isinstance(steps, str)):
+        raise TypeError(f"{name} must be a list of steps or a transform, not {steps!r}")
+    listed = (steps,) if callable(steps) else tuple(steps)
     for step in listed:
-        if isinstance(step, type) and issubclass(step, Step):
+        if isinstance(step, type):
             raise TypeError(f"{name} holds the class {step.__name__}: write {step.__name__}(...)")
         if not isinstance(step, Step):
-            usual = "use headrace's step of that name if it has one, or else Map(fn)"
-            advice = _INSTEAD.get(type(step).__name__, usual)
-            raise TypeError(f"{step!r} is not one of Headrace's steps: {advice}")
+            _check_transform(step)
     return listed
+
+
+def _check_transform(transform: object) -> None:
+    if not callable(transform):
+        raise TypeError(f"{transform!r} is not one of Headrace's steps, nor a transform to call")
+    if any(base.__module__.startswith("albumentations.") for base in type(transform).__mro__):
+        raise TypeError(
+            f"Albumentations' {type(transform).__name__} takes named arrays: call it in a Map, as "
+            'in Map(lambda sample, rng: sample | transform(image=sample["image"]))'
+        )
+    try:
+        inspect.signature(transform).bind(None)
+    except ValueError:  # it is written in C, and has no signature
+        pass
+    except TypeError:
+        raise TypeError(
+            f"{transform!r} is not one of Headrace's steps, and can't be called with just an "
+            "image: for a function of (sample, rng), use Map(fn)"
+        ) from None
 
 
 def checked_interpolation(given: Any, antialias: object = None) -> str:

@@ -135,7 +135,7 @@ def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
     """Each step, followed by those that it may run."""
     for step in steps:
         yield step
-        for branch in step._branches:
+        for branch in step._branches if isinstance(step, Step) else ():
             yield from all_steps(branch)
 
 

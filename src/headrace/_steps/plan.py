@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count
 
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
-from .base import Fill, checked_steps, warn_of_fractions
+from .base import Fill, warn_of_fractions
 from .fused import FusedSteps, View, all_steps
 
 
@@ -52,10 +52,9 @@ class Plan:
         stages = (*self.early, self.final) if self.final else self.early
         for stage in stages:
             if isinstance(stage, Map):
-                name = getattr(stage.fn, "__qualname__", None) or repr(stage.fn)
-                yield f"Python, with the GIL: Map({name})"
+                yield f"Python, with the GIL: {stage._description}"
             elif stage.decodes or stage.steps:
-                decoding = [f"{stage.decode!r}, of the needed region only"] * stage.decodes
+                decoding = [_line(stage.decode, ", of the needed region only")] * stage.decodes
                 yield "\n  ".join(["one fused native pass:", *decoding, *_described(stage)])
         if self.annotations:
             yield f"with the same geometry: {', '.join(self.annotations)}"
@@ -63,11 +62,16 @@ class Plan:
             yield "no decoding: images come as a list, as stored"
 
 
+def _line(step: Step, remark: str = "") -> str:
+    names = dict.fromkeys(name for held in all_steps([step]) for name in held._stands_for)
+    return f"{step!r}{remark}" + f", for {', '.join(names)}" * bool(names)
+
+
 def _described(fused: FusedSteps) -> Iterator[str]:
-    yield from map(repr, fused.views[0].shared)
+    yield from map(_line, fused.views[0].shared)
     owns = [(view.name, view.own) for view in fused.views if view.own]
     for name, own in dict.fromkeys(owns):
-        yield "\n    ".join([f"{owns.count((name, own))} x {name!r}:", *map(repr, own)])
+        yield "\n    ".join([f"{owns.count((name, own))} x {name!r}:", *map(_line, own)])
 
 
 def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
@@ -85,7 +89,7 @@ def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
         _check(fused)
         return fused
 
-    for step in checked_steps("steps", steps):
+    for step in steps:
         if isinstance(step, Map) and not step.decode:
             if decode:
                 raise ValueError("Map(decode=False) must come before the steps that need pixels")
@@ -114,7 +118,7 @@ def _check(fused: FusedSteps) -> None:
         if decode.masks or decode.boxes:
             raise ValueError("Views makes only images: it can't go with Decode's masks or boxes")
     for view in fused.views:
-        _check_order(view)
+        check_order(view.steps)
         for step in all_steps(view.steps):
             if isinstance(step, SanitizeBoundingBoxes) and len(decode.boxes) != 1:
                 raise ValueError(
@@ -127,9 +131,9 @@ def _check(fused: FusedSteps) -> None:
     fused.compile()  # finds a step that has no rule
 
 
-def _check_order(view: View) -> None:
+def check_order(steps: Iterable[Step]) -> None:
     normalized = erased = False
-    for step in all_steps(view.steps):
+    for step in all_steps(steps):
         if normalized and not step._takes_floats:
             raise ValueError(f"{step!r} needs uint8 pixels: have one Normalize, and put it last")
         if isinstance(step, RandomErasing):

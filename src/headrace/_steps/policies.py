@@ -19,14 +19,16 @@ _MOST_OPERATIONS = 1000
 def _held(holder: Step, name: str, given: object, also: tuple[type, ...] = ()) -> Steps:
     steps = checked_steps(name, given)
     for step in steps:
-        if not step._nests and not isinstance(step, also):
+        if isinstance(step, Step) and not step._nests and not isinstance(step, also):
             raise ValueError(f"{type(holder).__name__} can't hold {step!r}: put that outside it")
     return steps
 
 
 def _some(name: str, given: object) -> list[Any]:
+    if callable(given):  # another library's transform
+        return [given]
     if not isinstance(given, Iterable) or isinstance(given, str):
-        raise TypeError(f"{name} must be a list of Headrace's steps, not {given!r}")
+        raise TypeError(f"{name} must be a list of steps, not {given!r}")
     if not (items := list(given)):
         raise ValueError(f"{name} must not be empty")
     return items
@@ -36,7 +38,7 @@ def _some(name: str, given: object) -> list[Any]:
 class RandomApply(Step):
     """With probability `p`, runs all of `transforms`."""
 
-    transforms: Sequence[Step]
+    transforms: Sequence[Any]
     p: float = 0.5
 
     _takes_floats, _moves = True, False
@@ -54,7 +56,7 @@ class RandomApply(Step):
 class RandomChoice(Step):
     """Runs one of `transforms`, each a step or a list of steps, in proportion to `p`."""
 
-    transforms: Sequence[Step | Sequence[Step]]
+    transforms: Sequence[Any]
     p: Sequence[float] | None = None
 
     _takes_floats, _moves = True, False
@@ -130,7 +132,9 @@ class Views(Step):
             raise ValueError(f"a view's name must be text that doesn't start with _, not {name!r}")
         subject = f"the view {name!r}"
         items = [] if given in ([], ()) else _some(subject, given)
-        if len(items) > 1 and all(item is items[0] and isinstance(item, Step) for item in items):
+        if len(items) > 1 and all(
+            item is items[0] and not isinstance(item, Sequence) for item in items
+        ):
             message = f"{subject} runs one step {len(items)} times: for so many views, use [[step]]"
             warnings.warn(message, stacklevel=5)
         if items and all(isinstance(item, list | tuple) for item in items):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -161,3 +161,14 @@ class Map(Step):
         if not callable(self.fn):
             raise TypeError(f"fn must be a function of (sample, rng), not {self.fn!r}")
         self._settle(decode=checks.flag("decode", self.decode))
+
+    @property
+    def _description(self) -> str:
+        return f"Map({getattr(self.fn, '__qualname__', None) or repr(self.fn)})"
+
+
+class Finished(NamedTuple):
+    """What another library's transform has made. It skips all later steps, and is stacked."""
+
+    array: Any
+    has_channels: bool  # they come last, and the loader's layout moves them

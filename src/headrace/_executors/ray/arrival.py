@@ -62,7 +62,7 @@ class Arrival:
         if isinstance(levels, list):
             return [self._normalized(image, way) for image in levels]
         view, program, buffers = way
-        if program is None:
+        if program is None or levels.dtype != np.uint8:  # Python may have made the floats
             return levels.copy()
         frames = levels.reshape(-1, *levels.shape[-3:])
         pixels = np.moveaxis(frames, 1, -1) if self._channels_first else frames

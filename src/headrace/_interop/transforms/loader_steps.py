@@ -1,0 +1,155 @@
+"""Turns what `Loader(steps=)` takes into our steps, with Python ones where no others will do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._steps import Decode, Map, Step, Views
+from ..._steps.base import checked_steps
+from .chain import Run, is_native, noted
+from .objects import described, flattened, kind
+from .python import PythonStep, PythonTransforms, leaves, left_behind, may_move
+from .state import State, with_floats
+from .transformers import is_processor
+
+# Transforms that show what a chain has before them.
+_TAKE_PILLOW = (
+    "ToTensor",
+    "PILToTensor",
+    "ToImage",
+    "MaybeToTensor",
+    "MaybePILToTensor",
+    "ToNumpy",
+)
+_TAKE_TENSORS = ("ToDtype", "ConvertImageDtype", "ToPILImage")
+
+
+def to_steps(steps: object) -> tuple[Step, ...]:
+    """`steps` is another library's transform, or a list of such and of our steps.
+
+    Give it all at once, since what a transform does depends on those before it.
+    """
+    given = checked_steps("steps", steps)
+    if not any(map(_is_foreign, given)):
+        return given
+    parts = list(checked_steps("steps", [part for one in given for part in flattened(one)]))
+    decode = next((part for part in parts if isinstance(part, Decode)), Decode())
+    # Any number of channels is like alpha: only the library's own code will do for it.
+    run = Run(_first_state(parts, decode._channels or 4))
+    made: list[Step] = []
+    while parts:
+        part = parts[0]
+        if isinstance(part, Map):
+            made += [*run.finished(), parts.pop(0)]
+            may_change = part.decode and run.state.channels != 4
+            run = Run(run.state._replace(channels=0) if may_change else run.state, run.unplaced)
+        elif isinstance(part, Views):
+            _add_views(run, parts.pop(0))
+        elif not (_is_foreign(part) and _follows_floats(run)) and run.add(part):
+            del parts[0]
+        elif any(isinstance(step, Views) for step in run.steps):
+            raise ValueError(f"{described(part)} runs as Python on one image: put it before Views")
+        else:
+            made += run.finished()
+            python, run = _python_step(parts, run)
+            _check_annotations(python, decode)
+            made.append(PythonStep(python))
+    made += run.finished()
+    if all(isinstance(step, Map) and not step.decode for step in made):
+        made.append(noted(Decode(), run.unplaced))
+    return tuple(made)
+
+
+def _is_foreign(step: Any) -> bool:
+    if isinstance(step, Views):
+        return any(_is_foreign(held) for view in _each_view(step) for held in view)
+    return not is_native(step)
+
+
+def _follows_floats(run: Run) -> bool:
+    """Whether a Map has been given floats, which no native step takes."""
+    return run.state.normalized and not run.steps
+
+
+def _each_view(step: Views) -> list[tuple[Any, ...]]:
+    groups = [v if v and isinstance(v[0], tuple) else [v] for v in step.views.values()]
+    return [view for group in groups for view in group]
+
+
+def _first_state(parts: Sequence[Any], channels: int) -> State:
+    """A chain starts with a Pillow image, unless it shows that it was written for tensors."""
+    paths = (_each_view(part)[0] if isinstance(part, Views) else [part] for part in parts)
+    for part in leaves(held for path in paths for held in path):
+        library, name = kind(part)
+        if isinstance(part, Step):
+            continue
+        if not library or name in (*_TAKE_PILLOW, "Lambda"):
+            break
+        if name in _TAKE_TENSORS:
+            return State("tensor", channels)
+        if name == "Normalize":
+            return State("tensor", channels, white=1.0)
+    return State("pillow", channels)
+
+
+def _python_step(parts: list[Any], before: Run) -> tuple[PythonTransforms, Run]:
+    """Takes the transforms that run as Python from the start of `parts`."""
+    transforms = [parts.pop(0)]
+    if own := next((leaf for leaf in leaves(transforms) if isinstance(leaf, Step)), None):
+        raise ValueError(
+            f"{type(transforms[0]).__name__} holds a transform that runs as Python, so it can't "
+            f"also hold {own!r}: use the other library's transform for that too"
+        )
+    # Nothing tells the number of channels, or the form, of what they return.
+    unknown = State("pillow", channels=0)
+    while parts and not _has_step(parts[0]) and not _takes_pillow(parts, unknown):
+        transforms.append(parts.pop(0))
+    later = () if any(map(_has_step, parts)) else tuple(parts)
+    python = PythonTransforms(tuple(transforms), before.state.form, later, goes_on=bool(parts))
+    return python, Run(_first_state(parts, 0) if parts and _has_step(parts[0]) else unknown)
+
+
+def _has_step(part: Any) -> bool:
+    return any(isinstance(leaf, Step) for leaf in leaves([part]))
+
+
+def _takes_pillow(parts: Sequence[Any], state: State) -> bool:
+    """Whether steps can stand for the first of these, up to one that shows what they are given."""
+    run = Run(state)
+    for at, part in enumerate(parts):
+        if not run.add(part):
+            break
+        if kind(part)[1] in _TAKE_PILLOW or is_processor(part):
+            # It would gain nothing to leave Python only for the conversion.
+            return bool(run.steps) or all(map(run.add, parts[at + 1 : at + 2]))
+    return False
+
+
+def _check_annotations(python: PythonTransforms, decode: Decode) -> None:
+    fields = (*decode.masks, *decode.boxes)
+    if fields and (mover := may_move(python.transforms)) is not None:
+        raise ValueError(left_behind(mover, repr(fields[0])))
+
+
+def _add_views(run: Run, step: Views) -> None:
+    runs = [_view(view, run.state) for view in _each_view(step)]
+    # If all views end alike, later transforms can go on from there.
+    are_alike = len({own.state for own in runs}) == 1
+    for own in [] if are_alike else runs:
+        own.extend(*with_floats(own.state))
+    made = iter(own.steps for own in runs)
+    views = {
+        name: [next(made) for _ in given] if given and isinstance(given[0], tuple) else next(made)
+        for name, given in step.views.items()
+    }
+    run.extend([Views(views)], max((own.state for own in runs), key=lambda s: s.normalized))
+
+
+def _view(transforms: Sequence[Any], state: State) -> Run:
+    run = Run(state)
+    for part in (part for given in transforms for part in flattened(given)):
+        if not run.add(part):
+            raise ValueError(
+                f"Views holds only native steps, and {described(part)} would run as Python there: "
+                "put it before Views. For several views of one name, write [[first], [second]]"
+            )
+    return run
