@@ -10,7 +10,7 @@ PACKAGE = PROJECT / "src/headrace"
 
 def layers():
     page = (PROJECT / "docs/architecture.md").read_text()
-    rows = re.findall(r"(?m)^\| (`_.*?) \|", page)
+    rows = re.findall(r"(?m)^\| (`(?:_|torch).*?) \|", page)
     return {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
 
 

@@ -38,6 +38,7 @@ class Stored:
     transform: Any = None
     # The attributes that all this was taken from, as (owner, name).
     attributes: Sequence[tuple[object, str]] = field(default=())
+    target: Callable[[int], Any] | None = None  # the second half of an item that is a pair
 
 
 class UnreadableError(Exception):

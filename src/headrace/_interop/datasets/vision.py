@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -61,6 +62,9 @@ class _Paired:
         pairs = getattr(getattr(dataset, "reader", dataset), self.name)
         return [pairs[row][1] for row in rows.tolist()]
 
+    def one(self, dataset: Any, row: int) -> Any:
+        return getattr(getattr(dataset, "reader", dataset), self.name)[row][1]
+
 
 @dataclass(frozen=True)
 class _Listed:
@@ -79,17 +83,29 @@ class _Listed:
         picked = [labels[row] for row in rows.tolist()]
         return list(map(int, picked)) if self.are_ints else picked
 
+    def one(self, dataset: Any, row: int) -> Any:
+        label = getattr(dataset, self.name)[row]
+        return int(label) if self.are_ints else label
+
+
+def _target(dataset: Any, read: _Paired | _Listed, row: int) -> Any:
+    label, transform = read.one(dataset, row), dataset.target_transform
+    if label is None and class_name(dataset).startswith("timm."):
+        return -1
+    return label if transform is None else transform(label)
+
 
 def _stored(
     dataset: Any,
     images: DataSetImages,
     mode: Literal["RGB", "L", "unchanged"],
-    read: Callable[[Any, Indices], Sequence[Any]] | None,
+    read: _Paired | _Listed | None,
     held: tuple[object, str],
 ) -> Stored:
     columns = {"label": Labels(dataset, read)} if read else None
     attributes = [held, (dataset, "transform")]
-    return Stored(images, PillowDecode(mode=mode), lambda _: columns, dataset.transform, attributes)
+    decode, target = PillowDecode(mode=mode), partial(_target, dataset, read) if read else None
+    return Stored(images, decode, lambda _: columns, dataset.transform, attributes, target)
 
 
 def _of_files(dataset: Any, name: str, labels: str | None = None) -> Stored:
@@ -111,6 +127,8 @@ def _of_timm(dataset: Any) -> Stored:
     if class_name(reader := dataset.reader) != _TIMM_FOLDER:
         raise UnreadableError(f"its reader is a {type(reader).__name__}")
     mode: Any = getattr(dataset, "input_img_mode", "RGB")
+    if getattr(dataset, "additional_features", None) is not None:
+        raise UnreadableError("it has additional features")
     if dataset.load_bytes or mode not in ("RGB", "L"):
         raise UnreadableError('it does not convert its images to "RGB" or "L"')
     images = ListedFiles("ImageDataset", list(map(itemgetter(0), reader.samples)))

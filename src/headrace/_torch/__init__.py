@@ -1,0 +1,1 @@
+"""The parts of `headrace.torch.DataLoader`. Unlike all others, they import torch."""

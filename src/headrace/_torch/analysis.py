@@ -1,0 +1,174 @@
+"""Works out which of a loader's work the engine can do, without changing its batches."""
+
+import contextlib
+import dataclasses
+import pickle
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate
+
+from .._interop.intercepting import intercepted
+from .._interop.lazy_image import LazyImage, Use
+from .._interop.transforms import Translation, translate_processor, translate_start
+from .._steps import PillowDecode
+from .parts import NotUnderstoodError, Part, fetches_together, locator, parts_of
+
+TRIAL_SAMPLES = 2
+_MOST_PIPELINES = 8  # each has its own threads
+
+
+class Work(NamedTuple):
+    """What the engine makes of each image of a part."""
+
+    decode: PillowDecode
+    translations: tuple[Translation, ...]  # one for each time that the image is transformed
+    # Set if a function calls the transforms: see Note [Functions that call a transform].
+    uses: tuple[Use, ...] = ()
+    stored_mode: str | None = None  # if nothing converts the images: the one that this is for
+
+    @property
+    def native(self) -> object:
+        """Equal for the parts that can share a pipeline."""
+        return self.decode, [translation.steps for translation in self.translations]
+
+
+class Analysis:
+    """Raises `NotUnderstoodError`. It holds for the data set and its transform as they are now."""
+
+    def __init__(self, dataset: Any, collate_fn: Callable[[Any], Any]) -> None:
+        self.dataset, self.own_collate_fn = dataset, collate_fn
+        self.collate_fn = collate_fn
+        parts = parts_of(dataset)
+        self.locate, self.together = locator(dataset, parts), fetches_together(dataset)
+        self.work = {part: self._work(part) for part in parts.values()}
+        self.groups: list[list[Part]] = []
+        for part, work in self.work.items():
+            if same := [own for own in self.groups if self.work[own[0]].native == work.native]:
+                same[0].append(part)
+            else:
+                self.groups.append([part])
+        if not 0 < len(self.groups) <= _MOST_PIPELINES:
+            raise NotUnderstoodError(
+                f"the data sets have {len(self.groups)} different transforms, and it takes from 1 "
+                f"to {_MOST_PIPELINES}. Let them share one"
+            )
+
+    @property
+    def python_transforms(self) -> list[Any]:
+        """The first of each chain that has no native step."""
+        chains = (own for work in self.work.values() for own in work.translations)
+        return [chain.rest[0] for chain in chains if chain.rest]
+
+    @property
+    def calls_functions(self) -> bool:
+        """Whether any code of the user's runs, apart from the transforms."""
+        has_own = any(part.runs_python or work.uses for part, work in self.work.items())
+        return has_own or self.collate_fn is not default_collate
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether the engine's batch of images is the one that torch would make."""
+        return (
+            self.collate_fn is default_collate
+            and len(self.groups) == 1
+            and not self.python_transforms
+            and not any(w.uses or w.translations[0].form == "pillow" for w in self.work.values())
+        )
+
+    def describe(self) -> Iterator[str]:
+        for parts in self.groups:
+            work = self.work[parts[0]]
+            yield from (f"source: {part.source!r}" for part in parts)
+            yield f"native: {work.decode!r}"
+            for chain in work.translations:
+                yield from (f"native: {step!r}" for step in chain.steps)
+                yield from (f"Python: {name_of(transform)}" for transform in chain.rest)
+
+    def _work(self, part: Part) -> Work:
+        if type(part) is Part and part.transform is not None:
+            channels = 1 if part.decode.mode == "L" else 3
+            translation = translate_start(part.transform, channels=channels)
+            if part.decode.mode != "unchanged" and (translation.steps or not translation.rest):
+                return Work(part.decode, (translation,))
+        given = part.transform
+        if not part.intercept():
+            self.collate_fn = intercepted(self.own_collate_fn)
+            if self.collate_fn is self.own_collate_fn:
+                raise NotUnderstoodError(_no_transform(given))
+        return self._tried(part)
+
+    def _tried(self, part: Part) -> Work:
+        """Runs the user's functions on lazy images, to see which transforms they call."""
+        indices = [0] * TRIAL_SAMPLES
+        originals = [dataclasses.replace(part.original(index), met=[]) for index in indices]
+        try:
+            with keeping_random_state():
+                items = part.items(indices, [LazyImage(original) for original in originals])
+                with contextlib.suppress(Exception):  # it may need a whole batch
+                    self.collate_fn(items)
+                stored_mode = part.open(0).mode
+        except Exception as error:
+            raise NotUnderstoodError(f"a trial on the first sample raised {error!r}") from error
+        met = originals[0].met or []
+        modes = {_mode_given(transform, mode) for transform, mode in met}
+        if len(modes) != 1 or any(original.was_decoded for original in originals):
+            raise NotUnderstoodError(
+                'a function does more with each image than convert("RGB") and pass it to a '
+                "transform, or to a processor with only return_tensors='pt'. Move the rest into "
+                "the Compose, after its crop or resize"
+            )
+        [mode] = modes
+        if (mode or stored_mode) not in ("RGB", "L"):
+            raise NotUnderstoodError(f'the images have the mode {stored_mode}. Add convert("RGB")')
+        channels = len(mode or stored_mode)
+        translations = tuple(_translated(transform, channels) for transform, _ in met)
+        decode = dataclasses.replace(part.decode, mode=mode or "unchanged")
+        uses = tuple(Use(id(transform), given) for transform, given in met)
+        return Work(decode, translations, uses, None if mode else stored_mode)
+
+
+def _mode_given(transform: Any, mode: str | None) -> Any:
+    """The mode in which an image reaches a transform's resizing."""
+    converts = translate_processor(transform) and getattr(transform, "do_convert_rgb", False)
+    return "RGB" if converts and mode is None else mode
+
+
+def _translated(transform: Any, channels: int) -> Translation:
+    if (steps := translate_processor(transform)) is None:
+        return translate_start(transform, channels=channels)
+    if channels != 3:
+        raise NotUnderstoodError('the processor gets grey images. Add convert("RGB")')
+    return Translation(steps, (), "tensor")
+
+
+def _no_transform(given: object) -> str:
+    rest = () if given is None else translate_start(given).rest
+    found = f"{name_of(rest[0])} has no native step" if rest else "it finds no transform"
+    return (
+        f"{found}. Give the data set a transform that starts with a crop or a resize from "
+        "torchvision, timm or OpenCLIP, or a function that calls one or a Hugging Face processor"
+    )
+
+
+def name_of(transform: object) -> str:
+    return str(getattr(transform, "__name__", type(transform).__name__))
+
+
+@contextlib.contextmanager
+def keeping_random_state() -> Iterator[Callable[[], bool]]:
+    """Undoes what is drawn from the global generators. Gives a function that says if any was."""
+
+    def states() -> tuple[Any, ...]:
+        return torch.get_rng_state().numpy(), np.random.get_state(False), random.getstate()
+
+    before = states()
+    try:
+        yield lambda: pickle.dumps(states()) != pickle.dumps(before)
+    finally:
+        torch.set_rng_state(torch.from_numpy(before[0]))
+        np.random.set_state(before[1])
+        random.setstate(before[2])

@@ -1,0 +1,204 @@
+"""Transforms that a function calls, as in Hugging Face's code."""
+
+import functools
+import io
+from dataclasses import dataclass
+
+import datasets
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+from torch.utils import data
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+from transformers import CLIPImageProcessor, ViTImageProcessor
+
+from headrace.torch import DataLoader
+
+from dataloader.comparing import compare, counting_decodes, cropped, fixed
+from support import encode, picture
+
+TRANSFORM = fixed()
+PROCESSOR = ViTImageProcessor(size={"height": 24, "width": 32})
+calls = 0
+
+
+def table(files):
+    columns = {"name": list(map(str, range(len(files)))), "label": range(len(files))}
+    columns["picture"] = [{"bytes": file, "path": None} for file in files]
+    return datasets.Dataset.from_dict(columns).cast_column("picture", datasets.Image())
+
+
+@pytest.fixture
+def rows(rng):
+    """Among them are a rotated photo, a grey one and one with a palette."""
+    photos = [picture(rng, *rng.integers(40, 90, 2)) for _ in range(9)]
+    files = [encode(photo, orientation=6 if n == 1 else None) for n, photo in enumerate(photos)]
+    files[3] = encode(Image.fromarray(photos[3]).convert("L"))
+    files[5] = encode(Image.fromarray(photos[5]).convert("P"), "PNG")
+    return table(files)
+
+
+def usual(batch):
+    batch["pixel_values"] = [TRANSFORM(image.convert("RGB")) for image in batch["picture"]]
+    del batch["picture"]
+    return batch
+
+
+def by_mode(batch, transform=TRANSFORM):
+    images = [own if own.mode == "RGB" else own.convert(mode="RGB") for own in batch["picture"]]
+    return {"x": list(map(transform, images)), "length": list(map(len, batch["name"]))}
+
+
+def with_processor(batch):
+    inputs = PROCESSOR([image.convert("RGB") for image in batch["picture"]], return_tensors="pt")
+    inputs["labels"] = batch["label"]
+    return inputs
+
+
+def closure():
+    clip = CLIPImageProcessor(size=30, crop_size=25, resample=2, image_std=[0.5] * 3)
+
+    def one(image):
+        return clip(images=image, return_tensors="pt").pixel_values[0]
+
+    return lambda batch: {"x": [one(image) for image in batch["picture"]]}
+
+
+@dataclass
+class Prepare:
+    transform: object
+
+    def __call__(self, batch):
+        return {"x": [self.transform(image.convert("L")) for image in batch["picture"]]}
+
+
+FUNCTIONS = [
+    usual,
+    by_mode,
+    functools.partial(by_mode, transform=fixed(transforms.Pad(3))),
+    with_processor,
+    closure(),
+    Prepare(TRANSFORM),
+    Prepare(TRANSFORM).__call__,
+]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_function_of_rows_runs_and_pillow_decodes_nothing(rows, function):
+    dataset = rows.shuffle(seed=0).select(range(8)).with_transform(function)
+    compare(dataset, batch_size=3, shuffle=True)
+    loop = iter(DataLoader(dataset, 3, num_workers=2))
+    with counting_decodes() as decoded:
+        list(loop)
+    assert not decoded
+
+
+def test_subsets_concatenations_and_picked_columns(rows):
+    dataset = rows.with_transform(usual)
+    compare(data.Subset(dataset, [4, 2, 1]), batch_size=2)
+    compare(data.ConcatDataset([dataset, rows.with_transform(usual)]), batch_size=4)
+    compare(rows.with_transform(usual, ["picture"]), batch_size=4)
+    compare(rows.with_transform(usual, ["picture"], output_all_columns=True), batch_size=4)
+    compare(rows.select_columns("picture").with_transform(usual), batch_size=4)
+
+
+def test_a_processor_in_the_collate_fn(rows, photos):
+    def of_rows(items):
+        return with_processor({name: [item[name] for item in items] for name in items[0]})
+
+    def of_pairs(items):
+        return PROCESSOR([image for image, _ in items], return_tensors="pt")
+
+    compare(rows, batch_size=4, collate_fn=of_rows, num_workers=1)
+    compare(ImageFolder(photos), batch_size=4, collate_fn=of_pairs)
+
+
+def test_images_that_are_not_converted_keep_their_own_mode(rows, rng):
+    resize = transforms.Compose([transforms.Resize((9, 9)), transforms.ToTensor()])
+
+    def unconverted(batch):
+        return {"x": [resize(image) for image in batch["picture"]]}
+
+    grey = table([encode(picture(rng, 20, 20)[..., 0], "PNG")] * 2)
+    for dataset in (rows, rows.select([3, 0, 5]), grey):
+        compare(dataset.with_transform(unconverted), batch_size=4, collate_fn=list)
+
+
+def test_whatever_else_is_done_to_some_images_is_done_to_the_real_ones(rows):
+    def sometimes(batch):
+        made = []
+        for image, label in zip(batch["picture"], batch["label"], strict=True):
+            image = image.convert("RGB")
+            if label == 2:
+                image.paste(0, (0, 0, 30, 30))
+            image = ImageOps.mirror(image) if label == 4 else image
+            made.append((TRANSFORM(image), label == 6 and TRANSFORM(image), label and image.size))
+        return {"made": made, "picture": batch["picture"]}
+
+    def collate(items):
+        return [(item["made"], len(items) > 2 and np.array(item["picture"])) for item in items]
+
+    compare(rows.with_transform(sometimes), batch_size=3, collate_fn=collate)
+
+
+def test_an_image_that_reaches_the_loop_is_a_pillow_image(rows):
+    def keeping(batch):
+        return batch | usual(dict(batch))
+
+    [item], *_ = DataLoader(rows.with_transform(keeping), collate_fn=list)
+    assert isinstance(item["picture"], Image.Image)
+    item["picture"].save(io.BytesIO(), "PNG")
+    assert item["picture"] == rows[0]["picture"]
+
+
+class TwoCrops:
+    def __init__(self, transform):
+        self.transform = transform
+
+    def __call__(self, image):
+        return [self.transform(image), self.transform(image)]
+
+
+def test_two_crops_come_from_one_decoding_and_differ(photos):
+    compare(ImageFolder(photos, TwoCrops(fixed())), batch_size=4)
+    loop = iter(DataLoader(ImageFolder(photos, TwoCrops(cropped())), 3, num_workers=1))
+    with counting_decodes() as decoded:
+        (first, second), _ = next(loop)
+    assert len(decoded) <= 2
+    assert not any(map(torch.equal, first, second))
+
+
+def counting(batch):
+    global calls
+    calls += 1
+    return usual(batch)
+
+
+def filtering(batch):
+    return {"x": [TRANSFORM(image.convert("RGB").rotate(5)) for image in batch["picture"]]}
+
+
+def test_a_function_that_counts_goes_on_counting(rows):
+    before = calls
+    list(DataLoader(rows.with_transform(counting), 3))
+    assert calls == before + 3
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda rows: rows.with_transform(filtering), "does more with each image"),
+        (lambda rows: rows.with_format("torch"), "with set_transform"),
+        (lambda rows: rows.remove_columns("picture"), "one column of type Image"),
+    ],
+)
+def test_otherwise_it_is_torchs_own(rows, caplog, change, reason):
+    compare(change(rows), "torch")
+    assert reason in caplog.text
+
+
+def test_the_users_function_is_left_as_it_is(rows):
+    list(DataLoader(rows.with_transform(usual), 3))
+    assert type(usual.__globals__["TRANSFORM"]) is transforms.Compose
