@@ -18,10 +18,10 @@ void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
                  int64_t max_pixels) {
   const Shape stored = scene.header->origin.shape;
   const Shape shape{stored.frames, passes.size(), passes.channels()};
-  // As in Pillow, a conversion drops the alpha channel.
-  const bool drops_alpha = stored.channels != shape.channels && stored.channels % 2 == 0;
-  scene.channels = stored.channels - (drops_alpha ? 1 : 0);
   scene.pictures.push_back({std::move(passes).finish(max_pixels, scene.reduction), shape, &format});
+  // As in Pillow, a conversion drops the alpha channel.
+  const bool converts = stored.channels != scene.pictures.back().geometry.channels;
+  scene.channels = stored.channels - (converts && stored.channels % 2 == 0 ? 1 : 0);
   check_count("Normalize", format.scale.size(), "means", shape.channels);
   scene.most_pixels = std::max(scene.most_pixels, stored.size.area());
   for (const Pass& pass : scene.pictures.back().geometry.passes) {

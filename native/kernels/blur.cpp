@@ -63,6 +63,51 @@ U8 smoothed(const uint8_t* levels, ptrdiff_t width) {
               as<I16>(multiply_high(sums.high, thirteenth)));
 }
 
+// A mean of neighbours along one direction, in which the two outermost count only in part.
+class Box {
+ public:
+  static constexpr int kRounds = 3;
+
+  // The rounds' variances add up to sigma squared (Gwosdek and others, 2011).
+  explicit Box(float sigma) {
+    const float variance = sigma * sigma / kRounds;
+    const float whole = std::floor((std::sqrt(12 * variance + 1) - 1) / 2);
+    const float part = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
+                       (6 * (variance - (whole + 1) * (whole + 1)));
+    radius_ = static_cast<int>(whole);
+    inner_ = static_cast<uint32_t>(static_cast<float>(kOne) / ((whole + part) * 2 + 1));
+    outer_ = (kOne - (2 * radius_ + 1) * inner_) / 2;
+  }
+
+  int reach() const { return radius_ + 1; }
+
+  // `line(n)` is where the levels at a distance of n start.
+  template <class Line>
+  void blur(Line line, int width, uint8_t* out) const {
+    for (int x = 0; x < width; x += kShorts) {
+      Halves<U32> inner{};
+      for (int n = -radius_; n <= radius_; ++n) {
+        inner.low += as<U32>(widen_to_ints(line(n) + x));
+        inner.high += as<U32>(widen_to_ints(line(n) + x + kInts));
+      }
+      const auto mean = [&](U32 sum, int at) {
+        const auto outer =
+            as<U32>(widen_to_ints(line(-reach()) + at) + widen_to_ints(line(reach()) + at));
+        return as<I32>((sum * inner_ + outer * outer_ + kOne / 2) / kOne);
+      };
+      const I16 levels = narrow(mean(inner.low, x), mean(inner.high, x + kInts));
+      store(out + x, narrow(levels, levels));
+    }
+  }
+
+ private:
+  static constexpr uint32_t kOne = 1 << 24;
+
+  int radius_;
+  uint32_t inner_;
+  uint32_t outer_;
+};
+
 }  // namespace
 
 // Blurs vertically, from a ring of rows that are already floats, and then horizontally.
@@ -106,6 +151,32 @@ void apply(const effect::Blur& blur, Canvas& canvas) {
   canvas.move_on();
 }
 
+// As in Pillow, each round ends in 8 bits, and the edges are repeated.
+void apply(const effect::BoxBlur& blur, Canvas& canvas) {
+  const Box box(static_cast<float>(blur.sigma));
+  const Planes& image = canvas.image;
+  const int height = image.size().height;
+  const int width = image.size().width;
+  std::vector<uint8_t> padded(width + 2 * box.reach() + kVectorBytes);
+  uint8_t* row = padded.data() + box.reach();
+  for (int round = 0; round < 2 * Box::kRounds; ++round, canvas.move_on()) {
+    const Planes& next = canvas.start_next(image.size(), image.channels());
+    for (int c = 0; c < image.channels(); ++c) {
+      for (int y = 0; y < height; ++y) {
+        if (round < Box::kRounds) {
+          std::copy_n(image.line(c, y), width, row);
+          std::fill_n(padded.data(), box.reach(), row[0]);
+          std::fill_n(row + width, box.reach(), row[width - 1]);
+          box.blur([&](int n) { return row + n; }, width, next.line(c, y));
+        } else {
+          const auto line = [&](int n) { return image.line(c, std::clamp(y + n, 0, height - 1)); };
+          box.blur(line, width, next.line(c, y));
+        }
+      }
+    }
+  }
+}
+
 // Treats a plane as one long row, and then restores its border, which must not change.
 void apply(const effect::Sharpness& sharpness, Canvas& canvas) {
   const Planes& image = canvas.image;
@@ -113,12 +184,18 @@ void apply(const effect::Sharpness& sharpness, Canvas& canvas) {
   const ptrdiff_t width = image.size().width;
   if (height <= 2 || width <= 2) return;
   const Planes& next = canvas.start_next(image.size(), image.channels());
-  const auto blend = [rest = static_cast<float>(1 - sharpness.factor)](F32 level, F32 smooth) {
-    return level + (smooth - level) * rest;
+  const bool as_pillow = sharpness.arithmetic == Arithmetic::pillow;
+  const auto blend = [as_pillow, factor = static_cast<float>(sharpness.factor),
+                      rest = static_cast<float>(1 - sharpness.factor)](F32 level, F32 smooth) {
+    return as_pillow ? pillow_blend(smooth, level, factor) : level + (smooth - level) * rest;
   };
   for (int c = 0; c < image.channels(); ++c) {
     const uint8_t* from = image.line(c);
     uint8_t* to = next.line(c);
+    if (as_pillow && c >= image.colours()) {
+      std::copy_n(from, image.area(), to);
+      continue;
+    }
     for (size_t x = width + 1, end = image.area() - width - 1; x < end; x += kVectorBytes) {
       store(to + x, in_floats(blend, load<U8>(from + x), smoothed(from + x, width)));
     }

@@ -16,6 +16,9 @@ inline I32 rounded(F32 values) {
   return as<I32>(values + kLarge) - as<int32_t>(kLarge);
 }
 
+// Pillow's blend of two images, before it is truncated.
+inline F32 pillow_blend(F32 from, F32 to, float share) { return from + (to - from) * share; }
+
 // Converts a vector of levels to floats, in an order that pack() undoes.
 inline std::array<F32, 4> unpack_floats(U8 levels) {
   const auto halves = zip<1>(as<I32>(levels), I32{});

@@ -9,7 +9,7 @@ namespace {
 using Term = Resampler::Term;
 constexpr int kFractionBits = HorizontalFilter::kFractionBits;
 
-// Sums in 16 bits. Each term is rounded to 1/64 of a level, and there are at most 16 of them.
+// Sums in 16 bits. Each term is rounded to 1/64 of a level, and there are at most 24 of them.
 template <size_t kCount>
 void blend_few(std::span<const Term, kCount> terms, size_t length, uint8_t* __restrict out) {
   constexpr int kBits = kFractionBits + Taps::kLeastShift - 15;
@@ -57,7 +57,7 @@ void blend(std::span<const Term> terms, int shift, size_t length, uint8_t* out) 
 void Resampler::run(const Pass& pass, Size source_size, int channels, RowSource& source,
                     RowSink& sink) {
   find_taps(pass.horizontal, pass.sampling, finest_shift(pass.horizontal), horizontal_taps_);
-  horizontal_.prepare(horizontal_taps_, source_size.width, pass.sampling == Sampling::bicubic);
+  horizontal_.prepare(horizontal_taps_, source_size.width, overshoots(pass.sampling));
   find_taps(pass.vertical, pass.sampling, finest_shift(pass.vertical), vertical_);
 
   // A row's channels lie end to end, so that one loop blends them all.

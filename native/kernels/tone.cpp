@@ -37,12 +37,19 @@ void change_colours(const Planes& image, Function function) {
   }
 }
 
-[[gnu::always_inline]] inline U8 grey_of(U8 red, U8 green, U8 blue) {
+[[gnu::always_inline]] inline U8 grey_of(U8 red, U8 green, U8 blue, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::pillow) {
+    // These are Pillow's 16-bit weights, and each sum fits a float exactly.
+    const auto weigh = [](F32 r, F32 g, F32 b) {
+      return r * (19595 * 0x1p-16F) + g * (38470 * 0x1p-16F) + b * (7471 * 0x1p-16F) + 0.5F;
+    };
+    return in_floats(weigh, red, green, blue);
+  }
   return in_floats([](F32 r, F32 g, F32 b) { return r * 0.2989F + g * 0.587F + b * 0.114F; }, red,
                    green, blue);
 }
 
-double mean_grey(const Planes& image) {
+double mean_grey(const Planes& image, Arithmetic arithmetic) {
   constexpr size_t kChunk = size_t{128} * kVectorBytes;  // bytes whose sums fit 16 bits
   const size_t area = image.area();
   for (int c = 0; c < image.colours(); ++c) store(image.line(c) + area, U8{});
@@ -51,7 +58,8 @@ double mean_grey(const Planes& image) {
     U16 sums{};
     for (size_t x = first; x < std::min(first + kChunk, area); x += kVectorBytes) {
       const auto at = [&](int c) { return load<U8>(image.line(c) + x); };
-      const auto greys = as<U16>(image.colours() == 1 ? at(0) : grey_of(at(0), at(1), at(2)));
+      const auto greys =
+          as<U16>(image.colours() == 1 ? at(0) : grey_of(at(0), at(1), at(2), arithmetic));
       sums += (greys & 255) + (greys >> 8);
     }
     for (int n = 0; n < kShorts; ++n) total += sums[n];
@@ -80,6 +88,52 @@ double mean_grey(const Planes& image) {
   return {level(5), level(3), level(1)};
 }
 
+// Rounds 255 times a value down, without rounding the product first.
+I32 floor_of_255_times(F32 value) {
+  const I32 nearest = rounded(value * 255);
+  return nearest + (value * 256 - to_floats(nearest) < value);  // true is -1
+}
+
+// Pillow goes through 8-bit hue and saturation, which it truncates. Many colours lie just on a
+// boundary, so the floats here are rounded where Pillow's are.
+[[gnu::always_inline]] inline std::array<I32, 3> rotate_byte_hue(F32 red, F32 green, F32 blue,
+                                                                 int shift) {
+  const F32 zero{};
+  const F32 highest = larger(larger(red, green), blue);
+  const F32 lowest = smaller(smaller(red, green), blue);
+  const F32 range = highest - lowest;
+  const F32 middle = red + green + blue - highest - lowest;
+  const F32 drop = (highest - middle) / larger(range, zero + 1);
+  const F32 sixths = red == highest     ? (blue == lowest ? 1 - drop : drop - 1)
+                     : green == highest ? (blue == lowest ? 1 + drop : 3 - drop)
+                                        : (red == lowest ? 3 + drop : 5 - drop);
+  const F32 turns = sixths / 6;
+  const I32 hue = (floor_of_255_times(turns < zero ? turns + 1 : turns) + shift) & 255;
+  const F32 saturation = to_floats(floor_of_255_times(range / larger(highest, zero + 1)));
+  const F32 fall = highest * saturation * (1.0F / (255 * 255));
+  const auto level = [&](float phase) {
+    const F32 unwrapped = to_floats(hue) * 6 + phase * 255;  // a sixth of a turn is 255
+    const F32 angle = unwrapped < 6.0F * 255 ? unwrapped : unwrapped - 6.0F * 255;
+    return rounded(highest -
+                   fall * smaller(larger(smaller(angle, 4.0F * 255 - angle), zero), zero + 255));
+  };
+  return {level(5), level(3), level(1)};
+}
+
+void rotate_byte_hues(const Planes& image, int shift) {
+  change_colours(image, [shift](U8 red, U8 green, U8 blue) {
+    const auto r = unpack_floats(red);
+    const auto g = unpack_floats(green);
+    const auto b = unpack_floats(blue);
+    std::array<std::array<I32, 3>, 4> parts;
+    for (size_t n = 0; n < parts.size(); ++n) parts[n] = rotate_byte_hue(r[n], g[n], b[n], shift);
+    const auto levels = [&](int c) {
+      return pack(pack(parts[0][c], parts[1][c]), pack(parts[2][c], parts[3][c]));
+    };
+    return Rgb{levels(0), levels(1), levels(2)};
+  });
+}
+
 using Counts = std::array<uint64_t, 256>;
 
 Counts count_levels(const uint8_t* levels, size_t area) {
@@ -106,7 +160,14 @@ void apply(const effect::Brightness& brightness, Canvas& canvas) {
 void apply(const effect::Contrast& contrast, Canvas& canvas) {
   if (contrast.factor == 1) return;
   const auto factor = static_cast<float>(contrast.factor);
-  const auto rest = static_cast<float>(mean_grey(canvas.image) * (1 - contrast.factor));
+  const double mean = mean_grey(canvas.image, contrast.arithmetic);
+  if (contrast.arithmetic == Arithmetic::pillow) {
+    const F32 grey = F32{} + static_cast<float>(std::floor(mean + 0.5));
+    return change_levels(canvas.image, [=](U8 levels) {
+      return in_floats([&](F32 level) { return pillow_blend(grey, level, factor); }, levels);
+    });
+  }
+  const auto rest = static_cast<float>(mean * (1 - contrast.factor));
   change_levels(canvas.image, [=](U8 levels) {
     return in_floats([&](F32 level) { return level * factor + rest; }, levels);
   });
@@ -114,19 +175,26 @@ void apply(const effect::Contrast& contrast, Canvas& canvas) {
 
 void apply(const effect::Saturation& saturation, Canvas& canvas) {
   if (saturation.factor == 1) return;
-  const auto blend = [factor = static_cast<float>(saturation.factor),
-                      rest = static_cast<float>(1 - saturation.factor)](F32 level, F32 grey) {
-    return level * factor + grey * rest;
+  const auto blend_with_grey = [&](auto blend) {
+    change_colours(canvas.image, [=](U8 red, U8 green, U8 blue) {
+      const U8 grey = grey_of(red, green, blue, saturation.arithmetic);
+      return Rgb{in_floats(blend, red, grey), in_floats(blend, green, grey),
+                 in_floats(blend, blue, grey)};
+    });
   };
-  change_colours(canvas.image, [=](U8 red, U8 green, U8 blue) {
-    const U8 grey = grey_of(red, green, blue);
-    return Rgb{in_floats(blend, red, grey), in_floats(blend, green, grey),
-               in_floats(blend, blue, grey)};
-  });
+  const auto factor = static_cast<float>(saturation.factor);
+  if (saturation.arithmetic == Arithmetic::pillow) {
+    return blend_with_grey([=](F32 level, F32 grey) { return pillow_blend(grey, level, factor); });
+  }
+  const auto rest = static_cast<float>(1 - saturation.factor);
+  blend_with_grey([=](F32 level, F32 grey) { return level * factor + grey * rest; });
 }
 
 void apply(const effect::Hue& hue, Canvas& canvas) {
   if (hue.turns == 0) return;
+  if (hue.arithmetic == Arithmetic::pillow) {
+    return rotate_byte_hues(canvas.image, static_cast<int>(hue.turns * 255));
+  }
   const auto sixths = static_cast<uint16_t>((hue.turns - std::floor(hue.turns)) * 6 * 4096);
   change_colours(canvas.image, [=](U8 red, U8 green, U8 blue) {
     const auto r = zip<1>(as<I16>(red), I16{});
@@ -138,16 +206,27 @@ void apply(const effect::Hue& hue, Canvas& canvas) {
   });
 }
 
-void apply(const effect::Grey&, Canvas& canvas) {
-  change_colours(canvas.image, [](U8 red, U8 green, U8 blue) {
-    const U8 grey = grey_of(red, green, blue);
-    return Rgb{grey, grey, grey};
+void apply(const effect::Grey& grey, Canvas& canvas) {
+  const Planes& image = canvas.image;
+  change_colours(image, [arithmetic = grey.arithmetic](U8 red, U8 green, U8 blue) {
+    const U8 levels = grey_of(red, green, blue, arithmetic);
+    return Rgb{levels, levels, levels};
   });
+  if (grey.channels == 0 || grey.channels == image.channels()) return;
+  const Planes& next = canvas.start_next(image.size(), grey.channels);
+  for (int c = 0; c < grey.channels; ++c) std::copy_n(image.line(0), image.area(), next.line(c));
+  canvas.move_on();
 }
 
 void apply(const effect::Solarize& solarize, Canvas& canvas) {
   const auto first = static_cast<uint8_t>(std::ceil(solarize.threshold));
   change_levels(canvas.image, [first](U8 levels) { return levels ^ as<U8>(levels >= first); });
+}
+
+void apply(const effect::SolarizeAdd& add, Canvas& canvas) {
+  change_levels(canvas.image, [added = static_cast<uint8_t>(add.levels)](U8 levels) {
+    return levels + (as<U8>(levels < 128) & added);
+  });
 }
 
 void apply(const effect::Posterize& posterize, Canvas& canvas) {
@@ -156,7 +235,7 @@ void apply(const effect::Posterize& posterize, Canvas& canvas) {
   });
 }
 
-void apply(const effect::Autocontrast&, Canvas& canvas) {
+void apply(const effect::Autocontrast& autocontrast, Canvas& canvas) {
   const Planes& image = canvas.image;
   for (int c = 0; c < image.colours(); ++c) {
     uint8_t lowest = 255;
@@ -166,9 +245,11 @@ void apply(const effect::Autocontrast&, Canvas& canvas) {
       highest = std::max(highest, level);
     }
     if (lowest == highest) continue;
-    const float range = static_cast<float>(highest - lowest) * (1.0F / 255);
+    // Pillow's quotient is exact. torchvision's divisor has been rounded.
+    const float gain = autocontrast.arithmetic == Arithmetic::pillow ? 255 : 1;
+    const float range = static_cast<float>(highest - lowest) * (gain / 255);
     change_plane(image, c, [=](U8 levels) {
-      return in_floats([&](F32 level) { return level / range; }, levels - lowest);
+      return in_floats([&](F32 level) { return level * gain / range; }, levels - lowest);
     });
   }
 }

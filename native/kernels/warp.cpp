@@ -1,7 +1,6 @@
-// Rotating and shearing. The source's channels are first joined into one word for each pixel, with
-// a border around, so that an output pixel takes one load for each of its taps, and no branch.
+// Warps, as torchvision does them to tensors.
 #include "kernels/effects.h"
-#include "kernels/floats.h"
+#include "kernels/warping.h"
 
 namespace headrace::HEADRACE_ISA {
 namespace {
@@ -11,44 +10,12 @@ constexpr int kBorder = 3;  // one pixel before each row and column, and two aft
 void join_channels(const Planes& image, uint32_t border, uint32_t* words) {
   const size_t width = image.size().width;
   const size_t stride = width + kBorder;
-  const auto channel = [&](int c) { return std::min(c, image.channels() - 1); };
   words = std::fill_n(words, stride + 1, border);
   for (int y = 0; y < image.size().height; ++y, words += stride) {
-    const Row row = {image.line(0, y), image.line(channel(1), y), image.line(channel(2), y),
-                     image.line(channel(3), y)};
-    for (size_t x = 0; x < width; x += kInts) {
-      const auto at = [&](int c) { return as<U32>(widen_to_ints(row[c] + x)) << 8 * c; };
-      store(words + x, at(0) | at(1) | at(2) | at(3));
-    }
+    join_row(image, y, words);
     std::fill_n(words + width, kBorder, border);
   }
   std::fill_n(words, 2 * stride, border);
-}
-
-// Maps an output row's pixel centres into the source, where the first pixel's centre is 0.
-class Positions {
- public:
-  Positions(const Transform& to_source, Size source, int y)
-      : start_(to_source({0.5, y + 0.5})), increment_(to_source.horizontal), source_(source) {}
-
-  F32 horizontal(F32 x) const { return along(x, start_.x, increment_.x, source_.width); }
-  F32 vertical(F32 x) const { return along(x, start_.y, increment_.y, source_.height); }
-
- private:
-  static F32 along(F32 x, double start, double increment, int length) {
-    const F32 at = x * static_cast<float>(increment) + static_cast<float>(start - 0.5);
-    return smaller(larger(at, F32{} - 1.0F), F32{} + static_cast<float>(length));
-  }
-
-  Point start_;
-  Point increment_;
-  Size source_;
-};
-
-F32 columns_from(size_t first) {
-  static constexpr std::array<float, 16> kCounting = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                      8, 9, 10, 11, 12, 13, 14, 15};
-  return load<F32>(kCounting.data()) + static_cast<float>(first);
 }
 
 class Warping {
@@ -69,11 +36,7 @@ class Warping {
   void make_row(int y, const Planes& out) {
     const Positions positions(warp_.to_source, source_, y);
     warp_.bilinear ? blend(positions) : pick(positions);
-    const uint32_t* __restrict words = taps_;
-    for (int c = 0; c < channels_; ++c) {
-      uint8_t* __restrict levels = out.line(c, y);
-      for (size_t x = 0, end = length_; x < end; ++x) levels[x] = words[x] >> 8 * c;
-    }
+    split_row(taps_, length_, out, y);
   }
 
  private:

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "core/image.h"
 
 namespace headrace {
 namespace {
+
+int radius_of(Sampling filter) {
+  if (filter == Sampling::lanczos) return 3;
+  return filter == Sampling::bicubic ? 2 : 1;
+}
 
 // The antialiasing window, positioned as in Pillow.
 class Window {
@@ -18,7 +24,7 @@ class Window {
         lead_(axis.lead),
         scale_(axis.extent() / axis.scaled),
         filter_scale_(std::max(scale_, 1.0)),
-        radius_(filter == Sampling::bicubic ? 2 * filter_scale_ : filter_scale_) {}
+        radius_(radius_of(filter) * filter_scale_) {}
 
   double centre(int output) const { return lead_ + (output + 0.5) * scale_; }
   int first(int output) const {
@@ -49,6 +55,18 @@ double cubic(double distance) {
   if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
   if (distance < 2) return ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
   return 0;
+}
+
+// sinc(3t) * sinc(t), where sin(3t) = sin(t) * (3 - 4 sin(t)^2). Taylor's series for sinc(t) is
+// faster than sin(), and the same on every processor.
+double lanczos(double distance) {
+  if (distance >= 3) return 0;
+  const double angle = distance * (std::numbers::pi / 3);
+  const double square = angle * angle;
+  double sinc = 1;
+#pragma GCC unroll 8
+  for (int n = 16; n > 0; n -= 2) sinc = 1 - sinc * (square * (1.0 / (n * (n + 1))));
+  return sinc * sinc * (1 - 4.0 / 3 * square * sinc * sinc);
 }
 
 template <double (*kCurve)(double)>
@@ -126,7 +144,9 @@ void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps) {
   taps.count = window.most_taps();
   taps.starts.resize(axis.kept.length);
   taps.weights.assign(taps.starts.size() * taps.count, 0);
-  if (filter == Sampling::bicubic) {
+  if (filter == Sampling::lanczos) {
+    weigh<lanczos>(axis, window, taps);
+  } else if (filter == Sampling::bicubic) {
     weigh<cubic>(axis, window, taps);
   } else {
     weigh<triangle>(axis, window, taps);

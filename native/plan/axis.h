@@ -39,8 +39,13 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+// Whether it is a filter with negative weights, whose sums may leave the range of levels.
+constexpr bool overshoots(Sampling sampling) {
+  return sampling == Sampling::bicubic || sampling == Sampling::lanczos;
+}
+
 constexpr bool is_filter(Sampling sampling) {
-  return sampling == Sampling::bilinear || sampling == Sampling::bicubic;
+  return sampling == Sampling::bilinear || overshoots(sampling);
 }
 
 // The same filtering, of a source whose length has been divided by `reduction`.

@@ -7,11 +7,16 @@
 #include <variant>
 
 #include "core/image.h"
+#include "plan/program.h"
 #include "plan/transform.h"
 
 namespace headrace {
 
 using Levels = std::array<uint8_t, kMaxChannels>;
+
+// torchvision has its own arithmetic for tensors, and leaves Pillow's images to Pillow. The planner
+// sets this in each effect whose result depends on it.
+enum class Arithmetic : uint8_t { tensor, pillow };
 
 namespace effect {
 
@@ -21,36 +26,55 @@ struct Brightness {
 
 struct Contrast {
   double factor;
+  Arithmetic arithmetic{};
 };
 
 struct Saturation {
   double factor;
+  Arithmetic arithmetic{};
 };
 
 struct Hue {
   double turns;  // the rotation, as a fraction of a full circle
+  Arithmetic arithmetic{};
 };
 
-struct Grey {};
+struct Grey {
+  int channels = 0;  // 1 or 3 without alpha, or 0 for as many as before
+  Arithmetic arithmetic{};
+};
 
 struct Solarize {
   double threshold;
+};
+
+// Raises the levels below 128.
+struct SolarizeAdd {
+  int levels;
 };
 
 struct Posterize {
   int bits;
 };
 
-struct Autocontrast {};
+struct Autocontrast {
+  Arithmetic arithmetic{};
+};
 
 struct Equalize {};
 
 struct Sharpness {
   double factor;
+  Arithmetic arithmetic{};
 };
 
 struct Blur {
   Size kernel;
+  double sigma;
+};
+
+// Pillow's stand-in for a Gaussian blur.
+struct BoxBlur {
   double sigma;
 };
 
@@ -67,11 +91,19 @@ struct Warp {
   std::optional<Levels> fill;  // none is black, but with a lighter bilinear edge, as in torchvision
 };
 
+// Its edge is sharp, and a filter's results are truncated.
+struct PillowWarp {
+  Transform to_source;
+  Size size;
+  Sampling filter;
+  Levels fill;
+};
+
 }  // namespace effect
 
-using Effect =
-    std::variant<effect::Brightness, effect::Contrast, effect::Saturation, effect::Hue,
-                 effect::Grey, effect::Solarize, effect::Posterize, effect::Autocontrast,
-                 effect::Equalize, effect::Sharpness, effect::Blur, effect::Erase, effect::Warp>;
+using Effect = std::variant<effect::Brightness, effect::Contrast, effect::Saturation, effect::Hue,
+                            effect::Grey, effect::Solarize, effect::SolarizeAdd, effect::Posterize,
+                            effect::Autocontrast, effect::Equalize, effect::Sharpness, effect::Blur,
+                            effect::BoxBlur, effect::Erase, effect::Warp, effect::PillowWarp>;
 
 }  // namespace headrace

@@ -25,6 +25,7 @@ struct Pass {
 
 struct Geometry {
   Rect region;              // all that is needed of the image as stored
+  int channels = 0;         // what the image is converted to before the first pass
   bool transposed = false;  // the region is transposed before the first pass
   // Each pass reads the `wanted` part of the one before, and counts positions from its corner.
   std::vector<Pass> passes;

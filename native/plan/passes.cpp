@@ -23,6 +23,7 @@ PassBuilder::PassBuilder(const Origin& origin, int channels, std::string_view ma
       mask_name_(mask_name),
       is_mask_(!mask_name.empty()) {
   checked_side(std::max(size_.height, size_.width));
+  geometry_.channels = channels;
   geometry_.transposed = origin.transposes();
   start_pass();
   for (const bool vertical : {false, true}) {
@@ -78,11 +79,11 @@ void PassBuilder::flip(bool vertical) {
 
 void PassBuilder::resize(Size scaled, Sampling filter) {
   if (is_mask_) filter = Sampling::nearest;
-  // Bicubic values overshoot and are clipped between the two directions, so their order shows.
+  // Values that overshoot are clipped between the two directions, so their order shows.
   // A pass filters horizontally first. So does Pillow 13, unless it loses far more rows than
   // columns.
   const int lost_rows = size_.height - scaled.height;
-  if (filter == Sampling::bicubic && lost_rows > std::max(2 * (size_.width - scaled.width), 0)) {
+  if (overshoots(filter) && lost_rows > std::max(2 * (size_.width - scaled.width), 0)) {
     rescale({scaled.height, size_.width}, filter);
   }
   if (scaled != size_) rescale(scaled, filter);
@@ -96,10 +97,18 @@ void PassBuilder::pad(Size padded, Rect inner, Sampling border, const Fill& fill
   pass.fill = levels_of(fill);
 }
 
-void PassBuilder::warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill) {
-  effect::Warp warp{to_source, size, filter == Sampling::bilinear && !is_mask_, {}};
-  if (is_mask_ || !fill.levels.empty()) warp.fill = levels_of(fill);
-  geometry_.passes.back().effects.emplace_back(warp);
+void PassBuilder::warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill,
+                       Arithmetic arithmetic) {
+  if (is_mask_) filter = Sampling::nearest;
+  std::vector<Effect>& effects = geometry_.passes.back().effects;
+  // torchvision has no bicubic warp for tensors.
+  if (arithmetic == Arithmetic::pillow || filter == Sampling::bicubic) {
+    effects.emplace_back(effect::PillowWarp{to_source, size, filter, levels_of(fill)});
+  } else {
+    effect::Warp warp{to_source, size, filter == Sampling::bilinear, {}};
+    if (is_mask_ || !fill.levels.empty()) warp.fill = levels_of(fill);
+    effects.emplace_back(warp);
+  }
   size_ = size;
 }
 
@@ -110,6 +119,8 @@ void PassBuilder::paint(const Effect& effect, bool after_normalize) {
   } else {
     geometry_.passes.back().effects.push_back(effect);
   }
+  const auto* grey = std::get_if<effect::Grey>(&effect);
+  if (grey != nullptr && grey->channels > 0) channels_ = grey->channels;
 }
 
 Pass& PassBuilder::start_pass() {

@@ -29,7 +29,8 @@ class PassBuilder {
   void resize(Size scaled, Sampling filter);
   // `inner` is where the present image lies in the padded one.
   void pad(Size padded, Rect inner, Sampling border, const Fill& fill);
-  void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill);
+  void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill,
+            Arithmetic arithmetic);
   void paint(const Effect& effect, bool after_normalize);
   // The largest power of two, up to `most`, at which a draft could stand in for the image.
   int largest_reduction(int most) const;

@@ -120,11 +120,16 @@ void Planner::warp(const Transform& to_source, Size size, Sampling filter, const
       before.area() > kMostWarpedPixels) {
     throw SampleFailure("an image " + before.text() + " is too large to turn: resize it first");
   }
-  change_rasters([&](PassBuilder& raster) { raster.warp(to_source, size, filter, fill); });
+  change_rasters(
+      [&](PassBuilder& raster) { raster.warp(to_source, size, filter, fill, arithmetic_); });
   move(to_source.inverse());
 }
 
-void Planner::paint(const Effect& effect) {
+void Planner::paint(Effect effect) {
+  const auto set_arithmetic = [this](auto& given) {
+    if constexpr (requires { given.arithmetic; }) given.arithmetic = arithmetic_;
+  };
+  std::visit(set_arithmetic, effect);
   change_rasters([&](PassBuilder& raster) { raster.paint(effect, normalized_); });
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/image.h"
@@ -53,10 +54,18 @@ class Planner {
   void pad(std::array<int, 4> sides, Sampling border, const Fill& fill);
   void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill);
   // For an effect that moves nothing, and so leaves masks and boxes alone.
-  void paint(const Effect& effect);
+  void paint(Effect effect);
   void drop_boxes(const std::function<bool(const Box&)>& is_unwanted);
   void normalize() { normalized_ = true; }
   bool normalized() const { return normalized_; }
+  // The effects and warps that `work` asks for get Pillow's arithmetic.
+  template <class Work>
+  void as_pillow(const Work& work) {
+    const Arithmetic before = std::exchange(arithmetic_, Arithmetic::pillow);
+    work();
+    arithmetic_ = before;
+  }
+  Arithmetic arithmetic() const { return arithmetic_; }
 
  private:
   template <class Change>
@@ -67,6 +76,7 @@ class Planner {
   const Program& program_;
   SampleKey key_;
   bool normalized_ = false;
+  Arithmetic arithmetic_ = Arithmetic::tensor;
   PassBuilder image_;
   std::vector<PassBuilder> rasters_;  // masks and further images
   std::vector<Coordinates> coordinates_;

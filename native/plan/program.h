@@ -17,6 +17,7 @@ enum class Sampling : uint8_t {
   nearest,
   bilinear,
   bicubic,
+  lanczos,
   constant,
   edge,
   reflect,

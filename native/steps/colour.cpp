@@ -21,17 +21,39 @@ Rule color_jitter(const Arguments& given) {
   };
 }
 
-Rule random_grayscale(const Arguments& given) {
-  return [p = given.number("p")](Planner& planner, Random& random) {
-    if (random.uniform() < p) planner.paint(effect::Grey{});
+Rule grayscale(const Arguments& given) {
+  return [channels = given.integer("num_output_channels")](Planner& planner, Random&) {
+    planner.paint(effect::Grey{channels});
   };
 }
 
-Rule random_solarize(const Arguments& given) {
-  return [threshold = given.number("threshold"), p = given.number("p")](Planner& planner,
-                                                                        Random& random) {
-    if (random.uniform() < p) planner.paint(effect::Solarize{threshold});
+// Paints the effect with the step's probability.
+Rule sometimes(const Arguments& given, const Effect& effect) {
+  return [effect, p = given.number("p")](Planner& planner, Random& random) {
+    if (random.uniform() < p) planner.paint(effect);
   };
+}
+
+Rule random_grayscale(const Arguments& given) { return sometimes(given, effect::Grey{}); }
+
+Rule random_equalize(const Arguments& given) { return sometimes(given, effect::Equalize{}); }
+
+Rule random_autocontrast(const Arguments& given) {
+  return sometimes(given, effect::Autocontrast{});
+}
+
+Rule random_invert(const Arguments& given) { return sometimes(given, effect::Solarize{0}); }
+
+Rule random_solarize(const Arguments& given) {
+  return sometimes(given, effect::Solarize{given.number("threshold")});
+}
+
+Rule random_posterize(const Arguments& given) {
+  return sometimes(given, effect::Posterize{given.integer("bits")});
+}
+
+Rule random_adjust_sharpness(const Arguments& given) {
+  return sometimes(given, effect::Sharpness{given.number("sharpness_factor")});
 }
 
 Rule gaussian_blur(const Arguments& given) {
@@ -56,22 +78,45 @@ std::optional<Rect> random_patch(Size size, Bounds scale, Bounds ratios, Random&
   return std::nullopt;
 }
 
-Rule random_erasing(const Arguments& given) {
+// Values like those of noise, but one for each channel.
+std::array<float, kMaxChannels> random_colour(bool normalized, Random& random) {
+  std::array<float, kMaxChannels> values{};
+  for (float& value : values) {
+    value = static_cast<float>(normalized ? draw_normal(random) : random.up_to(255));
+  }
+  return values;
+}
+
+Rule erasing(const Arguments& given, int least_patches, int most_patches, bool per_pixel) {
   const auto* numbers = std::get_if<Arguments::Numbers>(&given.fields.at("value"));  // or "random"
   const size_t count = numbers != nullptr ? numbers->size() : 0;
   std::array<float, kMaxChannels> values{};
   for (size_t c = 0; c < values.size() && count > 0; ++c) {
     values[c] = static_cast<float>(given.number("value", c % count));
   }
-  return [values, count, p = given.number("p"), scale = given.range("scale"),
-          ratio = given.range("ratio")](Planner& planner, Random& random) {
+  return [=, p = given.number("p"), scale = given.range("scale"), ratio = given.range("ratio")](
+             Planner& planner, Random& random) {
     if (random.uniform() >= p) return;
     check_count("RandomErasing", count, "values", planner.channels());
-    if (const auto patch = random_patch(planner.size(), scale, ratio, random)) {
-      planner.paint(
-          effect::Erase{*patch, values, count == 0 ? std::optional(random.next()) : std::nullopt});
+    const int spread = most_patches - least_patches;
+    const int patches = least_patches + (spread > 0 ? random.up_to(spread) : 0);
+    for (int n = 0; n < patches; ++n) {
+      const Bounds share{scale.low / patches, scale.high / patches};
+      const auto patch = random_patch(planner.size(), share, ratio, random);
+      if (!patch) continue;
+      effect::Erase erase{*patch, values, {}};
+      if (count == 0 && per_pixel) erase.noise = random.next();
+      if (count == 0 && !per_pixel) erase.values = random_colour(planner.normalized(), random);
+      planner.paint(erase);
     }
   };
+}
+
+Rule random_erasing(const Arguments& given) { return erasing(given, 1, 1, true); }
+
+Rule timm_erasing(const Arguments& given) {
+  return erasing(given, given.integer("count", 0), given.integer("count", 1),
+                 given.integer("per_pixel") != 0);
 }
 
 // Its arithmetic is the view's output format.
@@ -82,9 +127,19 @@ Rule normalize(const Arguments&) {
 }  // namespace
 
 Rules colour_rules() {
-  return {{"ColorJitter", color_jitter},       {"RandomGrayscale", random_grayscale},
-          {"RandomSolarize", random_solarize}, {"GaussianBlur", gaussian_blur},
-          {"RandomErasing", random_erasing},   {"Normalize", normalize}};
+  return {{"ColorJitter", color_jitter},
+          {"RandomGrayscale", random_grayscale},
+          {"RandomSolarize", random_solarize},
+          {"GaussianBlur", gaussian_blur},
+          {"Grayscale", grayscale},
+          {"RandomEqualize", random_equalize},
+          {"RandomAutocontrast", random_autocontrast},
+          {"RandomInvert", random_invert},
+          {"RandomPosterize", random_posterize},
+          {"RandomAdjustSharpness", random_adjust_sharpness},
+          {"RandomErasing", random_erasing},
+          {"TimmErasing", timm_erasing},
+          {"Normalize", normalize}};
 }
 
 }  // namespace headrace

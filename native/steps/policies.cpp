@@ -1,8 +1,8 @@
 // Steps that choose among other operations.
-#include <algorithm>
 #include <numbers>
 #include <numeric>
 
+#include "steps/operations.h"
 #include "steps/steps.h"
 
 namespace headrace {
@@ -18,27 +18,15 @@ Rule random_choice(const Arguments& given) {
   std::vector<double> ends = given.numbers("p");
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   return [branches = given.branches, ends](Planner& planner, Random& random) {
-    const double value = random.uniform(0, ends.back());
-    planner.run(branches[std::upper_bound(ends.begin(), ends.end() - 1, value) - ends.begin()]);
+    planner.run(branches[draw_weighted(ends, random)]);
   };
 }
 
-enum class Operation : uint8_t {
-  identity,
-  shear_x,
-  shear_y,
-  translate_x,
-  translate_y,
-  rotate,
-  brightness,
-  saturation,
-  contrast,
-  sharpness,
-  posterize,
-  solarize,
-  autocontrast,
-  equalize
-};
+Rule as_pillow(const Arguments& given) {
+  return [steps = given.branches.at(0)](Planner& planner, Random&) {
+    planner.as_pillow([&] { planner.run(steps); });
+  };
+}
 
 // What the operations do at the highest magnitude.
 struct Extremes {
@@ -49,11 +37,20 @@ struct Extremes {
   int lost_bits;
 };
 
-// Does one operation at random. `strength` goes from 0 to 1.
-void augment(Planner& planner, Random& random, double strength, const Extremes& most,
-             const Warper& warper) {
-  const auto operation =
-      static_cast<Operation>(random.up_to(static_cast<int>(Operation::equalize)));
+// Those of RandAugment and AutoAugment.
+Extremes usual_extremes(Size size) {
+  constexpr double kShare = 150.0 / 331;
+  return {0.3, {kShare * size.width, kShare * size.height}, 30, 0.9, 4};
+}
+
+// Only AutoAugment inverts.
+Operation draw_operation(Random& random) {
+  return static_cast<Operation>(random.up_to(static_cast<int>(Operation::equalize)));
+}
+
+// `strength` goes from 0 to 1, and gets a random sign.
+void augment(Planner& planner, Random& random, Operation operation, double strength,
+             const Extremes& most, const Warper& warper) {
   const double amount = random.up_to(1) == 0 ? strength : -strength;
   const double shear = std::atan(amount * most.shear) * (180 / std::numbers::pi);
   // Rounds to a float first, so that an error in a double's last bits can't cost a whole pixel.
@@ -90,6 +87,8 @@ void augment(Planner& planner, Random& random, double strength, const Extremes& 
       return planner.paint(effect::Autocontrast{});
     case Operation::equalize:
       return planner.paint(effect::Equalize{});
+    case Operation::invert:
+      return planner.paint(effect::Solarize{0});
   }
 }
 
@@ -97,7 +96,8 @@ Rule trivial_augment_wide(const Arguments& given) {
   return [highest = given.integer("num_magnitude_bins") - 1, warper = given.warper()](
              Planner& planner, Random& random) {
     const double strength = static_cast<double>(random.up_to(highest)) / highest;
-    augment(planner, random, strength, {0.99, {32, 32}, 135, 0.99, 6}, warper);
+    augment(planner, random, draw_operation(random), strength, {0.99, {32, 32}, 135, 0.99, 6},
+            warper);
   };
 }
 
@@ -105,10 +105,22 @@ Rule rand_augment(const Arguments& given) {
   return [count = given.integer("num_ops"),
           strength = given.number("magnitude") / (given.number("num_magnitude_bins") - 1),
           warper = given.warper()](Planner& planner, Random& random) {
-    constexpr double kShare = 150.0 / 331;
-    const Point shift{kShare * planner.size().width, kShare * planner.size().height};
     for (int n = 0; n < count; ++n) {
-      augment(planner, random, strength, {0.3, shift, 30, 0.9, 4}, warper);
+      augment(planner, random, draw_operation(random), strength, usual_extremes(planner.size()),
+              warper);
+    }
+  };
+}
+
+Rule auto_augment(const Arguments& given) {
+  const std::map<std::string, Policy> policies = {
+      {"imagenet", kImageNetPolicy}, {"cifar10", kCifar10Policy}, {"svhn", kSvhnPolicy}};
+  return [policy = policies.at(given.text("policy")), warper = given.warper()](Planner& planner,
+                                                                               Random& random) {
+    const size_t first = size_t{2} * random.up_to(kPolicyPairs - 1);
+    for (const auto& [operation, p, magnitude] : {policy[first], policy[first + 1]}) {
+      if (random.uniform() >= p) continue;
+      augment(planner, random, operation, magnitude / 9.0, usual_extremes(planner.size()), warper);
     }
   };
 }
@@ -119,7 +131,9 @@ Rules policy_rules() {
   return {{"RandomApply", random_apply},
           {"RandomChoice", random_choice},
           {"TrivialAugmentWide", trivial_augment_wide},
-          {"RandAugment", rand_augment}};
+          {"RandAugment", rand_augment},
+          {"AutoAugment", auto_augment},
+          {"AsPillow", as_pillow}};
 }
 
 }  // namespace headrace

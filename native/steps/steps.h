@@ -41,6 +41,8 @@ struct Warper {
   void move(Planner& planner, const Motion& motion) const;
 };
 
+Sampling sampling_named(const std::string& name);
+
 // The fields of a step's dataclass, already checked. None is an empty list, a scalar a list of one.
 struct Arguments {
   using Numbers = std::vector<double>;
@@ -60,7 +62,8 @@ struct Arguments {
     return numbers(name).size() > 2 * n ? range(name, n) : Bounds{value, value};
   }
   Fill fill() const { return {numbers("fill"), static_cast<int64_t>(number("mask_fill"))}; }
-  Sampling sampling(const char* name) const;
+  const std::string& text(const char* name) const { return std::get<std::string>(fields.at(name)); }
+  Sampling sampling(const char* name) const { return sampling_named(text(name)); }
   Warper warper() const { return {sampling("interpolation"), fill()}; }
 };
 
@@ -72,8 +75,14 @@ Rules warping_rules();
 Rules colour_rules();
 Rules policy_rules();
 Rules library_rules();
+Rules timm_rules();
 
 Step make_step(const std::string& name, const Arguments& arguments, int random_step);
+
+// A standard normal value.
+double draw_normal(Random& random);
+// An index, given the running sums of the indices' weights.
+size_t draw_weighted(const std::vector<double>& ends, Random& random);
 
 // Python's round(), whose ties go to the even neighbour, for a length or an offset.
 int round_even(double value);

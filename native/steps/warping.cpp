@@ -1,4 +1,5 @@
-// Steps that rotate and shear.
+// Steps that rotate, shear and tilt.
+#include <array>
 #include <numbers>
 
 #include "steps/steps.h"
@@ -24,16 +25,16 @@ Transform undone(const Motion& motion, Size size) {
 }
 
 // The size of the box of whole pixels that a rotated image touches.
-Size expanded(const Motion& motion, Size size) {
+Size expanded(const Motion& motion, Size size, Arithmetic arithmetic) {
   if (!motion.centre && std::fmod(motion.degrees, 90) == 0) {
     return std::fmod(motion.degrees, 180) == 0 ? size : Size{size.width, size.height};
   }
   const Transform transform = undone(motion, size);
   const Point centre = transform(middle(size));
   const auto length = [&](double Point::* axis) {
-    constexpr double kGrace = 1e-4;  // for rounding errors
+    const double grace = arithmetic == Arithmetic::pillow ? 1e-9 : 1e-4;  // for rounding errors
     const double reach = std::abs(transform.horizontal.*axis) * middle(size).x +
-                         std::abs(transform.vertical.*axis) * middle(size).y - kGrace;
+                         std::abs(transform.vertical.*axis) * middle(size).y - grace;
     return checked_side(std::ceil(centre.*axis + reach) - std::floor(centre.*axis - reach));
   };
   return {length(&Point::y), length(&Point::x)};
@@ -50,7 +51,7 @@ Rule random_rotation(const Arguments& given) {
           fill = given.fill()](Planner& planner, Random& random) {
     const Motion motion{-degrees.draw(random), {}, 1, {}, centre};
     const Size before = planner.size();
-    const Size after = expand ? expanded(motion, before) : before;
+    const Size after = expand ? expanded(motion, before, planner.arithmetic()) : before;
     const auto centred =
         Transform::shift(middle(before).x - middle(after).x, middle(before).y - middle(after).y);
     planner.warp(centred.then(undone(motion, before)), after, filter, fill);
@@ -73,6 +74,50 @@ Rule random_affine(const Arguments& given) {
   };
 }
 
+// Clockwise from the top left.
+using Corners = std::array<Point, 4>;
+
+// Twice the signed area of a triangle.
+double area(Point a, Point b, Point c) {
+  return (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
+}
+
+// Maps the corners of the unit square to these. There is no such map if three lie on a line.
+std::optional<Transform> from_unit_square(const Corners& corners) {
+  const auto [a, b, c, d] = corners;
+  // Each corner's depth is in proportion to the triangle of the three others.
+  const double a_depth = area(b, c, d);
+  const double b_depth = area(c, d, a);
+  const double d_depth = area(a, b, c);
+  if (a_depth * b_depth * d_depth * area(d, a, b) == 0) return std::nullopt;
+  const Point origin{a.x * a_depth, a.y * a_depth};
+  return Transform{{b.x * b_depth - origin.x, b.y * b_depth - origin.y},
+                   {d.x * d_depth - origin.x, d.y * d_depth - origin.y},
+                   origin,
+                   {b_depth - a_depth, d_depth - a_depth},
+                   a_depth};
+}
+
+Rule random_perspective(const Arguments& given) {
+  return [scale = given.number("distortion_scale"), p = given.number("p"), warper = given.warper()](
+             Planner& planner, Random& random) {
+    if (random.uniform() >= p) return;
+    const Size size = planner.size();
+    const auto inset = [&](int side) -> double {
+      return random.up_to(static_cast<int>(scale * (side >> 1)));
+    };
+    const double right = size.width - 1;
+    const double bottom = size.height - 1;
+    const auto tilted = from_unit_square({{{inset(size.width), inset(size.height)},
+                                           {right - inset(size.width), inset(size.height)},
+                                           {right - inset(size.width), bottom - inset(size.height)},
+                                           {inset(size.width), bottom - inset(size.height)}}});
+    if (!tilted) return;
+    planner.warp(tilted->inverse().then(Transform::stretch(right, bottom)), size, warper.filter,
+                 warper.fill);
+  };
+}
+
 }  // namespace
 
 void Warper::move(Planner& planner, const Motion& motion) const {
@@ -80,7 +125,9 @@ void Warper::move(Planner& planner, const Motion& motion) const {
 }
 
 Rules warping_rules() {
-  return {{"RandomRotation", random_rotation}, {"RandomAffine", random_affine}};
+  return {{"RandomRotation", random_rotation},
+          {"RandomAffine", random_affine},
+          {"RandomPerspective", random_perspective}};
 }
 
 }  // namespace headrace

@@ -26,9 +26,15 @@ from ._sources.webdataset.source import WebDataset as WebDataset
 from ._stats import Stats as Stats
 from ._steps.colour import ColorJitter as ColorJitter
 from ._steps.colour import GaussianBlur as GaussianBlur
+from ._steps.colour import Grayscale as Grayscale
 from ._steps.colour import Normalize as Normalize
+from ._steps.colour import RandomAdjustSharpness as RandomAdjustSharpness
+from ._steps.colour import RandomAutocontrast as RandomAutocontrast
+from ._steps.colour import RandomEqualize as RandomEqualize
 from ._steps.colour import RandomErasing as RandomErasing
 from ._steps.colour import RandomGrayscale as RandomGrayscale
+from ._steps.colour import RandomInvert as RandomInvert
+from ._steps.colour import RandomPosterize as RandomPosterize
 from ._steps.colour import RandomSolarize as RandomSolarize
 from ._steps.cropping import CenterCrop as CenterCrop
 from ._steps.cropping import Pad as Pad
@@ -40,6 +46,7 @@ from ._steps.cropping import RandomVerticalFlip as RandomVerticalFlip
 from ._steps.cropping import Resize as Resize
 from ._steps.cropping import SanitizeBoundingBoxes as SanitizeBoundingBoxes
 from ._steps.decoding.decode import decode as decode
+from ._steps.policies import AutoAugment as AutoAugment
 from ._steps.policies import RandAugment as RandAugment
 from ._steps.policies import RandomApply as RandomApply
 from ._steps.policies import RandomChoice as RandomChoice
@@ -48,6 +55,7 @@ from ._steps.policies import Views as Views
 from ._steps.stages import Decode as Decode
 from ._steps.stages import Map as Map
 from ._steps.warping import RandomAffine as RandomAffine
+from ._steps.warping import RandomPerspective as RandomPerspective
 from ._steps.warping import RandomRotation as RandomRotation
 
 __version__: str

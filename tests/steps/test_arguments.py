@@ -21,7 +21,11 @@ VIEWS = hr.Views({"a": [[hr.Pad(1)], [hr.Normalize()]], "b": []})
 def test_positional_arguments_and_defaults_are_torchvisions(name):
     def positional(step):
         parameters = inspect.signature(step).parameters.values()
-        return [(p.name, p.default) for p in parameters if p.kind is not p.KEYWORD_ONLY]
+        return [
+            (p.name, getattr(p.default, "value", p.default))
+            for p in parameters
+            if p.kind is not p.KEYWORD_ONLY
+        ]
 
     assert positional(getattr(hr, name)) == positional(getattr(v2, name))
 
@@ -45,7 +49,13 @@ def test_steps_are_frozen_values():
         (lambda: hr.Resize(None), TypeError, "max_size must be an integer"),
         (lambda: hr.Resize(9, max_size=9), ValueError, "max_size must be an integer from 10"),
         (lambda: hr.Resize((4, 4), max_size=9), ValueError, "max_size needs a size that is one"),
-        (lambda: hr.Resize(9, "lanczos"), ValueError, "'bicubic' or 'nearest', not 'lanczos'"),
+        (lambda: hr.Resize(9, "box"), ValueError, "'lanczos' or 'nearest', not 'box'"),
+        (lambda: hr.RandomRotation(9, "lanczos"), ValueError, "or 'nearest', not 'lanczos'"),
+        (lambda: hr.RandomPerspective(1.5), ValueError, "distortion_scale must be from 0 to 1"),
+        (lambda: hr.AutoAugment("mnist"), ValueError, "'svhn', not 'mnist'"),
+        (lambda: hr.Grayscale(2), ValueError, "must be 1 or 3, not 2"),
+        (lambda: hr.RandomPosterize(9), ValueError, "bits must be an integer from 0 to 8"),
+        (lambda: hr.RandomAdjustSharpness(-1), ValueError, "sharpness_factor must be from 0"),
         (lambda: hr.RandomCrop(9, (1, 2, 3)), ValueError, "padding must have 1 or 2 or 4"),
         (lambda: hr.RandomCrop(9, fill=256), ValueError, "fill must be an integer from 0 to 255"),
         (lambda: hr.RandomCrop(9, padding_mode="wrap"), ValueError, "'symmetric', not 'wrap'"),
@@ -98,7 +108,6 @@ def test_likely_mistakes_are_pointed_out():
         (lambda: hr.RandomSolarize(0.5), r"threshold is in levels.*multiply \[0.5\] by 255"),
         (lambda: hr.Pad(1, (0.4, 0.5, 0.4)), "fill is in levels"),
         (lambda: make_plan([hr.RandomErasing(value=0.5)]), "before Normalize, value is in levels"),
-        (lambda: hr.RandAugment(interpolation="bicubic"), "bicubic is ignored"),
         (lambda: hr.Views({"a": [hr.RandomCrop(1)] * 8}), "runs one step 8 times"),
     ]:
         with pytest.warns(UserWarning, match=message):
@@ -116,6 +125,7 @@ def test_likely_mistakes_are_pointed_out():
         ([hr.Normalize(), hr.RandomCrop(9, 1)], ValueError, "put it last"),
         ([hr.Resize(9), hr.Map(max, decode=False)], ValueError, "must come before"),
         ([hr.Decode(mode="L"), hr.Normalize()], ValueError, "1 value for mode 'L'"),
+        ([hr.Grayscale(), hr.Normalize()], ValueError, "mean must have 1 value after Grayscale"),
         ([hr.Normalize(), hr.RandomApply([hr.GaussianBlur(3)])], ValueError, "put it last"),
         ([hr.Normalize(), hr.RandomErasing(), hr.CenterCrop(1)], ValueError, "before the Random"),
         ([hr.RandomErasing(value=-1)], ValueError, "before Normalize.* from 0 to 255"),

@@ -51,7 +51,7 @@ class FusedRenderer final : public Renderer {
       for (int frame = 0; frame < shape.frame_count(); ++frame) {
         RowSource& rows =
             buffered ? part : codec.decode(header, scene.part(frame, region), stopwatch);
-        render_frame(rows, scene.channels, geometry, shape.channels,
+        render_frame(rows, scene.channels, geometry,
                      out[view] + frame * shape.frame_values() * format->value_bytes());
       }
     }
@@ -60,19 +60,18 @@ class FusedRenderer final : public Renderer {
   }
 
  private:
-  void render_frame(RowSource& decoded, int channels, const Geometry& geometry, int out_channels,
-                    uint8_t* out) {
+  void render_frame(RowSource& decoded, int channels, const Geometry& geometry, uint8_t* out) {
     RowSource* rows = &decoded;
     TripledRows tripled(decoded);
-    if (channels > out_channels) {
+    if (channels > geometry.channels) {
       grey_.open(decoded, geometry.region.width);
       rows = &grey_;
-      channels = out_channels;
-    } else if (channels < out_channels && std::ranges::any_of(geometry.passes, adds_colour)) {
+      channels = geometry.channels;
+    } else if (channels < geometry.channels && std::ranges::any_of(geometry.passes, adds_colour)) {
       rows = &tripled;
-      channels = out_channels;
+      channels = geometry.channels;
     }
-    output_.aim(out, channels < out_channels);  // grey stays one channel until the end
+    output_.aim(out, channels < geometry.channels);  // grey stays one channel until the end
 
     Size size = geometry.region.size();
     PlaneRows made(canvas_.image, 0, 0);
@@ -92,6 +91,7 @@ class FusedRenderer final : public Renderer {
       for (const Effect& effect : pass.effects) {
         std::visit([&](const auto& given) { apply(given, canvas_); }, effect);
       }
+      channels = canvas_.image.channels();
       made = {canvas_.image, pass.wanted.top, pass.wanted.left};
       rows = &made;
       size = pass.wanted.size();

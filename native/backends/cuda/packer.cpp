@@ -140,7 +140,7 @@ SamplePacker::Canvases SamplePacker::add_pass(const Pass& pass, uint32_t phase,
                    {},
                    add_filter(pass.vertical, pass, finest_shift(pass.vertical), vertical_),
                    add_filter(pass.horizontal, pass, finest_shift(pass.horizontal), horizontal_),
-                   pass.sampling == Sampling::bicubic});
+                   overshoots(pass.sampling)});
   } else {
     add_frames(Kernel::pick_pixels, cuda::PickTask{from.first,
                                                    {},

@@ -12,7 +12,13 @@ LONGEST_SIDE = 2**24
 Size = int | Sequence[int]
 
 # Pillow's numbers and torchvision's names.
-_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
+_INTERPOLATIONS = {
+    0: "nearest",
+    1: "lanczos",
+    2: "bilinear",
+    3: "bicubic",
+    "nearest-exact": "nearest",
+}
 _FILLED = ("image", "video", "tensor", "mask", "others", "boundingboxes", "keypoints")
 
 
@@ -75,8 +81,11 @@ def _check_transform(transform: object) -> None:
         ) from None
 
 
-def checked_interpolation(given: Any, antialias: object = None) -> str:
-    valid = ("bilinear", "bicubic", "nearest")
+def checked_interpolation(
+    given: Any,
+    antialias: object = None,
+    valid: Sequence[str] = ("bilinear", "bicubic", "lanczos", "nearest"),
+) -> str:
     name = getattr(given, "value", given)
     if isinstance(name, int | str):
         name = _INTERPOLATIONS.get(name, name)

@@ -59,6 +59,21 @@ def _jitter(
 
 
 @dataclass(frozen=True)
+class Grayscale(_Colour):
+    """Makes 1 or 3 channels of each pixel's brightness, and drops alpha."""
+
+    num_output_channels: int = 1
+
+    _is_random = False
+
+    def __post_init__(self) -> None:
+        channels = checks.integer("num_output_channels", self.num_output_channels, 1, 3)
+        if channels == 2:
+            raise ValueError("num_output_channels must be 1 or 3, not 2")
+        self._settle(num_output_channels=channels)
+
+
+@dataclass(frozen=True)
 class RandomGrayscale(_Colour):
     """With probability `p`, gives all channels the pixel's brightness."""
 
@@ -79,6 +94,52 @@ class RandomSolarize(_Colour):
         [threshold] = checked_numbers("threshold", self.threshold, (1,), 0, 255)
         warn_of_fractions("threshold", [threshold])
         self._settle(threshold=threshold, p=checked_probability(self.p))
+
+
+@dataclass(frozen=True)
+class RandomPosterize(_Colour):
+    """With probability `p`, keeps only the highest `bits` of each level."""
+
+    bits: int
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._settle(bits=checks.integer("bits", self.bits, 0, 8), p=checked_probability(self.p))
+
+
+@dataclass(frozen=True)
+class _RandomColour(_Colour):
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._settle(p=checked_probability(self.p))
+
+
+@dataclass(frozen=True)
+class RandomEqualize(_RandomColour):
+    """With probability `p`, flattens each channel's histogram."""
+
+
+@dataclass(frozen=True)
+class RandomAutocontrast(_RandomColour):
+    """With probability `p`, stretches each channel to go from 0 to 255."""
+
+
+@dataclass(frozen=True)
+class RandomInvert(_RandomColour):
+    """With probability `p`, takes each level from 255."""
+
+
+@dataclass(frozen=True)
+class RandomAdjustSharpness(_Colour):
+    """With probability `p`, sharpens by a `sharpness_factor` above 1, or smooths by one below."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        [factor] = checked_numbers("sharpness_factor", self.sharpness_factor, (1,), 0, _MOST_FACTOR)
+        self._settle(sharpness_factor=factor, p=checked_probability(self.p))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _ALPHAS: dict[str | None, _native.Alpha] = {
     "RGBA": _native.Alpha.add,
     "unchanged": _native.Alpha.keep,
 }
+_NOT_ARGUMENTS = ("transforms", "operations", "labels_getter")  # branches, and Python's business
 
 
 @dataclass(frozen=True)
@@ -159,5 +160,7 @@ def _plain_fields(fields: dict[str, Any]) -> Iterator[tuple[str, str | list[floa
             yield from _plain_fields({name: value.image, f"mask_{name}": value.mask})
         elif isinstance(value, str):
             yield name, value
-        elif name not in ("transforms", "labels_getter"):  # branches, and Python's own business
+        elif name == "interpolations":
+            yield name, " ".join(value)
+        elif name not in _NOT_ARGUMENTS:
             yield name, [] if value is None else np.ravel(value).astype(float).tolist()

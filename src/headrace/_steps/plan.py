@@ -7,7 +7,9 @@ from itertools import count
 
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
 from .base import Fill, warn_of_fractions
+from .colour import Grayscale
 from .fused import FusedSteps, View, all_steps
+from .variants import AsPillow
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,8 @@ def _check(fused: FusedSteps) -> None:
                     f'Decode(boxes=("boxes",)), not {decode.boxes}. If they are in a dict, first '
                     "move them and their labels to fields in a Map(decode=False)"
                 )
-            if fused.decodes:
-                _check_counts(step, decode)
+        if fused.decodes:
+            _check_channels(view.steps, decode._channels, f"for mode {decode.mode or 'RGB'!r}")
     fused.compile()  # finds a step that has no rule
 
 
@@ -149,14 +151,26 @@ def check_order(steps: Iterable[Step]) -> None:
         normalized |= isinstance(step, Normalize)
 
 
-def _check_counts(step: Step, decode: Decode) -> None:
-    channels = decode._channels
+def _check_channels(steps: Iterable[Step], channels: int, why: str) -> tuple[int, str]:
+    """Returns the channels after `steps`, or 0 if only a sample can tell, and the reason."""
+    for step in steps:
+        _check_counts(step, channels, why)
+        ends = [_check_channels(branch, channels, why) for branch in step._branches]
+        if isinstance(step, Grayscale):
+            channels, why = step.num_output_channels, f"after {step!r}"
+        elif isinstance(step, AsPillow):
+            [(channels, why)] = ends
+        elif any(end != channels for end, _ in ends):
+            channels = 0
+    return channels, why
+
+
+def _check_counts(step: Step, channels: int, why: str) -> None:
     for name in ("mean", "std", "fill", "value"):
         given = getattr(step, name, ())
         given = given.image if isinstance(given, Fill) else given
         if channels and isinstance(given, tuple) and len(given) not in (0, 1, channels):
             counts = f"1 or {channels} values" if channels > 1 else "1 value"
             raise ValueError(
-                f"{type(step).__name__}'s {name} must have {counts} for mode "
-                f"{decode.mode or 'RGB'!r}, not {given}"
+                f"{type(step).__name__}'s {name} must have {counts} {why}, not {given}"
             )

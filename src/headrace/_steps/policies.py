@@ -13,7 +13,7 @@ from .warping import checked_warp
 Steps = tuple[Step, ...]
 
 _MOST_BINS = 2**20
-_MOST_OPERATIONS = 1000
+MOST_OPERATIONS = 1000
 
 
 def _held(holder: Step, name: str, given: object, also: tuple[type, ...] = ()) -> Steps:
@@ -103,9 +103,28 @@ class RandAugment(Step):
     def __post_init__(self) -> None:
         bins = checks.integer("num_magnitude_bins", self.num_magnitude_bins, 2, _MOST_BINS)
         self._settle(
-            num_ops=checks.integer("num_ops", self.num_ops, 0, _MOST_OPERATIONS),
+            num_ops=checks.integer("num_ops", self.num_ops, 0, MOST_OPERATIONS),
             magnitude=checks.integer("magnitude", self.magnitude, 0, bins - 1),
             num_magnitude_bins=bins,
+            **checked_warp(self.interpolation, self.fill),
+        )
+
+
+@dataclass(frozen=True)
+class AutoAugment(Step):
+    """One of the 25 pairs of operations that were learned on a data set (Cubuk and others, 2019).
+
+    `policy` is "imagenet", "cifar10" or "svhn", or torchvision's `AutoAugmentPolicy`.
+    """
+
+    policy: Any = "imagenet"
+    interpolation: Any = "nearest"
+    fill: Any = None
+
+    def __post_init__(self) -> None:
+        name = getattr(self.policy, "value", self.policy)
+        self._settle(
+            policy=checks.choice("policy", name, ("imagenet", "cifar10", "svhn")),
             **checked_warp(self.interpolation, self.fill),
         )
 

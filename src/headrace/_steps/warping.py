@@ -1,21 +1,28 @@
-"""Steps that rotate and shear."""
+"""Steps that rotate, shear and tilt."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _checks as checks
-from .base import LONGEST_SIDE, Step, checked_fill, checked_interpolation, checked_numbers
+from .base import (
+    LONGEST_SIDE,
+    Step,
+    checked_fill,
+    checked_interpolation,
+    checked_numbers,
+    checked_probability,
+)
 
 _MOST = 1e6  # degrees, and times larger or smaller
 
 
+def checked_warp_interpolation(given: object) -> str:
+    return checked_interpolation(given, valid=("bilinear", "bicubic", "nearest"))
+
+
 def checked_warp(interpolation: object, fill: object) -> dict[str, object]:
-    if (name := checked_interpolation(interpolation)) == "bicubic":
-        message = "bicubic is ignored: as torchvision's tensors are, images are turned bilinearly"
-        warnings.warn(message, stacklevel=4)
-    return {"interpolation": name.replace("bicubic", "bilinear"), "fill": checked_fill(fill)}
+    return {"interpolation": checked_warp_interpolation(interpolation), "fill": checked_fill(fill)}
 
 
 def _angles(name: str, given: object, counts: Sequence[int]) -> tuple[float, ...]:
@@ -77,5 +84,23 @@ class RandomAffine(Step):
             scale=_pair("scale", self.scale, 1 / _MOST, _MOST),
             shear=shear,
             center=_pair("center", self.center, -LONGEST_SIDE, LONGEST_SIDE),
+            **checked_warp(self.interpolation, self.fill),
+        )
+
+
+@dataclass(frozen=True)
+class RandomPerspective(Step):
+    """With probability `p`, moves each corner in by up to `distortion_scale` of half a side."""
+
+    distortion_scale: float = 0.5
+    p: float = 0.5
+    interpolation: Any = "bilinear"
+    fill: Any = 0
+
+    def __post_init__(self) -> None:
+        [scale] = checked_numbers("distortion_scale", self.distortion_scale, (1,), 0, 1)
+        self._settle(
+            distortion_scale=scale,
+            p=checked_probability(self.p),
             **checked_warp(self.interpolation, self.fill),
         )
