@@ -13,6 +13,8 @@ from support import draw_photos
 
 pytest_plugins = ["bucket", "delivery.cuda.fixtures", "table_forms", "web_server"]
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks a server for its latest version
+
 LEVELS = _native.instruction_sets()
 
 

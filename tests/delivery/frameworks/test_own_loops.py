@@ -75,6 +75,10 @@ def test_prepare_data_loader_refuses_the_loader(ray):
     assert ray[0]["refusal"].startswith("AttributeError")
 
 
+def test_prepare_data_loader_rebuilds_our_dataloader_as_ours(ray):
+    assert ray[0]["rebuilt"] == "headrace.torch"
+
+
 def test_ray_workers_share_the_machines_cores(ray):
     for report in ray:
         assert report["local_world_size"] == "2"

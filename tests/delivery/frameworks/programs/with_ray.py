@@ -10,6 +10,8 @@ import ray.train.torch
 import torch
 from ray import train
 
+from headrace.torch import DataLoader
+
 from delivery.frameworks.jobs import EPOCHS, STEPS
 from delivery.frameworks.programs import parts
 
@@ -59,6 +61,9 @@ def train_on_worker(config):
         "resumed": {f"step-{STEPS + 1}": resumed},
         "counted": torch.arange(len(counts)).repeat_interleave(counts).tolist(),
         "refusal": parts.refusal(ray.train.torch.prepare_data_loader, loader),
+        "rebuilt": type(
+            ray.train.torch.prepare_data_loader(DataLoader([1, 2]), True, False)
+        ).__module__,
         "threads": loader.stats().threads,
         "local_world_size": os.environ["LOCAL_WORLD_SIZE"],
     }
