@@ -20,7 +20,7 @@ from ._executors.lazy import LazyExecutor
 from ._executors.loop import Loop, OpenLoops
 from ._executors.ray.options import RayWorkers
 from ._interop.arguments import naming_our_arguments
-from ._interop.transforms import to_steps
+from ._interop.datasets import adapt
 from ._machine import instruction_set, usable_cores
 from ._sampling.epochs import Schedule
 from ._sampling.order import Order
@@ -35,7 +35,6 @@ from ._stats import Stats
 from ._steps import Step
 from ._steps.annotations.nested import walk
 from ._steps.annotations.undeclared import undeclared
-from ._steps.plan import make_plan
 
 _log = logging.getLogger("headrace")
 
@@ -95,7 +94,8 @@ class Loader:
         io: Literal["auto", "io_uring", "pread"] = "auto",
         queue_depth: int = 32,
     ) -> None:
-        self._plan = make_plan(to_steps(steps), checks.flag("ragged", ragged))
+        self._adapted = adapt(source, steps)
+        self._plan = self._adapted.plan(checks.flag("ragged", ragged))
         self._batch_size = checks.integer("batch_size", batch_size, 1, 2**24)
         self._seed = checks.integer("seed", seed, 0, 2**64 - 1)
         self._shard = None if shard is None else checked_shard(shard)
@@ -117,7 +117,7 @@ class Loader:
             raise TypeError(f"collate must be a function of a batch, not {collate!r}")
         self._collate = collate
         self._sampler = make_sampler(
-            source,
+            self._adapted.source,
             self._seed,
             checks.flag("shuffle", shuffle),
             order,
@@ -237,6 +237,7 @@ class Loader:
         workers, target = self._executor.workers, self._executor.target
         lines = [
             f"source: {self._sampler!r}",
+            *self._adapted.notes,
             *self._sampler.describe(shard),
             *self._plan.describe(),
             *([f"all that on {workers!r}, but Normalize here"] if workers else ()),
@@ -304,6 +305,7 @@ class Loader:
         return self._progress.next_start(has_batches)
 
     def _start_loop(self) -> tuple[Loop, PeerCheck]:
+        self._adapted.check_unchanged()
         for older in self._loops:
             older.pause()
         self._executor.close_if_outdated(self._thread_count())

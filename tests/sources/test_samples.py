@@ -169,13 +169,13 @@ def test_arrays_of_varying_length_say_what_to_do():
         ({"image": DOT}, 'it has no "label"'),
         ({"caption": ""}, r"is none of \['caption'\]"),
         (7, "not int"),
-        (("cat.jpg", 0), "must be a file's bytes.*not 'cat.jpg'"),
-        ((torch.zeros(3, 8, 8), 0), r"not float32 of shape \(3, 8, 8\)"),
-        ((torch.zeros(3, 8, 8, dtype=torch.uint8), 0), r"\(H, W, C\)"),
+        (("cat.jpg", 0), r"\(cat.jpg\): .*No such file"),
+        ((torch.zeros(3, 8, 8), 0), r"float32 of shape \(3, 8, 8\).*no steps"),
+        ((torch.zeros(3, 8, 3, dtype=torch.uint8), 0), r"\(C, H, W\) or \(H, W, C\)"),
     ],
 )
 def test_a_malformed_sample(sample, message):
-    with pytest.raises(hr.SampleError, match=f"^sample 1: .*{message}"):
+    with pytest.raises(hr.SampleError, match=f"^sample 1.*{message}"):
         list(hr.Loader([(DOT, 0), sample], [hr.Decode()], batch_size=2))
 
 

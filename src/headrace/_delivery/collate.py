@@ -9,6 +9,10 @@ from .._sources.base import Column, Sample
 from .._sources.columns import MisfitError, stacked
 
 
+class Transformed(list[Any]):
+    """A ragged batch of a data set's own tensors, which unlike stored images are converted."""
+
+
 class Collator:
     """A field keeps the first batch's type for as long as that holds its values exactly."""
 

@@ -13,6 +13,7 @@ from .._checks import import_extra
 from .._errors import Error
 from .._steps.plan import Plan
 from .backend import Backend
+from .collate import Transformed
 
 
 class Output:
@@ -47,7 +48,8 @@ class Output:
         return backend.hand_over(converted, len(batch["_index"]))
 
     def _convert(self, name: str, value: Any) -> Any:
-        if isinstance(value, list) and name not in self._as_stored and _holds_arrays(value):
+        is_stored = name in self._as_stored and not isinstance(value, Transformed)
+        if isinstance(value, list) and not is_stored and _holds_arrays(value):
             return [self._convert(name, item) for item in value]
         if not isinstance(value, np.ndarray):
             return value

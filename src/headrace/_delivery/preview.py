@@ -14,6 +14,7 @@ from .._sources.members import members_of
 from .._sources.source import BuiltinSource
 from .._steps import Decode
 from .._steps.decoding.decode import whole_image
+from .._steps.decoding.forms import is_transformed
 from .._steps.fused import FusedSteps, View
 
 _SHEET_WIDTH, _GAP, _TITLE_HEIGHT = 1400, 4, 20
@@ -33,7 +34,7 @@ def draw_batch(
 ) -> Image.Image:
     """Draws `count` samples, each as a strip of views or frames. `last` made the batch."""
     final = last or FusedSteps(Decode(), decodes=True)
-    if not last:
+    if not last and isinstance(batch["image"], list) and not is_transformed(batch["image"][0]):
         batch, channels_first = {**batch, "image": _decoded(batch, count, source)}, False
     stacks = [
         images

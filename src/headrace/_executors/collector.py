@@ -7,12 +7,13 @@ import numpy as np
 
 from .. import _native
 from .._delivery.backend import Backend
-from .._delivery.collate import Collator
+from .._delivery.collate import Collator, Transformed
 from .._errors import SourceError
 from .._sources.base import Column, Indices, rows_of
 from .._sources.columns import MisfitError
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
+from .._steps.decoding.forms import is_transformed, with_channels_last
 from .._steps.plan import Plan
 from .._steps.stages import Finished
 from .job import Job, all_slots
@@ -124,6 +125,9 @@ class Collector:
     def _images(self, job: Job, kept: dict[int, Any]) -> dict[str, Any]:
         """`kept` has the images that the engine did not write: a plain reader's, or a Map's."""
         final, backend = self._plan.final, self._backend
+        if final is None and not self._plan.early and any(map(is_transformed, kept.values())):
+            stack = self._stack(job, {slot: _finished(slot, one) for slot, one in kept.items()})
+            return {"image": Transformed(stack) if self._plan.ragged else stack}
         if final is None:
             return {"image": list(kept.values()) if kept else job.native.take_stored()}
         if kept:
@@ -145,7 +149,9 @@ class Collector:
         first = next(iter(arrays.values()))
         for slot in range(len(job.indices)):
             if slot not in arrays or arrays[slot].dtype != first.dtype:
-                raise MisfitError(slot, f"Map gave other images as {first.dtype}, but not this one")
+                maker = "Map" if self._plan.early else "the data set"
+                message = f"{maker} gave other images as {first.dtype}, but not this one"
+                raise MisfitError(slot, message)
             if arrays[slot].shape != first.shape and not self._plan.ragged:
                 raise _unequal(job, slot, first.shape, arrays[slot].shape)
         channels_to = -3 if self._backend.channels_first else -1
@@ -154,6 +160,15 @@ class Collector:
             for array, moves in made.values()
         ]
         return [image.copy() for image in images] if self._plan.ragged else np.array(images)
+
+
+def _finished(slot: int, image: Any) -> Finished:
+    try:
+        if is_transformed(image):
+            return Finished(np.atleast_3d(with_channels_last(image)), has_channels=True)
+    except _native.SampleFailure as failure:
+        raise MisfitError(slot, str(failure)) from None
+    raise MisfitError(slot, "its image is not a transformed tensor, as others in its batch are")
 
 
 def _unequal(job: Job, slot: int, first: Sequence[int], other: Sequence[int]) -> MisfitError:

@@ -34,6 +34,7 @@ class Job:
     columns: dict[str, Column] = field(default_factory=dict)
     samples: dict[int, Sample] = field(default_factory=dict)
     followed: dict[int, Followed] = field(default_factory=dict)  # until the results are taken
+    paths: dict[int, str] = field(default_factory=dict)  # of the images that Python gave as such
 
     @property
     def is_whole(self) -> bool:
@@ -46,7 +47,8 @@ class Job:
     def name(self, slot: int) -> str:
         if sample := self.buffered.get(slot):
             return sample.describe(sample.place)
-        return self.members.name(int(self.indices[slot]))
+        name = self.members.name(int(self.indices[slot]))
+        return f"{name} ({self.paths[slot]})" if slot in self.paths else name
 
     def error(self, slot: int, cause: BaseException) -> SampleError:
         """Wraps `cause` in a `SampleError`, or raises it if the sample is not at fault."""

@@ -104,7 +104,7 @@ class Pipeline:
 
     def _restart(self, job: Job, slots: Indices) -> None:
         for slot in slots.tolist():
-            for entries in (job.reads, job.samples, job.followed):
+            for entries in (job.reads, job.samples, job.followed, job.paths):
                 entries.pop(slot, None)
         self._start(job, slots, job.positions[slots], job.indices[slots])
 

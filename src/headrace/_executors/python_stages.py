@@ -1,5 +1,6 @@
 """The work that Python's threads do for the engine: fetching samples, `Map`s and Pillow."""
 
+import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from .._sources.thread_safety import times as fetch_times
 from .._steps import Map
 from .._steps.annotations.follower import Follower
 from .._steps.decoding.decode import as_array, as_encoded, native_input
+from .._steps.decoding.forms import local_path, unwrapped
 from .._steps.decoding.pillow import read_orientation
 from .._steps.plan import Plan
 from .._steps.stages import Finished
@@ -117,7 +119,12 @@ class PythonStages:
                 sample["image"] = detached(sample["image"])
             return False
         if "image" in sample:
-            self._set_image(task, sample.pop("image"), None, borrowed, tally)
+            image = sample.pop("image") if number else unwrapped(sample.pop("image"))
+            if not number and (path := local_path(image)):
+                job.paths[slot] = path
+                task.set_path(os.fsencode(path))  # the engine reads it, without the GIL
+            else:
+                self._set_image(task, image, None, borrowed, tally)
         if followed := self._followers[number].inspect(sample):
             locate = partial(job.members.file, index)
             self._followers[number].attach(followed, task, borrowed, locate, tally.log_pillow)

@@ -109,7 +109,8 @@ class Reader:
     def _merged(self) -> dict[str, Column] | None:
         """All members' columns, joined once so that more members don't slow each batch."""
         members = self.members
-        if self._is_buffered or self.has_features:
+        are_fixed = all(member._has_fixed_fields for member in members.stored.values())
+        if self._is_buffered or self.has_features or not are_fixed:
             return None
         if members.all_stored and None not in members.types.values():
             with contextlib.suppress(MisfitError):

@@ -8,36 +8,37 @@ from typing import Any
 import numpy as np
 
 from .fingerprint import Part, names_identity
+from .items import is_cell, to_sample
 
 _END_BYTES = 64  # of a file, whose last bytes depend on much of what comes before them
 _SOME_VALUES = 64  # of an array
 _SOME_ROWS = 64
 
 
-def sequence_identity(sequence: Any) -> Iterator[Part]:
+def sequence_identity(sequence: Any, image: str | int | None = None) -> Iterator[Part]:
     """A list's items, or else the lists of paths and indices that a data set holds."""
     if type(sequence) in (list, tuple):
-        yield from _items_identity(sequence)
+        yield from _items_identity((_listed_image(item, image),) for item in sequence)
         return
     held = getattr(sequence, "__dict__", {})
     if "dataset" in held and "indices" in held:  # torch's Subset
         yield np.asarray(sequence.indices, np.int64)
-        yield from sequence_identity(sequence.dataset)
+        yield from sequence_identity(sequence.dataset, image)
     elif isinstance(held.get("datasets"), list):  # torch's ConcatDataset
         for part in sequence.datasets:
-            yield from sequence_identity(part)
-    elif _is_hugging_face(sequence):
+            yield from sequence_identity(part, image)
+    elif is_hugging_face(sequence):
         yield from _items_identity(_some_images(sequence))
     else:
         values = [value for _, value in sorted(held.items())]
-        if inner := [v for v in values if _is_hugging_face(v) and len(v) == len(sequence)]:
+        if inner := [v for v in values if is_hugging_face(v) and len(v) == len(sequence)]:
             yield from sequence_identity(inner[0])
         elif lists := [names for value in values for names in _name_lists(value, len(sequence))]:
             # Labels may be text too, but they repeat.
             yield from _items_identity(max(lists, key=lambda names: len(set(names))))
 
 
-def _is_hugging_face(value: object) -> bool:
+def is_hugging_face(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
 
 
@@ -70,6 +71,18 @@ def _image_of(item: Any) -> Any:
     if isinstance(item, Mapping):
         return item.get("image")
     return item[0] if isinstance(item, list | tuple) and item else item
+
+
+def _listed_image(item: Any, key: str | int | None) -> Any:
+    """The image of a list's item, which may have any form that a sample may have."""
+    is_pair = isinstance(item, list | tuple) and len(item) == 2
+    if key is None and (is_pair or (isinstance(item, Mapping) and "image" in item)):
+        return _image_of(item)  # saved states rely on exactly this
+    try:
+        image = to_sample(item, key)["image"]
+    except TypeError:
+        return None
+    return image.get("bytes") or image.get("path") if is_cell(image) else image
 
 
 def _items_identity(items: Any) -> Iterator[Part]:

@@ -41,6 +41,7 @@ class StoredSource(BuiltinSource):
     _columns: Mapping[str, Rows]
     _data_files: Sequence[DataFile] = ()  # of many samples each; none if each image is a file
     _has_features = False  # whether `_fields` needs what is read beside the images
+    _has_fixed_fields = True  # whether a sample's fields are the same whenever they are read
     _read_ahead_bytes = 0  # above 0 if the files are on a server
 
     @abstractmethod

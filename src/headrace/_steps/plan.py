@@ -61,7 +61,7 @@ class Plan:
         if self.annotations:
             yield f"with the same geometry: {', '.join(self.annotations)}"
         if not self.final:
-            yield "no decoding: images come as a list, as stored"
+            yield "no decoding: images come as a list, as stored; transformed tensors are stacked"
 
 
 def _line(step: Step, remark: str = "") -> str:

@@ -19,6 +19,7 @@ from ..._sources.folder import has_extension
 from ..._sources.members import members_of
 from ..._sources.source import BuiltinSource
 from ..._steps.decoding.decode import as_encoded
+from ..._steps.decoding.forms import loaded, with_channels_last
 
 _log = logging.getLogger("headrace")
 
@@ -56,7 +57,7 @@ class RowMaker:
         place, key = self._members.name(index), self._key(index)
         try:
             sample = self._source._sample(index)
-            image, label = _encoded(sample["image"]), self._label(sample, index)
+            image, label = _encoded(loaded(sample["image"])), self._label(sample, index)
             if type(label) is int and not -(2**31) <= label < 2**31:
                 raise ValueError(f"its label {label} does not fit Cassandra's int")
             if (type(label) is int) != (self.label_type == "int"):
@@ -142,7 +143,7 @@ def _encoded(image: Any) -> bytes:
     if (encoded := as_encoded(image)) is not None:
         return bytes(encoded)
     if not isinstance(image, Image.Image):
-        pixels = np.asarray(image)
+        pixels = with_channels_last(image)
         if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3):
             raise ValueError(f"only one uint8 image fits a row, not {pixels.dtype} {pixels.shape}")
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)

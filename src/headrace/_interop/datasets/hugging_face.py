@@ -16,11 +16,12 @@ from ..._sources.fingerprint import Part
 from ..._sources.items import field_name, usual_key
 from ..._sources.stored import Rows
 from ..._steps import Decode, PillowDecode
-from .stored import DataSetImages, Stored, UnreadableError
+from .stored import DataSetImages, Stored, UnreadableError, Watched
 
 # Features whose values come as Arrow holds them. The others, such as audio, are decoded.
 _PLAIN = ("Value", "ClassLabel", "Translation", "Array2D", "Array3D", "Array4D", "Array5D")
 _LISTS = ("List", "LargeList", "Sequence")
+_EXIF_MARKS = (b"eXIf", b"Exif", b"exif", b"EXIF", b"Orientation")
 
 
 class TableImages(DataSetImages):
@@ -41,8 +42,7 @@ class TableImages(DataSetImages):
         return indices if self._picked is None else self._picked[indices]
 
     def _part(self, name: str) -> Any:
-        cells = self._table.column(self._column)
-        return cells.flatten()[cells.type.get_field_index(name)]
+        return _part(self._table, self._column, name)
 
     def _named_files(self) -> _native.Files | None:
         """Each sample's path, or None if all have bytes."""
@@ -57,7 +57,8 @@ class TableImages(DataSetImages):
 
     def sample_name(self, index: int) -> str:
         row = int(self._rows(np.array([index]))[0])
-        path = self._part("path")[row].as_py()
+        cell = self._table.column(self._column)[row]
+        path = cell["path"].as_py() if cell.is_valid else None
         return f"row {index} of the Dataset" + (f" ({path})" if path else "")
 
     def identity(self) -> Iterator[Part]:
@@ -75,6 +76,12 @@ class TableImages(DataSetImages):
             tables.append(table)
         rows = np.concatenate(tables)[self._rows(np.arange(len(self)))]
         return _native.bytes_index(tuple(buffers), rows, self._named)
+
+
+def _part(table: Any, column: str, name: str) -> Any:
+    """The "bytes" or the "path" of each cell."""
+    cells = table.column(column)
+    return cells.flatten()[cells.type.get_field_index(name)]
 
 
 def _values(array: Any) -> tuple[Any, Indices]:
@@ -120,15 +127,26 @@ class _Cells:
 
 @dataclass(frozen=True)
 class _Masks:
-    """An `Image` column as files' bytes or paths, which the engine decodes."""
+    """An `Image` column as files' bytes, which the engine decodes."""
 
     table: Any
     key: str
+    feature: Any
 
     def __getitem__(self, rows: Indices) -> Column:
         column = self.table.column(self.key)
-        cells = (column[row].as_py() for row in rows.tolist())
-        return [cell and (cell["bytes"] or cell["path"]) for cell in cells]
+        return [self._mask(slot, column[row].as_py()) for slot, row in enumerate(rows.tolist())]
+
+    def _mask(self, slot: int, cell: dict[str, Any]) -> Any:
+        """Hugging Face turns a mask by its own EXIF orientation, and the engine would not."""
+        data = cell["bytes"]
+        may_turn = data.startswith((b"II", b"MM")) or any(mark in data for mark in _EXIF_MARKS)
+        if not (may_turn and self.feature.decode):
+            return data
+        try:
+            return self.feature.decode_example(cell)
+        except Exception as error:  # Pillow's plugins raise errors of many kinds
+            raise MisfitError(slot, f"its {self.key!r} can't be read: {error}") from error
 
 
 def _is_number(kind: Any) -> bool:
@@ -155,22 +173,14 @@ def _columns(dataset: Any, image: str, decode: Decode) -> dict[str, Rows] | None
         if key == image:
             continue
         if _is_image(feature) and key in decode.masks and feature.mode is None:
-            if not _are_local(dataset, key):
+            if _part(dataset.data, key, "bytes").null_count:
                 return None
-            columns[key] = _Masks(dataset.data, key)
+            columns[key] = _Masks(dataset.data, key, feature)
         elif _is_plain(feature) and key not in ("_index", "_valid"):
             columns[field_name(key)] = _Cells(dataset.data, key)
         else:
             return None
     return columns
-
-
-def _are_local(dataset: Any, key: str) -> bool:
-    try:
-        TableImages(dataset, key)
-    except UnreadableError:
-        return False
-    return True
 
 
 def image_column(dataset: Any) -> str | None:
@@ -188,6 +198,9 @@ def hugging_face_dataset(dataset: Any, column: str | None) -> Stored:
     if feature.mode not in (None, "RGB", "L"):
         raise UnreadableError(f"it converts its images to the mode {feature.mode!r}")
     decode = PillowDecode(mode=feature.mode or "unchanged", exif=True) if feature.decode else None
-    attributes = [(dataset, name) for name in ("_format_type", "_format_columns")]
-    columns = partial(_columns, dataset, column)
-    return Stored(TableImages(dataset, column), decode, columns, None, attributes)
+    return Stored(
+        TableImages(dataset, column),
+        decode,
+        partial(_columns, dataset, column),
+        lambda: [Watched(dataset, name) for name in ("_format_type", "_format_columns")],
+    )

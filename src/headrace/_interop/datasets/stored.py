@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from ..._steps import Decode, PillowDecode
 class DataSetImages(StoredSource):
     """The images of a data set. They have no fields until they are given `_columns`."""
 
+    _has_fixed_fields = False
+
     def __init__(self, kind: str, length: int) -> None:
         self._kind, self._length, self._columns = kind, length, {}
 
@@ -27,6 +30,33 @@ class DataSetImages(StoredSource):
         return f"<{self._kind}: {len(self)} samples>"
 
 
+class Watched:
+    """An attribute that a source was built from. A loader must not go on with an outdated one."""
+
+    def __init__(self, owner: object, name: str, *, has_pairs: bool = False) -> None:
+        """With `has_pairs` it is a list of (path, label), and only the paths count."""
+        self._owner, self._name, self._has_pairs = owner, name, has_pairs
+        self._seen = self._value()
+
+    def __str__(self) -> str:
+        return f"{type(self._owner).__name__}.{self._name.lstrip('_')}"
+
+    def _value(self) -> Any:
+        value = getattr(self._owner, self._name)
+        if self._has_pairs:
+            return list(map(itemgetter(0), value))
+        if getattr(value, "ndim", 0) == 1:
+            return np.asarray(value).tolist()
+        # Pixels are read where they lie, so it does no harm if they change in place.
+        return list(value) if isinstance(value, list) else value
+
+    def has_changed(self) -> bool:
+        value = self._value()
+        if type(value) in (list, str) and type(value) is type(self._seen):
+            return bool(value != self._seen)
+        return value is not self._seen
+
+
 @dataclass(frozen=True)
 class Stored:
     """How a data set stores its samples, and what its `__getitem__` does with them."""
@@ -35,9 +65,8 @@ class Stored:
     decode: PillowDecode | None  # None if it hands the images over undecoded
     # The fields, for a loader with this `Decode`. None if only the data set can give them.
     columns: Callable[[Decode], Mapping[str, Rows] | None]
+    watched: Callable[[], list[Watched]]
     transform: Any = None
-    # The attributes that all this was taken from, as (owner, name).
-    attributes: Sequence[tuple[object, str]] = field(default=())
     target: Callable[[int], Any] | None = None  # the second half of an item that is a pair
 
 

@@ -14,7 +14,7 @@ from ..._sources.columns import MisfitError, stacked
 from ..._sources.items import as_int64
 from ..._steps import PillowDecode
 from ..names import class_name
-from .stored import DataSetImages, ImageArray, ListedFiles, Stored, UnreadableError
+from .stored import DataSetImages, ImageArray, ListedFiles, Stored, UnreadableError, Watched
 
 _VISION = "torchvision.datasets."
 _TIMM_FOLDER = "timm.data.readers.reader_image_folder.ReaderImageFolder"
@@ -103,9 +103,12 @@ def _stored(
     held: tuple[object, str],
 ) -> Stored:
     columns = {"label": Labels(dataset, read)} if read else None
-    attributes = [held, (dataset, "transform")]
+
+    def watched() -> list[Watched]:
+        return [Watched(*held, has_pairs=isinstance(read, _Paired)), Watched(dataset, "transform")]
+
     decode, target = PillowDecode(mode=mode), partial(_target, dataset, read) if read else None
-    return Stored(images, decode, lambda _: columns, dataset.transform, attributes, target)
+    return Stored(images, decode, lambda _: columns, watched, dataset.transform, target)
 
 
 def _of_files(dataset: Any, name: str, labels: str | None = None) -> Stored:

@@ -136,13 +136,14 @@ class Follower:
 
     def finish(self, followed: Followed, batch: _native.Batch, slot: int) -> None:
         orientation, stored_size, size = batch.geometry(slot)
-        if self._fused.moves or orientation != 1:
+        # What was drawn on the upright photo is right as it is after the rotation.
+        if self._fused.moves or (orientation != 1 and self._decode.annotations != "upright"):
             for message in undeclared(followed.suspects, self._decode, stored_size):
                 if self._fused.moves:
                     raise SourceError(message)
                 raise _native.SampleFailure(f"its EXIF orientation turns the photo, and {message}")
-            if followed.if_rotated:
-                raise followed.if_rotated
+        if followed.if_rotated and (self._fused.moves or orientation != 1):
+            raise followed.if_rotated
         sample, results, kept = followed.sample, iter(batch.take_fields(slot)), None
         for name in self._decode.masks:
             sample[name] = as_mask(next(results))

@@ -1,6 +1,7 @@
 """Brings one image, in any of its forms, to a native program."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
@@ -16,6 +17,7 @@ from ..._machine import instruction_set
 from ..cropping import Region
 from ..fused import FusedSteps
 from ..stages import MAX_PIXELS, Decode, PillowDecode
+from .forms import is_transformed, loaded, with_channels_last
 from .pillow import converted_pixels, read_pixels
 from .pixels import scaled, with_channels
 
@@ -55,7 +57,7 @@ def decode(
 
 def whole_image(image: object, decode: Decode, log: PillowLog = lambda *_: None) -> Array:
     """Decodes a whole image with the options in `decode`, and no other steps."""
-    return _run(*_plain_decoding(decode), image, log)
+    return _run(*_plain_decoding(decode), loaded(image), log)
 
 
 @functools.cache
@@ -106,21 +108,28 @@ def native_input(
 def as_encoded(image: object) -> NDArray[np.uint8] | None:
     if isinstance(image, bytes | bytearray):
         return np.frombuffer(image, np.uint8)
-    if isinstance(image, Image.Image | str):
+    if isinstance(image, Image.Image | str | dict | os.PathLike):
         return None
     array = np.asarray(image)
     return np.ascontiguousarray(array) if array.ndim == 1 and array.dtype == np.uint8 else None
 
 
-def _array_pixels(image: object, decode: Decode | None) -> Array:
+def _array_pixels(image: Any, decode: Decode | None) -> Array:
     """Without `decode`, the array is a Map's, and keeps its channels."""
-    array = np.asarray(image)
+    array = with_channels_last(image) if decode else np.asarray(image)
     if array.ndim == 2:
         array = array[..., None]
     has_shape = array.ndim in (3, 4) and array.shape[-1] <= 4 and array.size
     is_scaled = decode and decode.range and array.dtype.kind in "iuf"
+    if decode and array.dtype.kind == "f" and not is_scaled and is_transformed(image):
+        raise _native.SampleFailure(
+            f"its image is {array.dtype} of shape {tuple(np.shape(image))}, and steps need uint8 "
+            "pixels: take ToTensor and Normalize out of the data set, and put them last among the "
+            "steps; or give the loader no steps, and it stacks the tensors. For raw values, "
+            "Decode(range=(low, high)) says which become 0 and 255"
+        )
     if not (has_shape and (array.dtype == np.uint8 or is_scaled)):
-        found = f"{array.dtype} of shape {array.shape}" if array.ndim else repr(image)[:80]
+        found = f"{array.dtype} of shape {np.shape(image)}" if array.ndim else repr(image)[:80]
         advice = "; convert to floats last, with Normalize" * (array.dtype.kind == "f")
         if array.ndim > 2 and array.shape[-3] <= 4 < array.shape[-1]:
             advice = "; if the channels come first, move them last, as with .permute(1, 2, 0)"

@@ -1,0 +1,227 @@
+"""Fits a loader's source and steps to the other libraries' data sets that the source is made of.
+
+A data set is read as stored only where that gives what its own `__getitem__` would have led to.
+Otherwise Python fetches its items, as from any sequence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..._errors import SourceError
+from ..._sources.base import Sample
+from ..._sources.members import Composite, members_of
+from ..._sources.samples import Samples, to_source
+from ..._sources.source import BuiltinSource
+from ..._sources.stream import Stream
+from ..._steps import Decode, Map, PillowDecode
+from ..._steps.base import checked_steps
+from ..._steps.plan import Plan, make_plan
+from ..names import class_name
+from ..transforms import to_steps
+from ..transforms.objects import flattened
+from .parts import Part, Parts
+from .recognizing import HUGGING_FACE, recognize
+from .stored import ImageArray, Stored, UnreadableError, Watched
+
+
+@dataclass(frozen=True)
+class Adapted:
+    source: Any
+    steps: Sequence[Any]
+    notes: Sequence[str] = ()  # for explain()
+    watched: Sequence[Watched] = ()
+    has_own_transform: bool = False  # at the start of `steps`
+
+    def plan(self, ragged: bool) -> Plan:
+        try:
+            return make_plan(to_steps(self.steps), ragged)
+        except ValueError as error:
+            if not self.has_own_transform:
+                raise
+            raise ValueError(
+                f"{error}. The data set's own transform comes before the loader's steps: give "
+                "them all in one of the two places"
+            ) from None
+
+    def check_unchanged(self) -> None:
+        for watched in self.watched:
+            if watched.has_changed():
+                raise SourceError(
+                    f"{watched} has changed since the loader was made: make a new loader, and "
+                    "give it the old one's state or epoch"
+                )
+
+
+class _Rebuilt(Composite):
+    """The samples of `original`, read in another way. Saved states know it as the same source."""
+
+    def __init__(self, original: BuiltinSource, rebuilt: BuiltinSource) -> None:
+        self._original, self._members = original, members_of(rebuilt)
+        self._classes = rebuilt._classes
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        return self._original._fingerprint
+
+
+class _Transformed(Samples):
+    """A data set that runs its own transform. A Pillow image's EXIF data is stale after that."""
+
+    def _sample(self, index: int) -> Sample:
+        sample = super()._sample(index)
+        if isinstance(image := sample["image"], Image.Image) and image.mode in ("L", "RGB"):
+            planes = np.moveaxis(np.atleast_3d(np.array(image)), -1, 0)
+            sample["image"] = import_module("torch").from_numpy(planes)
+        return sample
+
+
+def adapt(source: Any, steps: object) -> Adapted:
+    listed = checked_steps("steps", steps)
+    given = [part for step in listed for part in flattened(step)] or list(listed)
+    if isinstance(source, Stream):
+        return Adapted(source, given)
+    parts = Parts(original := to_source(source))
+    for part in parts.all:
+        _recognize(part)
+    if not any(part.stored for part in parts.all):
+        return Adapted(original, given, _notes(parts.all))
+    sees_items = any(isinstance(step, Map) and not step.decode for step in given)
+    own = None if sees_items else _own_steps(parts.all, given)
+    if sees_items:
+        _leave_to_python(parts.all, "a Map(decode=False) gets its own items")
+    adapted = given if sees_items else own or _steps_without_own(parts.all, given)
+    if all(part.read is part.source for part in parts.all):
+        return Adapted(original, given, _notes(parts.all))
+    try:
+        rebuilt = _Rebuilt(original, parts.joined())
+    except SourceError:
+        _leave_to_python(parts.all, "it is joined with a source of other fields")
+        return Adapted(original, given, _notes(parts.all))
+    watched = [one for part in parts.all if part.stored for one in part.stored.watched()]
+    return Adapted(rebuilt, adapted, _notes(parts.all), parts.watched + watched, bool(own))
+
+
+def _recognize(part: Part) -> None:
+    if type(source := part.source) is not Samples:
+        return
+    dataset, image = source._sequence, source._image
+    is_table = class_name(dataset) == HUGGING_FACE
+    try:
+        if is_table:
+            _check_format(dataset)
+        part.stored = recognize(dataset, image if isinstance(image, str) else None)
+        if part.stored and source._thread_safe is False:
+            raise UnreadableError("it has thread_safe=False")
+        if part.stored and not (image is None or (type(image) is str if is_table else image == 0)):
+            raise UnreadableError(f"it has image={image!r}")
+    except UnreadableError as error:
+        _leave_to_python([part], str(error), is_known=True)
+
+
+def _check_format(dataset: Any) -> None:
+    """A Hugging Face data set with a function or a format gives its own results."""
+    form = dataset.format
+    if form["type"] == "custom":
+        raise UnreadableError("it has a function from set_transform")
+    if form["type"] is not None or list(form["columns"]) != dataset.column_names:
+        raise UnreadableError("it has a format")
+
+
+def _own_steps(parts: list[Part], given: list[Any]) -> list[Any] | None:
+    """The steps with the data sets' own transform in front, if they all have the same one."""
+    stored = [part.stored for part in parts if part.stored and part.stored.transform is not None]
+    if len(stored) < len(parts) or any(isinstance(step, Decode) for step in given):
+        return None
+    first, *others = [[own.decode, own.transform] for own in stored]
+    if any(other != first and to_steps(other) != to_steps(first) for other in others):
+        return None
+    columns = [own.columns(Decode()) for own in stored]
+    if None in columns:
+        return None
+    for part, own, found in zip(parts, stored, columns, strict=True):
+        part.read_as_stored(own, found or {})
+        part.note += ", with its own transform before the steps"
+    return [*first, *given]
+
+
+def _steps_without_own(parts: list[Part], given: list[Any]) -> list[Any]:
+    """Data sets with a transform run it themselves, and the others are read as stored."""
+    decode = next((step for step in given if isinstance(step, Decode)), None)
+    transformed = [part for part in parts if part.stored and part.stored.transform is not None]
+    cause = "a Decode follows its transform" if decode else "the parts have different transforms"
+    _leave_to_python(transformed, cause)
+    for part in transformed:
+        assert isinstance(part.source, Samples)
+        part.read = _Transformed(part.source._sequence, thread_safe=part.source._thread_safe)
+    if not given:
+        _leave_to_python(parts, "without steps, batches have its own items")
+        return given
+    if len(transformed) == len(parts) and not decode:
+        return [Decode(mode="unchanged"), *given]
+    chosen = _read_as_stored(parts, decode or Decode())
+    if decode:
+        return [chosen if step is decode else step for step in given]
+    return given if chosen == Decode() else [chosen, *given]
+
+
+def _read_as_stored(parts: list[Part], decode: Decode) -> Decode:
+    """Returns the loader's one `Decode`. Parts that would need another are left to Python."""
+    needs: dict[Part, Decode] = {}
+    for part in parts:
+        try:
+            if stored := part.stored:
+                if (columns := stored.columns(decode)) is None:
+                    raise UnreadableError("only it can give some of its fields")
+                part.read_as_stored(stored, columns)
+            if not (stored and isinstance(stored.images, ImageArray)):  # pixels suit any Decode
+                needs[part] = _decode_for(stored, decode) if stored else decode
+        except UnreadableError as error:
+            _leave_to_python([part], str(error))
+            needs[part] = decode
+    if len(set(needs.values())) == 1:
+        return next(iter(needs.values()))
+    others = [part for part, need in needs.items() if need != decode]
+    _leave_to_python(others, "it decodes in another way than the source that it is joined with")
+    return decode
+
+
+def _decode_for(stored: Stored, decode: Decode) -> Decode:
+    """What does to the stored file all that the data set and then `decode` would have done."""
+    if (own := stored.decode) is None:
+        return decode
+    if own.exif:  # the photo was upright before the loader saw it
+        has_lists = any(type(c) is list for c in stored.images._empty_fields().values())
+        decode = replace(decode, exif=True, annotations="upright" if has_lists else None)
+    if own.mode == "unchanged":
+        return decode
+    mode = own.mode if decode.mode == "unchanged" else decode.mode or "RGB"
+    if mode not in ("L", own.mode) or decode.background is not None or decode.range is not None:
+        raise UnreadableError(f"Decode has to follow its conversion to {own.mode!r}")
+    options = {field.name: getattr(decode, field.name) for field in fields(Decode)}
+    options["mode"] = mode
+    return PillowDecode(**options)
+
+
+def _leave_to_python(parts: list[Part], cause: str, *, is_known: bool = False) -> None:
+    for part in parts:
+        if part.stored or is_known:
+            part.stored, part.read = None, part.source
+            part.note = f"through its own __getitem__, with the GIL, since {cause}"
+
+
+def _notes(parts: list[Part]) -> list[str]:
+    notes = [
+        f"read: {part.source!r} {part.note or 'through its own __getitem__, with the GIL'}"
+        for part in parts
+        if isinstance(part.source, Samples)
+    ]
+    return notes if len(notes) <= 8 else [*notes[:7], f"read: and {len(notes) - 7} more parts"]

@@ -1,0 +1,83 @@
+"""The forms in which a user's sequence may give an image, beside bytes and (H, W, C) pixels."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import _native
+from ..._io.url import is_url
+from ..._sources.items import is_cell
+
+_MOST_CHANNELS = 4
+
+
+def unwrapped(image: Any) -> Any:
+    """The bytes of a `{"bytes", "path"}`, or else its path. Any other image stays as it is."""
+    if not is_cell(image):
+        return image
+    if (data := image.get("bytes")) is not None:
+        return data
+    if image.get("path") is None:
+        raise _native.SampleFailure('its image has neither "bytes" nor a "path"')
+    return image["path"]
+
+
+def local_path(image: object) -> str | None:
+    if not isinstance(image, str | os.PathLike):
+        return None
+    path = os.fsdecode(image)
+    if is_url(path):
+        raise _native.SampleFailure(
+            "its image is a URL, and a sequence's paths must be local: list URLs in a CSV manifest"
+        )
+    if not path or "\0" in path:
+        raise _native.SampleFailure(f"its image, {path[:80]!r}, names no file")
+    return path
+
+
+def loaded(image: object) -> Any:
+    """Reads the file that an image names, for code that has no engine to do it."""
+    if (path := local_path(image := unwrapped(image))) is None:
+        return image
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise _native.SampleFailure(f"{path}: {error.strerror}") from None
+
+
+def _is_tensor(image: object) -> bool:
+    return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _has_channels_first(image: Any) -> bool | None:
+    """None for a tensor so small that it could be either. An array is then (H, W, C)."""
+    shape: tuple[int, ...] = getattr(image, "shape", ())
+    if len(shape) < 3:
+        return False
+    if type(image).__module__.startswith("torchvision.tv_tensors."):
+        return True
+    if shape[-1] > _MOST_CHANNELS:
+        return shape[-3] <= _MOST_CHANNELS or _is_tensor(image)
+    is_unclear = _is_tensor(image) and shape[-3] <= _MOST_CHANNELS and max(shape[-3:]) > 1
+    return None if is_unclear else False
+
+
+def with_channels_last(image: Any) -> NDArray[Any]:
+    """A view of an array or a tensor."""
+    if (are_first := _has_channels_first(image)) is None:
+        raise _native.SampleFailure(
+            f"a tensor of shape {tuple(image.shape)} may be (C, H, W) or (H, W, C): give the first "
+            "as a torchvision.tv_tensors.Image, or the second as a NumPy array"
+        )
+    array = np.asarray(image)
+    return np.moveaxis(array, -3, -1) if are_first else array
+
+
+def is_transformed(image: Any) -> bool:
+    """Whether a data set has readied it for a model: it is (C, H, W), or a tensor of floats."""
+    has_floats = _is_tensor(image) and image.ndim >= 2 and image.is_floating_point()
+    return has_floats or bool(_has_channels_first(image))
