@@ -5,9 +5,10 @@ from typing import Any
 
 from ..._steps import Decode, Map, Step, Views
 from ..._steps.base import checked_steps
+from .annotations import Annotations
 from .chain import Run, is_native, noted
-from .objects import described, flattened, kind
-from .python import PythonStep, PythonTransforms, leaves, left_behind, may_move
+from .objects import TORCHVISION, described, flattened, kind, leaves
+from .python import PythonStep, PythonTransforms
 from .state import State, with_floats
 from .transformers import is_processor
 
@@ -21,6 +22,16 @@ _TAKE_PILLOW = (
     "ToNumpy",
 )
 _TAKE_TENSORS = ("ToDtype", "ConvertImageDtype", "ToPILImage")
+# These give the same kind of image as they get, so steps can go on after them.
+_KEEP_FORM = {
+    *("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter"),
+    *("RandomIoUCrop", "RandomZoomOut", "ElasticTransform", "CenterCrop", "RandomCrop", "Pad"),
+    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
+    *("RandomPerspective", "RandomPhotometricDistort", "RandomChannelPermutation", "ColorJitter"),
+    *("JPEG", "GaussianNoise", "GaussianBlur", "RandomErasing", "AugMix", "AugMixAugment"),
+    *("RandomResizedCropAndInterpolation", "ResizeKeepRatio"),
+}
+_PILLOW = State("pillow", channels=0)
 
 
 def to_steps(steps: object) -> tuple[Step, ...]:
@@ -50,8 +61,7 @@ def to_steps(steps: object) -> tuple[Step, ...]:
             raise ValueError(f"{described(part)} runs as Python on one image: put it before Views")
         else:
             made += run.finished()
-            python, run = _python_step(parts, run)
-            _check_annotations(python, decode)
+            python, run = _python_step(parts, run.state, decode)
             made.append(PythonStep(python))
     made += run.finished()
     if all(isinstance(step, Map) and not step.decode for step in made):
@@ -91,7 +101,7 @@ def _first_state(parts: Sequence[Any], channels: int) -> State:
     return State("pillow", channels)
 
 
-def _python_step(parts: list[Any], before: Run) -> tuple[PythonTransforms, Run]:
+def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[PythonTransforms, Run]:
     """Takes the transforms that run as Python from the start of `parts`."""
     transforms = [parts.pop(0)]
     if own := next((leaf for leaf in leaves(transforms) if isinstance(leaf, Step)), None):
@@ -99,22 +109,31 @@ def _python_step(parts: list[Any], before: Run) -> tuple[PythonTransforms, Run]:
             f"{type(transforms[0]).__name__} holds a transform that runs as Python, so it can't "
             f"also hold {own!r}: use the other library's transform for that too"
         )
-    # Nothing tells the number of channels, or the form, of what they return.
-    unknown = State("pillow", channels=0)
-    while parts and not _has_step(parts[0]) and not _takes_pillow(parts, unknown):
+    known = before if _keeps_form(transforms[0]) and not before.has_floats else None
+    while parts and not _has_step(parts[0]):
+        if Run(known).add(parts[0]) if known else _takes_pillow(parts):
+            break
         transforms.append(parts.pop(0))
-    later = () if any(map(_has_step, parts)) else tuple(parts)
-    python = PythonTransforms(tuple(transforms), before.state.form, later, goes_on=bool(parts))
-    return python, Run(_first_state(parts, 0) if parts and _has_step(parts[0]) else unknown)
+        known = known if _keeps_form(transforms[-1]) else None
+    later = () if known or any(map(_has_step, parts)) else tuple(parts)
+    # Whatever moves pixels in `later` may have to do so in Python too.
+    annotations = Annotations.of([*transforms, *later], decode)
+    python = PythonTransforms(tuple(transforms), before.form, annotations, later, bool(parts))
+    return python, Run(known or (_PILLOW if later else _first_state(parts, channels=0)))
+
+
+def _keeps_form(transform: object) -> bool:
+    kinds = map(kind, leaves([transform]))
+    return all(library in (*TORCHVISION, "timm") and name in _KEEP_FORM for library, name in kinds)
 
 
 def _has_step(part: Any) -> bool:
     return any(isinstance(leaf, Step) for leaf in leaves([part]))
 
 
-def _takes_pillow(parts: Sequence[Any], state: State) -> bool:
+def _takes_pillow(parts: Sequence[Any]) -> bool:
     """Whether steps can stand for the first of these, up to one that shows what they are given."""
-    run = Run(state)
+    run = Run(_PILLOW)
     for at, part in enumerate(parts):
         if not run.add(part):
             break
@@ -122,12 +141,6 @@ def _takes_pillow(parts: Sequence[Any], state: State) -> bool:
             # It would gain nothing to leave Python only for the conversion.
             return bool(run.steps) or all(map(run.add, parts[at + 1 : at + 2]))
     return False
-
-
-def _check_annotations(python: PythonTransforms, decode: Decode) -> None:
-    fields = (*decode.masks, *decode.boxes)
-    if fields and (mover := may_move(python.transforms)) is not None:
-        raise ValueError(left_behind(mover, repr(fields[0])))
 
 
 def _add_views(run: Run, step: Views) -> None:

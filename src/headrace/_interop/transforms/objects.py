@@ -1,11 +1,14 @@
 """Tells which library's class a transform is, and whether it only holds other transforms."""
 
 import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
+from ..._steps.policies import RandomApply, RandomChoice
 from ..names import class_name
+
+TORCHVISION = ("torchvision", "torchvision v2")
 
 _LIBRARIES = {
     "torchvision.transforms.v2.": "torchvision v2",
@@ -47,6 +50,18 @@ def flattened(transform: Any) -> Iterator[Any]:
         yield transform
     for part in parts or ():
         yield from flattened(part)
+
+
+def leaves(transforms: Iterable[Any]) -> Iterator[Any]:
+    """The transforms that these may call, without those that only choose among others."""
+    for part in (part for given in transforms for part in flattened(given)):
+        library, name = kind(part)
+        if isinstance(part, RandomApply | RandomChoice):
+            yield from leaves(held for branch in part._branches for held in branch)
+        elif library in TORCHVISION and name in ("RandomApply", "RandomChoice", "RandomOrder"):
+            yield from leaves(part.transforms)
+        else:
+            yield part
 
 
 def _parts(transform: Any) -> list[Any] | None:
