@@ -103,6 +103,10 @@ def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
         if isinstance(step, Map):
             if any(isinstance(earlier, Views) for earlier in run):
                 raise ValueError("Map takes one image: put it before Views")
+            before = stages[-1] if stages and not run else None
+            if isinstance(before, Map) and before.decode and (before._is_direct or step._is_direct):
+                stages.append(step)
+                continue
             fused = close(decode)
             if fused.views[0].dtype == "bfloat16":
                 raise ValueError("NumPy has no bfloat16: put Map before that Normalize")

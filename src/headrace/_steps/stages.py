@@ -156,6 +156,8 @@ class Map(Step):
     decode: bool = True
 
     _nests = False
+    # Whether it shares the image with a Map beside it without a native pass, which takes no floats.
+    _is_direct = False
 
     def __post_init__(self) -> None:
         if not callable(self.fn):

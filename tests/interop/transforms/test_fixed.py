@@ -41,6 +41,9 @@ def exact_chains(t):
     yield [FLOATS, t.RandomSolarize(0.4, 1), t.Normalize(MEAN, STD)], NORMALIZED
     yield [FLOATS, t.Normalize([0.5], [0.25]), t.RandomHorizontalFlip(1)], 4 * UNIT
     yield [torch.nn.Sequential(t.CenterCrop(9), torch.nn.Identity()), t.Compose([FLOATS])], UNIT
+    yield [t.RandomPosterize(3, 1), t.RandomInvert(1), t.Grayscale(), t.Pad(1, 9)], 1
+    yield [t.RandomEqualize(1), t.Grayscale(3), t.RandomAutocontrast(1), FLOATS], UNIT
+    yield [t.RandomAdjustSharpness(2, 1)], 1
     yield [t.RandomApply([t.Pad(1)], 1), t.RandomChoice([t.Pad(9), t.Pad(2)], [0, 1])], 1
 
 
@@ -69,10 +72,32 @@ def test_torchvisions_crops_borders_and_conversions_are_equal(transform, level):
 def test_torchvisions_resizes_are_within_a_level(t):
     assert_translated(t.Resize(24, max_size=40), FILES, 1, most=1)
     assert_translated(t.Resize(24, BICUBIC), FILES, 1)
+    assert_translated(t.Resize(24, InterpolationMode.LANCZOS), FILES, 1)
     assert_translated(t.Compose([t.PILToTensor(), t.Resize([24])]), FILES, 1, most=1)
     assert_translated(t.Compose([t.PILToTensor(), t.Resize(24, BICUBIC)]), FILES, 1)
     late = t.Compose([FLOATS, t.Resize(24), t.CenterCrop(21), t.Normalize(MEAN, STD)])
     assert_translated(late, FILES, NORMALIZED, most=1.5)
+
+
+@pytest.mark.parametrize("t", [v1, v2])
+@pytest.mark.parametrize(
+    "start", [[], [v2.PILToTensor()], [FLOATS]], ids=["Pillow", "uint8", "floats"]
+)
+def test_colour_and_warps_have_the_arithmetic_of_the_image_that_they_get(t, start):
+    level, most = (UNIT, 1.5) if FLOATS in start else (1, 1)
+    bilinear = {"interpolation": InterpolationMode.BILINEAR, "fill": 51 * level}
+    for transform in (
+        t.ColorJitter(brightness=(1.3, 1.3)),
+        t.ColorJitter(contrast=(0.7, 0.7)),
+        t.ColorJitter(saturation=(1.4, 1.4)),
+        t.ColorJitter(hue=(0.1, 0.1)),
+        t.RandomGrayscale(1),
+        t.RandomAdjustSharpness(1.5, 1),
+        t.GaussianBlur((3, 5), 1.2),
+        t.RandomRotation((21, 21), expand=True, **bilinear),
+        t.RandomAffine((9, 9), scale=(1.2, 1.2), shear=(5, 5), center=(4, 7), **bilinear),
+    ):
+        assert_translated(t.Compose([*start, transform]), FILES, level, most=most, mean=0.75)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +117,7 @@ def test_the_transforms_of_torchvisions_weights(weights, public_data):
 TIMM = [
     {},
     {"interpolation": "bicubic", "crop_pct": 0.95},
-    {"crop_mode": "squash"},
+    {"crop_mode": "squash", "interpolation": "lanczos"},
     {"crop_mode": "border", "crop_pct": 1.0},
     {"crop_mode": "border", "crop_border_pixels": 2},
     {"input_size": (3, 24, 36)},

@@ -251,7 +251,9 @@ def test_a_loader_with_transforms_can_be_pickled():
     steps = [create_transform(9), torch.sigmoid]
     assert not is_native(steps)
     loader = hr.Loader([(file, 0) for file in FILES], steps, batch_size=2)
-    assert np.array_equal(pickle.loads(pickle.dumps(loader)).peek()["image"], loader.peek()["image"])
+    assert np.array_equal(
+        pickle.loads(pickle.dumps(loader)).peek()["image"], loader.peek()["image"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from ..._steps import Normalize, Step
+from ..._steps.colour import Grayscale
 from ..._steps.fused import all_steps
 from ..._steps.plan import check_order
 from ..._steps.policies import RandomApply, RandomChoice
@@ -123,7 +124,11 @@ def _own_step(step: Step, state: State) -> Change:
     if isinstance(step, Normalize):
         return Change([step], state._replace(form="tensor", white=None, normalized=True))
     if is_native(step):
-        channels = getattr(step, "num_output_channels", state.channels)
+        counts = {
+            held.num_output_channels for held in all_steps([step]) if isinstance(held, Grayscale)
+        }
+        counts |= set() if isinstance(step, Grayscale) else {state.channels}
+        channels = counts.pop() if len(counts) == 1 else 0
         return Change([step], state._replace(channels=channels))
     if isinstance(step, RandomChoice):
         choices = [_branch(choice, state) for choice in step._branches]

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._steps import Decode, Map, Step, Views
 from ..._steps.base import checked_steps
+from ..._steps.stages import PillowDecode
 from .annotations import Annotations
 from .chain import Run, is_native, noted
 from .objects import TORCHVISION, described, flattened, kind, leaves
@@ -31,6 +32,7 @@ _KEEP_FORM = {
     *("JPEG", "GaussianNoise", "GaussianBlur", "RandomErasing", "AugMix", "AugMixAugment"),
     *("RandomResizedCropAndInterpolation", "ResizeKeepRatio"),
 }
+_WITH_ALPHA = 4
 _PILLOW = State("pillow", channels=0)
 
 
@@ -44,14 +46,15 @@ def to_steps(steps: object) -> tuple[Step, ...]:
         return given
     parts = list(checked_steps("steps", [part for one in given for part in flattened(one)]))
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
-    # Any number of channels is like alpha: only the library's own code will do for it.
-    run = Run(_first_state(parts, decode._channels or 4))
+    # With "unchanged" there may be alpha, except as Pillow decodes.
+    channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
+    run = Run(_first_state(parts, channels))
     made: list[Step] = []
     while parts:
         part = parts[0]
         if isinstance(part, Map):
             made += [*run.finished(), parts.pop(0)]
-            may_change = part.decode and run.state.channels != 4
+            may_change = part.decode and run.state.channels != _WITH_ALPHA
             run = Run(run.state._replace(channels=0) if may_change else run.state, run.unplaced)
         elif isinstance(part, Views):
             _add_views(run, parts.pop(0))

@@ -67,6 +67,8 @@ class PythonTransforms:
 class PythonStep(Map):
     fn: PythonTransforms
 
+    _is_direct = True
+
     @property
     def _description(self) -> str:
         note = "those with their own random generator are not reproducible"

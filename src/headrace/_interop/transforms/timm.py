@@ -1,19 +1,25 @@
 """Rules for what `timm.data.create_transform` returns."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from ..._steps import Step, cropping, libraries
-from ..._steps.policies import RandomApply, RandomChoice
-from .state import Change, Rule, State, erasing, fill, require, resize_filter, with_floats
+from ..._steps.policies import RandomChoice
+from ..._steps.variants import TimmErasing, TimmOperation, TimmRandAugment
+from .objects import kind
+from .state import Change, Rule, State, fill, filter_name, require, resize_filter, with_floats
 from .torchvision import from_pillow
+
+
+def _options(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, tuple | list) else [given]
 
 
 def _resizing(make: Callable[[str], Step], interpolation: Any, state: State) -> Change:
     """A random interpolation is a choice between whole resizes."""
-    given = interpolation if isinstance(interpolation, tuple | list) else [interpolation]
-    steps = [make(resize_filter(name, state)) for name in given]
+    steps = [make(resize_filter(name, state)) for name in _options(interpolation)]
     return _geometry(RandomChoice(steps) if len(steps) > 1 else steps[0], state)
 
 
@@ -55,19 +61,51 @@ def _trim_border(trim: Any, state: State) -> Change:
 
 
 def _erasing(transform: Any, state: State) -> Change:
-    """Erases a random number of patches, which share the area between them."""
-    require(state.is_tensor and not transform.rand_color)
-    value = None if transform.per_pixel else 0
-    ratio = [math.exp(bound) for bound in transform.log_aspect_ratio]
-    if transform.min_count == transform.max_count == 1:
-        scale = transform.min_area, transform.max_area
-        return erasing(transform.probability, scale, ratio, value, state)
-    first, state = with_floats(state)
-    choices = []
-    for count in range(transform.min_count, transform.max_count + 1):
-        scale = transform.min_area / count, transform.max_area / count
-        choices.append([*erasing(1, scale, ratio, value, state).steps] * count)
-    return Change([*first, RandomApply([RandomChoice(choices)], transform.probability)], state)
+    is_noise = transform.per_pixel or transform.rand_color
+    require(state.is_tensor and (state.has_floats or not is_noise))
+    first, state = with_floats(state) if is_noise else Change([], state)
+    step = TimmErasing(
+        transform.probability,
+        (transform.min_area, transform.max_area),
+        [math.exp(bound) for bound in transform.log_aspect_ratio],
+        "random" if is_noise else 0,
+        count=(transform.min_count, transform.max_count),
+        per_pixel=bool(transform.per_pixel),
+    )
+    return Change([*first, step], state)
+
+
+def _operation(operation: Any, state: State) -> TimmOperation:
+    require(state.form == "pillow" and kind(operation) == ("timm", "AugmentOp"))
+    module, name = sys.modules[type(operation).__module__], operation.name
+    require(operation.aug_fn is module.NAME_TO_OP[name])
+    require(operation.level_fn is module.LEVEL_TO_ARG[name])
+    require(operation.kwargs.keys() == {"fillcolor", "resample"})
+    colour = operation.kwargs["fillcolor"]
+    # To Pillow, one number is a packed colour.
+    require(state.channels == 1 or len(colour) == 3)
+    return TimmOperation(
+        name,
+        operation.prob,
+        operation.magnitude,
+        operation.magnitude_std,
+        operation.magnitude_max,
+        operation.hparams["translate_const"] if name in ("TranslateX", "TranslateY") else 0,
+        operation.hparams.get("translate_pct", 0.45),
+        [filter_name(given) for given in _options(operation.kwargs["resample"])],
+        fill(colour, state),
+    )
+
+
+def _rand_augment(policy: Any, state: State) -> Change:
+    operations = [_operation(operation, state) for operation in policy.ops]
+    weights = None if policy.choice_weights is None else list(map(float, policy.choice_weights))
+    return Change([TimmRandAugment(operations, policy.num_layers, weights)], state)
+
+
+def _auto_augment(policy: Any, state: State) -> Change:
+    choices = [[_operation(operation, state) for operation in one] for one in policy.policy]
+    return Change([RandomChoice(choices)], state)
 
 
 def _unless_tensor(white: float | None) -> Rule:
@@ -88,6 +126,9 @@ RULES: dict[str, Rule] = {
     "CenterCropOrPad": _crop_or_pad(libraries.CenterCropOrPad),
     "RandomCropOrPad": _crop_or_pad(libraries.RandomCropOrPad),
     "TrimBorder": _trim_border,
+    "AugmentOp": lambda operation, state: Change([_operation(operation, state)], state),
+    "RandAugment": _rand_augment,
+    "AutoAugment": _auto_augment,
     "RandomErasing": _erasing,
     "MaybeToTensor": _unless_tensor(white=1.0),
     "MaybePILToTensor": _unless_tensor(white=None),

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._steps import Step, colour, cropping, policies, warping
 from ..._steps.base import Fill
+from ..._steps.variants import AsPillow
 from .objects import converts_to_rgb, does_nothing, kind
 from .state import (
     Change,
@@ -67,7 +68,7 @@ def _plain(make: Callable[[Any, State], Step | list[Step]]) -> Rule:
 def as_library(step: Step, state: State) -> Step:
     """A colour step or a warp, with the arithmetic of whichever library would do it."""
     require(state.white in (None, 1))  # torchvision takes all floats to go up to 1
-    return step
+    return AsPillow([step]) if state.form == "pillow" else step
 
 
 def _copied(step: Callable[..., Step], *names: str, takes_floats: bool = True) -> Rule:
@@ -79,7 +80,6 @@ def _copied(step: Callable[..., Step], *names: str, takes_floats: bool = True) -
         if "interpolation" in arguments:
             name = filter_name(transform.interpolation)
             require(name in ("nearest", "bilinear") or (name == "bicubic" and not state.is_tensor))
-            require(name != "bicubic")
             arguments |= {"interpolation": name, "fill": _fill(transform, state)}
         return as_library(step(**arguments), state)
 
@@ -112,9 +112,17 @@ def _erasing(transform: Any, state: State) -> Change:
     return erasing(transform.p, transform.scale, transform.ratio, value, state)
 
 
+def _auto_augment(transform: Any, state: State) -> Change:
+    used = transform._policies if _is_v2(transform) else transform.policies
+    require(used == transform._get_policies(transform.policy))
+    rule = _copied(policies.AutoAugment, "policy", "interpolation", takes_floats=False)
+    return rule(transform, state)
+
+
 def grey(channels: int, state: State) -> Change:
-    require(False)
-    return Change([], state)
+    require(state.form != "array" and not state.normalized)
+    step = as_library(colour.Grayscale(channels), state)
+    return Change([step], state._replace(channels=channels))
 
 
 def to_rgb(state: State) -> Change:
@@ -212,8 +220,16 @@ _BOTH: dict[str, Rule] = {
     "RandomAffine": _copied(
         warping.RandomAffine, "degrees", "translate", "scale", "shear", "interpolation", "center"
     ),
+    "RandomPerspective": _copied(
+        warping.RandomPerspective, "distortion_scale", "p", "interpolation"
+    ),
     "ColorJitter": _copied(colour.ColorJitter, "brightness", "contrast", "saturation", "hue"),
     "Grayscale": lambda t, state: grey(t.num_output_channels, state),
+    "RandomInvert": _copied(colour.RandomInvert, "p"),
+    "RandomPosterize": _copied(colour.RandomPosterize, "bits", "p", takes_floats=False),
+    "RandomEqualize": _copied(colour.RandomEqualize, "p", takes_floats=False),
+    "RandomAutocontrast": _copied(colour.RandomAutocontrast, "p", takes_floats=False),
+    "RandomAdjustSharpness": _copied(colour.RandomAdjustSharpness, "sharpness_factor", "p"),
     "RandomGrayscale": _copied(colour.RandomGrayscale, "p"),
     "RandomSolarize": _plain(
         lambda t, state: as_library(
@@ -231,6 +247,7 @@ _BOTH: dict[str, Rule] = {
         *("num_ops", "magnitude", "num_magnitude_bins", "interpolation"),
         takes_floats=False,
     ),
+    "AutoAugment": _auto_augment,
     "Lambda": _lambda,
     "ToTensor": _converter(white=1.0),
     "PILToTensor": _converter(white=None),
