@@ -1,4 +1,4 @@
-"""CSV, TFRecord, the ways of reading, and video clips, each beside its yardstick."""
+"""CSV, TFRecord, ways of reading, clips and other libraries' data sets, each beside a yardstick."""
 
 import os
 import shutil
@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
+from time import process_time
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow.csv
 
 import headrace as hr
@@ -155,6 +157,65 @@ def clip_memory(photos: Path, out: Path, rounds: int) -> None:
         print(f"{size:.1f} GB of videos: {in_new_process(private_megabytes, some):.0f} MB private")
 
 
+def race_for_cpu(runners: dict[str, Epoch], rounds: int) -> Rates:
+    """Samples for each second of this process's CPU time."""
+    rates: Rates = {name: [] for name in runners}
+    for _ in range(1 + rounds):
+        for name, epoch in runners.items():
+            start = process_time()
+            rates[name].append(epoch() / (process_time() - start))
+    return {name: own[1:] for name, own in rates.items()}  # the first round fills the page cache
+
+
+def read_data_sets(photos: Path, out: Path, rounds: int) -> None:
+    import datasets
+    from torch.utils.data import random_split
+    from torchvision.datasets import ImageFolder
+
+    train = partial(reader, steps=contenders.RECIPES["train"])
+    folder, _ = stored.photos_both_ways(photos, out)
+    images = ImageFolder(folder)
+    runners = {
+        "Folder": train(hr.Folder(folder)),
+        "ImageFolder": train(images),
+        "random_split of it": train(random_split(images, [0.75, 0.25])[0]),
+        "a list of paths": train(images.samples),
+    }
+    report("train recipe, CPU time", race_for_cpu(runners, rounds), "Folder")
+    saved, _ = stored.as_hugging_face(photos, out)
+    runners = {
+        "Arrow": train(hr.Arrow(saved)),
+        "Hugging Face, shuffled": train(datasets.load_from_disk(str(saved)).shuffle(seed=0)),
+    }
+    report("train recipe, CPU time", race_for_cpu(runners, rounds), "Arrow")
+
+
+def read_cifar(photos: Path, out: Path, rounds: int) -> None:
+    """Random pixels in place of CIFAR's, which would have to be downloaded."""
+    import torch
+    from torchvision import datasets, transforms
+
+    transform = transforms.Compose(
+        [
+            transforms.RandomCrop(32, padding=4),
+            transforms.RandomHorizontalFlip(),
+            transforms.ToTensor(),
+            transforms.Normalize([0.5] * 3, [0.25] * 3),
+        ]
+    )
+    cifar, rng = datasets.CIFAR10.__new__(datasets.CIFAR10), np.random.default_rng(0)
+    datasets.VisionDataset.__init__(cifar, out, transform=transform)
+    cifar.data = rng.integers(0, 256, (20_000, 3, 32, 32), np.uint8).transpose(0, 2, 3, 1)
+    cifar.targets = rng.integers(0, 10, len(cifar.data)).tolist()
+    torch.set_num_threads(1)
+    theirs = torch.utils.data.DataLoader(cifar, BATCH, shuffle=True)
+    runners = {
+        "Loader": reader(cifar, output="torch"),
+        "DataLoader, no workers": lambda: sum(len(labels) for _, labels in theirs),
+    }
+    report("CIFAR10, CPU time", race_for_cpu(runners, rounds), "DataLoader, no workers")
+
+
 CASES = {
     "csv": open_manifests,
     "records": read_records,
@@ -162,6 +223,8 @@ CASES = {
     "opening": open_records,
     "clips": read_clips,
     "memory": clip_memory,
+    "datasets": read_data_sets,
+    "cifar": read_cifar,
 }
 
 
