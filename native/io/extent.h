@@ -30,8 +30,8 @@ struct Extent {
   // The identity of the file, or of its original if it is a copy. The sample index owns it.
   const Identity* identity = nullptr;
   bool stays_in_memory = false;  // the data fits in memory, so read-ahead isn't wasted
-  // With an owner, the bytes are these, and there is no file to open.
-  Bytes memory = {};
+  // If set, the bytes are these, and there is no file to open. The owner keeps them alive.
+  std::optional<Bytes> memory = std::nullopt;
   std::shared_ptr<const void> owner = nullptr;
 
   static Extent in_memory(Bytes bytes, std::shared_ptr<const void> owner) {

@@ -51,7 +51,7 @@ Reading::Reading(Extent extent, Storage& storage, std::shared_ptr<const File> fi
 }
 
 std::optional<Call> Reading::next_call() {
-  if (extent_.owner) return next_call_in_memory();
+  if (extent_.memory) return next_call_in_memory(*extent_.memory);
   if (extent_.range && extent_.range->size == 0 && !extent_.cached) return std::nullopt;
   if (!file_) return Call{Call::Kind::open, AT_FDCWD, extent_.path.data(), 0, 0};
   if (phase_ == Call::Kind::open) prepare();
@@ -67,8 +67,7 @@ std::optional<Call> Reading::next_call() {
 
 // The memory may be a mapped file's. Populating it lets the threads that read ahead wait for the
 // disk, where a page fault would hold up a decoding thread.
-std::optional<Call> Reading::next_call_in_memory() {
-  const Bytes bytes = extent_.memory;
+std::optional<Call> Reading::next_call_in_memory(Bytes bytes) {
   if (phase_ == Call::Kind::populate || bytes.size() < kPopulateFrom) {
     content_ = {bytes, std::move(extent_.owner)};
     return std::nullopt;

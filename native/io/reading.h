@@ -58,7 +58,7 @@ class Reading {
 
  private:
   bool keeps_file_open() const { return extent_.range && !extent_.cached; }
-  std::optional<Call> next_call_in_memory();
+  std::optional<Call> next_call_in_memory(Bytes bytes);
   void prepare();
   bool map();
   void check_identity();

@@ -163,6 +163,10 @@ def test_labels_are_looked_up_each_epoch_and_other_changes_are_refused(root, tmp
         small.transform = T.CenterCrop(28)
         with pytest.raises(hr.SourceError, match=r"CIFAR10\.transform has changed"):
             list(loader)
+    with hr.Loader(small, batch_size=8) as loader:
+        small.transform.size = (8, 8)
+        with pytest.raises(hr.SourceError, match="transform has changed"):
+            list(loader)
     with hr.Loader(folder, CROP, batch_size=8) as loader:
         folder.samples.reverse()
         with pytest.raises(hr.SourceError, match=r"ImageFolder\.samples has changed"):
@@ -249,10 +253,23 @@ def test_a_state_is_the_same_however_the_data_set_is_read(root, tmp_path):
     for source in [
         folder,
         cifar(tmp_path),
+        mnist(tmp_path, transform=T.Compose([T.ElasticTransform(0.0), T.ToTensor()])),
+        vision.ImageFolder(root, timm_data.create_transform(32, True, auto_augment="rand-m9")),
         hugging_face(tmp_path).shuffle(seed=0),
         hr.Concat([ConcatDataset([Subset(folder, [4, 2]), folder]), folder]),
     ]:
         loader = hr.Loader(source, CROP, batch_size=4, shuffle=True)
-        assert loader.state_dict() == hr.Loader(source, batch_size=4, shuffle=True).state_dict()
+        fetching = hr.Loader(hr.Samples(source, thread_safe=False), batch_size=4, shuffle=True)
+        if isinstance(source, hr.Concat):
+            fetching = hr.Loader(source, batch_size=4, shuffle=True)
+        assert loader.state_dict() == fetching.state_dict()
         with loader, pickle.loads(pickle.dumps(loader)) as copy:
             assert np.array_equal(joined(list(copy), "image"), joined(list(loader), "image"))
+
+
+def test_empty_parts(root, tmp_path):
+    folder, emptied = vision.ImageFolder(root), vision.ImageFolder(root)
+    emptied.samples = []
+    check_as_fetched(ConcatDataset([emptied, Subset(folder, []), folder]))
+    with pytest.raises(hr.SourceError, match="no samples"):
+        hr.Loader(hugging_face(tmp_path).select([]), CROP, batch_size=1)

@@ -35,7 +35,7 @@ class Adapted:
     source: Any
     steps: Sequence[Any]
     notes: Sequence[str] = ()  # for explain()
-    watched: Sequence[Watched] = ()
+    watched: Sequence["Watched | _Translated"] = ()
     has_own_transform: bool = False  # at the start of `steps`
 
     def plan(self, ragged: bool) -> Plan:
@@ -56,6 +56,19 @@ class Adapted:
                     f"{watched} has changed since the loader was made: make a new loader, and "
                     "give it the old one's state or epoch"
                 )
+
+
+class _Translated:
+    """Notices a change within a transform, such as a new size, which its steps would not follow."""
+
+    def __init__(self, chain: Sequence[Any]) -> None:
+        self._chain, self._steps = chain, to_steps(chain)
+
+    def __str__(self) -> str:
+        return "the data set's transform"
+
+    def has_changed(self) -> bool:
+        return to_steps(self._chain) != self._steps
 
 
 class _Rebuilt(Composite):
@@ -106,8 +119,12 @@ def adapt(source: Any, steps: object) -> Adapted:
     except SourceError:
         _leave_to_python(parts.all, "it is joined with a source of other fields")
         return Adapted(original, given, _notes(parts.all))
-    watched = [one for part in parts.all if part.stored for one in part.stored.watched()]
-    return Adapted(rebuilt, adapted, _notes(parts.all), parts.watched + watched, bool(own))
+    stored = [part.stored for part in parts.all if part.stored]
+    watched = [*parts.watched, *(attribute for one in stored for attribute in one.watched())]
+    chains = {id(one.transform): [one.decode, one.transform] for one in stored if own}
+    # Steps that differ from one translation to the next can't show a change.
+    translated = [one for one in map(_Translated, chains.values()) if not one.has_changed()]
+    return Adapted(rebuilt, adapted, _notes(parts.all), [*watched, *translated], bool(own))
 
 
 def _recognize(part: Part) -> None:

@@ -167,6 +167,12 @@ def _is_image(feature: object) -> bool:
     return type(feature).__name__ == "Image" and type(feature).__module__.startswith("datasets.")
 
 
+def _has_usual_cells(dataset: Any, column: str) -> bool:
+    kind = dataset.data.schema.field(column).type
+    parts = {part.name: part.type for part in kind} if pa.types.is_struct(kind) else {}
+    return "path" in parts and parts.get("bytes") in (pa.binary(), pa.large_binary())
+
+
 def _columns(dataset: Any, image: str, decode: Decode) -> dict[str, Rows] | None:
     columns: dict[str, Rows] = {}
     for key, feature in dataset.features.items():
@@ -195,6 +201,8 @@ def hugging_face_dataset(dataset: Any, column: str | None) -> Stored:
     column = image_column(dataset) if column is None else column
     if column is None or not _is_image(feature := dataset.features.get(column)):
         raise UnreadableError("its images are not in one column of the type Image")
+    if not _has_usual_cells(dataset, column):
+        raise UnreadableError("its images are stored in an unusual Arrow type")
     if feature.mode not in (None, "RGB", "L"):
         raise UnreadableError(f"it converts its images to the mode {feature.mode!r}")
     decode = PillowDecode(mode=feature.mode or "unchanged", exif=True) if feature.decode else None

@@ -31,7 +31,7 @@ class Labels:
         if not len(rows):  # only a label can show the type of them all
             try:
                 return self[np.zeros(1, np.int64)][:0]
-            except MisfitError:
+            except (MisfitError, IndexError):  # it is bad, or there is none
                 return np.arange(0)
         labels, transform = self.read(self.dataset, rows), self.dataset.target_transform
         if transform is not None or set(map(type, labels)) != {int}:
