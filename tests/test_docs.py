@@ -102,6 +102,47 @@ def test_the_recipes_train(place):
     train_on_the_recipes()
 
 
+@pytest.fixture
+def hugging_face_dataset(photos):
+    import datasets
+
+    samples = list(hr.Folder(photos))
+    columns = {name: [sample[name] for sample in samples] for name in ("image", "label")}
+    return datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image())
+
+
+def test_changing_one_import(place, hugging_face_dataset, caplog):
+    names = run_blocks(blocks("dataloader"), hugging_face_dataset=hugging_face_dataset)
+    [(images, _)], [batch] = names["loader"], names["from_rows"]
+    assert images.shape == batch["pixel_values"].shape == (23, 3, 224, 224)
+    assert not caplog.records
+
+
+def test_the_recipes_with_other_libraries(place, hugging_face_dataset, caplog, monkeypatch):
+    import open_clip
+    import transformers.trainer
+
+    monkeypatch.setattr(transformers.trainer, "DataLoader", torch.utils.data.DataLoader)
+    nn, small = torch.nn, {"layers": 1, "width": 64}
+    sizes = {"hidden_size": 12, "intermediate_size": 12, "num_hidden_layers": 1, "num_labels": 3}
+    models = {
+        "classifier": nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3)),
+        "clip": open_clip.CLIP(8, small | {"patch_size": 56}, small | {"heads": 1}),
+        "vit": transformers.ViTForImageClassification(transformers.ViTConfig(**sizes)),
+    }
+    given = {"hugging_face_dataset": hugging_face_dataset}
+    given["processor"] = transformers.ViTImageProcessor()
+    names = run_blocks(blocks("libraries"), **models, **given)
+
+    assert not [record for record in caplog.records if record.name == "headrace"]
+    assert all(list(models[name].parameters())[-1].grad.any() for name in ("classifier", "clip"))
+    assert names["trainer"].state.global_step == 3
+    assert names["trainer"].get_train_dataloader().explain().startswith("Headrace's threads")
+    assert "Python" not in names["captioned"].explain()
+    augmented = names["augmented"]
+    assert torch.equal(augmented.peek()["image"], augmented.peek()["image"])
+
+
 def test_the_command_line(place):
     run_blocks(blocks("command-line"), source=hr.Folder("photos"))
     assert Image.open("batch.png").width > 1000
