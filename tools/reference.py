@@ -89,6 +89,11 @@ def page() -> Iterator[str]:
             yield "All but `Stream` have `len()`, indexing, and the members of `Source`.\n"
         for name in filter(lambda name: belongs(getattr(hr, name)), hr.__all__):
             yield from entry(name, getattr(hr, name))
+    yield "## headrace.torch\n"
+    yield "### DataLoader\n"
+    yield "`from headrace.torch import DataLoader` has the arguments of `torch.utils.data`'s, and"
+    yield "**`.explain()`**, which prints and returns how its next loop will run. See"
+    yield "[Change one import](dataloader.md).\n"
     yield "## Commands"
     for name, command in commands().items():
         yield f"\n### headrace {name}\n\n{command.help}\n"

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import pickle
 from dataclasses import dataclass
 
 import datasets
@@ -14,9 +15,10 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 from transformers import CLIPImageProcessor, ViTImageProcessor
 
+import headrace as hr
 from headrace.torch import DataLoader
 
-from dataloader.comparing import compare, counting_decodes, cropped, fixed
+from dataloader.comparing import assert_alike, compare, counting_decodes, cropped, fixed
 from support import encode, picture
 
 TRANSFORM = fixed()
@@ -51,6 +53,10 @@ def by_mode(batch, transform=TRANSFORM):
     return {"x": list(map(transform, images)), "length": list(map(len, batch["name"]))}
 
 
+def with_given(batch, transform):
+    return {"x": [transform(image.convert("RGB")) for image in batch["picture"]]}
+
+
 def with_processor(batch):
     inputs = PROCESSOR([image.convert("RGB") for image in batch["picture"]], return_tensors="pt")
     inputs["labels"] = batch["label"]
@@ -77,7 +83,7 @@ class Prepare:
 FUNCTIONS = [
     usual,
     by_mode,
-    functools.partial(by_mode, transform=fixed(transforms.Pad(3))),
+    functools.partial(with_given, transform=fixed(transforms.Pad(3))),
     with_processor,
     closure(),
     Prepare(TRANSFORM),
@@ -202,3 +208,73 @@ def test_otherwise_it_is_torchs_own(rows, caplog, change, reason):
 def test_the_users_function_is_left_as_it_is(rows):
     list(DataLoader(rows.with_transform(usual), 3))
     assert type(usual.__globals__["TRANSFORM"]) is transforms.Compose
+
+
+def stacked(dataset, key):
+    return torch.stack([dataset[index][key] for index in range(len(dataset))])
+
+
+def mirrored_if_odd(batch):
+    pairs = zip(batch["picture"], batch["label"], strict=True)
+    images = [ImageOps.mirror(image) if label % 2 else image for image, label in pairs]
+    return {"x": [TRANSFORM(image.convert("RGB")) for image in images]}
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, mirrored_if_odd])
+def test_loader_runs_the_functions_transform_as_steps(rows, function):
+    dataset = data.Subset(rows.shuffle(seed=0).with_transform(function), range(1, 9))
+    loader = hr.Loader(dataset, batch_size=8, output="torch")
+    assert "its transform before the steps" in loader.explain()
+    with counting_decodes() as decoded:
+        batch = loader.peek()
+    assert len(decoded) <= (4 if function is mirrored_if_odd else 1)
+    assert_alike(batch["image"], stacked(dataset, "x" if "x" in dataset[0] else "pixel_values"))
+    for name in {"label", "labels", "name"} & dataset[0].keys():
+        assert list(batch[name]) == [item[name] for item in dataset]
+
+
+def test_such_a_loader_pickles_and_takes_the_state_of_the_plain_way(rows):
+    dataset = rows.with_transform(usual)
+    plain = hr.Loader(hr.Samples(dataset, thread_safe=False), batch_size=4)
+    assert "through its own __getitem__" in plain.explain()
+    next(loop := iter(plain))
+    loader = pickle.loads(pickle.dumps(hr.Loader(dataset, batch_size=4)))
+    loader.load_state_dict(plain.state_dict())
+    assert_alike(loader.peek()["image"], next(loop)["image"])
+
+
+def doubled(batch):
+    return {"x": [2 * TRANSFORM(image.convert("RGB")) for image in batch["picture"]]}
+
+
+def twice(batch):
+    return usual(dict(batch)) | {"both": [[image] for image in usual(batch)["pixel_values"]]}
+
+
+@pytest.mark.parametrize(("function", "key"), [(doubled, "x"), (twice, "pixel_values")])
+def test_loader_leaves_a_function_that_uses_the_result_to_python(rows, function, key):
+    dataset = rows.with_transform(function)
+    loader = hr.Loader(dataset, batch_size=9, output="torch")
+    assert torch.equal(loader.peek()["image"], stacked(dataset, key))
+
+
+def test_a_second_transform_for_rare_rows_is_left_to_python(rng):
+    other = fixed(transforms.Grayscale(3))
+
+    def rarely(batch):
+        [image], [label] = batch["picture"], batch["label"]
+        return {"x": [(other if label == 1 else TRANSFORM)(image.convert("RGB"))]}
+
+    dataset = table([encode(picture(rng, 9, 9))] * 100).with_transform(rarely)
+    batch = hr.Loader(dataset, batch_size=2, output="torch").peek()
+    assert torch.equal(batch["image"][1], dataset[1]["x"])
+
+
+def test_a_row_that_the_trial_missed_is_an_error_and_no_wrong_image(rng):
+    def rarely(batch):
+        made = TRANSFORM(batch["picture"][0].convert("RGB"))
+        return {"x": [-made if batch["label"] == [1] else made]}
+
+    dataset = table([encode(picture(rng, 9, 9))] * 100).with_transform(rarely)
+    with pytest.raises(hr.SampleError, match=r"sample 1: .*thread_safe=False"):
+        hr.Loader(dataset, batch_size=2).peek()

@@ -1,4 +1,4 @@
-"""Copies a function, with its transforms replaced by ones that hand over ready results.
+"""Copies a function, with its transforms replaced by ones whose calls we answer.
 
 See Note [Functions that call a transform] in lazy_image.py. The user's objects stay as they are.
 """
@@ -11,8 +11,12 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from .lazy_image import LazyImage, Use, decoded
+from PIL import Image
+
 from .transforms import translate_processor, translate_start
+
+# Gets a transform, an image, and a function that truly transforms one. Returns the call's result.
+Answer = Callable[[Any, Any, Callable[[Any], Any]], Any]
 
 _MOST_DEPTH = 4  # functions and objects between the outermost function and a transform
 _STORES = frozenset(("STORE_GLOBAL", "DELETE_GLOBAL"))
@@ -21,8 +25,8 @@ _STORES = frozenset(("STORE_GLOBAL", "DELETE_GLOBAL"))
 class _Interceptor:
     """Passes for a transform in all but its call."""
 
-    def __init__(self, transform: Any) -> None:
-        self.__dict__["__wrapped__"] = transform
+    def __init__(self, transform: Any, answer: Answer) -> None:
+        self.__dict__.update(__wrapped__=transform, _answer=answer)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -34,22 +38,11 @@ class _Interceptor:
     def __class__(self) -> type:
         return type(self.__wrapped__)
 
-    def _result(self, image: object, make: Callable[[Any], Any]) -> Any:
-        if type(image) is not LazyImage:
-            return make(image)
-        original = image._original
-        if original.met is not None:
-            original.met.append((self.__wrapped__, image._converted))
-            return make(decoded(image))
-        # A result serves once, since a second call must draw other random values.
-        ready = original.results.get(Use(id(self.__wrapped__), image._converted))
-        return ready.pop()() if ready else make(decoded(image))
-
 
 class _Transform(_Interceptor):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if len(arguments) == 1 and not options:
-            return self._result(arguments[0], self.__wrapped__)
+            return self._answer(self.__wrapped__, arguments[0], self.__wrapped__)
         return self.__wrapped__(*arguments, **options)
 
 
@@ -60,16 +53,18 @@ class _Processor(_Interceptor):
         processor, named = self.__wrapped__, dict(options)
         given = [*arguments, *([named.pop("images")] if "images" in named else [])]
         images = given[0] if len(given) == 1 and type(given[0]) in (list, tuple) else given
-        are_lazy = len(given) == 1 and images and all(type(i) is LazyImage for i in images)
-        if not (are_lazy and named == {"return_tensors": "pt"}):
+        is_plain = len(given) == 1 and images and all(isinstance(i, Image.Image) for i in images)
+        if not (is_plain and named == {"return_tensors": "pt"}):
             return processor(*arguments, **options)
 
         def make(image: object) -> Any:
             return processor(image, return_tensors="pt")["pixel_values"][0]
 
-        values = sys.modules["torch"].stack([self._result(image, make) for image in images])
+        torch, values = sys.modules["torch"], [self._answer(processor, i, make) for i in images]
         features = sys.modules["transformers.image_processing_base"].BatchFeature
-        return features({"pixel_values": values})
+        return features(
+            {"pixel_values": torch.stack(values) if torch.is_tensor(values[0]) else values}
+        )
 
 
 class _Globals(dict[str, Any]):
@@ -84,18 +79,29 @@ class _Globals(dict[str, Any]):
         return self._module[name]
 
 
-def intercepted(value: Any, depth: int = _MOST_DEPTH) -> Any:
+def intercepted(value: Any, answer: Answer) -> Any:
     """A copy that intercepts its transforms, or `value` itself if none is found."""
+    return _with_replaced(value, lambda kind, transform: kind(transform, answer), _MOST_DEPTH)
+
+
+def transform_count(value: Any) -> int:
+    """How many different transforms it would intercept."""
+    found: dict[int, Any] = {}
+    _with_replaced(value, lambda kind, own: found.setdefault(id(own), own), _MOST_DEPTH)
+    return len(found)
+
+
+def _with_replaced(value: Any, replace: Callable[[Any, Any], Any], depth: int) -> Any:
     if not callable(value) or isinstance(value, type):
         return value
     # A processor of both text and images passes those on to a processor of its own.
     if translate_processor(value) is not None and not hasattr(value, "image_processor"):
-        return _Processor(value)
+        return replace(_Processor, value)
     if translate_start(value).steps:
-        return _Transform(value)
+        return replace(_Transform, value)
     if not depth:
         return value
-    inner = partial(intercepted, depth=depth - 1)
+    inner = partial(_with_replaced, replace=replace, depth=depth - 1)
     if type(value) is FunctionType:
         return _function(value, inner)
     if type(value) is partial:

@@ -10,12 +10,19 @@ real one, so the function's result is right in any case. A trial on a few sample
 transform to work out, and whether that saves the decoding.
 """
 
+import contextlib
+import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from PIL import Image
 
+from .._sources.source import Source
+from .._steps import Decode
+
+_MODE_IN_HEADER = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _LAZY_NAMES = frozenset(("__class__", "_original", "_converted", "_load", "convert", "mode"))
 
 
@@ -37,6 +44,20 @@ class Original:
     # For a trial: each transform that it has met, and whether anything else needed its pixels.
     met: list[tuple[Any, str | None]] | None = None
     was_decoded: bool = False
+
+
+def lazy_original(
+    images: Source, index: int, decode: Decode, open_image: Callable[[int], Image.Image]
+) -> Original:
+    """`images` has the stored files, and `decode` says what `open_image` does with one."""
+    mode = None if decode.mode == "unchanged" else decode.mode
+    return Original(partial(open_image, index), partial(_read_mode, images, index), mode)
+
+
+def _read_mode(images: Source, index: int) -> str | None:
+    with contextlib.suppress(Exception):  # decoding raises it again, in the data set's words
+        return Image.open(io.BytesIO(images[index]["image"]), formats=_MODE_IN_HEADER).mode
+    return None
 
 
 class LazyImage(Image.Image):
@@ -85,3 +106,16 @@ def decoded(image: LazyImage) -> Image.Image:
     """A real image with the same pixels."""
     real = image._original.open()
     return real if image._converted in (None, real.mode) else real.convert(image._converted)
+
+
+def ready_result(transform: Any, image: Any, make: Callable[[Any], Any]) -> Any:
+    """What the engine has made of an image with this transform, or else what `make` does."""
+    if type(image) is not LazyImage:
+        return make(image)
+    original = image._original
+    if original.met is not None:
+        original.met.append((transform, image._converted))
+        return make(decoded(image))
+    # A result serves once, since a second call must draw other random values.
+    ready = original.results.get(Use(id(transform), image._converted))
+    return ready.pop()() if ready else make(decoded(image))

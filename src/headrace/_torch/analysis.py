@@ -2,17 +2,14 @@
 
 import contextlib
 import dataclasses
-import pickle
-import random
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
 from torch.utils.data import default_collate
 
 from .._interop.intercepting import intercepted
-from .._interop.lazy_image import LazyImage, Use
+from .._interop.lazy_image import LazyImage, Use, ready_result
+from .._interop.random_state import keeping_random_state
 from .._interop.transforms import Translation, translate_processor, translate_start
 from .._steps import PillowDecode
 from .parts import NotUnderstoodError, Part, fetches_together, locator, parts_of
@@ -96,7 +93,7 @@ class Analysis:
                 return Work(part.decode, (translation,))
         given = part.transform
         if not part.intercept():
-            self.collate_fn = intercepted(self.own_collate_fn)
+            self.collate_fn = intercepted(self.own_collate_fn, ready_result)
             if self.collate_fn is self.own_collate_fn:
                 raise NotUnderstoodError(_no_transform(given))
         return self._tried(part)
@@ -156,19 +153,3 @@ def _no_transform(given: object) -> str:
 
 def name_of(transform: object) -> str:
     return str(getattr(transform, "__name__", type(transform).__name__))
-
-
-@contextlib.contextmanager
-def keeping_random_state() -> Iterator[Callable[[], bool]]:
-    """Undoes what is drawn from the global generators. Gives a function that says if any was."""
-
-    def states() -> tuple[Any, ...]:
-        return torch.get_rng_state().numpy(), np.random.get_state(False), random.getstate()
-
-    before = states()
-    try:
-        yield lambda: pickle.dumps(states()) != pickle.dumps(before)
-    finally:
-        torch.set_rng_state(torch.from_numpy(before[0]))
-        np.random.set_state(before[1])
-        random.setstate(before[2])

@@ -1,21 +1,18 @@
 """The data sets that hold the images, below any `Subset` and `ConcatDataset`."""
 
 import bisect
-import contextlib
 import copy
-import io
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
-from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 from .._interop.datasets.recognizing import HUGGING_FACE, recognize
+from .._interop.datasets.rows import HuggingFaceRows, decoded_columns
 from .._interop.datasets.stored import Stored, UnreadableError
 from .._interop.intercepting import intercepted
-from .._interop.lazy_image import Original
+from .._interop.lazy_image import Original, lazy_original, ready_result
 from .._interop.names import class_name
 
 
@@ -34,18 +31,11 @@ class Part:
 
     def intercept(self) -> bool:
         """Makes ready for lazy images, and returns whether its function calls a known transform."""
-        given, self.transform = self.transform, intercepted(self.transform)
+        given, self.transform = self.transform, intercepted(self.transform, ready_result)
         return self.transform is not given
 
     def original(self, index: int) -> Original:
-        mode = None if self.decode.mode == "unchanged" else self.decode.mode
-        return Original(partial(self.open, index), partial(self._read_mode, index), mode)
-
-    def _read_mode(self, index: int) -> str | None:
-        with contextlib.suppress(Exception):  # decoding raises it again, in the data set's words
-            data = io.BytesIO(self.source[index]["image"])
-            return Image.open(data, formats=("JPEG", "PNG", "WEBP", "BMP", "TIFF")).mode
-        return None
+        return lazy_original(self.source, index, self.decode, self.open)
 
     def open(self, index: int) -> Any:
         plain = copy.copy(self.dataset)
@@ -63,26 +53,14 @@ class HuggingFacePart(Part):
 
     def __init__(self, dataset: Any, stored: Stored, column: str) -> None:
         super().__init__(dataset, stored)
-        self._column, self._format = column, dataset.format
-        self.transform = self._format["format_kwargs"].get("transform")
-        self.runs_python = True
-        plain = copy.copy(dataset)
-        plain.reset_format()
-        self._images, self._others = plain.select_columns(column), plain.remove_columns(column)
+        self._rows = HuggingFaceRows(dataset, column)
+        self.transform, self.runs_python = self._rows.function, True
 
     def open(self, index: int) -> Any:
-        return self._images[index][self._column]
+        return self._rows.image(index)
 
     def items(self, indices: Sequence[int], images: list[Any]) -> list[Any]:
-        others = self._others[list(indices)] if self._others.column_names else {}
-        columns = {name: others.get(name, images) for name in self.dataset.column_names}
-        given = {name: own for name, own in columns.items() if name in self._format["columns"]}
-        left_out = {name: own for name, own in columns.items() if name not in given}
-        made = self.transform(given) if self.transform else given
-        if self._format["output_all_columns"]:
-            made.update(left_out)
-        count = len(made[next(iter(made))])
-        return [{name: column[row] for name, column in made.items()} for row in range(count)]
+        return self._rows.items(self.transform, indices, images)
 
 
 def _no_target(index: int) -> None:
@@ -130,18 +108,12 @@ def _image_column(dataset: Any) -> str:
             f"the data set has the format {form['type']!r}. Give it a function that calls your "
             "transform on each image, with set_transform"
         )
-    columns = [
-        name
-        for name, kind in dataset.features.items()
-        if class_name(kind) == "datasets.features.image.Image" and kind.decode
-        if name in form["columns"]
-    ]
-    if len(columns) != 1:
+    if len(columns := decoded_columns(dataset)) != 1:
         raise NotUnderstoodError(
             f"the data set needs one column of type Image(), and has {columns or 'none'}. Use "
             "cast_column or remove_columns"
         )
-    return str(columns[0])
+    return columns[0]
 
 
 def locator(dataset: Any, parts: dict[int, Part]) -> Callable[[Any], tuple[Part, int]]:

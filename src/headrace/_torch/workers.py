@@ -12,8 +12,9 @@ from typing import Any
 from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
+from .._interop.random_state import keeping_random_state
 from .._process import PerProcess
-from .analysis import TRIAL_SAMPLES, Analysis, keeping_random_state, name_of
+from .analysis import TRIAL_SAMPLES, Analysis, name_of
 from .fetcher import Fetcher, own_batch
 from .parts import NotUnderstoodError
 from .threads import own_shard

@@ -23,8 +23,9 @@ from ..._steps import Decode, Map, PillowDecode
 from ..._steps.base import checked_steps
 from ..._steps.plan import Plan, make_plan
 from ..names import class_name
-from ..transforms import to_steps
+from ..transforms import to_steps, translate_start
 from ..transforms.objects import flattened
+from .deferring import deferred
 from .parts import Part, Parts
 from .recognizing import HUGGING_FACE, recognize
 from .stored import ImageArray, Stored, UnreadableError, Watched
@@ -103,11 +104,13 @@ def adapt(source: Any, steps: object) -> Adapted:
     if isinstance(source, Stream):
         return Adapted(source, given)
     parts = Parts(original := to_source(source))
+    sees_items = any(isinstance(step, Map) and not step.decode for step in given)
+    if not sees_items and (adapted_rows := _with_deferred_transform(original, parts, given)):
+        return adapted_rows
     for part in parts.all:
         _recognize(part)
     if not any(part.stored for part in parts.all):
         return Adapted(original, given, _notes(parts.all))
-    sees_items = any(isinstance(step, Map) and not step.decode for step in given)
     own = None if sees_items else _own_steps(parts.all, given)
     if sees_items:
         _leave_to_python(parts.all, "a Map(decode=False) gets its own items")
@@ -125,6 +128,26 @@ def adapt(source: Any, steps: object) -> Adapted:
     # Steps that differ from one translation to the next can't show a change.
     translated = [one for one in map(_Translated, chains.values()) if not one.has_changed()]
     return Adapted(rebuilt, adapted, _notes(parts.all), [*watched, *translated], bool(own))
+
+
+def _with_deferred_transform(
+    original: BuiltinSource, parts: Parts, given: list[Any]
+) -> Adapted | None:
+    """For Hugging Face data sets whose functions all pass each image to the same transform."""
+    if any(isinstance(step, Decode) for step in given):
+        return None
+    found = [rows for part in parts.all if (rows := deferred(part.source)) is not None]
+    chains = [[rows.decode, rows.transform] for rows in found]
+    if len(chains) < len(parts.all) or any(chain != chains[0] for chain in chains):
+        return None
+    native = translate_start(found[0].transform)
+    if not given and native.steps and native.form == "pillow":
+        return None  # without steps, batches list such images as they are
+    for part, rows in zip(parts.all, found, strict=True):
+        part.read = rows
+        part.note = "as stored; its function runs with the GIL, and its transform before the steps"
+    rebuilt = _Rebuilt(original, parts.joined())
+    return Adapted(rebuilt, [*chains[0], *given], _notes(parts.all), parts.watched, True)
 
 
 def _recognize(part: Part) -> None:
@@ -148,7 +171,9 @@ def _check_format(dataset: Any) -> None:
     """A Hugging Face data set with a function or a format gives its own results."""
     form = dataset.format
     if form["type"] == "custom":
-        raise UnreadableError("it has a function from set_transform")
+        raise UnreadableError(
+            "its set_transform function does more than pass each image to a transform"
+        )
     if form["type"] is not None or list(form["columns"]) != dataset.column_names:
         raise UnreadableError("it has a format")
 
