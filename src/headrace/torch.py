@@ -68,5 +68,7 @@ class DataLoader(torch.utils.data.DataLoader[T]):
             analysis = Analysis(self.dataset, self.collate_fn)
         except NotUnderstoodError as reason:
             return None, f"torch's own loader, because {reason}."
+        except Exception as error:  # the change of import must not break a program that ran
+            return None, f"torch's own loader, because looking at the data set raised {error!r}."
         need = need_for_workers(self, analysis)
         return analysis, f"torch's worker processes, which is slower: {need}." if need else ""

@@ -241,6 +241,12 @@ class Mirrored(ImageFolder):
         return image.flip(2), label
 
 
+def with_samples_in_a_dict(root):
+    dataset = ImageFolder(root, fixed())
+    dataset.samples = dict(enumerate(dataset.samples))
+    return dataset
+
+
 class Endless(data.IterableDataset):
     def __len__(self):
         return 3
@@ -255,6 +261,7 @@ class Endless(data.IterableDataset):
         (lambda root: Mirrored(root, fixed()), {}, "class Mirrored. Use an ImageFolder"),
         (lambda root: list(range(5)), {"num_workers": 1}, "class list"),
         (lambda root: Endless(), {}, "as a Stream"),
+        (with_samples_in_a_dict, {}, "looking at the data set raised"),
         (lambda root: ImageFolder(root, fixed()), {"batch_size": None}, "Pass batch_size"),
         (lambda root: ImageFolder(root, np.array), {}, "array has no native step. Give"),
         (lambda root: ImageFolder(root, fixed(), loader=Image.open), {"sampler": [0]}, "loader"),
@@ -276,6 +283,14 @@ def test_batches_are_pinned_ahead_of_the_loop(folder, monkeypatch):
     loop = iter(DataLoader(folder, 12, num_workers=1, pin_memory=True))
     wait_for(lambda: pinned == [3, 4, 1, 4, 1])
     assert next(loop)[1].min() == -1
+
+
+def test_torchs_default_float_type(folder):
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_alike(list(DataLoader(folder, 8)), list(data.DataLoader(folder, 8)))
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_timeout(folder):

@@ -5,16 +5,19 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import torch
 from torch.utils.data import default_collate
 
 from .._interop.intercepting import intercepted
 from .._interop.lazy_image import LazyImage, Use, ready_result
 from .._interop.random_state import keeping_random_state
 from .._interop.transforms import Translation, translate_processor, translate_start
-from .._steps import PillowDecode
+from .._steps import PillowDecode, Step, Views
+from .._steps.plan import make_plan
 from .parts import NotUnderstoodError, Part, fetches_together, locator, parts_of
 
 TRIAL_SAMPLES = 2
+VIEWS = "views"  # their name, where an image is transformed several times
 _MOST_PIPELINES = 8  # each has its own threads
 
 
@@ -28,9 +31,9 @@ class Work(NamedTuple):
     stored_mode: str | None = None  # if nothing converts the images: the one that this is for
 
     @property
-    def native(self) -> object:
-        """Equal for the parts that can share a pipeline."""
-        return self.decode, [translation.steps for translation in self.translations]
+    def steps(self) -> list[Step]:
+        chains = [translation.steps for translation in self.translations]
+        return [self.decode, *(chains[0] if len(chains) == 1 else [Views({VIEWS: chains})])]
 
 
 class Analysis:
@@ -40,11 +43,13 @@ class Analysis:
         self.dataset, self.own_collate_fn = dataset, collate_fn
         self.collate_fn = collate_fn
         parts = parts_of(dataset)
+        if torch.get_default_dtype() != torch.float32:
+            raise NotUnderstoodError("the default dtype is not float32. Cast batches in your loop")
         self.locate, self.together = locator(dataset, parts), fetches_together(dataset)
         self.work = {part: self._work(part) for part in parts.values()}
-        self.groups: list[list[Part]] = []
+        self.groups: list[list[Part]] = []  # of the parts that share a pipeline
         for part, work in self.work.items():
-            if same := [own for own in self.groups if self.work[own[0]].native == work.native]:
+            if same := [own for own in self.groups if self.work[own[0]].steps == work.steps]:
                 same[0].append(part)
             else:
                 self.groups.append([part])
@@ -53,6 +58,8 @@ class Analysis:
                 f"the data sets have {len(self.groups)} different transforms, and it takes from 1 "
                 f"to {_MOST_PIPELINES}. Let them share one"
             )
+        ragged = not self.is_stacked
+        self.plans = [make_plan(self.work[own[0]].steps, ragged) for own in self.groups]
 
     @property
     def python_transforms(self) -> list[Any]:

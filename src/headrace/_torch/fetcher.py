@@ -19,14 +19,12 @@ from .._executors.job import Job
 from .._executors.local import LocalExecutor
 from .._interop.lazy_image import LazyImage
 from .._interop.transforms import Translation
+from .._sources.thread_safety import taking_turns
 from .._sources.views import Concat
-from .._steps import Step, Views
-from .._steps.plan import make_plan
-from .analysis import Analysis
+from .._steps.plan import Plan
+from .analysis import VIEWS, Analysis
 from .parts import Part
 from .stacking import StackInHugePages
-
-_VIEWS = "views"
 
 
 @dataclass
@@ -42,12 +40,8 @@ class _Group:
     """The parts that have the same native steps, and their pipeline."""
 
     def __init__(
-        self, analysis: Analysis, parts: list[Part], seed: int, threads: int, prefetch: int
+        self, parts: list[Part], plan: Plan, seed: int, threads: int, prefetch: int
     ) -> None:
-        work = analysis.work[parts[0]]
-        chains = [translation.steps for translation in work.translations]
-        steps: Sequence[Step] = chains[0] if len(chains) == 1 else [Views({_VIEWS: chains})]
-        self.plan = plan = make_plan([work.decode, *steps], ragged=not analysis.is_stacked)
         recipe = Recipe(Concat(part.source for part in parts), plan, seed, "CHW", queue_depth=32)
         executor = LocalExecutor(recipe, Backend(plan, "CHW"), threads, prefetch)
         self.pipeline, self.members = executor.pipeline, executor.reader.members
@@ -75,16 +69,28 @@ class _Group:
             if self.pipeline.check(job):
                 return [None] * len(job.indices)
         batch = self.pipeline.collector.collect(job)
-        views = zip(*batch[_VIEWS] if _VIEWS in batch else [batch["image"]], strict=True)
+        views = zip(*batch[VIEWS] if VIEWS in batch else [batch["image"]], strict=True)
         return [None if slot in bad else own for slot, own in enumerate(views)]
 
 
 class Fetcher:
     """Whatever the engine can't make, the data set makes itself, or raises its own error for."""
 
-    def __init__(self, analysis: Analysis, seed: int, threads: int, prefetch: int) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        seed: int,
+        threads: int,
+        prefetch: int,
+        *,
+        takes_turns: bool = False,
+    ) -> None:
         self._analysis, self._is_stacked = analysis, analysis.is_stacked
-        self._groups = [_Group(analysis, own, seed, threads, prefetch) for own in analysis.groups]
+        self._takes_turns = takes_turns
+        self._groups = [
+            _Group(parts, plan, seed, threads, prefetch)
+            for parts, plan in zip(analysis.groups, analysis.plans, strict=True)
+        ]
 
     def start(self, indices: Any, epoch: int, position: int) -> Started:
         """Random values follow from the seed, `epoch`, and each sample's count from `position`."""
@@ -131,7 +137,8 @@ class Fetcher:
         for group, job, slots in started.jobs:
             made.update(zip(slots, group.images(job), strict=True))
         samples = [(part, index, made[slot]) for slot, (part, index) in enumerate(started.found)]
-        with StackInHugePages():
+        # Two loaders may share a tokenizer, of which each of torch's workers would have a copy.
+        with taking_turns([__name__] * self._takes_turns), StackInHugePages():
             if self._analysis.together:
                 indices = [index for _, index, _ in samples]
                 items = samples[0][0].items(indices, [self._lazy(*own) for own in samples])

@@ -44,7 +44,13 @@ class ThreadsIterator(_BaseDataLoaderIter):
         self._process, self._threads = Process(), thread_count(loader)
         self._prefetch = loader.prefetch_factor or 2
         self._looks_ahead = bool(self._num_workers) or _is_plain(self._index_sampler)
-        self._fetcher = Fetcher(analysis, own_shard().rank, self._threads, self._prefetch)
+        self._fetcher = Fetcher(
+            analysis,
+            own_shard().rank,
+            self._threads,
+            self._prefetch,
+            takes_turns=bool(self._num_workers),
+        )
         self._thread = ThreadPoolExecutor(1, "headrace") if self._num_workers else None
         if self._thread and self._pin_memory:
             device = torch.accelerator.current_device_index()

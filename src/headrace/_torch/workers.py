@@ -16,7 +16,6 @@ from .._interop.random_state import keeping_random_state
 from .._process import PerProcess
 from .analysis import TRIAL_SAMPLES, Analysis, name_of
 from .fetcher import Fetcher, own_batch
-from .parts import NotUnderstoodError
 from .threads import own_shard
 
 
@@ -74,7 +73,7 @@ class _Worker:
 
     def _open(self) -> Fetcher | None:
         """Is called at the first batch, so that it sees what `worker_init_fn` has changed."""
-        with contextlib.suppress(NotUnderstoodError):
+        with contextlib.suppress(Exception):  # as in `DataLoader._choose`
             return Fetcher(Analysis(self.dataset, self._collate_fn), self._rank, 1, 0)
         return None
 
