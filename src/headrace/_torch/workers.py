@@ -25,7 +25,7 @@ def need_for_workers(loader: DataLoader[Any], analysis: Analysis) -> str | None:
         return None
     if python := analysis.python_transforms:
         return (
-            f"{name_of(python[0])} has no native step, so it and the transforms after it run there. "
+            f"{name_of(python[0])} has no native step, so it and later transforms run there. "
             "Replace it with one of torchvision's, or apply it to the batch in your loop"
         )
     if not analysis.calls_functions:

@@ -1,7 +1,7 @@
 """Takes the transform out of a `set_transform` function, so that a loader runs it as steps.
 
 The function runs on each row as in Note [Functions that call a transform], in lazy_image.py. But
-here its transform returns a placeholder, and the sample gets the image that the transform was given.
+here its transform returns a placeholder, and the sample gets the image that the transform got.
 """
 
 import contextlib
@@ -55,7 +55,8 @@ class DeferredRows(Samples):
         self._locks = whole._locks
         [column] = decoded_columns(dataset)
         stored = recognize(dataset, column)
-        assert stored and stored.decode
+        assert stored
+        assert stored.decode
         self._rows, self._images = HuggingFaceRows(dataset, column), stored.images
         self._own_decode = stored.decode
         with keeping_random_state():
