@@ -20,7 +20,7 @@ from png_writer import plain_png
 from support import draw_photos, encode, picture, random_jpeg
 
 TRAIN = [hr.RandomResizedCrop(48), hr.RandomHorizontalFlip(), hr.Normalize()]
-FILTERS = ["bilinear", "bilinear", "bicubic", "nearest"]
+FILTERS = ["bilinear", "bilinear", "bicubic", "lanczos", "nearest"]
 
 
 def on_host(value):
@@ -105,7 +105,9 @@ def check_every_scale(**where):
         for down, across in product(scales, scales)
     ]
     for interpolation in FILTERS[1:]:
-        assert not compare(images, [hr.Resize((9, 11), interpolation)], **where).on_cpu
+        on_cpu = compare(images, [hr.Resize((9, 11), interpolation)], **where).on_cpu
+        too_wide = interpolation == "lanczos" and where["decoder"] == "cuda"
+        assert on_cpu == ({"extreme reduction": 5} if too_wide else {})
 
 
 def check_types_and_layouts(**where):

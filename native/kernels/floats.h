@@ -16,8 +16,8 @@ inline I32 rounded(F32 values) {
   return as<I32>(values + kLarge) - as<int32_t>(kLarge);
 }
 
-// Pillow's blend of two images, before it is truncated.
-inline F32 pillow_blend(F32 from, F32 to, float share) { return from + (to - from) * share; }
+// Pillow 13's blend of two images, plus the half that makes truncation round it.
+inline F32 pillow_blend(F32 from, F32 to, float share) { return from + (to - from) * share + 0.5F; }
 
 // Converts a vector of levels to floats, in an order that pack() undoes.
 inline std::array<F32, 4> unpack_floats(U8 levels) {

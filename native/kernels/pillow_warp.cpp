@@ -2,55 +2,19 @@
 // the fill. For any other, taps beyond the edge repeat it.
 //
 // A lane holds four joined pixels, so one load brings a row of an output pixel's taps. The filters
-// work on 16-bit levels with 6 fractional bits, two channels in each word. They weigh differences
-// from one tap, so that a flat area keeps its level although the result is truncated.
+// then work on two channels in each word.
 #include <cmath>
 #include <cstdlib>
 
 #include "kernels/effects.h"
+#include "kernels/shear.h"
+#include "kernels/warp_weights.h"
 #include "kernels/warping.h"
 
 namespace headrace::HEADRACE_ISA {
 namespace {
 
 constexpr int kBorder = 3;  // a position is up to one pixel outside, and its taps two more
-constexpr int kFractionBits = 6;
-
-// A filter's weights along one direction, for positions that lie `fraction` past a pixel.
-template <int kTaps>
-class Weights {
- public:
-  static constexpr int kBefore = (kTaps - 1) / 2;  // how many taps lie before that pixel
-
-  explicit Weights(F32 fraction) {
-    const F32 rest = 1 - fraction;
-    if constexpr (kTaps == 2) weights_ = {fixed(fraction)};
-    if constexpr (kTaps == 4) {  // Keys' cubic with a = -1, unlike that of Pillow's resize()
-      weights_ = {fixed(-fraction * rest * rest), fixed(fraction * (1 + fraction * rest)),
-                  fixed(-fraction * fraction * rest)};
-    }
-  }
-
-  template <class Tap>
-  [[gnu::always_inline]] I16 weigh(Tap tap) const {
-    const I16 base = tap(kBefore);
-    I16 sum = base;
-#pragma GCC unroll 3
-    for (int n = 0; n < kTaps - 1; ++n) {
-      sum += multiply_fraction(tap(n < kBefore ? n : n + 1) - base, weights_[n]);
-    }
-    return sum;
-  }
-
- private:
-  // In both halves of each word.
-  static I16 fixed(F32 weight) {
-    const auto bits = as<U32>(smaller(rounded(weight * 32768), I32{} + 32767));
-    return as<I16>(bits << 16 | (bits & 0xFFFF));
-  }
-
-  std::array<I16, kTaps - 1> weights_;
-};
 
 // Whether Pillow finds nearest neighbours with 16 fractional bits, whose rounding moves many.
 bool has_fixed_positions(const effect::PillowWarp& warp) {
@@ -130,12 +94,12 @@ class Warping {
     const Point first = map({0.5, 0.5});
     const uint32_t left = to_fixed(first.x) + y * to_fixed(map.vertical.x);
     const uint32_t top = to_fixed(first.y) + y * to_fixed(map.vertical.y);
-    const uint32_t right = to_fixed(map.horizontal.x);
-    const uint32_t down = to_fixed(map.horizontal.y);
+    const uint32_t x_increment = to_fixed(map.horizontal.x);
+    const uint32_t y_increment = to_fixed(map.horizontal.y);
     for (size_t x = 0; x < length_; x += kInts) {
       const auto columns = as<U32>(truncated(columns_from(x)));
-      store(row_ + x,
-            picked(as<I32>(columns * right + left) >> 16, as<I32>(columns * down + top) >> 16));
+      store(row_ + x, picked(as<I32>(columns * x_increment + left) >> 16,
+                             as<I32>(columns * y_increment + top) >> 16));
     }
   }
 
@@ -143,19 +107,19 @@ class Warping {
   void filter(int y) const {
     const Positions positions(warp_.to_source, source_, y);
     for (size_t x = 0; x < length_; x += kInts) {
-      const F32 across = positions.horizontal(columns_from(x));
-      const F32 down = positions.vertical(columns_from(x));
-      store(row_ + x, is_inside(across, down) != 0 ? filtered<kTaps>(across, down) : fill());
+      const F32 columns = positions.horizontal(columns_from(x));
+      const F32 rows = positions.vertical(columns_from(x));
+      store(row_ + x, is_inside(columns, rows) != 0 ? filtered<kTaps>(columns, rows) : fill());
     }
   }
 
   template <int kTaps>
   [[gnu::always_inline]] U32 filtered(F32 x, F32 y) const {
-    constexpr int kBefore = Weights<kTaps>::kBefore;
+    constexpr int kBefore = WarpWeights<kTaps>::kBefore;
     const I32 left = floor_of(x);
     const I32 top = floor_of(y);
-    const Weights<kTaps> horizontal(larger(x - to_floats(left), F32{}));
-    const Weights<kTaps> vertical(larger(y - to_floats(top), F32{}));
+    const WarpWeights<kTaps> horizontal(larger(x - to_floats(left), F32{}));
+    const WarpWeights<kTaps> vertical(larger(y - to_floats(top), F32{}));
     const auto offsets = as<std::array<int, kInts>>(offsets_of(left - kBefore, top - kBefore));
     std::array<Halves<I16>, kTaps> rows;  // the even channels, and the odd ones
 #pragma GCC unroll 4
@@ -168,11 +132,11 @@ class Warping {
       }
       taps = transposed(taps);
       rows[row] = {
-          horizontal.weigh([&](int n) { return as<I16>((taps[n] & 255) << kFractionBits); }),
-          horizontal.weigh([&](int n) { return as<I16>(taps[n] >> 8 << kFractionBits); })};
+          horizontal.weigh([&](int n) { return as<I16>((taps[n] & 255) << kWarpFractionBits); }),
+          horizontal.weigh([&](int n) { return as<I16>(taps[n] >> 8 << kWarpFractionBits); })};
     }
     const auto levels = [](I16 sums) {
-      return smaller(larger(sums >> kFractionBits, I16{}), shorts(255));
+      return smaller(larger(sums >> kWarpFractionBits, I16{}), shorts(255));
     };
     return as<U32>(as<U16>(levels(vertical.weigh([&](int n) { return rows[n].low; }))) |
                    as<U16>(levels(vertical.weigh([&](int n) { return rows[n].high; }))) << 8);
@@ -190,6 +154,7 @@ class Warping {
 }  // namespace
 
 void apply(const effect::PillowWarp& warp, Canvas& canvas) {
+  if (try_as_shear(warp, canvas)) return;
   const Warping warping(warp, canvas);
   const Planes& next = canvas.start_next(warp.size, canvas.image.channels());
   for (int y = 0; y < warp.size.height; ++y) warping.make_row(y, next);

@@ -152,9 +152,11 @@ Counts count_levels(const uint8_t* levels, size_t area) {
 
 void apply(const effect::Brightness& brightness, Canvas& canvas) {
   if (brightness.factor == 1) return;
-  change_levels(canvas.image, [factor = static_cast<float>(brightness.factor)](U8 levels) {
-    return in_floats([&](F32 level) { return level * factor; }, levels);
-  });
+  const float rounding = brightness.arithmetic == Arithmetic::pillow ? 0.5F : 0;
+  change_levels(canvas.image,
+                [rounding, factor = static_cast<float>(brightness.factor)](U8 levels) {
+                  return in_floats([&](F32 level) { return level * factor + rounding; }, levels);
+                });
 }
 
 void apply(const effect::Contrast& contrast, Canvas& canvas) {

@@ -22,6 +22,7 @@ namespace effect {
 
 struct Brightness {
   double factor;
+  Arithmetic arithmetic{};
 };
 
 struct Contrast {

@@ -30,22 +30,36 @@ inline Step random_step(Random& random, int number) {
   const auto one_of = [&](std::vector<std::string> names) {
     return names[random.up_to(static_cast<int>(names.size()) - 1)];
   };
-  const std::string name = one_of(
-      {"RandomResizedCrop", "Resize", "CenterCrop", "RandomCrop", "RandomHorizontalFlip",
-       "RandomVerticalFlip",
-       one_of({"ColorJitter", "RandomGrayscale", "GaussianBlur", "RandomErasing"}),
-       one_of({"TrivialAugmentWide", "TrivialAugmentWide", "RandomRotation", "RandomAffine"})});
+  const std::string name =
+      one_of({"RandomResizedCrop", "Resize", "CenterCrop", "RandomCrop", "RandomHorizontalFlip",
+              "RandomVerticalFlip",
+              one_of({"ColorJitter", "RandomGrayscale", "Grayscale", "GaussianBlur",
+                      "RandomErasing", "TimmErasing"}),
+              one_of({"TrivialAugmentWide", "AutoAugment", "TimmOperation"}),
+              one_of({"RandomRotation", "RandomAffine", "RandomPerspective"})});
+  const bool resizes = name.find("Resize") != std::string::npos;
   // Each step takes the fields that it knows.
   headrace::Arguments given;
   given.fields = {{"size", Numbers{whole(1, 70), whole(1, 70)}},
-                  {"interpolation", one_of({"nearest", "bilinear", "bicubic"})},
+                  {"interpolation",
+                   one_of({"nearest", "bilinear", "bicubic", resizes ? "lanczos" : "bilinear"})},
+                  {"interpolations", "nearest bilinear bicubic"},
+                  {"name", one_of({"SolarizeAdd", "GaussianBlur", "ShearX", "ShearY", "TranslateX",
+                                   "TranslateYRel"})},
+                  {"policy", one_of({"imagenet", "cifar10", "svhn"})},
+                  {"num_output_channels", Numbers{2 * whole(0, 1) + 1}},
+                  {"count", Numbers{1, 3}},
+                  {"per_pixel", Numbers{whole(0, 1)}},
                   {"padding", Numbers{1, 2, 30, 4}},
                   {"padding_mode", one_of({"constant", "edge", "reflect", "symmetric"})},
                   {"kernel_size", Numbers{2 * whole(0, 20) + 1, 2 * whole(0, 20) + 1}},
                   {"value", "random"},
                   {"center", Numbers{}}};
-  for (const char* field : {"p", "pad_if_needed", "expand"}) given.fields[field] = Numbers{1};
-  for (const char* field : {"attempts", "fill", "mask_fill", "num_magnitude_bins"}) {
+  for (const char* field :
+       {"p", "pad_if_needed", "expand", "distortion_scale", "magnitude_std", "translate_share"})
+    given.fields[field] = Numbers{1};
+  for (const char* field : {"attempts", "fill", "mask_fill", "num_magnitude_bins", "magnitude",
+                            "magnitude_max", "translate_pixels"}) {
     given.fields[field] = Numbers{whole(2, 31)};
   }
   for (const char* field : {"ratio", "brightness", "contrast", "saturation", "sigma"}) {
@@ -54,7 +68,8 @@ inline Step random_step(Random& random, int number) {
   for (const char* field : {"scale", "translate"}) given.fields[field] = Numbers{0.02, 1};
   for (const char* field : {"degrees", "shear"}) given.fields[field] = Numbers{-80, 80};
   given.fields["hue"] = Numbers{-0.5, 0.5};
-  return make_step(name, given, number);
+  given.branches = {{make_step(name, given, number)}};
+  return random.up_to(1) == 0 ? given.branches[0][0] : make_step("AsPillow", given, 0);
 }
 
 inline DecodeOptions random_options(Random& random) {

@@ -140,3 +140,50 @@ def test_erasing_with_noise(rng):
     assert np.allclose(floats[~patches], 1)
     planar = repeated(image, [hr.Normalize(0, 1), erase], 9, layout="CHW")["image"]
     assert_array_equal(np.moveaxis(planar, 1, -1), floats)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("RandomEqualize", ()),
+        ("RandomAutocontrast", ()),
+        ("RandomInvert", ()),
+        ("RandomPosterize", (3,)),
+        ("RandomPosterize", (0,)),
+        ("RandomAdjustSharpness", (2,)),
+    ],
+)
+def test_single_operations_are_torchvisions_and_as_likely(name, arguments, rng):
+    image = picture(rng, 30, 41, "noise") // 2 + 30
+    expected = by_torchvision(getattr(v2, name)(*arguments, p=1), image)
+    ours = repeated(image, [getattr(hr, name)(*arguments, p=0.3)], 500)["image"]
+    changed = (ours != image).any((1, 2, 3))
+    assert_shares(np.bincount(changed), [0.7, 0.3])
+    assert np.abs(ours[changed].astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("before", [1, 2, 3, 4])
+@pytest.mark.parametrize("after", [1, 3])
+def test_later_steps_get_grayscales_channels(before, after, rng):
+    image = rng.integers(0, 256, (30, 41, before), np.uint8)
+    fill, mean = [7, 8, 9][:after], [0.1, 0.2, 0.3][:after]
+    grey = by_torchvision(v2.Grayscale(after), image[..., : 3 if before > 2 else 1])
+    expected = by_torchvision(v2.Pad(2, fill), grey)
+    steps = [hr.Decode(mode="unchanged"), hr.Grayscale(after), hr.Pad(2, fill)]
+    [ours] = transform([image], [*steps, hr.Normalize(mean, 1)])
+    assert difference(((ours + mean) * 255).round(), expected).max() <= 1
+
+
+def test_grayscale_follows_the_conversion_of_decode(rng):
+    image = picture(rng, 30, 41, "noise")
+    [grey] = transform([image], [hr.Decode(mode="L")])
+    [tripled] = transform([image], [hr.Decode(mode="L"), hr.Grayscale(3), hr.Pad(0, (1, 2, 3))])
+    assert_array_equal(tripled, grey.repeat(3, -1), strict=True)
+    [single] = transform([grey], [hr.Grayscale()])
+    assert difference(single, by_torchvision(v2.Grayscale(), tripled)).max() <= 1
+
+
+def test_a_channel_count_that_is_random_is_checked_for_each_sample(rng):
+    steps = [hr.RandomApply([hr.Grayscale()], 1), hr.Normalize()]
+    with pytest.raises(hr.SampleError, match="3 means, but the image's channels number 1"):
+        transform([picture(rng, 4, 4)], steps)

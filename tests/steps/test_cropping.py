@@ -12,12 +12,12 @@ import headrace as hr
 
 from support import difference, encode, joined, picture, pillow_image, random_jpeg, transform
 
-FILTERS = ["bilinear", "bicubic", "nearest"]
+FILTERS = ["bilinear", "bicubic", "lanczos", "nearest"]
 
 
 def assert_resized_like(ours, theirs, interpolation):
     error = difference(ours, theirs)
-    assert error.max() <= {"nearest": 0, "bilinear": 1, "bicubic": 2}[interpolation]
+    assert error.max() <= {"nearest": 0, "bilinear": 1, "bicubic": 2, "lanczos": 2}[interpolation]
     assert error.size < 100 or error.mean() < 0.5
 
 
@@ -40,7 +40,7 @@ def test_resizing_between_random_sizes(interpolation, level, rng):
 @pytest.mark.parametrize("interpolation", FILTERS)
 @pytest.mark.parametrize("shape", [(3, 40_000), (9_000, 100)])
 def test_extreme_reductions_of_stripes(interpolation, shape, level):
-    stripes = np.indices(shape).sum(0) // 3 % 2 * 255
+    stripes = np.indices(shape).sum(0) // 3 % 2 * 254  # with 255, the mean would be a tie
     pixels = np.stack([stripes, 255 - stripes, np.full(shape, 255)], -1).astype(np.uint8)
     for side in (1, 7, 90):
         ours, theirs = both("Resize", (side, side), interpolation)

@@ -76,7 +76,7 @@ def test_it_must_be_a_bool(given):
         hr.Decode(draft=given)
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "lanczos"])
 @pytest.mark.parametrize("side", SIDES)
 def test_each_reduction_is_close_to_the_exact_result(side, interpolation, real_photos):
     assert_close_but_reduced(*draft_and_exact(real_photos, [hr.Resize(side, interpolation)]))

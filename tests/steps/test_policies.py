@@ -11,6 +11,7 @@ from torchvision.transforms import v2
 
 import headrace as hr
 from headrace import _native
+from headrace._steps.variants import AsPillow, TimmOperation, TimmRandAugment
 
 from steps.with_torchvision import assert_alike, assert_shares, by_torchvision, pictures
 from support import difference, picture, random_jpeg, repeated, transform
@@ -84,6 +85,40 @@ def test_rand_augment_with_its_defaults_is_distributed_as_torchvisions(rng):
     assert_alike(measures(repeated(image, [hr.RandAugment()], 2000)["image"]), measures(theirs))
 
 
+@pytest.mark.parametrize("policy", list(v2.AutoAugmentPolicy))
+def test_auto_augment_has_torchvisions_pairs(policy, rng):
+    image = picture(rng, 13, 17, "noise") // 5 * 4 + 23
+    theirs = v2.AutoAugment(policy, "bilinear")
+
+    def after(pixels, name, p, magnitude):
+        magnitudes, signed = theirs._AUGMENTATION_SPACE[name]
+        amount = 0.0 if magnitude is None else float(magnitudes(10, 13, 17)[magnitude])
+        yield 1 - p, pixels
+        for sign in (1, -1)[: 1 + signed]:
+            arguments = name, sign * amount, theirs.interpolation, theirs._fill
+            apply = theirs._apply_image_or_video_transform
+            yield p / (1 + signed), by_torchvision(apply, pixels, *arguments)
+
+    possible = [
+        (p * q, made)
+        for first, second in theirs._policies
+        for p, between in after(image, *first)
+        for q, made in after(between, *second)
+        if p * q > 0
+    ]
+    candidates = np.array([made for _, made in possible])
+    expected, found = Counter(), Counter()
+    for share, made in possible:
+        expected[closest(made, candidates)] += share
+    ours = repeated(image, [hr.AutoAugment(policy, "bilinear")], 20_000)["image"]
+    for made, count in Counter(map(bytes, ours)).items():
+        pixels = np.frombuffer(made, np.uint8).reshape(image.shape)
+        number = closest(pixels, candidates)
+        assert difference(pixels, candidates[number]).mean() < 0.5
+        found[number] += count
+    assert_shares([found[number] for number in expected], list(expected.values()))
+
+
 def heights(steps):
     return [len(image) - 4 for image in repeated(BLACK, steps, 3000, ragged=True)["image"]]
 
@@ -105,10 +140,14 @@ def test_choice_follows_its_weights():
 
 
 def random_steps(rng):
-    kind = str(rng.choice(["nearest", "bilinear"]))
+    kind = str(rng.choice(["nearest", "bilinear", "bicubic"]))
     steps = [
         hr.ColorJitter(0.4, 0.4, 0.2, 0.1),
         hr.RandomGrayscale(0.5),
+        hr.RandomPerspective(0.9, 1, kind),
+        hr.Resize(rng.integers(1, 90, 2), "lanczos"),
+        AsPillow([hr.ColorJitter(0.4, 0.4, 0.2, 0.1), hr.AutoAugment(interpolation=kind)]),
+        TimmRandAugment([TimmOperation(name, 1, 7, 2) for name in sorted(TimmOperation.NAMES)], 4),
         hr.GaussianBlur((9, 5)),
         hr.RandomErasing(value="random"),
         hr.TrivialAugmentWide(interpolation=kind),

@@ -1,4 +1,6 @@
-"""Rotation, affine motion, padding and random resizing against torchvision."""
+"""Rotation, affine motion, perspective, padding and random resizing against torchvision."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,23 +10,20 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import headrace as hr
+from headrace._steps.variants import AsPillow
 
-from steps.with_torchvision import assert_alike, assert_shares, by_torchvision, pictures
+from steps.with_torchvision import (
+    FIXED_MOTIONS,
+    assert_alike,
+    assert_shares,
+    by_torchvision,
+    on_pillow,
+    pictures,
+)
 from support import difference, picture, repeated, transform
 
-FIXED = [
-    ("RandomRotation", {"degrees": (n, n)} | options)
-    for n in (-133.3, 17, 90, 180)
-    for options in ({"center": (3, 11.2), "fill": (9, 99, 199)}, {"expand": True, "fill": None})
-] + [
-    ("RandomRotation", {"degrees": (31, 31), "expand": True, "center": (20.3, 9)}),
-    ("RandomAffine", {"degrees": (0, 0), "scale": (0.37, 0.37), "fill": 255}),
-    ("RandomAffine", {"degrees": (25, 25), "scale": (1.7, 1.7), "shear": (12, 12, -31, -31)}),
-    ("RandomAffine", {"degrees": (-70, -70), "shear": (40, 40), "center": (0, 0.3)}),
-]
 
-
-@pytest.mark.parametrize(("name", "options"), FIXED, ids=str)
+@pytest.mark.parametrize(("name", "options"), FIXED_MOTIONS, ids=str)
 def test_fixed_motions(name, options, level, rng):
     def both(image, interpolation):
         given = options | {"interpolation": interpolation}
@@ -58,6 +57,7 @@ def test_random_resize_draws_each_size_alike(rng):
     ("name", "arguments"),
     [
         ("RandomRotation", (40,)),
+        ("RandomPerspective", (0.6, 0.8)),
         ("RandomAffine", ((5, 30), (0.1, 0.2), (0.5, 1.2), 20)),
         ("RandomAffine", (0, (0.03, 0), None, (0, 9, -30, 0))),
     ],
@@ -71,6 +71,44 @@ def test_draws_are_distributed_as_torchvisions(name, arguments):
     given = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(70, 100))
     theirs = [getattr(v2, name)(*arguments)(given).numpy() for _ in range(2000)]
     assert_alike(np.concatenate(ours["boxes"]).round(2), np.concatenate(theirs).round(2))
+
+
+@pytest.mark.parametrize(
+    ("interpolation", "as_pillow"),
+    [
+        ("nearest", False),
+        ("bilinear", False),
+        ("nearest", True),
+        ("bilinear", True),
+        ("bicubic", True),
+    ],
+)
+def test_perspective_moves_pixels_masks_and_boxes_alike(interpolation, as_pillow, level, rng):
+    """Tiny boxes show where the corners went."""
+    image, mask = picture(rng, 50, 71), rng.integers(1, 9, (50, 71), np.uint8)
+    corners = [[0, 0], [70, 0], [70, 49], [0, 49]]
+    boxes = np.array([*np.tile(corners, 2), [9, 20, 44, 31]], np.float32)
+    step = hr.RandomPerspective(0.6, 1, interpolation, {"image": (9, 99, 199), "mask": 255})
+    steps = [hr.Decode(masks="mask", boxes="boxes"), AsPillow([step]) if as_pillow else step]
+    batch = repeated({"image": image, "mask": mask, "boxes": boxes}, steps, 6)
+    for ours, our_mask, our_boxes in zip(
+        *(batch[n] for n in ("image", "mask", "boxes")), strict=True
+    ):
+        ends = our_boxes[:4, :2].round().astype(int).tolist()
+        tilt = partial(v2.functional.perspective, startpoints=corners, endpoints=ends)
+        theirs = (on_pillow if as_pillow else by_torchvision)(
+            partial(tilt, interpolation=interpolation, fill=[9, 99, 199]), image
+        )
+        sharp = as_pillow or interpolation == "nearest"  # ties fall either way
+        assert (difference(ours, theirs) > 1).mean() <= 0.005 * sharp
+        assert (our_mask != tilt(tv_tensors.Mask(mask), fill=255).numpy()).mean() < 0.005
+        given = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(50, 71))
+        assert np.abs(our_boxes - tilt(given).numpy()).max() < 0.001
+
+
+def test_perspective_leaves_an_image_without_four_corners_alone(rng):
+    image = picture(rng, 1, 30, "noise")
+    assert (repeated(image, [hr.RandomPerspective(1, 1)], 9)["image"] == image).all()
 
 
 def test_a_result_past_the_limit_is_refused(rng):
