@@ -188,6 +188,14 @@ def test_a_conversion_to_rgb_needs_no_python(convert):
     assert_equal_to_library([v1.Pad(1), convert, *ENDING], native=3, mode="L")
 
 
+def test_a_grey_tensor_keeps_its_one_channel_in_v1():
+    assert_equal_to_library([v1.PILToTensor(), v1.Grayscale(3)], native=0, mode="L")
+
+
+def test_a_dtype_before_the_conversion_to_a_tensor_does_nothing():
+    assert_equal_to_library([v2.ToDtype(torch.float32), v1.Pad(1, 9), *ENDING], native=2)
+
+
 def test_another_conversion_is_not_taken_for_that():
     assert_equal_to_library([v1.Lambda(lambda im: im.convert("HSV")), *ENDING], native=0)
 

@@ -13,7 +13,7 @@ from .python import PythonStep, PythonTransforms
 from .state import State, with_floats
 from .transformers import is_processor
 
-# Transforms that show what a chain has before them.
+# These show that a chain has a Pillow image before them.
 _TAKE_PILLOW = (
     "ToTensor",
     "PILToTensor",
@@ -22,7 +22,6 @@ _TAKE_PILLOW = (
     "MaybePILToTensor",
     "ToNumpy",
 )
-_TAKE_TENSORS = ("ToDtype", "ConvertImageDtype", "ToPILImage")
 # These give the same kind of image as they get, so steps can go on after them.
 _KEEP_FORM = {
     *("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter"),
@@ -91,17 +90,20 @@ def _each_view(step: Views) -> list[tuple[Any, ...]]:
 def _first_state(parts: Sequence[Any], channels: int) -> State:
     """A chain starts with a Pillow image, unless it shows that it was written for tensors."""
     paths = (_each_view(part)[0] if isinstance(part, Views) else [part] for part in parts)
+    converts = False  # v2's conversions pass a Pillow image on, so they are no proof
     for part in leaves(held for path in paths for held in path):
         library, name = kind(part)
         if isinstance(part, Step):
             continue
-        if not library or name in (*_TAKE_PILLOW, "Lambda"):
+        if not library or name == "Lambda" or (library, name) == ("torchvision v2", "ToPILImage"):
             break
-        if name in _TAKE_TENSORS:
-            return State("tensor", channels)
-        if name == "Normalize":
-            return State("tensor", channels, white=1.0)
-    return State("pillow", channels)
+        if name in _TAKE_PILLOW:
+            return State("pillow", channels)
+        if name in ("ToPILImage", "Normalize"):
+            has_floats = name == "Normalize" and not converts
+            return State("tensor", channels, white=1.0 if has_floats else None)
+        converts |= name in ("ToDtype", "ConvertImageDtype")
+    return State("tensor" if converts else "pillow", channels)
 
 
 def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[PythonTransforms, Run]:

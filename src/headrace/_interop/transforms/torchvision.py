@@ -125,6 +125,12 @@ def grey(channels: int, state: State) -> Change:
     return Change([step], state._replace(channels=channels))
 
 
+def _grayscale(transform: Any, state: State) -> Change:
+    # v1 leaves a tensor with one channel as it is.
+    require(state.channels == 3 or not state.is_tensor or _is_v2(transform))
+    return grey(transform.num_output_channels, state)
+
+
 def to_rgb(state: State) -> Change:
     """For a Pillow image, `convert("RGB")`."""
     require(state.channels)
@@ -224,7 +230,7 @@ _BOTH: dict[str, Rule] = {
         warping.RandomPerspective, "distortion_scale", "p", "interpolation"
     ),
     "ColorJitter": _copied(colour.ColorJitter, "brightness", "contrast", "saturation", "hue"),
-    "Grayscale": lambda t, state: grey(t.num_output_channels, state),
+    "Grayscale": _grayscale,
     "RandomInvert": _copied(colour.RandomInvert, "p"),
     "RandomPosterize": _copied(colour.RandomPosterize, "bits", "p", takes_floats=False),
     "RandomEqualize": _copied(colour.RandomEqualize, "p", takes_floats=False),
