@@ -98,6 +98,12 @@ def test_steps_and_views(photos):
     assert np.shape(first_batch(blocks("annotations"))["local"]) == (8, 2, 3, 96, 96)
 
 
+def test_other_libraries_transforms(place, capsys):
+    names = run_blocks(blocks("transforms"))
+    assert names["loader"].peek()["image"].shape == (23, 3, 224, 224)
+    assert blocks("transforms", "text")[0] in capsys.readouterr().out
+
+
 def test_the_recipes_train(place):
     train_on_the_recipes()
 

@@ -10,6 +10,7 @@ import pytest
 import ray
 from numpy.testing import assert_array_equal, assert_equal
 from ray.cluster_utils import Cluster
+from torchvision import transforms
 
 import headrace as hr
 
@@ -19,6 +20,8 @@ from support import encode, joined, wait_for
 from writers import write_table, write_videos
 
 CROP = [hr.RandomResizedCrop(24), hr.RandomHorizontalFlip()]
+# The function's floats skip the steps that the last two transforms have become.
+OTHERS = [*CROP, lambda image: np.float32(image), transforms.ToTensor(), transforms.Normalize(0, 2)]
 NODE = NO_ACCELERATORS | {"object_store_memory": 100 * 2**20, "node_ip_address": HOST}
 
 
@@ -61,6 +64,7 @@ def assert_same_epochs(remote, local, epochs=1):
             {},
         ),
         ([*CROP, hr.Map(lambda s, rng: s | {"image": s["image"] * rng.random()})], {}),
+        (OTHERS, {}),
         (CROP, {"order": lambda epoch, rng: rng.integers(23, size=11)}),
     ],
 )

@@ -65,6 +65,15 @@ def test_typed_fields_follow_such_a_transform():
         assert target["boxes"].tolist() == [bounds(image[0])]
 
 
+@pytest.mark.parametrize("end", [[], [v2.ToImage(), FLOATS]], ids=["uint8", "floats"])
+def test_a_target_loses_the_labels_of_boxes_that_are_cropped_away(end):
+    corners = [[0, 0, 5, 5], [22, 12, 34, 30]]
+    boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=(40, 60))
+    given = sample()["image"], {"boxes": boxes, "labels": torch.tensor([3, 4])}
+    [target] = batch(given, [*end, v2.CenterCrop(20), v2.SanitizeBoundingBoxes()])["label"]
+    assert (target["boxes"].tolist(), target["labels"].tolist()) == ([[2, 2, 14, 20]], [4])
+
+
 @pytest.mark.parametrize("alone", [ImageOps.mirror, v1.ElasticTransform(), v2.Lambda(abs)])
 def test_a_transform_that_would_leave_them_behind_is_refused(alone):
     given = sample()

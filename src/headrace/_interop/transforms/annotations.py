@@ -40,6 +40,11 @@ def takes_fields(transform: object) -> bool:
     )
 
 
+def is_target(fields: Sample) -> bool:
+    """Whether they are one dict, which torchvision expects second in an (image, target) pair."""
+    return len(fields) == 1 and all(isinstance(value, dict) for value in fields.values())
+
+
 @dataclass(frozen=True)
 class Annotations:
     """For some transforms that run in turn, of which at least one may move pixels."""
@@ -87,7 +92,7 @@ class Annotations:
         for name in self.decode.boxes:
             boxes = np.array(sample[name], np.float32).reshape(-1, 4)
             fields[name] = types.BoundingBoxes(boxes, format="XYXY", canvas_size=size)
-        for getter in self.labels_getters if self.decode.boxes else ():
+        for getter in self.labels_getters if fields and not is_target(fields) else ():
             for name in label_fields(getter, sample):
                 fields.setdefault(name, torch.as_tensor(read_labels(sample[name])))
         return fields

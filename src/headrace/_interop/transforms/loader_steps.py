@@ -29,10 +29,9 @@ _KEEP_FORM = {
     *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
     *("RandomPerspective", "RandomPhotometricDistort", "RandomChannelPermutation", "ColorJitter"),
     *("JPEG", "GaussianNoise", "GaussianBlur", "RandomErasing", "AugMix", "AugMixAugment"),
-    *("RandomResizedCropAndInterpolation", "ResizeKeepRatio"),
+    *("RandomResizedCropAndInterpolation", "ResizeKeepRatio", "SanitizeBoundingBoxes"),
 }
 _WITH_ALPHA = 4
-_PILLOW = State("pillow", channels=0)
 
 
 def to_steps(steps: object) -> tuple[Step, ...]:
@@ -47,7 +46,7 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
-    run = Run(_first_state(parts, channels))
+    run = Run(_first_state(parts, State(channels=channels, has_boxes=len(decode.boxes) == 1)))
     made: list[Step] = []
     while parts:
         part = parts[0]
@@ -87,7 +86,7 @@ def _each_view(step: Views) -> list[tuple[Any, ...]]:
     return [view for group in groups for view in group]
 
 
-def _first_state(parts: Sequence[Any], channels: int) -> State:
+def _first_state(parts: Sequence[Any], pillow: State) -> State:
     """A chain starts with a Pillow image, unless it shows that it was written for tensors."""
     paths = (_each_view(part)[0] if isinstance(part, Views) else [part] for part in parts)
     converts = False  # v2's conversions pass a Pillow image on, so they are no proof
@@ -98,12 +97,12 @@ def _first_state(parts: Sequence[Any], channels: int) -> State:
         if not library or name == "Lambda" or (library, name) == ("torchvision v2", "ToPILImage"):
             break
         if name in _TAKE_PILLOW:
-            return State("pillow", channels)
+            return pillow
         if name in ("ToPILImage", "Normalize"):
             has_floats = name == "Normalize" and not converts
-            return State("tensor", channels, white=1.0 if has_floats else None)
+            return pillow._replace(form="tensor", white=1.0 if has_floats else None)
         converts |= name in ("ToDtype", "ConvertImageDtype")
-    return State("tensor" if converts else "pillow", channels)
+    return pillow._replace(form="tensor") if converts else pillow
 
 
 def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[PythonTransforms, Run]:
@@ -114,9 +113,10 @@ def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[Pytho
             f"{type(transforms[0]).__name__} holds a transform that runs as Python, so it can't "
             f"also hold {own!r}: use the other library's transform for that too"
         )
+    pillow = State(channels=0, has_boxes=before.has_boxes)
     known = before if _keeps_form(transforms[0]) and not before.has_floats else None
     while parts and not _has_step(parts[0]):
-        if Run(known).add(parts[0]) if known else _takes_pillow(parts):
+        if Run(known).add(parts[0]) if known else _takes_pillow(parts, pillow):
             break
         transforms.append(parts.pop(0))
         known = known if _keeps_form(transforms[-1]) else None
@@ -124,7 +124,7 @@ def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[Pytho
     # Whatever moves pixels in `later` may have to do so in Python too.
     annotations = Annotations.of([*transforms, *later], decode)
     python = PythonTransforms(tuple(transforms), before.form, annotations, later, bool(parts))
-    return python, Run(known or (_PILLOW if later else _first_state(parts, channels=0)))
+    return python, Run(known or (pillow if later else _first_state(parts, pillow)))
 
 
 def _keeps_form(transform: object) -> bool:
@@ -136,9 +136,9 @@ def _has_step(part: Any) -> bool:
     return any(isinstance(leaf, Step) for leaf in leaves([part]))
 
 
-def _takes_pillow(parts: Sequence[Any]) -> bool:
+def _takes_pillow(parts: Sequence[Any], pillow: State) -> bool:
     """Whether steps can stand for the first of these, up to one that shows what they are given."""
-    run = Run(_PILLOW)
+    run = Run(pillow)
     for at, part in enumerate(parts):
         if not run.add(part):
             break

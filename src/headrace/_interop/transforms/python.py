@@ -19,7 +19,7 @@ from ..._steps import Map
 from ..._steps.policies import RandomApply, RandomChoice
 from ..._steps.stages import Finished
 from ..names import class_name
-from .annotations import Annotations, may_move
+from .annotations import Annotations, is_target, may_move
 from .objects import TORCHVISION, described, kind, leaves
 from .state import Form
 from .transformers import is_processor
@@ -91,7 +91,10 @@ def _called_with(
     transforms: Iterable[Any], image: Any, fields: Sample, rng: "np.random.Generator"
 ) -> tuple[Any, Sample]:
     for transform in transforms:
-        if fields and may_move(transform):
+        if is_target(fields) and may_move(transform):
+            image, *target = _called([transform], (image, *fields.values()), rng)
+            fields = dict(zip(fields, target, strict=True))
+        elif fields and may_move(transform):
             fields = dict(_called([transform], {"image": image, **fields}, rng))
             image = fields.pop("image")
         else:

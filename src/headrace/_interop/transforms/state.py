@@ -27,6 +27,7 @@ class State(NamedTuple):
     channels: int = 3  # 0 if it may be grey or RGB
     white: float | None = None  # what level 255 has become, once the library has made floats
     normalized: bool = False
+    has_boxes: bool = False  # whether Decode names the one field that SanitizeBoundingBoxes needs
 
     @property
     def has_floats(self) -> bool:

@@ -106,6 +106,12 @@ def _center_crop(crop: Any, state: State) -> Step:
     return cropping.CenterCrop(crop.size)
 
 
+def _sanitize(transform: Any, state: State) -> Step:
+    require(state.has_boxes)
+    limits = transform.min_size, transform.min_area
+    return cropping.SanitizeBoundingBoxes(*limits, transform.labels_getter)
+
+
 def _erasing(transform: Any, state: State) -> Change:
     require(state.is_tensor or (state.form == "pillow" and _is_v2(transform)))
     value = None if isinstance(transform.value, str) else transform.value
@@ -270,9 +276,7 @@ V2_RULES: dict[str, Rule] = _BOTH | {
     "RandomResize": _plain(
         lambda t, state: cropping.RandomResize(t.min_size, t.max_size, _filter(t, state))
     ),
-    "SanitizeBoundingBoxes": _plain(
-        lambda t, _: cropping.SanitizeBoundingBoxes(t.min_size, t.min_area, t.labels_getter)
-    ),
+    "SanitizeBoundingBoxes": _plain(_sanitize),
     "Identity": lambda _, state: Change([], state),
     "RGB": lambda _, state: to_rgb(state),
     "ToImage": _to_image,
