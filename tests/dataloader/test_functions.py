@@ -67,7 +67,7 @@ def closure():
     clip = CLIPImageProcessor(size=30, crop_size=25, resample=2, image_std=[0.5] * 3)
 
     def one(image):
-        return clip(images=image, return_tensors="pt").pixel_values[0]
+        return clip(images=image.convert("RGB"), return_tensors="pt").pixel_values[0]
 
     return lambda batch: {"x": [one(image) for image in batch["picture"]]}
 
@@ -208,6 +208,28 @@ def test_otherwise_it_is_torchs_own(rows, caplog, change, reason):
 def test_the_users_function_is_left_as_it_is(rows):
     list(DataLoader(rows.with_transform(usual), 3))
     assert type(usual.__globals__["TRANSFORM"]) is transforms.Compose
+
+
+def test_a_processor_puts_its_own_background_under_transparent_pixels(rng):
+    clip = CLIPImageProcessor(size=30, crop_size=25, resample=2, image_std=[0.5] * 3)
+    photo = picture(rng, 40, 50)
+    photo[:20] = 0
+    files = [encode(photo), encode(np.dstack([photo, photo[..., 0]]), "PNG")]
+    files += [encode(photo, "PNG", transparency=(0, 0, 0)), encode(photo[..., 0])]
+
+    def unconverted(batch):
+        return clip(batch["picture"], return_tensors="pt")
+
+    dataset = table(files).with_transform(unconverted)
+    [batch] = compare(dataset, batch_size=4)
+    for loader in (
+        hr.Loader(dataset, batch_size=4, output="torch"),
+        hr.Loader(table(files), clip, batch_size=4, output="torch"),
+        hr.Loader(files, clip, batch_size=4, output="torch"),
+    ):
+        assert "CLIPImageProcessor" in loader.explain()
+        assert_alike(loader.peek()["image"], stacked(dataset, "pixel_values"))
+    assert batch["pixel_values"][1:3, :, 0].min() > 1 > batch["pixel_values"][0, :, 0].max()
 
 
 def stacked(dataset, key):

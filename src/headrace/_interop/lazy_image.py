@@ -56,7 +56,9 @@ def lazy_original(
 
 def _read_mode(images: Source, index: int) -> str | None:
     with contextlib.suppress(Exception):  # decoding raises it again, in the data set's words
-        return Image.open(io.BytesIO(images[index]["image"]), formats=_MODE_IN_HEADER).mode
+        header = Image.open(io.BytesIO(images[index]["image"]), formats=_MODE_IN_HEADER)
+        # A processor blends in a transparent colour, so such an image is unlike others of its mode.
+        return None if "transparency" in header.info else header.mode
     return None
 
 

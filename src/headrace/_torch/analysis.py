@@ -118,14 +118,14 @@ class Analysis:
         except Exception as error:
             raise NotUnderstoodError(f"a trial on the first sample raised {error!r}") from error
         met = originals[0].met or []
-        modes = {_mode_given(transform, mode) for transform, mode in met}
+        modes = {mode for _, mode in met}
         if len(modes) != 1 or any(original.was_decoded for original in originals):
             raise NotUnderstoodError(
                 'a function does more with each image than convert("RGB") and pass it to a '
                 "transform, or to a processor with only return_tensors='pt'. Move the rest into "
                 "the Compose, after its crop or resize"
             )
-        [mode] = modes
+        mode: Any = modes.pop()
         if (mode or stored_mode) not in ("RGB", "L"):
             raise NotUnderstoodError(f'the images have the mode {stored_mode}. Add convert("RGB")')
         channels = len(mode or stored_mode)
@@ -133,12 +133,6 @@ class Analysis:
         decode = dataclasses.replace(part.decode, mode=mode or "unchanged")
         uses = tuple(Use(id(transform), given) for transform, given in met)
         return Work(decode, translations, uses, None if mode else stored_mode)
-
-
-def _mode_given(transform: Any, mode: str | None) -> Any:
-    """The mode in which an image reaches a transform's resizing."""
-    converts = translate_processor(transform) and getattr(transform, "do_convert_rgb", False)
-    return "RGB" if converts and mode is None else mode
 
 
 def _translated(transform: Any, channels: int) -> Translation:

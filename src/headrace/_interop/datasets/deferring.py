@@ -15,13 +15,16 @@ from ..._sources.base import Sample, spread_out
 from ..._sources.items import to_sample
 from ..._sources.samples import Samples
 from ..._sources.thread_safety import detached, taking_turns
+from ..._steps import Decode
 from ..intercepting import intercepted, transform_count
 from ..lazy_image import LazyImage, lazy_original
 from ..names import class_name
 from ..random_state import keeping_random_state
 from ..transforms import translate_processor
+from ..transforms.transformers import decode_for
 from .recognizing import HUGGING_FACE, recognize
 from .rows import HuggingFaceRows, decoded_columns
+from .stored import UnreadableError
 
 _TRIAL_ROWS = 32
 _UNLIKE = (
@@ -60,10 +63,15 @@ class DeferredRows(Samples):
         self._rows, self._images = HuggingFaceRows(dataset, column), stored.images
         self._own_decode = stored.decode
         with keeping_random_state():
-            first = self._row(0)["image"]
-            self.decode = replace(stored.decode, mode=_mode(first))
+            self._mode = _mode(self._row(0)["image"])
             for index in spread_out(range(len(self)), _TRIAL_ROWS):
                 self._sample(index)
+        if self._mode in ("RGB", "L"):
+            self.decode: Decode = replace(stored.decode, mode=self._mode)
+        elif self._mode is None and translate_processor(self.transform) is not None:
+            self.decode = decode_for(self.transform)  # it converts other modes, or refuses them
+        else:
+            raise UnreadableError("the transform gets images of any mode")
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy finds the transform again, in its own copy of the function."""
@@ -92,7 +100,7 @@ class DeferredRows(Samples):
                 raise SampleError(_UNLIKE) from error
             made, fields = fields.pop("image"), detached(fields)
             is_alike = isinstance(made, _Placeholder) and made.transform is self.transform
-        if not is_alike or _mode(made) != self.decode.mode or _holds_placeholder(fields):
+        if not is_alike or _mode(made) != self._mode or _holds_placeholder(fields):
             raise SampleError(_UNLIKE)
         is_stored = type(made.image) is LazyImage
         return {"image": self._images[index]["image"] if is_stored else made.image, **fields}
@@ -101,10 +109,7 @@ class DeferredRows(Samples):
 def _mode(made: _Placeholder) -> Any:
     """The mode in which the transform gets each image. Without a conversion it may vary."""
     image = made.image
-    mode = image._converted if type(image) is LazyImage else image.mode
-    if mode is None and translate_processor(made.transform) is not None:
-        return "RGB"  # it converts the others or refuses them
-    return mode
+    return image._converted if type(image) is LazyImage else image.mode
 
 
 def _holds_placeholder(value: object) -> bool:
@@ -123,6 +128,6 @@ def deferred(source: Any) -> DeferredRows | None:
         with contextlib.suppress(Exception):  # Python then runs it, and raises any true error
             rows = DeferredRows(source)
             # With a second transform, it might pick that for rows that were not tried.
-            if rows.decode.mode in ("RGB", "L") and transform_count(rows._rows.function) == 1:
+            if transform_count(rows._rows.function) == 1:
                 return rows
     return None

@@ -7,11 +7,11 @@ from ..._steps import Decode, Map, Step, Views
 from ..._steps.base import checked_steps
 from ..._steps.stages import PillowDecode
 from .annotations import Annotations
-from .chain import Run, is_native, noted
+from .chain import Run, is_native, noted, translate_processor
 from .objects import TORCHVISION, described, flattened, kind, leaves
 from .python import PythonStep, PythonTransforms
 from .state import State, with_floats
-from .transformers import is_processor
+from .transformers import decode_for, is_processor
 
 # These show that a chain has a Pillow image before them.
 _TAKE_PILLOW = (
@@ -43,6 +43,9 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     if not any(map(_is_foreign, given)):
         return given
     parts = list(checked_steps("steps", [part for one in given for part in flattened(one)]))
+    at = next((n for n, p in enumerate(parts) if not isinstance(p, Map) or p.decode), 0)
+    if translate_processor(parts[at]) is not None and (own := decode_for(parts[at])) != Decode():
+        parts.insert(at, own)
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)

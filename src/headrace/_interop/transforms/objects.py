@@ -40,7 +40,7 @@ def _is_unaltered(transform: object) -> bool:
 def described(transform: object) -> str:
     library, name = kind(transform)
     if library:
-        return f"{library}'s {name}"
+        return f"{'Hugging Face' if library == 'transformers' else library}'s {name}"
     return str(getattr(transform, "__qualname__", type(transform).__qualname__))
 
 

@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from ..._steps import Step
+from PIL import Image
+
+from ..._steps import Decode, Step
 from ..._steps.cropping import Resize
 from ..._steps.libraries import CenterCropOrPad
 from .objects import kind
@@ -24,6 +26,15 @@ def _bases(value: object) -> set[str]:
 def is_processor(value: object) -> bool:
     """Whether it is any processor of images, also one that has no rule."""
     return bool(_bases(value) & {"ImageProcessingMixin", "ProcessorMixin"})
+
+
+def decode_for(processor: Any) -> Decode:
+    """Newer versions put white under transparent pixels, so a trial shows what this one does."""
+    inner = getattr(processor, "image_processor", processor)
+    if not getattr(inner, "do_convert_rgb", False):
+        return Decode()
+    made = inner(Image.new("RGBA", (8, 8)), do_rescale=False, do_normalize=False)
+    return Decode(background=255) if made["pixel_values"][0].max() > 0 else Decode()
 
 
 def processor_rule(processor: Any, state: State) -> Change:
