@@ -40,7 +40,8 @@ def test_resizing_between_random_sizes(interpolation, level, rng):
 @pytest.mark.parametrize("interpolation", FILTERS)
 @pytest.mark.parametrize("shape", [(3, 40_000), (9_000, 100)])
 def test_extreme_reductions_of_stripes(interpolation, shape, level):
-    stripes = np.indices(shape).sum(0) // 3 % 2 * 254  # with 255, the mean would be a tie
+    # With 255 the mean is a tie, which the last bits of Lanczos' weights round either way.
+    stripes = np.indices(shape).sum(0) // 3 % 2 * (254 if interpolation == "lanczos" else 255)
     pixels = np.stack([stripes, 255 - stripes, np.full(shape, 255)], -1).astype(np.uint8)
     for side in (1, 7, 90):
         ours, theirs = both("Resize", (side, side), interpolation)

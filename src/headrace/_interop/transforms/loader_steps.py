@@ -1,6 +1,7 @@
 """Turns what `Loader(steps=)` takes into our steps, with Python ones where no others will do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._steps import Decode, Map, Step, Views
@@ -43,9 +44,8 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     if not any(map(_is_foreign, given)):
         return given
     parts = list(checked_steps("steps", [part for one in given for part in flattened(one)]))
-    at = next((n for n, p in enumerate(parts) if not isinstance(p, Map) or p.decode), 0)
-    if translate_processor(parts[at]) is not None and (own := decode_for(parts[at])) != Decode():
-        parts.insert(at, own)
+    if parts:
+        _add_background(parts)
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
@@ -71,6 +71,17 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     if all(isinstance(step, Map) and not step.decode for step in made):
         made.append(noted(Decode(), run.unplaced))
     return tuple(made)
+
+
+def _add_background(parts: list[Any]) -> None:
+    """A processor that comes first may blend in alpha, which decoding would drop before it."""
+    at = next((n for n, part in enumerate(parts) if not isinstance(part, Map) or part.decode), 0)
+    count = int(type(parts[at]) is Decode)
+    decode = parts[at] if count else Decode()
+    if decode.mode is None and decode.background is None:
+        for first in parts[at + count : at + count + 1]:
+            if translate_processor(first) is not None and (white := decode_for(first).background):
+                parts[at : at + count] = [replace(decode, background=white)]
 
 
 def _is_foreign(step: Any) -> bool:
