@@ -130,6 +130,7 @@ void Planner::paint(Effect effect) {
     if constexpr (requires { given.arithmetic; }) given.arithmetic = arithmetic_;
   };
   std::visit(set_arithmetic, effect);
+  if (auto* hue = std::get_if<effect::Hue>(&effect)) hue->arithmetic = hue_arithmetic_;
   change_rasters([&](PassBuilder& raster) { raster.paint(effect, normalized_); });
 }
 

@@ -58,12 +58,15 @@ class Planner {
   void drop_boxes(const std::function<bool(const Box&)>& is_unwanted);
   void normalize() { normalized_ = true; }
   bool normalized() const { return normalized_; }
-  // The effects and warps that `work` asks for get Pillow's arithmetic.
+  // The effects and warps that `work` asks for get Pillow's arithmetic, and `with_hue` a hue too.
   template <class Work>
-  void as_pillow(const Work& work) {
+  void as_pillow(const Work& work, bool with_hue = true) {
     const Arithmetic before = std::exchange(arithmetic_, Arithmetic::pillow);
+    const Arithmetic hue_before =
+        std::exchange(hue_arithmetic_, with_hue ? Arithmetic::pillow : Arithmetic::tensor);
     work();
     arithmetic_ = before;
+    hue_arithmetic_ = hue_before;
   }
   Arithmetic arithmetic() const { return arithmetic_; }
 
@@ -77,6 +80,7 @@ class Planner {
   SampleKey key_;
   bool normalized_ = false;
   Arithmetic arithmetic_ = Arithmetic::tensor;
+  Arithmetic hue_arithmetic_ = Arithmetic::tensor;
   PassBuilder image_;
   std::vector<PassBuilder> rasters_;  // masks and further images
   std::vector<Coordinates> coordinates_;

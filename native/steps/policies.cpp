@@ -23,9 +23,9 @@ Rule random_choice(const Arguments& given) {
 }
 
 Rule as_pillow(const Arguments& given) {
-  return [steps = given.branches.at(0)](Planner& planner, Random&) {
-    planner.as_pillow([&] { planner.run(steps); });
-  };
+  return
+      [steps = given.branches.at(0), with_hue = given.integer("with_hue") != 0](
+          Planner& planner, Random&) { planner.as_pillow([&] { planner.run(steps); }, with_hue); };
 }
 
 // What the operations do at the highest magnitude.

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._interop.datasets import own_decode, stored_images
+from headrace._interop.datasets.recognizing import recognize
+from headrace._interop.datasets.stored import UnreadableError
 
 from data_sets import cifar, hugging_face, mnist, svhn
 from support import draw_photos, encode, picture
@@ -17,8 +18,8 @@ timm_data = pytest.importorskip("timm.data")
 
 
 def check(dataset, column=None, **options):
-    source = pickle.loads(pickle.dumps(stored_images(dataset, column)))
-    steps = [own_decode(dataset, column)]
+    stored = recognize(dataset, column)
+    source, steps = pickle.loads(pickle.dumps(stored.images)), [stored.decode]
     with hr.Loader(
         hr.Concat([source, source]), steps, batch_size=5, ragged=True, layout="HWC", **options
     ) as loader:
@@ -78,14 +79,14 @@ def test_what_only_the_data_set_can_read_has_no_stored_images(tmp_path):
     floats = cifar(tmp_path)
     floats.data = floats.data / 255
     zipped = datasets.Dataset.from_dict({"image": ["zip://a.jpg::b.zip"]})
+    assert recognize(Own(root)) is recognize([b""]) is None
     for dataset in [
-        Own(root),
         vision.ImageFolder(root, loader=lambda path: None),
         timm_data.ImageDataset(str(root), load_bytes=True),
         floats,
         zipped,
         zipped.cast_column("image", datasets.Image()),
         hugging_face(tmp_path).cast_column("image", datasets.Image(mode="RGBA")),
-        [b""],
     ]:
-        assert stored_images(dataset) is None
+        with pytest.raises(UnreadableError):
+            recognize(dataset)

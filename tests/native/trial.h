@@ -69,6 +69,7 @@ inline Step random_step(Random& random, int number) {
   for (const char* field : {"degrees", "shear"}) given.fields[field] = Numbers{-80, 80};
   given.fields["hue"] = Numbers{-0.5, 0.5};
   given.branches = {{make_step(name, given, number)}};
+  given.fields["with_hue"] = Numbers{1};
   return random.up_to(1) == 0 ? given.branches[0][0] : make_step("AsPillow", given, 0);
 }
 

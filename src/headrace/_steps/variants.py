@@ -18,10 +18,12 @@ _MOST_MAGNITUDE = 1000
 class AsPillow(Step):
     """Runs `transforms` with the arithmetic that torchvision has for Pillow's images.
 
-    They get the random values that they would get without it.
+    They get the random values that they would get without it. Pillow turns a hue in steps of 8
+    bits; without `with_hue`, that is done as for tensors.
     """
 
     transforms: Sequence[Step]
+    with_hue: bool = True
 
     _is_random, _takes_floats, _moves = False, True, False
 

@@ -100,6 +100,14 @@ def test_colour_and_warps_have_the_arithmetic_of_the_image_that_they_get(t, star
         assert_translated(t.Compose([*start, transform]), FILES, level, most=most, mean=0.75)
 
 
+def test_colour_operations_do_not_darken_floats():
+    jitter = v1.ColorJitter((0.9, 0.9), (0.8, 0.8), (0.7, 0.7))
+    transform = v1.Compose([FLOATS, jitter, v1.ColorJitter(hue=(0.1, 0.1)), v1.Grayscale(3)])
+    assert is_native(transform)
+    for ours, file in zip(loaded(FILES, transform), FILES, strict=True):
+        assert abs((ours - transform(opened(file)).numpy()).mean()) < 0.3 * UNIT
+
+
 @pytest.mark.parametrize(
     "weights",
     [

@@ -28,6 +28,7 @@ _CLASSES = {
     "tv_image": "torchvision.tv_tensors._image.Image",
 }
 _MASK = "torchvision.tv_tensors._mask.Mask"
+_BLENDS = (colour.ColorJitter, colour.Grayscale, colour.RandomGrayscale)
 
 
 def _is_v2(transform: object) -> bool:
@@ -68,6 +69,9 @@ def _plain(make: Callable[[Any, State], Step | list[Step]]) -> Rule:
 def as_library(step: Step, state: State) -> Step:
     """A colour step or a warp, with the arithmetic of whichever library would do it."""
     require(state.white in (None, 1))  # torchvision takes all floats to go up to 1
+    if state.has_floats and isinstance(step, _BLENDS):
+        # Pillow's arithmetic rounds. That for uint8 tensors truncates, and so would darken floats.
+        return AsPillow([step], with_hue=False)
     return AsPillow([step]) if state.form == "pillow" else step
 
 
