@@ -128,7 +128,8 @@ def test_the_recipes_with_other_libraries(place, hugging_face_dataset, caplog, m
     import open_clip
     import transformers.trainer
 
-    monkeypatch.setattr(transformers.trainer, "DataLoader", torch.utils.data.DataLoader)
+    for module in (transformers.trainer, torch.utils.data):  # undoes what the recipes assign
+        monkeypatch.setattr(module, "DataLoader", torch.utils.data.DataLoader)
     nn, small = torch.nn, {"layers": 1, "width": 64}
     sizes = {"hidden_size": 12, "intermediate_size": 12, "num_hidden_layers": 1, "num_labels": 3}
     models = {
@@ -144,6 +145,7 @@ def test_the_recipes_with_other_libraries(place, hugging_face_dataset, caplog, m
     assert all(list(models[name].parameters())[-1].grad.any() for name in ("classifier", "clip"))
     assert names["trainer"].state.global_step == 3
     assert names["trainer"].get_train_dataloader().explain().startswith("Headrace's threads")
+    assert names["from_timm"].explain().startswith("Headrace's threads")
     assert "Python" not in names["captioned"].explain()
     augmented = names["augmented"]
     assert torch.equal(augmented.peek()["image"], augmented.peek()["image"])

@@ -1,11 +1,13 @@
 """headrace.torch.DataLoader gives torch's batches, whatever its arguments."""
 
 import copy
+import functools
 import gc
 import inspect
 import itertools
 import logging
 import pickle
+import random
 import shutil
 import threading
 
@@ -227,6 +229,37 @@ def with_worker(items):
 def test_code_that_needs_a_worker_gets_one(folder):
     options = {"collate_fn": with_worker, "worker_init_fn": set_up_worker}
     compare(folder, "workers", batch_size=8, num_workers=2, **options)
+
+
+def seed_worker(number):
+    seed = torch.initial_seed() % 2**32
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+def seed_and_set_up(number):
+    seed_worker(number)
+    set_up_worker(number)
+
+
+@pytest.mark.parametrize(
+    ("function", "path"),
+    [
+        (seed_worker, "threads"),
+        (lambda number: np.random.seed(5 + number), "threads"),
+        (functools.partial(lambda number, base: seed_worker(base), base=1), "threads"),
+        (set_up_worker, "workers"),
+        (seed_and_set_up, "workers"),
+        (lambda number: Image.init(), "workers"),
+    ],
+)
+def test_only_a_worker_init_fn_that_just_seeds_is_left_out(folder, function, path):
+    compare(folder, path, batch_size=8, num_workers=2, worker_init_fn=function)
+
+
+def test_the_warning_names_ones_own_transform_among_a_librarys(photos):
+    dataset = ImageFolder(photos, transforms.Compose([fixed(), transforms.RandomApply([noisy])]))
+    assert "noisy has no native step" in DataLoader(dataset, num_workers=1).explain()
 
 
 def test_what_goes_to_the_workers_can_be_pickled(folder):

@@ -1,19 +1,23 @@
 """Transforms that a function calls, as in Hugging Face's code."""
 
+import contextlib
+import cProfile
 import functools
 import io
 import pickle
+import random
 from dataclasses import dataclass
 
 import datasets
 import numpy as np
 import pytest
+import timm.data
 import torch
 from PIL import Image, ImageOps
 from torch.utils import data
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
-from transformers import CLIPImageProcessor, ViTImageProcessor
+from transformers import CLIPImageProcessor, ViTImageProcessor, ViTImageProcessorPil
 
 import headrace as hr
 from headrace.torch import DataLoader
@@ -23,6 +27,9 @@ from support import encode, picture
 
 TRANSFORM = fixed()
 PROCESSOR = ViTImageProcessor(size={"height": 24, "width": 32})
+TIMMS_CROP = transforms.Compose(
+    [timm.data.RandomResizedCropAndInterpolation(16), transforms.ToTensor()]
+)
 calls = 0
 
 
@@ -176,6 +183,63 @@ def test_two_crops_come_from_one_decoding_and_differ(photos):
     assert not any(map(torch.equal, first, second))
 
 
+def with_torchs_state(crop, image):
+    state = torch.get_rng_state()
+    first = crop(image)
+    torch.set_rng_state(state)
+    return first, crop(image)
+
+
+def with_torchs_seed(crop, image):
+    seed, pair = np.random.randint(1000), []
+    for _ in range(2):
+        torch.manual_seed(seed)
+        pair.append(crop(image))
+    return pair
+
+
+def with_a_fork(crop, image):
+    with torch.random.fork_rng():
+        first = crop(image)
+    return first, crop(image)
+
+
+def with_pythons_state(_, image, crop=TIMMS_CROP):
+    state = random.getstate()
+    first = crop(image)
+    random.setstate(state)
+    return first, crop(image)
+
+
+@pytest.mark.parametrize("is_profiled", [False, True])
+@pytest.mark.parametrize(
+    "paired", [with_torchs_state, with_torchs_seed, with_a_fork, with_pythons_state]
+)
+def test_a_replayed_generator_still_gives_the_same_crop_twice(photos, caplog, paired, is_profiled):
+    dataset = ImageFolder(photos, functools.partial(paired, cropped()))
+    with cProfile.Profile() if is_profiled else contextlib.nullcontext():
+        (first, second), _ = next(iter(DataLoader(dataset, 4)))
+    assert torch.equal(first, second)
+    assert "seeds or restores" in caplog.text
+
+
+def test_loader_leaves_a_function_that_seeds_to_python(rows):
+    crop = cropped()
+
+    def seeded(batch):
+        torch.manual_seed(1)
+        return {"x": [crop(image.convert("RGB")) for image in batch["picture"]]}
+
+    dataset = rows.with_transform(seeded)
+    loader = hr.Loader(dataset, batch_size=9, output="torch", prefetch=0)
+    assert torch.equal(loader.peek()["image"], stacked(dataset, "x"))
+
+
+@pytest.mark.parametrize("kind", [ViTImageProcessor, ViTImageProcessorPil])
+def test_a_processor_as_the_transform(photos, kind):
+    compare(ImageFolder(photos, kind(size=24)), batch_size=4, collate_fn=list)
+
+
 def counting(batch):
     global calls
     calls += 1
@@ -195,7 +259,7 @@ def test_a_function_that_counts_goes_on_counting(rows):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda rows: rows.with_transform(filtering), "does more with each image"),
+        (lambda rows: rows.with_transform(filtering), "does more than convert"),
         (lambda rows: rows.with_format("torch"), "with set_transform"),
         (lambda rows: rows.remove_columns("picture"), "one column of type Image"),
     ],

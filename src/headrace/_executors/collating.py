@@ -20,6 +20,9 @@ def call_collate(fn: Callable[[Any], Any], batch: Any) -> Any:
         return fn(batch)
     except StopIteration as error:  # the loop would take it for the epoch's end
         raise RuntimeError("collate raised StopIteration") from error
+    except (TypeError, LookupError, ValueError) as error:
+        error.add_note("collate gets the stacked batch, and not a list of samples as in torch.")
+        raise
 
 
 class CollateThread:

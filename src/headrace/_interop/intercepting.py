@@ -14,6 +14,7 @@ from typing import Any
 from PIL import Image
 
 from .transforms import translate_processor, translate_start
+from .transforms.transformers import uses_torch
 
 # Gets a transform, an image, and a function that truly transforms one. Returns the call's result.
 Answer = Callable[[Any, Any, Callable[[Any], Any]], Any]
@@ -54,17 +55,19 @@ class _Processor(_Interceptor):
         given = [*arguments, *([named.pop("images")] if "images" in named else [])]
         images = given[0] if len(given) == 1 and type(given[0]) in (list, tuple) else given
         is_plain = len(given) == 1 and images and all(isinstance(i, Image.Image) for i in images)
-        if not (is_plain and named == {"return_tensors": "pt"}):
+        if not (is_plain and named in ({}, {"return_tensors": None}, {"return_tensors": "pt"})):
             return processor(*arguments, **options)
 
         def make(image: object) -> Any:
             return processor(image, return_tensors="pt")["pixel_values"][0]
 
         torch, values = sys.modules["torch"], [self._answer(processor, i, make) for i in images]
+        if torch.is_tensor(values[0]) and named.get("return_tensors"):
+            values = torch.stack(values)
+        elif torch.is_tensor(values[0]) and not uses_torch(processor):
+            values = [value.numpy() for value in values]
         features = sys.modules["transformers.image_processing_base"].BatchFeature
-        return features(
-            {"pixel_values": torch.stack(values) if torch.is_tensor(values[0]) else values}
-        )
+        return features({"pixel_values": values})
 
 
 class _Globals(dict[str, Any]):
@@ -134,7 +137,8 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _operations(code: CodeType) -> Iterator[tuple[str, Any]]:
+def operations(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """The name and the argument of each instruction."""
     return ((op.opname, op.argval) for own in _codes(code) for op in dis.get_instructions(own))
 
 
@@ -151,7 +155,7 @@ def _function(function: FunctionType, inner: Callable[[Any], Any]) -> FunctionTy
         return function
     # What it stores there would be lost with the copy.
     lost = {("STORE_DEREF", code.co_freevars[n]) for n in new_cells}
-    if any(name in _STORES or (name, str(target)) in lost for name, target in _operations(code)):
+    if any(name in _STORES or (name, str(target)) in lost for name, target in operations(code)):
         return function
     made = FunctionType(
         code,
@@ -177,7 +181,7 @@ def _owner(owner: Any, code: CodeType, inner: Callable[[Any], Any]) -> Any:
     # A processor of both text and images looks that attribute up by a computed name.
     names = {"image_processor", *(name for own in _codes(code) for name in own.co_names)}
     new = _replaced(((name, held[name]) for name in names & held.keys()), inner)
-    if not new or isinstance(owner, type) or any(n == "STORE_ATTR" for n, _ in _operations(code)):
+    if not new or isinstance(owner, type) or any(n == "STORE_ATTR" for n, _ in operations(code)):
         return owner
     made = copy.copy(owner)
     made.__dict__.update(new)

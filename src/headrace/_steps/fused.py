@@ -140,6 +140,10 @@ def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
             yield from all_steps(branch)
 
 
+def is_random(steps: Iterable[Step]) -> bool:
+    return any(step._is_random for step in all_steps(steps))
+
+
 def _to_native(steps: Sequence[Step], random_steps: Iterator[int]) -> list[_native.Step]:
     made = []
     for step in steps:

@@ -10,9 +10,11 @@ from torch.utils.data import default_collate
 
 from .._interop.intercepting import intercepted
 from .._interop.lazy_image import LazyImage, Use, ready_result
-from .._interop.random_state import keeping_random_state
+from .._interop.random_state import try_out
 from .._interop.transforms import Translation, translate_processor, translate_start
+from .._interop.transforms.objects import kind, leaves
 from .._steps import PillowDecode, Step, Views
+from .._steps.fused import is_random
 from .._steps.plan import make_plan
 from .parts import NotUnderstoodError, Part, fetches_together, locator, parts_of
 
@@ -109,27 +111,35 @@ class Analysis:
         """Runs the user's functions on lazy images, to see which transforms they call."""
         indices = [0] * TRIAL_SAMPLES
         originals = [dataclasses.replace(part.original(index), met=[]) for index in indices]
+
+        def work() -> None:
+            items = part.items(indices, [LazyImage(original) for original in originals])
+            with contextlib.suppress(Exception):  # it may need a whole batch
+                self.collate_fn(items)
+
         try:
-            with keeping_random_state():
-                items = part.items(indices, [LazyImage(original) for original in originals])
-                with contextlib.suppress(Exception):  # it may need a whole batch
-                    self.collate_fn(items)
-                stored_mode = part.open(0).mode
+            random_use, stored_mode = try_out(work), part.open(0).mode
         except Exception as error:
             raise NotUnderstoodError(f"a trial on the first sample raised {error!r}") from error
         met = originals[0].met or []
         modes = {mode for _, mode in met}
         if len(modes) != 1 or any(original.was_decoded for original in originals):
             raise NotUnderstoodError(
-                'a function does more with each image than convert("RGB") and pass it to a '
-                "transform, or to a processor with only return_tensors='pt'. Move the rest into "
-                "the Compose, after its crop or resize"
+                'a function does more than convert("RGB") and pass each image by itself to a '
+                "transform, or to a processor with no option but return_tensors. Move the rest "
+                "into the Compose, after its crop or resize"
             )
         mode: Any = modes.pop()
         if (mode or stored_mode) not in ("RGB", "L"):
             raise NotUnderstoodError(f'the images have the mode {stored_mode}. Add convert("RGB")')
         channels = len(mode or stored_mode)
         translations = tuple(_translated(transform, channels) for transform, _ in met)
+        steps = (step for chain in translations for step in chain.steps)
+        if random_use.sets and is_random(steps):
+            raise NotUnderstoodError(
+                "a function seeds or restores a random generator, which native steps would not "
+                "follow. To move a mask with its image, use headrace.Loader with Decode(masks=...)"
+            )
         decode = dataclasses.replace(part.decode, mode=mode or "unchanged")
         uses = tuple(Use(id(transform), given) for transform, given in met)
         return Work(decode, translations, uses, None if mode else stored_mode)
@@ -148,9 +158,12 @@ def _no_transform(given: object) -> str:
     found = f"{name_of(rest[0])} has no native step" if rest else "it finds no transform"
     return (
         f"{found}. Give the data set a transform that starts with a crop or a resize from "
-        "torchvision, timm or OpenCLIP, or a function that calls one or a Hugging Face processor"
+        "torchvision, timm or OpenCLIP. A function may call such a transform or a Hugging Face "
+        "processor, if that is built outside it"
     )
 
 
 def name_of(transform: object) -> str:
-    return str(getattr(transform, "__name__", type(transform).__name__))
+    """Of a transform that only chooses among others, it names the user's own in it."""
+    own = next((leaf for leaf in leaves([transform]) if not kind(leaf)[0]), transform)
+    return str(getattr(own, "__name__", type(own).__name__))

@@ -90,7 +90,8 @@ def _part(dataset: Any) -> Part:
         stored = recognize(dataset, column)
     except UnreadableError as reason:
         raise NotUnderstoodError(
-            f"only the {name} itself can read its images, as {reason}. Leave that to its default"
+            f"only the {name} itself can read its images, as {reason}. Leave that to its default, "
+            "which gives Pillow images to the transform"
         ) from None
     if stored is None:
         raise NotUnderstoodError(
@@ -111,7 +112,7 @@ def _image_column(dataset: Any) -> str:
     if len(columns := decoded_columns(dataset)) != 1:
         raise NotUnderstoodError(
             f"the data set needs one column of type Image(), and has {columns or 'none'}. Use "
-            "cast_column or remove_columns"
+            "cast_column or remove_columns, or for masks headrace.Loader with Decode(masks=...)"
         )
     return columns[0]
 

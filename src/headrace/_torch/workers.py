@@ -12,10 +12,11 @@ from typing import Any
 from torch.utils.data import DataLoader, get_worker_info
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
-from .._interop.random_state import keeping_random_state
+from .._interop.random_state import try_out
 from .._process import PerProcess
 from .analysis import TRIAL_SAMPLES, Analysis, name_of
 from .fetcher import Fetcher, own_batch
+from .seeding import only_seeds
 from .threads import own_shard
 
 
@@ -25,16 +26,18 @@ def need_for_workers(loader: DataLoader[Any], analysis: Analysis) -> str | None:
         return None
     if python := analysis.python_transforms:
         return (
-            f"{name_of(python[0])} has no native step, so it and later transforms run there. "
-            "Replace it with one of torchvision's, or apply it to the batch in your loop"
+            f"{name_of(python[0])} has no native step at its place in the chain, so it and later "
+            "transforms run there. Put geometry and colour before ToTensor, replace a transform of "
+            "your own by torchvision's, or apply it to the batch in your loop"
         )
+    if loader.worker_init_fn and not only_seeds(loader.worker_init_fn):
+        return "worker_init_fn may do more than seed the generators. Do the rest before the loop"
     if not analysis.calls_functions:
         return None
     fetcher = Fetcher(analysis, 0, 1, 0)
     try:
-        with keeping_random_state() as has_drawn:
-            fetcher.finish(fetcher.start([0] * TRIAL_SAMPLES, 0, 0))
-            reason = "draws random values" if has_drawn() else None
+        random_use = try_out(lambda: fetcher.finish(fetcher.start([0] * TRIAL_SAMPLES, 0, 0)))
+        reason = "draws random values" if any(random_use) else None
     except Exception as error:
         reason = f"raised {error!r} in a trial outside them"
     finally:

@@ -19,7 +19,7 @@ from ..._steps import Decode
 from ..intercepting import intercepted, transform_count
 from ..lazy_image import LazyImage, lazy_original
 from ..names import class_name
-from ..random_state import keeping_random_state
+from ..random_state import try_out
 from ..transforms import translate_processor
 from ..transforms.transformers import decode_for
 from .recognizing import HUGGING_FACE, recognize
@@ -62,16 +62,19 @@ class DeferredRows(Samples):
         assert stored.decode
         self._rows, self._images = HuggingFaceRows(dataset, column), stored.images
         self._own_decode = stored.decode
-        with keeping_random_state():
-            self._mode = _mode(self._row(0)["image"])
-            for index in spread_out(range(len(self)), _TRIAL_ROWS):
-                self._sample(index)
+        if try_out(self._try_rows).sets:
+            raise UnreadableError("its function seeds a generator, which steps would not follow")
         if self._mode in ("RGB", "L"):
             self.decode: Decode = replace(stored.decode, mode=self._mode)
         elif self._mode is None and translate_processor(self.transform) is not None:
             self.decode = decode_for(self.transform)  # it converts other modes, or refuses them
         else:
             raise UnreadableError("the transform gets images of any mode")
+
+    def _try_rows(self) -> None:
+        self._mode = _mode(self._row(0)["image"])
+        for index in spread_out(range(len(self)), _TRIAL_ROWS):
+            self._sample(index)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy finds the transform again, in its own copy of the function."""

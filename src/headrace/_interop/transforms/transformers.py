@@ -28,6 +28,11 @@ def is_processor(value: object) -> bool:
     return bool(_bases(value) & {"ImageProcessingMixin", "ProcessorMixin"})
 
 
+def uses_torch(processor: object) -> bool:
+    """Whether it works on tensors, and not on Pillow's images and NumPy's arrays."""
+    return bool(_bases(processor) & {"TorchvisionBackend", "BaseImageProcessorFast"})
+
+
 def decode_for(processor: Any) -> Decode:
     """Newer versions put white under transparent pixels, so a trial shows what this one does."""
     inner = getattr(processor, "image_processor", processor)
@@ -46,8 +51,7 @@ def processor_rule(processor: Any, state: State) -> Change:
     require(_IMAGE_PROCESSORS.fullmatch(name))
     for option in ("do_pad", "data_format", "input_data_format", "device"):
         require(getattr(processor, option, None) in (None, False, "channels_first", "cpu"))
-    uses_torch = bool(_bases(processor) & {"TorchvisionBackend", "BaseImageProcessorFast"})
-    state = state._replace(form="tensor" if uses_torch else "pillow")
+    state = state._replace(form="tensor" if uses_torch(processor) else "pillow")
     steps: list[Step] = []
     if getattr(processor, "do_convert_rgb", None):
         first, state = to_rgb(state)

@@ -135,6 +135,8 @@ def _array_pixels(image: Any, decode: Decode | None) -> Array:
             advice = "; if the channels come first, move them last, as with .permute(1, 2, 0)"
         elif has_shape and decode and array.dtype.kind in "iuf":
             advice = "; Decode(range=(low, high)) says which values become 0 and 255"
+        elif decode and not array.ndim:
+            advice = "; Samples(dataset, image=...) says where an item has its image or its path"
         raise _native.SampleFailure(
             "the image must be a file's bytes, a Pillow image, or uint8 pixels of shape (H, W, C) "
             f"or (T, H, W, C) with up to 4 channels, not {found}{advice}"
