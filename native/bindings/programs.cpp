@@ -73,7 +73,12 @@ void bind_programs(nb::module_& module) {
            "deep_levels"_a)
       .def_rw("clips_deep_grey", &DecodeOptions::clips_deep_grey)
       .def_rw("only_grey_or_rgb", &DecodeOptions::only_grey_or_rgb);
-  nb::class_<Buffers>(module, "Buffers").def(nb::init<size_t>());
+  nb::class_<Buffers>(module, "Buffers")
+      .def(nb::init<size_t>())
+      .def("take", [](const Buffers& self, size_t size) {
+        const auto memory = self.pool->take(size);
+        return share({memory->data(), size}, memory);
+      });
 
   nb::class_<Program>(module, "Program")
       .def(nb::init<int, int64_t, DecodeOptions, Annotations, std::vector<View>, OutputFormat>())

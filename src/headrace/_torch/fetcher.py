@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import default_collate
 
+from .. import _native
 from .._delivery.backend import Backend
 from .._errors import SampleError
 from .._executors.base import Recipe
@@ -24,7 +25,7 @@ from .._sources.views import Concat
 from .._steps.plan import Plan
 from .analysis import VIEWS, Analysis
 from .parts import Part
-from .stacking import StackInHugePages
+from .stacking import RecyclingStack
 
 
 @dataclass
@@ -86,7 +87,7 @@ class Fetcher:
         takes_turns: bool = False,
     ) -> None:
         self._analysis, self._is_stacked = analysis, analysis.is_stacked
-        self._takes_turns = takes_turns
+        self._takes_turns, self._buffers = takes_turns, _native.Buffers(prefetch + 2)
         self._groups = [
             _Group(parts, plan, seed, threads, prefetch)
             for parts, plan in zip(analysis.groups, analysis.plans, strict=True)
@@ -138,7 +139,7 @@ class Fetcher:
             made.update(zip(slots, group.images(job), strict=True))
         samples = [(part, index, made[slot]) for slot, (part, index) in enumerate(started.found)]
         # Two loaders may share a tokenizer, of which each of torch's workers would have a copy.
-        with taking_turns([__name__] * self._takes_turns), StackInHugePages():
+        with taking_turns([__name__] * self._takes_turns), RecyclingStack(self._buffers):
             if self._analysis.together:
                 indices = [index for _, index, _ in samples]
                 items = samples[0][0].items(indices, [self._lazy(*own) for own in samples])
