@@ -17,7 +17,12 @@ from PIL import Image, ImageOps
 from torch.utils import data
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
-from transformers import CLIPImageProcessor, ViTImageProcessor, ViTImageProcessorPil
+from transformers import (
+    CLIPImageProcessor,
+    CLIPImageProcessorPil,
+    ViTImageProcessor,
+    ViTImageProcessorPil,
+)
 
 import headrace as hr
 from headrace.torch import DataLoader
@@ -294,6 +299,18 @@ def test_a_processor_puts_its_own_background_under_transparent_pixels(rng):
         assert "CLIPImageProcessor" in loader.explain()
         assert_alike(loader.peek()["image"], stacked(dataset, "pixel_values"))
     assert batch["pixel_values"][1:3, :, 0].min() > 1 > batch["pixel_values"][0, :, 0].max()
+
+
+@pytest.mark.parametrize("kind", [CLIPImageProcessor, CLIPImageProcessorPil])
+def test_loader_has_a_functions_processor_convert_odd_images(rng, kind):
+    clip = kind(size=30, crop_size=25, resample=2, image_std=[0.5] * 3)
+    photo = picture(rng, 40, 50)
+    graded = Image.fromarray(np.dstack([photo, photo[..., 0]])).quantize(64)
+    files = [encode(graded, "PNG"), encode(photo[..., 0].astype(np.uint16) * 200, "PNG")]
+    dataset = table(files).with_transform(lambda rows: clip(rows["picture"], return_tensors="pt"))
+    loader = hr.Loader(dataset, batch_size=2, output="torch")
+    assert "its transform before the steps" in loader.explain()
+    assert_alike(loader.peek()["image"], stacked(dataset, "pixel_values"))
 
 
 def stacked(dataset, key):

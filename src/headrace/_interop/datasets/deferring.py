@@ -15,13 +15,12 @@ from ..._sources.base import Sample, spread_out
 from ..._sources.items import to_sample
 from ..._sources.samples import Samples
 from ..._sources.thread_safety import detached, taking_turns
-from ..._steps import Decode
 from ..intercepting import intercepted, transform_count
-from ..lazy_image import LazyImage, lazy_original
+from ..lazy_image import LazyImage, decoded, lazy_original
 from ..names import class_name
 from ..random_state import try_out
 from ..transforms import translate_processor
-from ..transforms.transformers import decode_for
+from ..transforms.transformers import converted_by
 from .recognizing import HUGGING_FACE, recognize
 from .rows import HuggingFaceRows, decoded_columns
 from .stored import UnreadableError
@@ -64,12 +63,10 @@ class DeferredRows(Samples):
         self._own_decode = stored.decode
         if try_out(self._try_rows).sets:
             raise UnreadableError("its function seeds a generator, which steps would not follow")
-        if self._mode in ("RGB", "L"):
-            self.decode: Decode = replace(stored.decode, mode=self._mode)
-        elif self._mode is None and translate_processor(self.transform) is not None:
-            self.decode = decode_for(self.transform)  # it converts other modes, or refuses them
-        else:
+        is_processor = translate_processor(self.transform) is not None
+        if self._mode not in ("RGB", "L") and not (self._mode is None and is_processor):
             raise UnreadableError("the transform gets images of any mode")
+        self.decode = replace(stored.decode, mode=self._mode or "RGB")
 
     def _try_rows(self) -> None:
         self._mode = _mode(self._row(0)["image"])
@@ -105,8 +102,16 @@ class DeferredRows(Samples):
             is_alike = isinstance(made, _Placeholder) and made.transform is self.transform
         if not is_alike or _mode(made) != self._mode or _holds_placeholder(fields):
             raise SampleError(_UNLIKE)
-        is_stored = type(made.image) is LazyImage
-        return {"image": self._images[index]["image"] if is_stored else made.image, **fields}
+        return {"image": self._given(made.image, index), **fields}
+
+    def _given(self, image: Any, index: int) -> Any:
+        """What the transform was given, as a file's bytes if possible."""
+        if type(image) is not LazyImage:
+            return image
+        converts = self._mode is None and getattr(self.transform, "do_convert_rgb", False)
+        if converts and image._original.read_mode() != "RGB":
+            return converted_by(self.transform, decoded(image))
+        return self._images[index]["image"]
 
 
 def _mode(made: _Placeholder) -> Any:

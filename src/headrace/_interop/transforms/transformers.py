@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from ..._steps import Decode, Step
@@ -38,8 +39,15 @@ def decode_for(processor: Any) -> Decode:
     inner = getattr(processor, "image_processor", processor)
     if not getattr(inner, "do_convert_rgb", False):
         return Decode()
-    made = inner(Image.new("RGBA", (8, 8)), do_rescale=False, do_normalize=False)
-    return Decode(background=255) if made["pixel_values"][0].max() > 0 else Decode()
+    is_white = converted_by(inner, Image.new("RGBA", (8, 8))).getbbox()
+    return Decode(background=255) if is_white else Decode()
+
+
+def converted_by(processor: Any, image: Image.Image) -> Image.Image:
+    """The image after the processor's own conversion to RGB."""
+    off = dict.fromkeys(("do_resize", "do_center_crop", "do_rescale", "do_normalize"), False)
+    [planes] = processor(image, **off)["pixel_values"]
+    return Image.fromarray(np.moveaxis(np.asarray(planes, np.uint8), 0, -1))
 
 
 def processor_rule(processor: Any, state: State) -> Change:
