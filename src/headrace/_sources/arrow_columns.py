@@ -46,7 +46,7 @@ class Conversion:
             column = self._cast(column, kind)
         if pa.types.is_null(column.type) and field.default is not None:
             column = column.cast(pa.scalar(field.default).type)
-        if _is_number(column.type):
+        if is_number(column.type):
             return self.numbers(column), []
         if _holds_number_lists(column):
             return self._number_lists(column), []
@@ -202,20 +202,22 @@ def first_true(mask: pa.ChunkedArray) -> int:
 
 
 def text_and_bounds(chunk: pa.Array) -> tuple[NDArray[np.uint8], Indices]:
-    """A string array's concatenated bytes, and the offsets of its strings (one more than rows)."""
+    """A string or binary array's concatenated bytes, and its offsets (one more than rows)."""
     _, offsets, text = chunk.buffers()
-    bounds = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+    bounds = np.frombuffer(
+        offsets, np.int32 if chunk.type in (pa.string(), pa.binary()) else np.int64
+    )
     own = bounds[chunk.offset :][: len(chunk) + 1].astype(np.int64)
     return np.frombuffer(text or b"", np.uint8)[: own[-1]], own
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
 
 
 def _holds_number_lists(column: pa.ChunkedArray) -> bool:
     is_list = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-    return is_list and _is_number(column.type.value_type)
+    return is_list and is_number(column.type.value_type)
 
 
 def _has_nulls(column: pa.ChunkedArray) -> bool:

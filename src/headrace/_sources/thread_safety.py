@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from .._names import class_name
 from .._process import PerProcess
 from .base import Sample
 from .source import BuiltinSource
@@ -35,13 +36,9 @@ class FetchTimes(threading.local):
 times = FetchTimes()
 
 
-def _class_name(sequence: object) -> str:
-    return f"{type(sequence).__module__}.{type(sequence).__qualname__}"
-
-
 def is_known_safe(sequence: Any) -> bool:
     """Whether threads may fetch at once. Only exact types count: a subclass may do anything."""
-    match _class_name(sequence):
+    match class_name(sequence):
         case "builtins.list" | "builtins.tuple" | "builtins.dict" | "numpy.ndarray":
             return True
         case "torch.utils.data.dataset.Subset":
@@ -66,8 +63,8 @@ def lock_names(sequence: object) -> list[str]:
                 if _is_data_set(inner) and id(inner) not in seen and len(parts) < _MOST_PARTS:
                     seen.add(id(inner))
                     parts.append(inner)
-    names = {_class_name(part) for part in parts[1:] if not is_known_safe(part)}
-    own = _class_name(sequence)
+    names = {class_name(part) for part in parts[1:] if not is_known_safe(part)}
+    own = class_name(sequence)
     # torch's wrappers have no state of their own, and would tie unrelated data sets together.
     return sorted({n for n in {own, *names} if not n.startswith("torch.utils.data.")} or {own})
 
@@ -80,11 +77,20 @@ def _is_data_set(value: object) -> bool:
 
 
 @contextlib.contextmanager
-def taking_turns(names: list[str]) -> Iterator[None]:
-    asked, locks = perf_counter(), _locks()
+def holding(names: list[str]) -> Iterator[None]:
+    """Holds the locks of these names, which must be sorted."""
+    locks = _locks()
     with contextlib.ExitStack() as held:
         for name in names:
             held.enter_context(locks.get(name) or locks.setdefault(name, threading.RLock()))
+        yield
+
+
+@contextlib.contextmanager
+def taking_turns(names: list[str]) -> Iterator[None]:
+    """As `holding`, and it counts the seconds in `times`."""
+    asked = perf_counter()
+    with holding(names):
         start = perf_counter()
         times.waiting += start - asked
         yield

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _checks as checks
@@ -42,6 +43,16 @@ class Step:
     def _settle(self, **checked: object) -> None:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+
+@dataclass(frozen=True)
+class WithProbability(Step):
+    """The base of steps whose only argument is how likely they are to run."""
+
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._settle(p=checked_probability(self.p))
 
 
 class Fill(NamedTuple):

@@ -9,6 +9,7 @@ from .. import _checks as checks
 from .base import (
     Size,
     Step,
+    WithProbability,
     checked_bounds,
     checked_numbers,
     checked_probability,
@@ -74,13 +75,10 @@ class Grayscale(_Colour):
 
 
 @dataclass(frozen=True)
-class RandomGrayscale(_Colour):
+class RandomGrayscale(_Colour, WithProbability):
     """With probability `p`, gives all channels the pixel's brightness."""
 
     p: float = 0.1
-
-    def __post_init__(self) -> None:
-        self._settle(p=checked_probability(self.p))
 
 
 @dataclass(frozen=True)
@@ -108,25 +106,17 @@ class RandomPosterize(_Colour):
 
 
 @dataclass(frozen=True)
-class _RandomColour(_Colour):
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        self._settle(p=checked_probability(self.p))
-
-
-@dataclass(frozen=True)
-class RandomEqualize(_RandomColour):
+class RandomEqualize(_Colour, WithProbability):
     """With probability `p`, flattens each channel's histogram."""
 
 
 @dataclass(frozen=True)
-class RandomAutocontrast(_RandomColour):
+class RandomAutocontrast(_Colour, WithProbability):
     """With probability `p`, stretches each channel to go from 0 to 255."""
 
 
 @dataclass(frozen=True)
-class RandomInvert(_RandomColour):
+class RandomInvert(_Colour, WithProbability):
     """With probability `p`, takes each level from 255."""
 
 

@@ -9,11 +9,11 @@ from .base import (
     LONGEST_SIDE,
     Size,
     Step,
+    WithProbability,
     checked_bounds,
     checked_fill,
     checked_interpolation,
     checked_numbers,
-    checked_probability,
 )
 from .stages import field_names
 
@@ -24,7 +24,7 @@ def _sides(size: object) -> tuple[int, ...]:
     return checks.integers("size", size, (1, 2), 1, LONGEST_SIDE)
 
 
-def _height_and_width(size: object) -> tuple[int, int]:
+def checked_size(size: object) -> tuple[int, int]:
     sides = _sides(size)
     return sides[0], sides[-1]
 
@@ -34,7 +34,7 @@ def _padding(given: object) -> tuple[int, ...]:
     return (numbers * 4)[:4]
 
 
-def _padding_mode(given: str) -> str:
+def checked_padding_mode(given: str) -> str:
     return checks.choice("padding_mode", given, get_args(PaddingMode))
 
 
@@ -114,7 +114,7 @@ class Pad(Step):
         self._settle(
             padding=_padding(self.padding),
             fill=checked_fill(self.fill),
-            padding_mode=_padding_mode(self.padding_mode),
+            padding_mode=checked_padding_mode(self.padding_mode),
         )
 
 
@@ -128,7 +128,7 @@ class CenterCrop(Step):
     _takes_floats = True
 
     def __post_init__(self) -> None:
-        self._settle(size=_height_and_width(self.size))
+        self._settle(size=checked_size(self.size))
 
 
 @dataclass(frozen=True)
@@ -148,11 +148,11 @@ class RandomCrop(Step):
     def __post_init__(self) -> None:
         sides = _padding(0 if self.padding is None else self.padding)
         self._settle(
-            size=_height_and_width(self.size),
+            size=checked_size(self.size),
             padding=sides if any(sides) else None,
             pad_if_needed=checks.flag("pad_if_needed", self.pad_if_needed),
             fill=checked_fill(self.fill),
-            padding_mode=_padding_mode(self.padding_mode),
+            padding_mode=checked_padding_mode(self.padding_mode),
         )
 
 
@@ -173,7 +173,7 @@ class RandomResizedCrop(Step):
 
     def __post_init__(self) -> None:
         self._settle(
-            size=_height_and_width(self.size),
+            size=checked_size(self.size),
             scale=checked_bounds("scale", self.scale),
             ratio=checked_bounds("ratio", self.ratio),
             interpolation=checked_interpolation(self.interpolation, self.antialias),
@@ -181,14 +181,8 @@ class RandomResizedCrop(Step):
         )
 
 
-@dataclass(frozen=True)
-class _RandomFlip(Step):
-    p: float = 0.5
-
+class _RandomFlip(WithProbability):
     _takes_floats = True
-
-    def __post_init__(self) -> None:
-        self._settle(p=checked_probability(self.p))
 
 
 @dataclass(frozen=True)

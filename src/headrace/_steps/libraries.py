@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _checks as checks
 from .base import Size, Step, checked_bounds, checked_fill, checked_interpolation
-from .cropping import PaddingMode, _height_and_width, _padding_mode
+from .cropping import PaddingMode, checked_padding_mode, checked_size
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class _CropOrPad(Step):
 
     def __post_init__(self) -> None:
         self._settle(
-            size=_height_and_width(self.size),
+            size=checked_size(self.size),
             fill=checked_fill(self.fill),
-            padding_mode=_padding_mode(self.padding_mode),
+            padding_mode=checked_padding_mode(self.padding_mode),
         )
 
 
@@ -64,7 +64,7 @@ class ResizeKeepRatio(Step):
         if not 0 <= checks.real("longest", self.longest) <= 1:
             raise ValueError(f"longest must be from 0 to 1, not {self.longest!r}")
         self._settle(
-            size=_height_and_width(self.size),
+            size=checked_size(self.size),
             interpolation=checked_interpolation(self.interpolation),
             scale=checked_bounds("scale", self.scale),
             ratio=checked_bounds("ratio", self.ratio),

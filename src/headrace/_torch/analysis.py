@@ -98,7 +98,7 @@ class Analysis:
         if type(part) is Part and part.transform is not None:
             channels = 1 if part.decode.mode == "L" else 3
             translation = translate_start(part.transform, channels=channels)
-            if part.decode.mode != "unchanged" and (translation.steps or not translation.rest):
+            if translation.steps or not translation.rest:
                 return Work(part.decode, (translation,))
         given = part.transform
         if not part.intercept():

@@ -20,7 +20,7 @@ from .._executors.job import Job
 from .._executors.local import LocalExecutor
 from .._interop.lazy_image import LazyImage
 from .._interop.transforms import Translation
-from .._sources.thread_safety import taking_turns
+from .._sources.thread_safety import holding
 from .._sources.views import Concat
 from .._steps.plan import Plan
 from .analysis import VIEWS, Analysis
@@ -30,7 +30,7 @@ from .stacking import RecyclingStack
 
 @dataclass
 class Started:
-    """A batch in the making. One whose indices are odd has no `found`."""
+    """A batch in the making. `found` is empty if an index is no integer, or is out of range."""
 
     indices: Any
     found: list[tuple[Part, int]] = field(default_factory=list)
@@ -52,9 +52,9 @@ class _Group:
     def stack(self, job: Job) -> NDArray[Any] | None:
         """All the images in one array, or None if one is bad or of another size."""
         try:
-            return (
-                None if self.pipeline.check(job) else self.pipeline.collector.collect(job)["image"]
-            )
+            if self.pipeline.check(job):
+                return None
+            return np.asarray(self.pipeline.collector.collect(job)["image"])
         except SampleError:
             return None
 
@@ -139,7 +139,7 @@ class Fetcher:
             made.update(zip(slots, group.images(job), strict=True))
         samples = [(part, index, made[slot]) for slot, (part, index) in enumerate(started.found)]
         # Two loaders may share a tokenizer, of which each of torch's workers would have a copy.
-        with taking_turns([__name__] * self._takes_turns), RecyclingStack(self._buffers):
+        with holding([__name__] * self._takes_turns), RecyclingStack(self._buffers):
             if self._analysis.together:
                 indices = [index for _, index, _ in samples]
                 items = samples[0][0].items(indices, [self._lazy(*own) for own in samples])

@@ -13,7 +13,7 @@ from .._interop.datasets.rows import HuggingFaceRows, decoded_columns
 from .._interop.datasets.stored import Stored, UnreadableError
 from .._interop.intercepting import intercepted
 from .._interop.lazy_image import Original, lazy_original, ready_result
-from .._interop.names import class_name
+from .._names import class_name
 
 
 class NotUnderstoodError(Exception):
@@ -118,7 +118,7 @@ def _image_column(dataset: Any) -> str:
 
 
 def locator(dataset: Any, parts: dict[int, Part]) -> Callable[[Any], tuple[Part, int]]:
-    """A function from an index to its part and its index there. It raises at an odd index."""
+    """A function from an index to its part and its index there. It raises at a bad index."""
     if type(dataset) is Subset:
         inner = locator(dataset.dataset, parts)
         return lambda index: inner(dataset.indices[index])

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..._errors import SourceError
+from ..._names import class_name
 from ..._sources.base import Sample
 from ..._sources.members import Composite, members_of
 from ..._sources.samples import Samples, to_source
@@ -22,7 +23,6 @@ from ..._sources.stream import Stream
 from ..._steps import Decode, Map, PillowDecode
 from ..._steps.base import checked_steps
 from ..._steps.plan import Plan, make_plan
-from ..names import class_name
 from ..transforms import to_steps, translate_start
 from ..transforms.objects import flattened
 from .deferring import deferred

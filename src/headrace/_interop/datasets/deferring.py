@@ -11,13 +11,13 @@ from functools import cached_property
 from typing import Any
 
 from ..._errors import SampleError
+from ..._names import class_name
 from ..._sources.base import Sample, spread_out
 from ..._sources.items import to_sample
 from ..._sources.samples import Samples
 from ..._sources.thread_safety import detached, taking_turns
 from ..intercepting import intercepted, transform_count
 from ..lazy_image import LazyImage, decoded, lazy_original
-from ..names import class_name
 from ..random_state import try_out
 from ..transforms import translate_processor
 from ..transforms.transformers import converted_by

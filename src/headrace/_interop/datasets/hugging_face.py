@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import _native
+from ..._sources.arrow_columns import is_number, text_and_bounds
 from ..._sources.base import Column, Indices
 from ..._sources.columns import MisfitError, stacked
 from ..._sources.fingerprint import Part
 from ..._sources.items import field_name, usual_key
 from ..._sources.stored import Rows
 from ..._steps import Decode, PillowDecode
+from .rows import is_image_feature
 from .stored import DataSetImages, Stored, UnreadableError, Watched
 
 # Features whose values come as Arrow holds them. The others, such as audio, are decoded.
@@ -85,15 +87,8 @@ def _part(table: Any, column: str, name: str) -> Any:
 
 
 def _values(array: Any) -> tuple[Any, Indices]:
-    """The bytes of an array of text or binary values, and the bounds of each value in them."""
-    _, offsets, data = array.buffers()
-    is_large = pa.types.is_large_binary(array.type) or pa.types.is_large_string(array.type)
-    if not len(array):
-        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
-    bounds = np.frombuffer(
-        offsets, np.int64 if is_large else np.int32, array.offset + len(array) + 1
-    )
-    return np.frombuffer(data or b"", np.uint8), bounds[array.offset :].astype(np.int64)
+    """An empty array may have no buffer of offsets."""
+    return text_and_bounds(array) if len(array) else (np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
 
 @dataclass(frozen=True)
@@ -107,7 +102,7 @@ class _Cells:
     def _numbers(self) -> Any:
         """The whole column, if it has a number in each row that Python's own types hold."""
         column = self.table.column(self.key)
-        if column.null_count or not _is_number(column.type) or column.type == pa.uint64():
+        if column.null_count or not is_number(column.type) or column.type == pa.uint64():
             return None
         values = column.to_numpy()
         return values.astype({"b": bool, "f": np.float64}.get(values.dtype.kind, np.int64))
@@ -122,7 +117,7 @@ class _Cells:
             return values
         if self.key == "label" and None in values:
             raise MisfitError(values.index(None), 'it has no "label", as others do')
-        return stacked(self.key, values) if _is_number(column.type) else values
+        return stacked(self.key, values) if is_number(column.type) else values
 
 
 @dataclass(frozen=True)
@@ -149,22 +144,12 @@ class _Masks:
             raise MisfitError(slot, f"its {self.key!r} can't be read: {error}") from error
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    )
-
-
 def _is_plain(feature: Any) -> bool:
     if isinstance(feature, dict | list):
         return all(map(_is_plain, feature.values() if isinstance(feature, dict) else feature))
     if (kind := type(feature).__name__) in _LISTS:
         return _is_plain(feature.feature)
     return kind in _PLAIN or (kind == "Image" and not feature.decode)
-
-
-def _is_image(feature: object) -> bool:
-    return type(feature).__name__ == "Image" and type(feature).__module__.startswith("datasets.")
 
 
 def _has_usual_cells(dataset: Any, column: str) -> bool:
@@ -178,7 +163,7 @@ def _columns(dataset: Any, image: str, decode: Decode) -> dict[str, Rows] | None
     for key, feature in dataset.features.items():
         if key == image:
             continue
-        if _is_image(feature) and key in decode.masks and feature.mode is None:
+        if is_image_feature(feature) and key in decode.masks and feature.mode is None:
             if _part(dataset.data, key, "bytes").null_count:
                 return None
             columns[key] = _Masks(dataset.data, key, feature)
@@ -193,13 +178,15 @@ def image_column(dataset: Any) -> str | None:
     """The column with the images, if there can be no doubt."""
     if "image" in dataset.features:
         return "image"
-    return usual_key([key for key, feature in dataset.features.items() if _is_image(feature)])
+    return usual_key(
+        [key for key, feature in dataset.features.items() if is_image_feature(feature)]
+    )
 
 
 def hugging_face_dataset(dataset: Any, column: str | None) -> Stored:
     """It leaves out the data set's format and `set_transform` function."""
     column = image_column(dataset) if column is None else column
-    if column is None or not _is_image(feature := dataset.features.get(column)):
+    if column is None or not is_image_feature(feature := dataset.features.get(column)):
         raise UnreadableError("its images are not in one column of the type Image")
     if not _has_usual_cells(dataset, column):
         raise UnreadableError("its images are stored in an unusual Arrow type")

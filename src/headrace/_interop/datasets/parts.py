@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._errors import SourceError
+from ..._names import class_name
 from ..._sources.base import Indices, checked_indices
 from ..._sources.members import Composite
 from ..._sources.samples import Samples
 from ..._sources.source import BuiltinSource
 from ..._sources.stored import Rows
 from ..._sources.views import Concat, Subset
-from ..names import class_name
 from .recognizing import has_own_method
 from .stored import Stored, Watched
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..names import class_name
+from ..._names import class_name
 from .stored import Stored, UnreadableError
 from .vision import vision_dataset
 

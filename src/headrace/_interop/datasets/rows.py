@@ -4,7 +4,11 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..names import class_name
+from ..._names import class_name
+
+
+def is_image_feature(feature: object) -> bool:
+    return class_name(feature) == "datasets.features.image.Image"
 
 
 def decoded_columns(dataset: Any) -> list[str]:
@@ -12,7 +16,7 @@ def decoded_columns(dataset: Any) -> list[str]:
     return [
         name
         for name, kind in dataset.features.items()
-        if class_name(kind) == "datasets.features.image.Image" and kind.decode
+        if is_image_feature(kind) and kind.decode
         if name in dataset.format["columns"]
     ]
 

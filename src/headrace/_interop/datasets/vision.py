@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..._names import class_name
 from ..._sources.base import Column, Indices
 from ..._sources.columns import MisfitError, stacked
 from ..._sources.items import as_int64
 from ..._steps import PillowDecode
-from ..names import class_name
 from .stored import DataSetImages, ImageArray, ListedFiles, Stored, UnreadableError, Watched
 
 _VISION = "torchvision.datasets."

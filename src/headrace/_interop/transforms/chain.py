@@ -46,9 +46,9 @@ def _is_library_call(part: object) -> bool:
     return not (isinstance(part, Step) or is_processor(part))
 
 
-def translate_processor(processor: object, channels: int = 3) -> tuple[Step, ...] | None:
-    """For a Hugging Face processor that is called with default arguments on opaque images."""
-    run = Run(State(channels=channels))
+def translate_processor(processor: object) -> tuple[Step, ...] | None:
+    """For a Hugging Face processor that is called with default arguments on RGB images."""
+    run = Run(State())
     return run.finished() if is_processor(processor) and run.add(processor) else None
 
 

@@ -44,8 +44,7 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     if not any(map(_is_foreign, given)):
         return given
     parts = list(checked_steps("steps", [part for one in given for part in flattened(one)]))
-    if parts:
-        _add_background(parts)
+    _add_background(parts)
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
@@ -76,12 +75,13 @@ def to_steps(steps: object) -> tuple[Step, ...]:
 def _add_background(parts: list[Any]) -> None:
     """A processor that comes first may blend in alpha, which decoding would drop before it."""
     at = next((n for n, part in enumerate(parts) if not isinstance(part, Map) or part.decode), 0)
-    count = int(type(parts[at]) is Decode)
-    decode = parts[at] if count else Decode()
-    if decode.mode is None and decode.background is None:
-        for first in parts[at + count : at + count + 1]:
-            if translate_processor(first) is not None and (white := decode_for(first).background):
-                parts[at : at + count] = [replace(decode, background=white)]
+    later = parts[at:]
+    decode = later.pop(0) if later and type(later[0]) is Decode else Decode()
+    is_plain = decode.mode is None and decode.background is None
+    if not (is_plain and later) or translate_processor(later[0]) is None:
+        return
+    if white := decode_for(later[0]).background:
+        parts[at:] = [replace(decode, background=white), *later]
 
 
 def _is_foreign(step: Any) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
+from ..._names import class_name
 from ..._steps.policies import RandomApply, RandomChoice
-from ..names import class_name
 
 TORCHVISION = ("torchvision", "torchvision v2")
 

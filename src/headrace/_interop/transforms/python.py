@@ -1,8 +1,6 @@
 """Runs the transforms that have no steps, on the Pillow image or tensor that they expect."""
 
-import contextlib
 import sys
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,21 +10,18 @@ import numpy as np
 from PIL import Image
 
 from ..._errors import SourceError
-from ..._process import PerProcess
+from ..._names import class_name
 from ..._sources.base import Sample
-from ..._sources.thread_safety import detached
+from ..._sources.thread_safety import detached, holding
 from ..._steps import Map
 from ..._steps.policies import RandomApply, RandomChoice
 from ..._steps.stages import Finished
-from ..names import class_name
 from .annotations import Annotations, is_target, may_move
 from .objects import TORCHVISION, described, kind, leaves
 from .state import Form
 from .transformers import is_processor
 
 _MOST_CHANNELS = 4
-
-_locks = PerProcess(dict[str, "threading.RLock"])
 
 
 @dataclass(frozen=True)
@@ -123,9 +118,7 @@ def _call(transform: Any, image: Any) -> Any:
     the next thread's turn, since it may lie in a buffer of the transform's.
     """
     names = sorted({_owner(leaf) for leaf in leaves([transform]) if _may_keep_state(leaf)})
-    with contextlib.ExitStack() as held:
-        for name in names:
-            held.enter_context(_locks().setdefault(name, threading.RLock()))
+    with holding(names):
         result = _process(transform, image) if is_processor(transform) else transform(image)
         if not names or result is image:
             return result
