@@ -118,13 +118,17 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
   if (!plan.image.header) return std::nullopt;
   const Origin& origin = plan.image.header->origin;
   check_pixel_limit("the image is", origin.shape.size, program.max_pixels);
-  plan.image.reduction = shared_reduction(program, *plan.image.header, key);
+  const bool is_shared = program.views.size() > 1;
+  if (is_shared) plan.image.reduction = shared_reduction(program, *plan.image.header, key);
   plan.image.pictures.reserve(program.views.size());
   for (const View& view : program.views) {
     Planner planner(program, origin, key);
     // Python gives no fields to a program that has several views.
     const auto numbers = add_fields(codecs, program, sample.fields, planner, plan);
     planner.run(view.steps);
+    if (!is_shared) {  // only now, since a crop may depend on the boxes
+      plan.image.reduction = planner.image().largest_reduction(plan.image.header->most_reduction);
+    }
     add_picture(plan.image, planner.image(), view.output, program.max_pixels);
     for (size_t n = 0; n < numbers.size(); ++n) {
       const Field& field = sample.fields[n];

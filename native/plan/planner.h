@@ -55,6 +55,7 @@ class Planner {
   void warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill);
   // For an effect that moves nothing, and so leaves masks and boxes alone.
   void paint(Effect effect);
+  std::span<Coordinates> all_coordinates() { return coordinates_; }
   void drop_boxes(const std::function<bool(const Box&)>& is_unwanted);
   void normalize() { normalized_ = true; }
   bool normalized() const { return normalized_; }

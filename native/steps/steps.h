@@ -71,6 +71,7 @@ using Rules = std::map<std::string, Rule (*)(const Arguments&)>;
 
 // One for each file of this folder.
 Rules cropping_rules();
+Rules detection_rules();
 Rules warping_rules();
 Rules colour_rules();
 Rules policy_rules();

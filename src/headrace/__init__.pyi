@@ -46,6 +46,12 @@ from ._steps.cropping import RandomVerticalFlip as RandomVerticalFlip
 from ._steps.cropping import Resize as Resize
 from ._steps.cropping import SanitizeBoundingBoxes as SanitizeBoundingBoxes
 from ._steps.decoding.decode import decode as decode
+from ._steps.detection import Letterbox as Letterbox
+from ._steps.detection import RandomIoUCrop as RandomIoUCrop
+from ._steps.detection import RandomShortestSize as RandomShortestSize
+from ._steps.detection import RandomZoomOut as RandomZoomOut
+from ._steps.detection import ResizeToPatches as ResizeToPatches
+from ._steps.detection import ScaleJitter as ScaleJitter
 from ._steps.policies import AutoAugment as AutoAugment
 from ._steps.policies import RandAugment as RandAugment
 from ._steps.policies import RandomApply as RandomApply

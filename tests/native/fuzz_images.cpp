@@ -33,7 +33,8 @@ Outcome run_with_every_instruction_set(const Program& program, const Input& inpu
 // As the GPU's path would end, for a program that makes uint8.
 Outcome run_packed(Workspace& workspace, const Program& program, Bytes file,
                    CudaBackend& backend) try {
-  const auto plan = workspace.plan(program, {file, {}}, {});
+  const Sample sample = without_objects(file);
+  const auto plan = workspace.plan(program, sample, {});
   if (!plan) return {true};
   const Picture& picture = plan->image.pictures.front();
   cuda::PackedBatch& packed_batch = backend.packed();

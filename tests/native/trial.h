@@ -36,6 +36,8 @@ inline Step random_step(Random& random, int number) {
               one_of({"ColorJitter", "RandomGrayscale", "Grayscale", "GaussianBlur",
                       "RandomErasing", "TimmErasing"}),
               one_of({"TrivialAugmentWide", "AutoAugment", "TimmOperation"}),
+              one_of({"Letterbox", "RandomZoomOut", "ScaleJitter", "RandomShortestSize",
+                      "ResizeToPatches", "RandomIoUCrop"}),
               one_of({"RandomRotation", "RandomAffine", "RandomPerspective"})});
   const bool resizes = name.find("Resize") != std::string::npos;
   // Each step takes the fields that it knows.
@@ -67,6 +69,20 @@ inline Step random_step(Random& random, int number) {
   }
   for (const char* field : {"scale", "translate"}) given.fields[field] = Numbers{0.02, 1};
   for (const char* field : {"degrees", "shear"}) given.fields[field] = Numbers{-80, 80};
+  given.fields.insert({{"target_size", given.numbers("size")},
+                       {"min_size", given.numbers("size")},
+                       {"max_size", Numbers{}},
+                       {"side_range", Numbers{1, 1.5}},
+                       {"scale_range", Numbers{0.01, 2}},
+                       {"patch", Numbers{whole(1, 28)}},
+                       {"min_pixels", Numbers{whole(1, 999)}},
+                       {"max_pixels", Numbers{whole(999, 4999)}},
+                       {"min_scale", Numbers{0}},
+                       {"max_scale", Numbers{1}},
+                       {"min_aspect_ratio", Numbers{0.5}},
+                       {"max_aspect_ratio", Numbers{2}},
+                       {"sampler_options", Numbers{0, 0.3, 1}},
+                       {"trials", Numbers{9}}});
   given.fields["hue"] = Numbers{-0.5, 0.5};
   given.branches = {{make_step(name, given, number)}};
   given.fields["with_hue"] = Numbers{1};
@@ -156,13 +172,20 @@ inline std::vector<Field> fields_for(Size size, Bytes mask_row, uint64_t number)
   return fields;
 }
 
+// RandomIoUCrop needs a field of boxes, if only an empty one.
+inline Sample without_objects(const Input& input) {
+  Sample sample{input, {}};
+  sample.fields.emplace_back().kind = FieldKind::boxes;
+  return sample;
+}
+
 // The sample has fields unless `fields_number` is 0.
 inline Outcome run_trial(Workspace& workspace, const Program& program, const Input& input,
                          uint64_t fields_number = 0) {
   std::vector<uint8_t> out;
   Stopwatch stopwatch;
   try {
-    Sample sample{input, {}};
+    Sample sample = without_objects(input);
     auto plan = workspace.plan(program, sample, {});
     if (!plan) return {true};
     const Size size = plan->image.header->origin.shape.size;

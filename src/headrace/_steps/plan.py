@@ -8,6 +8,7 @@ from itertools import count
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
 from .base import Fill, warn_of_fractions
 from .colour import Grayscale
+from .detection import RandomIoUCrop
 from .fused import FusedSteps, View, all_steps
 from .variants import AsPillow
 
@@ -123,6 +124,8 @@ def _check(fused: FusedSteps) -> None:
             raise ValueError("Views must come once: give it all the views")
         if decode.masks or decode.boxes:
             raise ValueError("Views makes only images: it can't go with Decode's masks or boxes")
+        if any(isinstance(step, RandomIoUCrop) for v in fused.views for step in all_steps(v.steps)):
+            raise ValueError("Views makes only images: it can't go with RandomIoUCrop's boxes")
     for view in fused.views:
         check_order(view.steps)
         for step in all_steps(view.steps):
