@@ -29,8 +29,9 @@ void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
   }
 }
 
-FieldResult moved(const Field& field, const Coordinates& coordinates) {
+FieldResult moved(const Coordinates& coordinates) {
   FieldResult result;
+  result.mirrored = coordinates.mirrored;
   const auto add = [&](Point point) {
     result.numbers.insert(result.numbers.end(),
                           {static_cast<float>(point.x), static_cast<float>(point.y)});
@@ -40,18 +41,45 @@ FieldResult moved(const Field& field, const Coordinates& coordinates) {
     add(high);
     result.kept.push_back(number);
   }
-  for (size_t n = 0; field.kind == FieldKind::keypoints && n + 1 < field.numbers.size(); n += 2) {
-    add(coordinates.moved({field.numbers[n], field.numbers[n + 1]}));
+  for (int64_t number = 0; const auto& [at, has_left] : coordinates.keypoints) {
+    add(at);
+    if (!has_left) result.kept.push_back(number);
+    ++number;
   }
   return result;
 }
 
-// Returns null for coordinates. Python has the last word on a mask's file, and names it in errors.
+// A stack with a mask for each box loses those whose boxes were dropped, before any is rendered.
+void drop_instances(std::span<const Field> fields, SamplePlan& plan) {
+  const auto boxes = std::ranges::find(fields, FieldKind::boxes, &Field::kind);
+  if (boxes == fields.end() || plan.image.header->origin.shape.frames > 0) return;
+  const auto* left = std::get_if<FieldResult>(&plan.fields[boxes - fields.begin()]);
+  for (size_t n = 0; left != nullptr && n < fields.size(); ++n) {
+    auto* scene = fields[n].is_stack ? std::get_if<Scene>(&plan.fields[n]) : nullptr;
+    if (scene == nullptr) continue;
+    int& count = scene->pictures.front().shape.frames;
+    if (count == 0 || count != std::ssize(boxes->numbers) / 4) continue;
+    count = static_cast<int>(left->kept.size());
+    scene->frames.assign(left->kept.begin(), left->kept.end());
+    if (count == 0) plan.fields[n] = {};
+  }
+}
+
+template <class Work>
+void naming(const Field& field, const Work& work) try {
+  work();
+} catch (const SampleFailure& failure) {
+  throw SampleFailure("its " + field.name + ": " + failure.what());
+}
+
+// Returns null for coordinates. Python has the last word on a field's file, and names it in errors.
 std::shared_ptr<ImageHeader> read_field_header(const Codecs& codecs, const Field& field,
-                                               size_t number, int64_t max_pixels) try {
+                                               size_t number, const Program& program) try {
   if (field.kind == FieldKind::keypoints || field.kind == FieldKind::boxes) return nullptr;
-  auto header = read_header(codecs, field.pixels, kMaskOptions);
-  if (!header || (header->compressed && header->origin.shape.size.area() > max_pixels))
+  const bool is_mask = field.kind == FieldKind::mask;
+  auto header = read_header(codecs, field.pixels, is_mask ? kMaskOptions : program.decoding);
+  const bool is_file = std::holds_alternative<Bytes>(field.pixels);
+  if (!header || (is_file && header->origin.shape.size.area() > program.max_pixels))
     throw FieldDeclined(number);
   return header;
 } catch (const Declined&) {
@@ -61,9 +89,12 @@ std::shared_ptr<ImageHeader> read_field_header(const Codecs& codecs, const Field
 // Returns the planner's number for the field. One that has pixels gets a scene in `planned`.
 size_t add_field(const Field& field, const std::shared_ptr<ImageHeader>& header,
                  const Origin& drawn_on, Planner& planner, PlannedField& planned) {
-  if (field.kind == FieldKind::keypoints) return planner.add_coordinates(drawn_on, {});
+  const Size size = drawn_on.shape.size;
+  if (field.kind == FieldKind::keypoints) {
+    return planner.add_coordinates(drawn_on, {{}, read_keypoints(field, size)});
+  }
   if (field.kind == FieldKind::boxes) {
-    return planner.add_coordinates(drawn_on, read_boxes(field, drawn_on.shape.size));
+    return planner.add_coordinates(drawn_on, {read_boxes(field, size), {}});
   }
   header->origin.orientation = drawn_on.orientation;
   planned.emplace<Scene>().header = header;
@@ -77,23 +108,21 @@ std::vector<std::optional<size_t>> add_fields(const Codecs& codecs, const Progra
                                               SamplePlan& plan) {
   const Origin& origin = plan.image.header->origin;
   std::vector<std::shared_ptr<ImageHeader>> headers;
-  std::vector<Shape> shapes;
+  std::vector<Origin> owns;
   for (const Field& field : fields) {
-    headers.push_back(read_field_header(codecs, field, headers.size(), program.max_pixels));
-    shapes.push_back(headers.back() ? headers.back()->origin.shape : Shape{});
+    headers.push_back(read_field_header(codecs, field, headers.size(), program));
+    owns.push_back(headers.back() ? headers.back()->origin : Origin{});
   }
-  const std::optional<Origin> usual = annotated_image(origin, program.annotations, fields, shapes);
+  const std::optional<Origin> usual = annotated_image(origin, program.annotations, fields, owns);
   std::vector<std::optional<size_t>> numbers(fields.size());
   plan.fields.resize(fields.size());
   for (size_t n = 0; n < fields.size(); ++n) {
     const Field& field = fields[n];
     if (field.only_if_rotated && origin.orientation == 1) continue;
-    try {
-      const Origin drawn_on = annotated_image(origin, usual, field, shapes[n]);
+    naming(field, [&] {
+      const Origin drawn_on = annotated_image(origin, usual, field, owns[n]);
       numbers[n] = add_field(field, headers[n], drawn_on, planner, plan.fields[n]);
-    } catch (const SampleFailure& failure) {
-      throw SampleFailure("its " + field.name + ": " + failure.what());
-    }
+    });
   }
   return numbers;
 }
@@ -135,14 +164,17 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
       const std::optional<size_t> number = numbers[n];
       if (!number) continue;
       if (auto* scene = std::get_if<Scene>(&plan.fields[n])) {
-        add_picture(*scene, planner.raster(*number),
-                    field.kind == FieldKind::mask ? kMaskFormat : program.further_images,
-                    program.max_pixels);
+        const bool is_mask = field.kind == FieldKind::mask;
+        naming(field, [&] {
+          add_picture(*scene, planner.raster(*number),
+                      is_mask ? kMaskFormat : program.further_images, program.max_pixels);
+        });
       } else {
-        plan.fields[n] = moved(field, planner.coordinates(*number));
+        plan.fields[n] = moved(planner.coordinates(*number));
       }
     }
   }
+  drop_instances(sample.fields, plan);
   return plan;
 }
 

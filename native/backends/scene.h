@@ -27,11 +27,15 @@ struct Scene {
   int reduction = 1;  // see Part
   std::vector<Picture> pictures;
   int64_t most_pixels = 0;  // at any point between the stored image and the pictures
+  std::vector<int> frames;  // the stored ones that the pictures have, if not all
 
-  Part part(int frame, Rect region) const { return {frame, region, channels, reduction}; }
+  Part part(int frame, Rect region) const {
+    return {frames.empty() ? frame : frames[frame], region, channels, reduction};
+  }
 };
 
-// Nothing for a field that stays as it is, a scene to render, or moved coordinates.
+// Nothing for a field that stays as it is or a stack that has lost all its instances, a scene to
+// render, or moved coordinates.
 using PlannedField = std::variant<std::monostate, Scene, FieldResult>;
 
 struct SamplePlan {

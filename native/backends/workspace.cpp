@@ -35,15 +35,15 @@ FieldResult Workspace::render(const Scene& scene, const Allocate& allocate, Stop
   return {scene.pictures.front().shape, memory, memory->bytes().first(stacks.bytes()), {}, {}};
 }
 
-SampleResult Workspace::finish_fields(SamplePlan& plan, const Allocate& allocate,
-                                      Stopwatch& stopwatch) {
+SampleResult finish_fields(SamplePlan& plan,
+                           const std::function<FieldResult(size_t, const Scene&)>& render) {
   SampleResult result{plan.image.header->origin, {}, {}};
   result.image.shape = plan.image.pictures.front().shape;
   for (auto& field : plan.fields) {
     std::optional<FieldResult>& made = result.fields.emplace_back();
     try {
       if (const auto* scene = std::get_if<Scene>(&field))
-        made = render(*scene, allocate, stopwatch);
+        made = render(result.fields.size() - 1, *scene);
     } catch (const Declined&) {
       throw FieldDeclined(result.fields.size() - 1);
     }

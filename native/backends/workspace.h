@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -19,8 +20,6 @@ class Workspace {
   void render(const Scene& scene, const Destination& out, Stopwatch& stopwatch);
   // Renders into memory of the scene's own. The result has the first picture's shape.
   FieldResult render(const Scene& scene, const Allocate& allocate, Stopwatch& stopwatch);
-  // Makes all but the image's pixels, which are a backend's job.
-  SampleResult finish_fields(SamplePlan& plan, const Allocate& allocate, Stopwatch& stopwatch);
   // See Packer.
   const char* pack(const Scene& scene, bool must, cuda::PackedBatch& batch, size_t slot,
                    Stopwatch& stopwatch);
@@ -35,5 +34,9 @@ class Workspace {
   int64_t most_pixels_ = 0;  // of any image since the scratch was last freed
   int much_smaller_ = 0;     // images in a row
 };
+
+// Makes all but the image's pixels, which are a backend's job. `render` gets a field's number.
+SampleResult finish_fields(SamplePlan& plan,
+                           const std::function<FieldResult(size_t, const Scene&)>& render);
 
 }  // namespace headrace

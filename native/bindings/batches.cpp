@@ -87,13 +87,15 @@ auto geometry(const BatchHandle& self, size_t slot) {
   return std::tuple(origin.orientation, sides(origin.shape.size), sides(image.shape.size));
 }
 
-// For each field: None if it was left alone, its bytes and shape, or its numbers and kept boxes.
+// For each field: None if it was left alone, its bytes and shape, or its numbers, which boxes
+// or keypoints are left, and whether they are mirrored.
 std::vector<nb::any> take_fields(const BatchHandle& self, size_t slot) {
   std::vector<nb::any> fields;
   for (const auto& field : std::exchange(self.batch->slots().at(slot).result.fields, {})) {
     nb::object made = nb::none();
     if (field && field->memory) made = nb::cast(to_rendered(*field));
-    if (field && !field->memory) made = nb::make_tuple(to_array(field->numbers), field->kept);
+    if (field && !field->memory)
+      made = nb::make_tuple(to_array(field->numbers), field->kept, field->mirrored);
     fields.push_back(nb::borrow<nb::any>(made));
   }
   return fields;
@@ -219,6 +221,15 @@ void bind_batches(nb::module_& module) {
       .def("put_features", put_features)
       .def("take_image", take_image)
       .def("take_fields", take_fields)
+      .def("field_stack",
+           [](const BatchHandle& self, const std::string& name) {
+             const auto stack = self.batch->field_stacks().whole(name);
+             return stack ? std::optional(to_rendered(*stack).first) : std::nullopt;
+           })
+      .def("is_clip",
+           [](const BatchHandle& self, size_t slot) {
+             return self.batch->slots().at(slot).result.origin.shape.frames > 0;
+           })
       .def("geometry", geometry);
 
   nb::class_<Loan>(module, "Loan")

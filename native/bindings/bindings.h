@@ -124,6 +124,7 @@ void bind_splitters(nb::module_& module);
 void bind_cql(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_batches(nb::module_& module);
+void bind_fields(nb::module_& module);
 void bind_tasks(nb::module_& module);
 void bind_engine(nb::module_& module);
 

@@ -183,6 +183,7 @@ NB_MODULE(_native, module) {
   bind_cql(module);
   bind_files(module);
   bind_batches(module);
+  bind_fields(module);
   bind_tasks(module);
   bind_engine(module);
 }

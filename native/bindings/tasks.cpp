@@ -1,13 +1,11 @@
 // A task while one of Python's threads has it.
 #include <algorithm>
-#include <stdexcept>
 
 #include "bindings/bindings.h"
 
 namespace headrace::bindings {
 namespace {
 
-using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 using Canvas = std::optional<std::pair<int, int>>;
 
 // Copying more than this would hold the GIL for longer than releasing and retaking it costs.
@@ -89,15 +87,6 @@ void bind_tasks(nb::module_& module) {
       .value("fetch", Need::fetch)
       .value("prepare", Need::prepare)
       .value("decode", Need::decode);
-  nb::enum_<FieldKind>(module, "FieldKind")
-      .value("image", FieldKind::image)
-      .value("mask", FieldKind::mask)
-      .value("boxes", FieldKind::boxes)
-      .value("keypoints", FieldKind::keypoints);
-  nb::enum_<BoxFormat>(module, "BoxFormat")
-      .value("xyxy", BoxFormat::xyxy)
-      .value("xywh", BoxFormat::xywh)
-      .value("cxcywh", BoxFormat::cxcywh);
 
   nb::class_<TaskHandle>(module, "Task")
       .def_prop_ro("batch_id",
@@ -128,49 +117,17 @@ void bind_tasks(nb::module_& module) {
            })
       .def("set_path",
            [](TaskHandle& self, const nb::bytes& path) { self.task.read_from(to_string(path)); })
-      // This and the next two borrow the array: keep it alive until detach() or process().
+      // It borrows the array: keep that alive until detach() or process().
       .def("set_array", [](TaskHandle& self, const InputArray& array,
                            int orientation) { set_image(self, to_input(array, orientation), {}); })
-      .def("add_pixels",
-           [](TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas,
-              const InputArray& array) {
-             add_field(self, std::move(name), kind, canvas).pixels =
-                 std::get<Decoded>(to_input(array, 1));
-           })
-      .def("set_field_pixels",
-           [](TaskHandle& self, size_t number, const InputArray& array) {
-             Field& field = self.task.sample.fields.at(number);
-             field.pixels = std::get<Decoded>(to_input(array, 1));
-             field.owner.reset();
-           })
-      .def("add_mask_bytes",
-           [](TaskHandle& self, std::string name, const nb::bytes& file) {
-             Field& field = add_field(self, std::move(name), FieldKind::mask, {});
-             field.pixels = to_span(file);
-             field.owner = hold(file);
-           })
-      .def("add_mask_path",
-           [](TaskHandle& self, std::string name, const nb::bytes& path) {
-             add_field(self, std::move(name), FieldKind::mask, {}).unread_path = to_string(path);
-           })
-      .def("add_coordinates",
-           [](TaskHandle& self, std::string name, FieldKind kind, const Canvas& canvas,
-              const Numbers& numbers, std::optional<BoxFormat> format, bool relative,
-              bool integers) {
-             if (numbers.size() % (kind == FieldKind::boxes ? 4 : 2) != 0) {
-               throw std::invalid_argument("the last box or point is not whole");
-             }
-             Field& field = add_field(self, std::move(name), kind, canvas);
-             field.numbers.assign(numbers.data(), numbers.data() + numbers.size());
-             field.format = format;
-             field.relative = relative;
-             field.integers = integers;
-           })
-      .def("skip_last_field_unless_rotated",
-           [](TaskHandle& self) {
-             auto& fields = self.task.sample.fields;
-             fields.at(fields.size() - 1).only_if_rotated = true;
-           })
+      // A field that these two give is valid until the next is added.
+      .def("add_field", add_field, nb::rv_policy::reference_internal)
+      .def(
+          "field",
+          [](TaskHandle& self, size_t number) -> Field& {
+            return self.task.sample.fields.at(number);
+          },
+          nb::rv_policy::reference_internal)
       .def("detach", detach)
       .def("process", process_here);
 }

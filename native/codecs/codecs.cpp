@@ -1,4 +1,5 @@
 #include "codecs/codec.h"
+#include "codecs/instances/codec.h"
 #include "codecs/jpeg/codec.h"
 #include "codecs/png/codec.h"
 #include "codecs/raw/codec.h"
@@ -11,6 +12,7 @@ Codecs make_codecs() {
   codecs.push_back(std::make_unique<JpegCodec>());
   codecs.push_back(std::make_unique<PngCodec>());
   codecs.push_back(std::make_unique<RawCodec>());
+  codecs.push_back(std::make_unique<InstanceCodec>());
   return codecs;
 }
 

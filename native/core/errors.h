@@ -17,9 +17,9 @@ struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The same for one of the sample's masks.
+// The same for one of the sample's masks or further images.
 struct FieldDeclined : Declined {
-  explicit FieldDeclined(size_t number) : Declined("mask"), field(number) {}
+  explicit FieldDeclined(size_t number) : Declined("field"), field(number) {}
   size_t field;
 };
 

@@ -102,7 +102,8 @@ struct Decoded {
   int orientation = 1;
   bool converted = false;  // Python has applied Decode's mode, background and range
 };
-using Input = std::variant<Bytes, Decoded>;
+class Instances;
+using Input = std::variant<Bytes, Decoded, const Instances*>;
 
 // An image as it is stored. It is made upright by a transposition or none, and then flips.
 struct Origin {

@@ -20,6 +20,9 @@ struct Field {
   FieldKind kind = FieldKind::mask;
   std::optional<Size> canvas;  // the size of the image that it was made for, if it says
   bool only_if_rotated = false;
+  bool drawn_upright = false;  // its format says so, whatever the photo's EXIF orientation
+  bool is_stack = false;       // beside a still image, its frames are the masks of instances
+  bool joins_batch = false;    // an image that is stacked with those of the other samples
 
   // For an image or a mask. A mask's "channels" are the bytes of its values, the lowest first.
   Input pixels;
@@ -44,7 +47,8 @@ struct FieldResult {
   std::shared_ptr<Memory> memory;
   Bytes pixels;  // within that
   std::vector<float> numbers;
-  std::vector<int64_t> kept;  // the boxes that are left
+  std::vector<int64_t> kept;  // the boxes that are left, or the keypoints that never left the image
+  bool mirrored = false;
 };
 
 struct SampleResult {

@@ -26,13 +26,15 @@ std::string gigabytes(size_t bytes) {
 }  // namespace
 
 Batch::Batch(std::shared_ptr<const Recipe> recipe, std::unique_ptr<Backend> backend,
-             Allocate allocate, uint64_t epoch, size_t size, size_t most_bytes)
+             Allocate allocate, Allocate allocate_stack, uint64_t epoch, size_t size,
+             size_t most_bytes)
     : recipe_(std::move(recipe)),
       backend_(std::move(backend)),
       allocate_(std::move(allocate)),
       epoch_(epoch),
       most_bytes_(most_bytes),
-      slots_(size) {}
+      slots_(size),
+      field_stacks_(std::move(allocate_stack), size, most_bytes) {}
 
 void Batch::write(size_t number, const Scene& scene, Workspace& workspace, Stopwatch& stopwatch) {
   const std::shared_lock lock(writing_);

@@ -15,6 +15,7 @@
 #include "containers/sample_index.h"
 #include "core/memory.h"
 #include "core/sample.h"
+#include "engine/field_stacks.h"
 #include "plan/program.h"
 
 namespace headrace {
@@ -44,15 +45,17 @@ class Batch {
     std::shared_ptr<const void> owner;
   };
 
-  // `allocate` is for what belongs to single samples. `most_bytes` limits the images.
+  // `allocate` is for what belongs to single samples, and `allocate_stack` for further images.
+  // `most_bytes` limits the images.
   Batch(std::shared_ptr<const Recipe> recipe, std::unique_ptr<Backend> backend, Allocate allocate,
-        uint64_t epoch, size_t size, size_t most_bytes);
+        Allocate allocate_stack, uint64_t epoch, size_t size, size_t most_bytes);
 
   const Recipe& recipe() const { return *recipe_; }
   Backend& backend() const { return *backend_; }
   const Allocate& allocate() const { return allocate_; }
   SampleKey key(uint64_t position) const { return {recipe_->seed, epoch_, position}; }
   std::vector<Slot>& slots() { return slots_; }
+  FieldStacks& field_stacks() { return field_stacks_; }
 
   // Throws Declined, SampleFailure or std::bad_alloc.
   void write(size_t number, const Scene& scene, Workspace& workspace, Stopwatch& stopwatch);
@@ -81,6 +84,7 @@ class Batch {
   uint64_t epoch_;
   size_t most_bytes_;
   std::vector<Slot> slots_;
+  FieldStacks field_stacks_;
   size_t unfinished_ = 0;  // this and the next are guarded by the engine's mutex
   bool cancelled_ = false;
 

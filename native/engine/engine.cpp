@@ -147,8 +147,8 @@ std::shared_ptr<Batch> Engine::new_batch(uint64_t epoch, size_t size, bool packs
   } else {
     backend = std::make_unique<CpuBackend>(from(pool_));
   }
-  return std::make_shared<Batch>(recipe_, std::move(backend), from(sized_pools_), epoch, size,
-                                 most_bytes);
+  return std::make_shared<Batch>(recipe_, std::move(backend), from(sized_pools_), from(pool_),
+                                 epoch, size, most_bytes);
 }
 
 void Engine::submit(std::vector<Task> tasks) {

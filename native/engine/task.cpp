@@ -30,7 +30,15 @@ Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch&
   batch.backend().clear(task.slot);
   auto plan = workspace.plan(recipe.programs[task.program], task.sample, batch.key(task.position));
   if (!plan) return Need::decode;
-  slot.result = workspace.finish_fields(*plan, batch.allocate(), stopwatch);
+  batch.field_stacks().clear(task.slot);
+  slot.result = finish_fields(*plan, [&](size_t number, const Scene& scene) {
+    const Field& field = task.sample.fields[number];
+    std::optional<FieldResult> made;
+    if (field.joins_batch) {
+      made = batch.field_stacks().write(field.name, task.slot, scene, workspace, stopwatch);
+    }
+    return made ? *made : workspace.render(scene, batch.allocate(), stopwatch);
+  });
   if (task.program + 1 == recipe.programs.size()) {
     batch.write(task.slot, plan->image, workspace, stopwatch);
     return Need::nothing;
@@ -91,7 +99,7 @@ void Task::read_from(const std::string& path) {
 
 // Only Python can rebuild a copy in the cache, or tell a changed file from one bad sample in it.
 void Task::fail(const SampleFailure& failure) {
-  // No codec takes a mask without bytes, so Python will try its file, and say what is wrong.
+  // No codec takes a field without bytes, so Python will try its file, and say what is wrong.
   if (unread_field() < sample.fields.size()) return accept({});
   is_read = true;
   if (may_be_repaired_) return leave_to_python();

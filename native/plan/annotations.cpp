@@ -34,26 +34,46 @@ std::string text_of(Numbers box) {
   return text + "]";
 }
 
-// The image that a field was drawn on. Its size tells only if the orientation swaps unequal sides.
-std::optional<Origin> told_by_size(const Origin& origin, const Field& field, const Shape& shape) {
-  const auto size = field.kind == FieldKind::mask ? shape.size : field.canvas;
-  const bool fits_stored = size == origin.shape.size;
-  if (fits_stored == (size == origin.upright().shape.size)) return std::nullopt;
-  return fits_stored ? origin : origin.upright();
+// Either size may have been rounded from the other's multiple.
+bool have_same_proportions(Size one, Size other) {
+  return std::abs(int64_t{one.height} * other.width - int64_t{one.width} * other.height) <=
+         std::max({one.height, one.width, other.height, other.width});
 }
 
-void check_size(const Field& field, const Shape& mask, const Shape& image) {
+// The image that a field was drawn on. Its size tells only if the orientation swaps unequal sides.
+std::optional<Origin> told_by_size(const Origin& origin, const Field& field, const Origin& own) {
+  if (own.orientation != 1) return std::nullopt;
+  const bool has_pixels = field.kind == FieldKind::mask || field.kind == FieldKind::image;
+  const auto size = has_pixels ? own.shape.size : field.canvas;
+  const Size stored = origin.shape.size;
+  const Size upright = origin.upright().shape.size;
+  const bool may_be_scaled = field.kind == FieldKind::image && size != stored && size != upright;
+  const auto fits = [&](Size image) {
+    return may_be_scaled ? have_same_proportions(own.shape.size, image) : size == image;
+  };
+  if (fits(stored) == fits(upright)) return std::nullopt;
+  return fits(stored) ? origin : origin.upright();
+}
+
+void check_size(const Field& field, const Shape& own, const Shape& image) {
   if (field.canvas && field.canvas != image.size) {
     throw SampleFailure("it is for an image of size " + text_of(*field.canvas) +
                         ", but the image's is " + text_of(image.size));
   }
+  if (field.kind == FieldKind::image && !have_same_proportions(own.size, image.size)) {
+    throw SampleFailure("its size is " + text_of(own.size) +
+                        ", which is not in proportion to the " + "image's " + text_of(image.size));
+  }
   // A mask that has a canvas is torchvision's, which may be a stack of any height.
   if (field.kind != FieldKind::mask || field.canvas) return;
-  if (mask.size == image.size && (mask.frames == 0 || mask.frames == image.frames)) return;
-  const bool is_stack = mask.frames > 0 && image.frames == 0;
-  throw SampleFailure("its shape is " + text_of(mask.size, mask.frames) + ", but the image's is " +
+  const bool is_stack = own.frames > 0 && image.frames == 0;
+  const bool frames_fit = is_stack ? field.is_stack : own.frames == 0 || own.frames == image.frames;
+  if (own.size == image.size && frames_fit) return;
+  throw SampleFailure("its shape is " + text_of(own.size, own.frames) + ", but the image's is " +
                       text_of(image.size, image.frames) +
-                      (is_stack ? ": give instances one mask of their numbers" : ""));
+                      (is_stack && !frames_fit ? ": call a stack of instances \"masks\", or name "
+                                                 "their boxes in Decode too"
+                                               : ""));
 }
 
 bool look_relative(std::span<const double> numbers) {
@@ -70,22 +90,26 @@ bool look_relative(std::span<const double> numbers) {
 }  // namespace
 
 std::optional<Origin> annotated_image(const Origin& origin, Annotations given,
-                                      std::span<const Field> fields,
-                                      std::span<const Shape> shapes) {
+                                      std::span<const Field> fields, std::span<const Origin> owns) {
   if (origin.orientation == 1 || given == Annotations::stored) return origin;
   if (given == Annotations::upright) return origin.upright();
   for (size_t n = 0; n < fields.size(); ++n) {
-    if (const auto told = told_by_size(origin, fields[n], shapes[n])) return told;
+    if (const auto told = told_by_size(origin, fields[n], owns[n])) return told;
   }
   return std::nullopt;
 }
 
 Origin annotated_image(const Origin& origin, const std::optional<Origin>& usual, const Field& field,
-                       const Shape& shape) {
-  std::optional<Origin> own = told_by_size(origin, field, shape);
-  if (!own) own = usual;
-  check_size(field, shape, own.value_or(origin).shape);
-  if (own || (field.kind == FieldKind::boxes && field.numbers.empty())) return own.value_or(origin);
+                       const Origin& own) {
+  if (own.orientation != 1) {  // a further image, which says itself how it is turned
+    check_size(field, own.upright().shape, origin.upright().shape);
+    return own;
+  }
+  std::optional<Origin> told = told_by_size(origin, field, own);
+  if (!told) told = field.drawn_upright ? origin.upright() : usual;
+  check_size(field, own.shape, told.value_or(origin).shape);
+  const bool has_numbers = field.kind == FieldKind::boxes || field.kind == FieldKind::keypoints;
+  if (told || (has_numbers && field.numbers.empty())) return told.value_or(origin);
   throw SampleFailure("the photo has EXIF orientation " + std::to_string(origin.orientation) +
                       ", and this may have been drawn on it either way: pass "
                       "Decode(annotations=\"upright\") if it was drawn as viewers show the photo, "
@@ -120,6 +144,16 @@ std::vector<Box> read_boxes(const Field& field, Size image) {
     boxes[n] = {to_pixels(low), to_pixels(high), static_cast<int64_t>(n)};
   }
   return boxes;
+}
+
+std::vector<Keypoint> read_keypoints(const Field& field, Size image) {
+  const Transform to_pixels =
+      field.relative ? Transform::stretch(image.width, image.height) : Transform{};
+  std::vector<Keypoint> keypoints(field.numbers.size() / 2);
+  for (size_t n = 0; n < keypoints.size(); ++n) {
+    keypoints[n].at = to_pixels({field.numbers[2 * n], field.numbers[2 * n + 1]});
+  }
+  return keypoints;
 }
 
 }  // namespace headrace

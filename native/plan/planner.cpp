@@ -17,10 +17,27 @@ Transform flipping(bool vertical, Size size) {
                   : Transform::stretch(-1, 1).then(Transform::shift(size.width, 0));
 }
 
+Size times(Size size, int factor) {
+  const double by = factor;
+  return {checked_side(size.height * by), checked_side(size.width * by)};
+}
+
+Rect times(Rect rect, int factor) {
+  return {rect.top * factor, rect.left * factor, rect.height * factor, rect.width * factor};
+}
+
 }  // namespace
 
 void Coordinates::move(const Transform& transform, Size size) {
-  moved = moved.then(transform);
+  constexpr double kRounding = 1e-6;  // a point on the border must stay there when it is resized
+  const auto is_within = [](double at, int length) {
+    return at >= -kRounding && at <= length + kRounding;
+  };
+  for (auto& [at, has_left] : keypoints) {
+    at = transform(at);
+    has_left |= !(is_within(at.x, size.width) && is_within(at.y, size.height));
+  }
+  mirrored ^= transform.is_affine() && transform.area() < 0;
   const auto bounds = [](std::initializer_list<double> values, double length) {
     const auto [low, high] = std::minmax(values);
     return std::pair(std::clamp(low, 0.0, length), std::clamp(high, 0.0, length));
@@ -43,17 +60,16 @@ int Planner::channels_for(const Origin& origin) const {
 }
 
 size_t Planner::add_image(const Origin& origin) {
-  rasters_.emplace_back(origin, channels_for(origin));
+  rasters_.push_back({{origin, channels_for(origin)}});
   return rasters_.size() - 1;
 }
 
 size_t Planner::add_mask(const Origin& origin, std::string_view name) {
-  rasters_.emplace_back(origin, origin.shape.channels, name);
+  rasters_.push_back({{origin, origin.shape.channels, name}});
   return rasters_.size() - 1;
 }
 
-size_t Planner::add_coordinates(const Origin& origin, std::vector<Box> boxes) {
-  Coordinates added{std::move(boxes), {}};
+size_t Planner::add_coordinates(const Origin& origin, Coordinates added) {
   added.move(origin.transposes() ? Transform{{0, 1}, {1, 0}, {}} : Transform{}, size());
   for (const bool vertical : {false, true}) {
     if (origin.flips(vertical)) added.move(flipping(vertical, size()), size());
@@ -69,10 +85,30 @@ void Planner::run(std::span<const Step> steps) {
   }
 }
 
+// Note [Resolutions]
+// A further image shows the same scene as the image, and so must be cropped, padded and warped at
+// the same places. If its sides are a whole multiple of the image's, as for super-resolution, those
+// places are multiplied too, and it keeps its resolution. Otherwise they lie between its pixels, so
+// it first gets the image's size. Resizing gives both the same size.
 template <class Change>
 void Planner::change_rasters(const Change& change) {
-  change(image_);
-  for (PassBuilder& raster : rasters_) change(raster);
+  for (auto& [passes, lost_resolution] : rasters_) {
+    const int factor = passes.size().height / size().height;
+    const bool is_multiple = passes.size() == size() * Size{factor, factor};
+    if (!is_multiple) passes.resize(size(), Sampling::bicubic);
+    lost_resolution |= !is_multiple;
+    change(passes, is_multiple ? factor : 1);
+  }
+  change(image_, 1);
+}
+
+PassBuilder& Planner::raster(size_t number) {
+  if (rasters_[number].lost_resolution) {
+    throw SampleFailure(
+        "its sides are no whole multiple of the image's, so it can't be cut at the same places: "
+        "resize both with a step, or make the smaller of the two the \"image\"");
+  }
+  return rasters_[number].passes;
 }
 
 // Call this once the rasters have their new size.
@@ -81,18 +117,24 @@ void Planner::move(const Transform& transform) {
 }
 
 void Planner::crop(Rect rect) {
-  change_rasters([&](PassBuilder& raster) { raster.crop(rect); });
+  if (rect.size() == size()) return;
+  change_rasters([&](PassBuilder& raster, int factor) { raster.crop(times(rect, factor)); });
   move(Transform::shift(-rect.left, -rect.top));
 }
 
 void Planner::flip(bool vertical) {
-  change_rasters([&](PassBuilder& raster) { raster.flip(vertical); });
+  image_.flip(vertical);
+  for (Raster& raster : rasters_) raster.passes.flip(vertical);
   move(flipping(vertical, size()));
 }
 
 void Planner::resize(Size scaled, Sampling filter) {
   const Size before = size();
-  change_rasters([&](PassBuilder& raster) { raster.resize(scaled, filter); });
+  image_.resize(scaled, filter);
+  for (Raster& raster : rasters_) {
+    raster.passes.resize(scaled, filter);
+    raster.lost_resolution = false;
+  }
   move(Transform::stretch(static_cast<double>(scaled.width) / before.width,
                           static_cast<double>(scaled.height) / before.height));
 }
@@ -109,19 +151,25 @@ void Planner::pad(std::array<int, 4> sides, Sampling border, const Fill& fill) {
                     checked_side(add(0) + kept.width + add(2))};
   if (padded == size()) return;
   const Rect inner{std::max(sides[1], 0), std::max(sides[0], 0), kept.height, kept.width};
-  change_rasters([&](PassBuilder& raster) { raster.pad(padded, inner, border, fill); });
+  change_rasters([&](PassBuilder& raster, int factor) {
+    raster.pad(times(padded, factor), times(inner, factor), border, fill);
+  });
   move(Transform::shift(inner.left, inner.top));
 }
 
 void Planner::warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill) {
-  check_pixel_limit("after the steps, the image would be", size, program_.max_pixels);
-  const Size before = image_.size();
-  if (std::max(before.height, before.width) >= kLongestWarpedSide ||
-      before.area() > kMostWarpedPixels) {
-    throw SampleFailure("an image " + before.text() + " is too large to turn: resize it first");
-  }
-  change_rasters(
-      [&](PassBuilder& raster) { raster.warp(to_source, size, filter, fill, arithmetic_); });
+  change_rasters([&](PassBuilder& raster, int factor) {
+    const Size before = raster.size();
+    if (std::max(before.height, before.width) >= kLongestWarpedSide ||
+        before.area() > kMostWarpedPixels) {
+      throw SampleFailure("an image " + before.text() + " is too large to turn: resize it first");
+    }
+    check_pixel_limit("after the steps, the image would be", times(size, factor),
+                      program_.max_pixels);
+    const Transform enlarge = Transform::stretch(factor, factor);
+    raster.warp(factor == 1 ? to_source : enlarge.inverse().then(to_source).then(enlarge),
+                times(size, factor), filter, fill, arithmetic_);
+  });
   move(to_source.inverse());
 }
 
@@ -131,7 +179,15 @@ void Planner::paint(Effect effect) {
   };
   std::visit(set_arithmetic, effect);
   if (auto* hue = std::get_if<effect::Hue>(&effect)) hue->arithmetic = hue_arithmetic_;
-  change_rasters([&](PassBuilder& raster) { raster.paint(effect, normalized_); });
+  if (const auto* erase = std::get_if<effect::Erase>(&effect)) {
+    return change_rasters([&](PassBuilder& raster, int factor) {
+      effect::Erase own = *erase;
+      own.rect = times(own.rect, factor);
+      raster.paint(own, normalized_);
+    });
+  }
+  image_.paint(effect, normalized_);
+  for (Raster& raster : rasters_) raster.passes.paint(effect, normalized_);
 }
 
 void Planner::drop_boxes(const std::function<bool(const Box&)>& is_unwanted) {

@@ -21,10 +21,16 @@ struct Box {
   int64_t number = 0;
 };
 
+struct Keypoint {
+  Point at;
+  bool has_left = false;  // the image, after any step so far
+};
+
 // A field of boxes or keypoints.
 struct Coordinates {
   std::vector<Box> boxes;
-  Transform moved;  // from the image that they were drawn on to the present one
+  std::vector<Keypoint> keypoints;
+  bool mirrored = false;
 
   // Each box becomes the one around its moved corners, clipped to the new image.
   void move(const Transform& transform, Size size);
@@ -36,12 +42,13 @@ class Planner {
   Planner(const Program& program, const Origin& origin, const SampleKey& key);
 
   // These add a field before run(), and return its number. `origin` is what it was drawn on.
+  // A further image may have another resolution. See Note [Resolutions].
   size_t add_image(const Origin& origin);
   size_t add_mask(const Origin& origin, std::string_view name);
-  size_t add_coordinates(const Origin& origin, std::vector<Box> boxes);
+  size_t add_coordinates(const Origin& origin, Coordinates added);
   void run(std::span<const Step> steps);
   PassBuilder& image() { return image_; }
-  PassBuilder& raster(size_t number) { return rasters_[number]; }
+  PassBuilder& raster(size_t number);
   const Coordinates& coordinates(size_t number) const { return coordinates_[number]; }
 
   // The remaining methods are for the steps' rules to call.
@@ -72,6 +79,13 @@ class Planner {
   Arithmetic arithmetic() const { return arithmetic_; }
 
  private:
+  // A mask or a further image.
+  struct Raster {
+    PassBuilder passes;
+    bool lost_resolution = false;  // no step has asked for the size that it was given
+  };
+
+  // Calls `change(passes, factor)` for each, with how many times its sides are the image's.
   template <class Change>
   void change_rasters(const Change& change);
   void move(const Transform& transform);
@@ -83,7 +97,7 @@ class Planner {
   Arithmetic arithmetic_ = Arithmetic::tensor;
   Arithmetic hue_arithmetic_ = Arithmetic::tensor;
   PassBuilder image_;
-  std::vector<PassBuilder> rasters_;  // masks and further images
+  std::vector<Raster> rasters_;
   std::vector<Coordinates> coordinates_;
 };
 

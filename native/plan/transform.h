@@ -23,6 +23,8 @@ struct Transform {
   Point linear(Point p) const {
     return {horizontal.x * p.x + vertical.x * p.y, horizontal.y * p.x + vertical.y * p.y};
   }
+  // Of a unit square's image. It is negative for a mirror image.
+  double area() const { return horizontal.x * vertical.y - horizontal.y * vertical.x; }
   bool is_affine() const { return tilt.x == 0 && tilt.y == 0 && origin_depth == 1; }
   // A point in homogeneous coordinates has a `weight`, which is 0 for a direction.
   Point undivided(Point p, double weight = 1) const {
@@ -46,7 +48,7 @@ struct Transform {
   }
 
   Transform inverse() const {
-    const double area = horizontal.x * vertical.y - horizontal.y * vertical.x;
+    const double area = this->area();
     if (!is_affine()) {  // the adjugate will do, since a common factor is divided out
       return {{vertical.y * origin_depth - origin.y * tilt.y,
                origin.y * tilt.x - horizontal.y * origin_depth},

@@ -35,6 +35,7 @@ from ._stats import Stats
 from ._steps import Step
 from ._steps.annotations.nested import walk
 from ._steps.annotations.undeclared import undeclared
+from ._steps.plan import check_boxes
 
 _log = logging.getLogger("headrace")
 
@@ -157,6 +158,8 @@ class Loader:
                 f"Decode names {missing[0]!r}, but the source has only {list(fields)}: name one of "
                 "those, or give a column that name with the source's fields="
             )
+        for fused in plan.fused:
+            check_boxes(fused)
         self._output.check_names([*plan.image_names(), *fields, "_index", "_valid"])
         if plan.final and plan.final.moves:
             # A field with one number for each sample can't be a box, whatever its name.

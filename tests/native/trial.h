@@ -202,7 +202,10 @@ inline Outcome run_trial(Workspace& workspace, const Program& program, const Inp
     const Stacks stacks(plan->image, 1);
     out.resize(stacks.bytes());
     workspace.render(plan->image, {stacks, out.data()}, stopwatch);
-    for (const auto& field : workspace.finish_fields(*plan, new_memory, stopwatch).fields) {
+    const auto render = [&](size_t /*field*/, const Scene& scene) {
+      return workspace.render(scene, new_memory, stopwatch);
+    };
+    for (const auto& field : finish_fields(*plan, render).fields) {
       if (field) out.insert(out.end(), field->pixels.begin(), field->pixels.end());
     }
   } catch (const Declined&) {

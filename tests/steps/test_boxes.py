@@ -95,7 +95,7 @@ def test_every_source_gives_lists(tmp_path):
 @pytest.mark.parametrize(
     ("getter", "dropped"),
     [
-        ("default", ["Class_Labels"]),
+        ("default", ["Class_Labels", "area"]),
         (None, []),
         ("area", ["area"]),
         (["names", "area"], ["area", "names"]),

@@ -28,7 +28,7 @@ _SIGNATURES = {"JPEG": JPEG_START, "PNG": PNG_SIGNATURE}
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
     """Replaces a sample by facts about it. Its image stays only if masks or boxes need it."""
     reasons: list[str] = []
-    annotations, label = (*decode.masks, *decode.boxes), sample.get(label_field, "")
+    annotations, label = decode._fields, sample.get(label_field, "")
     image = whole_image(sample["image"], decode, lambda reason, seconds: reasons.append(reason))
     encoded = as_encoded(sample["image"])
     is_class = isinstance(label, str | int | np.integer | np.bool_ | None)
@@ -53,7 +53,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     """The report of `headrace check`, ready for JSON."""
     inspect = Map(partial(_inspect, source._label, decode), decode=False)
     whole = Map(lambda sample, _: sample)  # without it, a mask is decoded only down to the crop
-    steps = [inspect, decode, whole, CenterCrop(1)] if decode.masks or decode.boxes else [inspect]
+    steps = [inspect, decode, whole, CenterCrop(1)] if decode._fields else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
     slow, unnamed = defaultdict(list), set[str]()
     members = members_of(source)

@@ -1,6 +1,7 @@
 """Gathers the fields of samples that Python made into a batch's columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,15 @@ class Collator:
         return slots if self._has_labels else []
 
     def collate(
-        self, samples: Sequence[Sample], varying: Collection[str] = (), lists: Collection[str] = ()
+        self,
+        samples: Sequence[Sample],
+        varying: Collection[str] = (),
+        lists: Collection[str] = (),
+        ready: Mapping[str, Column] = MappingProxyType({}),
     ) -> dict[str, Column]:
         """The fields in `lists` come as lists, and those in `varying` do if they hold arrays.
 
-        A sample that lacks a field has None there.
+        A sample that lacks a field has None there. The columns in `ready` are stacked already.
         """
         names = self._first | {name: None for sample in samples for name in sample}
         for name in names.keys() & {"_index", "_valid"}:
@@ -42,7 +47,10 @@ class Collator:
             values, first = [sample.get(name) for sample in samples], self._first.get(name)
             is_list = name in lists or (name in varying and any(map(_is_array, values)))
             is_list |= self._has_begun and first is None
-            columns[name] = values if is_list else stacked(name, values, first)
+            if name in ready:
+                columns[name] = ready[name]
+            else:
+                columns[name] = values if is_list else stacked(name, values, first)
         firsts = {name: getattr(column, "dtype", None) for name, column in columns.items()}
         self._first, self._has_begun = firsts | self._first, True
         return columns

@@ -22,6 +22,7 @@ class Output:
         self._as_stored = () if plan.final else ("image",)
         # NumPy has no bfloat16, so these views arrive as 16-bit integers with the same bits.
         self._bfloat16 = {view.name for view in plan.views if view.dtype == "bfloat16"}
+        self._bfloat16 |= set(plan.further_images if self._bfloat16 else ())
         if as_tuple is not None and not _are_names(as_tuple):
             raise TypeError(f'as_tuple must be names like ("image", "label"), not {as_tuple!r}')
         self.names = None if as_tuple is None else tuple(as_tuple)

@@ -106,10 +106,28 @@ class Collector:
             own = job.members.lists.difference(self._plan.annotations)
             # A Map may turn a list of names into numbers, for example.
             lists = () if self._plan.early else own
-            fields = self._collator.collate(samples, own | self._stages.varying(), lists)
+            stacks = self._further_images(job, samples)
+            fields = self._collator.collate(samples, own | self._stages.varying(), lists, stacks)
             return _joined(self._images(job, kept), fields)
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None
+
+    def _further_images(self, job: Job, samples: list[dict[str, Any]]) -> dict[str, Column]:
+        """Those that the engine has written side by side."""
+        stacks: dict[str, Column] = {}
+        for name in self._plan.further_images if not self._plan.ragged else ():
+            images = [sample.get(name) for sample in samples]
+            first = images[0]
+            if isinstance(first, np.ndarray):
+                if (memory := job.native.field_stack(repr(name))) is not None:
+                    stacks[name] = memory.view(first.dtype).reshape(len(samples), *first.shape)
+                    continue
+                for slot, image in enumerate(images):
+                    if isinstance(image, np.ndarray) and image.shape != first.shape:
+                        raise _unequal(
+                            job, slot, first.shape, image.shape, f"{name!r} has the shape"
+                        )
+        return stacks
 
     def _check_undeclared(self, job: Job) -> None:
         """Looks for undeclared masks and boxes in values. The loader checked only the names."""
@@ -171,11 +189,13 @@ def _finished(slot: int, image: Any) -> Finished:
     raise MisfitError(slot, "its image is not a transformed tensor, as others in its batch are")
 
 
-def _unequal(job: Job, slot: int, first: Sequence[int], other: Sequence[int]) -> MisfitError:
+def _unequal(
+    job: Job, slot: int, first: Sequence[int], other: Sequence[int], subject: str = "shape is"
+) -> MisfitError:
     return MisfitError(
         slot,
-        f"its shape is {tuple(other)}, but {job.name(0)} in the same batch has {tuple(first)}: add "
-        "a step that gives all images one size, such as Resize((224, 224)), CenterCrop(224) or "
+        f"its {subject} {tuple(other)}, but {job.name(0)} in the same batch has {tuple(first)}: "
+        "add a step that gives all images one size, such as Resize((224, 224)), CenterCrop(224) or "
         "RandomResizedCrop(224), or pass ragged=True",
     )
 

@@ -36,7 +36,7 @@ class Pipeline:
         self._jobs: dict[int, Job] = {}
         self._memory = usable_memory()
         plan = recipe.plan
-        self._stages = PythonStages(plan, recipe.seed, reader)
+        self._stages = PythonStages(plan, recipe.seed, reader, backend.channels_first)
         self.collector = Collector(plan, reader, self._stages, backend)
         programs = [fused.compile() for fused in plan.fused[:-1]] + [
             fused.compile(channels_first=backend.channels_first, as_levels=backend.as_levels)
@@ -49,7 +49,7 @@ class Pipeline:
             self.instruction_set,
             _native.Threads(threads, depth, recipe.io == "io_uring", workers_read),
             # Beside those made ahead, one batch is being handed over and the user holds the last.
-            prefetch + 2 if backend.device is None else 0,
+            (prefetch + 2) * ((backend.device is None) + len(plan.further_images)),
         )
         self.io = ("io_uring" if self._engine.has_ring() else "pread") if depth else ""
         self._tallies = [PythonTally() for _ in range(threads)]

@@ -3,8 +3,7 @@
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +14,7 @@ from .. import _native
 from .._native import Need, Prepares
 from .._sampling.order import seeded_generator
 from .._sources.base import Sample, rows_of
+from .._sources.instances import with_drawn_masks
 from .._sources.samples import private_copy
 from .._sources.thread_safety import detached, with_detached_fields
 from .._sources.thread_safety import times as fetch_times
@@ -44,12 +44,15 @@ class PythonTally:
 
 
 class PythonStages:
-    def __init__(self, plan: Plan, seed: int, reader: Reader) -> None:
+    def __init__(self, plan: Plan, seed: int, reader: Reader, channels_first: bool) -> None:
         self._plan, self._seed, self._reader = plan, seed, reader
-        self._followers = [Follower(fused, plan) for fused in plan.fused]
+        self._followers = [Follower(fused, plan, channels_first) for fused in plan.fused]
+        self._channels_first = channels_first
         self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
-        # With no decoding, stored sources' images come as memoryviews, and others as bytes.
-        self._sees_image = bool(plan.maps[0]) or not (plan.final or reader.members.all_stored)
+        # With no decoding, images come as memoryviews if Python has nothing to do, else as bytes.
+        draws = any(kinds.masks for kinds in reader.members.kinds if kinds)
+        is_native = plan.final or (reader.members.all_stored and not draws)
+        self._sees_image = bool(plan.maps[0]) or not is_native
         self.prepares = Prepares.never
         if self._sees_image or plan.early or plan.annotations:
             is_late = self._sees_image or reader.has_features
@@ -60,7 +63,8 @@ class PythonStages:
         final = self._plan.final
         if not final:
             return set()
-        named = (*final.decode.boxes, *(final.decode.masks if self._plan.ragged else ()))
+        decode = final.decode
+        named = decode._fields if self._plan.ragged else (*decode.boxes, *decode.keypoints)
         others = [follower.lists.copy() for follower in self._followers]
         return {*named, *["labels"] * bool(final.decode.boxes)}.union(*others)
 
@@ -76,7 +80,7 @@ class PythonStages:
             if need is Need.decode and (number := task.declined_field) is not None:
                 followed = job.followed[task.slot]
                 borrowed.append(
-                    followed.follower.decode_mask(followed, task, number, tally.log_pillow)
+                    followed.follower.decode_field(followed, task, number, tally.log_pillow)
                 )
             elif need is Need.decode:
                 self._set_image(task, task.image(), task.declined, borrowed, tally)
@@ -105,6 +109,8 @@ class PythonStages:
                 if task.prepared or self.prepares is Prepares.never:
                     return True
             sample = self._engines_sample(task, job)
+        if not number and (self._plan.maps[0] or not self._plan.final):
+            sample = with_drawn_masks(sample)
         for count, step in self._plan.maps[number]:
             key = self._seed, job.epoch, job.positions.item(slot), count
             sample = _call(step, sample, key, tally)
@@ -114,6 +120,8 @@ class PythonStages:
             return False
         fused = self._plan.fused[number] if self._plan.final else None
         only_copies = fused and fused is self._plan.final and not (fused.decodes or fused.steps)
+        if fused and only_copies:
+            self._lay_out_images(sample, fused.decode.images)
         if not fused or (only_copies and _is_finished(sample["image"])):
             if self._plan.maps[number]:  # its image waits for the rest of the batch
                 sample["image"] = detached(sample["image"])
@@ -126,11 +134,17 @@ class PythonStages:
             else:
                 self._set_image(task, image, None, borrowed, tally)
         if followed := self._followers[number].inspect(sample):
-            locate = partial(job.members.file, index)
-            self._followers[number].attach(followed, task, borrowed, locate, tally.log_pillow)
+            follower = self._followers[number]
+            borrowed += follower.attach(followed, task, job.members, index, tally.log_pillow)
             job.followed[slot] = followed
         task.prepared = True
         return True
+
+    def _lay_out_images(self, sample: Sample, names: Iterable[str]) -> None:
+        """Gives the loader's layout to further images that no step follows."""
+        for name in names:
+            if self._channels_first and np.ndim(image := sample.get(name, 0)) > 1:
+                sample[name] = np.moveaxis(np.atleast_3d(image), -1, -3).copy()
 
     def _engines_sample(self, task: _native.Task, job: Job) -> Sample:
         """Builds the sample that the engine holds. It has an "image" only if Python needs one."""
@@ -181,7 +195,7 @@ class PythonStages:
             counts["bytes"] += sample.size
             return sample
         image = sample["image"]
-        for name in self._plan.final.decode.masks if self._plan.final else ():
+        for name in self._plan.annotations:
             if isinstance(sample.get(name), Image.Image):
                 self._load(sample[name])
         if type(image) is bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._io.stores.client import Client
 from .._io.url import Location, location_of
 from .base import Column, Indices, by_part, find_part, in_given_order
 from .columns import ANY_SHAPE, holds
+from .kinds import Annotated, FieldKinds
 from .source import (
     Blocked,
     BuiltinSource,
@@ -50,9 +51,12 @@ class Members:
 
     def find(self, index: int) -> tuple[BuiltinSource, int]:
         """The sample's member, and its index there."""
-        number = index if self.picked is None else int(self.picked[index])
-        member, own = find_part(self.starts, number) if len(self.sources) > 1 else (0, number)
+        member, own = self._part(index)
         return self.sources[member], own
+
+    def _part(self, index: int) -> tuple[int, int]:
+        number = index if self.picked is None else int(self.picked[index])
+        return find_part(self.starts, number) if len(self.sources) > 1 else (0, number)
 
     def split(self, indices: Indices) -> list[tuple[int, Indices, Indices]]:
         """For each member that `indices` reach: its number, their slots, and its own indices."""
@@ -75,6 +79,17 @@ class Members:
         if isinstance(source, NamesFiles):
             return source._file(own, name)
         return location_of(name, self._client)
+
+    @cached_property
+    def kinds(self) -> list[FieldKinds | None]:
+        return [own._field_kinds() if isinstance(own, Annotated) else None for own in self.sources]
+
+    def annotations(self, index: int) -> tuple[FieldKinds, tuple[int, int] | None] | None:
+        """What the sample's source knows of its annotations, and the size that they are for."""
+        member, own = self._part(index)
+        if (kinds := self.kinds[member]) is None:
+            return None
+        return kinds, cast(Annotated, self.sources[member])._canvas(own)
 
     @cached_property
     def lists(self) -> set[str]:

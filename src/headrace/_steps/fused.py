@@ -126,7 +126,7 @@ class FusedSteps:
         drawn_on = _native.Annotations[
             decode.annotations or "unknown" if self.decodes else "stored"
         ]
-        further_images = self.views[0].output(False, False)
+        further_images = self.views[0].output(channels_first, False)
         return _native.Program(
             channels, decode.max_pixels, options, drawn_on, views, further_images
         )

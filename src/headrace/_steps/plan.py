@@ -1,6 +1,6 @@
 """Checks a list of steps, and fuses those between `Map`s into one native program."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -11,6 +11,11 @@ from .colour import Grayscale
 from .detection import RandomIoUCrop
 from .fused import FusedSteps, View, all_steps
 from .variants import AsPillow
+
+NO_BOXES = (
+    'SanitizeBoundingBoxes needs one field of boxes, named as in Decode(boxes="boxes") or a '
+    "tv_tensor"
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,11 @@ class Plan:
     @property
     def annotations(self) -> tuple[str, ...]:
         """The fields that move with the image."""
-        return (*self.final.decode.masks, *self.final.decode.boxes) if self.final else ()
+        return self.final.decode._fields if self.final else ()
+
+    @property
+    def further_images(self) -> Sequence[str]:
+        return self.final.decode.images if self.final else ()
 
     @cached_property
     def fused(self) -> list[FusedSteps]:
@@ -122,22 +131,28 @@ def _check(fused: FusedSteps) -> None:
     if splits := sum(isinstance(step, Views) for step in fused.steps):
         if splits > 1:
             raise ValueError("Views must come once: give it all the views")
-        if decode.masks or decode.boxes:
-            raise ValueError("Views makes only images: it can't go with Decode's masks or boxes")
+        if decode._fields:
+            raise ValueError(
+                f"Views makes only images, and {decode._fields[0]!r} would stay put: leave it out "
+                "of Decode, or of the source's fields="
+            )
         if any(isinstance(step, RandomIoUCrop) for v in fused.views for step in all_steps(v.steps)):
             raise ValueError("Views makes only images: it can't go with RandomIoUCrop's boxes")
     for view in fused.views:
         check_order(view.steps)
-        for step in all_steps(view.steps):
-            if isinstance(step, SanitizeBoundingBoxes) and len(decode.boxes) != 1:
-                raise ValueError(
-                    f"SanitizeBoundingBoxes needs one field of boxes, as in "
-                    f'Decode(boxes=("boxes",)), not {decode.boxes}. If they are in a dict, first '
-                    "move them and their labels to fields in a Map(decode=False)"
-                )
+    if len(decode.boxes) > 1:
+        check_boxes(fused)
+    for view in fused.views:
         if fused.decodes:
             _check_channels(view.steps, decode._channels, f"for mode {decode.mode or 'RGB'!r}")
     fused.compile()  # finds a step that has no rule
+
+
+def check_boxes(fused: FusedSteps) -> None:
+    """For samples that have no boxes but those that `Decode` names."""
+    sanitizes = any(isinstance(step, SanitizeBoundingBoxes) for step in all_steps(fused.steps))
+    if sanitizes and len(fused.decode.boxes) != 1:
+        raise ValueError(f"{NO_BOXES}, not {list(fused.decode.boxes)}")
 
 
 def check_order(steps: Iterable[Step]) -> None:

@@ -32,7 +32,8 @@ class Decode(Step):
         mode: "RGB", "L" (grey), "RGBA", or "unchanged" for the image's own channels. None is RGB,
             but refuses an array that would lose a channel.
         exif: applies the stored orientation.
-        masks, boxes: the fields that move with the image.
+        images: more fields of images, which get all the steps, with the same random values.
+        masks, boxes, keypoints: the fields that move with the image.
         box_format: "xyxy", "xywh" or "cxcywh" in pixels, or each as "relative_..." from 0 to 1.
             None is "xyxy", but refuses boxes from 0 to 1. Batches have "xyxy".
         annotations: whether masks and boxes were drawn on an EXIF-rotated photo as it is "stored"
@@ -45,8 +46,10 @@ class Decode(Step):
 
     mode: Literal["RGB", "L", "RGBA", "unchanged"] | None = None
     exif: bool = True
+    images: Sequence[str] = ()
     masks: Sequence[str] = ()
     boxes: Sequence[str] = ()
+    keypoints: Sequence[str] = ()
     box_format: str | None = None
     annotations: Literal["stored", "upright"] | None = None
     background: int | Sequence[int] | None = None
@@ -57,17 +60,16 @@ class Decode(Step):
     _nests = False
 
     def __post_init__(self) -> None:
-        masks, boxes = field_names("masks", self.masks), field_names("boxes", self.boxes)
-        if len({"image", *masks, *boxes}) <= len(masks + boxes):
-            raise ValueError(f'masks {masks} and boxes {boxes} name a field twice, or "image"')
+        for kind in ("images", "masks", "boxes", "keypoints"):
+            self._settle(**{kind: field_names(kind, getattr(self, kind))})
+        if len({"image", *self._fields}) <= len(self._fields):
+            raise ValueError(f'Decode must not name a field twice, or "image": {self._fields}')
         for name, valid in _CHOICES.items():
             if getattr(self, name) is not None:
                 checks.choice(name, getattr(self, name), valid)
         self._settle(
             exif=checks.flag("exif", self.exif),
             draft=checks.flag("draft", self.draft),
-            masks=masks,
-            boxes=boxes,
             background=None if self.background is None else _checked_colour(self.background),
             range=None if self.range is None else _checked_range(self.range),
             max_pixels=checks.integer("max_pixels", self.max_pixels, 1),
@@ -76,6 +78,11 @@ class Decode(Step):
             raise ValueError(f"background= removes the alpha that mode={self.mode!r} would keep")
         if self.annotations == "upright" and not self.exif:
             raise ValueError('annotations="upright" needs the upright image: leave out exif=False')
+
+    @property
+    def _fields(self) -> tuple[str, ...]:
+        """Those that follow the image."""
+        return (*self.images, *self.masks, *self.boxes, *self.keypoints)
 
     @property
     def _channels(self) -> int:

@@ -21,6 +21,7 @@ from ..._sources.samples import Samples, to_source
 from ..._sources.source import BuiltinSource
 from ..._sources.stream import Stream
 from ..._steps import Decode, Map, PillowDecode
+from ..._steps.annotations.declared import with_declared_fields
 from ..._steps.base import checked_steps
 from ..._steps.plan import Plan, make_plan
 from ..transforms import to_steps, translate_start
@@ -40,8 +41,10 @@ class Adapted:
     has_own_transform: bool = False  # at the start of `steps`
 
     def plan(self, ragged: bool) -> Plan:
+        kinds = [] if isinstance(self.source, Stream) else members_of(self.source).kinds
+        steps = with_declared_fields(self.steps, list(filter(None, kinds)))
         try:
-            return make_plan(to_steps(self.steps), ragged)
+            return make_plan(to_steps(steps), ragged)
         except ValueError as error:
             if not self.has_own_transform:
                 raise

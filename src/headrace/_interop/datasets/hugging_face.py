@@ -163,7 +163,7 @@ def _columns(dataset: Any, image: str, decode: Decode) -> dict[str, Rows] | None
     for key, feature in dataset.features.items():
         if key == image:
             continue
-        if is_image_feature(feature) and key in decode.masks and feature.mode is None:
+        if is_image_feature(feature) and key in decode._fields and feature.mode is None:
             if _part(dataset.data, key, "bytes").null_count:
                 return None
             columns[key] = _Masks(dataset.data, key, feature)

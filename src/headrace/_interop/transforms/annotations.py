@@ -1,6 +1,6 @@
 """Keeps masks and boxes with their image through transforms that run as Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -56,13 +56,19 @@ class Annotations:
 
     @classmethod
     def of(cls, transforms: Iterable[Any], decode: Decode) -> "Annotations | None":
+        transforms = list(transforms)
+        if decode.images and transforms:
+            cls(decode, described(transforms[0]), True, ())._refuse(decode.images)
         if not (movers := sorted(filter(may_move, transforms), key=takes_fields)):
             return None
         getters = [t.labels_getter for t in leaves(movers) if kind(t)[1] == "SanitizeBoundingBoxes"]
         made = cls(decode, described(movers[0]), not takes_fields(movers[0]), tuple(getters))
-        if made.is_alone and (named := (*decode.masks, *decode.boxes)):
-            raise ValueError(made._left_behind(repr(named[0])))
+        made._refuse(decode._fields if made.is_alone else decode.keypoints)
         return made
+
+    def _refuse(self, named: Sequence[str]) -> None:
+        if named:
+            raise ValueError(self._left_behind(repr(named[0])))
 
     def _left_behind(self, field: str) -> str:
         return (

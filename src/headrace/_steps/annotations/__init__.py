@@ -1,1 +1,1 @@
-"""Masks and boxes, which move with their image."""
+"""Masks, boxes, keypoints and further images, which move with their image."""

@@ -20,21 +20,18 @@ _FORMS = {
 _NATIVE_FORMS = {form: _native.BoxFormat[form] for form in _FORMS}
 
 
-def add_boxes(task: _native.Task, name: str, stored: Any, box_format: str | None) -> int:
-    """Attaches a field of boxes to the task, and returns how many there are.
+def give_boxes(field: _native.Field, stored: Any, box_format: str | None) -> int:
+    """Gives the engine a field's boxes, and returns how many there are.
 
     The numbers may lie end to end, or be JSON, as in a CSV file's cell. torchvision's boxes know
-    their own format, and the size of their image.
+    their own format.
     """
     box_format = getattr(getattr(stored, "format", None), "name", "").lower() or box_format
     form = (box_format or "xyxy").removeprefix("relative_")
     if form not in _FORMS:
         raise _native.SampleFailure(f"its format is {form.upper()}: rotated boxes can't be moved")
     numbers = _read_numbers(stored, _FORMS[form])
-    task.add_coordinates(
-        name,
-        _native.FieldKind.boxes,
-        getattr(stored, "canvas_size", None),
+    field.set_numbers(
         np.ascontiguousarray(numbers, np.float64),
         _NATIVE_FORMS[form] if box_format else None,
         box_format not in (None, form),
@@ -43,9 +40,9 @@ def add_boxes(task: _native.Task, name: str, stored: Any, box_format: str | None
     return numbers.size // 4
 
 
-def as_boxes(result: tuple[NDArray[np.float32], list[int]]) -> tuple[NDArray[Any], list[int]]:
-    """The (K, 4) corners of the boxes that are left, and their numbers."""
-    return result[0].reshape(-1, 4), result[1]
+def as_boxes(result: Any) -> NDArray[np.float32]:
+    """The (K, 4) corners of the boxes that are left."""
+    return np.reshape(result[0], (-1, 4))
 
 
 def _read_numbers(stored: Any, form: str) -> NDArray[Any]:
@@ -64,21 +61,24 @@ def from_text(stored: Any) -> Any:
     return json.loads(stored.strip() or "[]") if isinstance(stored, str) else stored
 
 
-def label_fields(getter: Any, sample: Sample) -> Iterator[str]:
-    """The names of the fields that `SanitizeBoundingBoxes.labels_getter` selects."""
+def label_fields(getter: Any, fields: Sample, sample: Sample | None = None) -> Iterator[str]:
+    """The names among `fields` that `SanitizeBoundingBoxes.labels_getter` selects.
+
+    Those are a sample, or a dict within `sample`.
+    """
     if getter == "default":
-        names = [name for name in sample if "label" in name.lower()]
+        names = [name for name in fields if "label" in str(name).lower()]
         if not names:
             raise _native.SampleFailure(
-                f"none of {list(sample)} looks like the boxes' labels: give SanitizeBoundingBoxes "
+                f"none of {list(fields)} looks like the boxes' labels: give SanitizeBoundingBoxes "
                 "their name as labels_getter=, or None"
             )
         yield min(names, key=lambda name: name.lower() != "labels")
     elif callable(getter):
-        picked = getter(sample)
-        names = [name for name, value in sample.items() if value is picked]
+        picked = getter(sample or fields)
+        names = [name for name, value in fields.items() if value is picked]
         for labels in () if names or picked is None else picked:
-            names += [name for name, value in sample.items() if value is labels][:1] or [""]
+            names += [name for name, value in fields.items() if value is labels][:1] or [""]
         if "" in names:
             raise _native.SampleFailure("labels_getter must return the values of fields, uncopied")
         yield from names
@@ -94,11 +94,3 @@ def read_labels(stored: Any) -> Labels:
         return np.zeros(0, np.int64)
     labels = np.atleast_1d(given).copy()
     return labels if labels.dtype.kind in "biuf" else labels.tolist()
-
-
-def kept_labels(labels: Labels, boxes: int, kept: list[int]) -> Labels:
-    if len(labels) != boxes:
-        raise _native.SampleFailure(f"it has {len(labels)} labels for {boxes} boxes")
-    if len(kept) == boxes:
-        return labels
-    return [labels[n] for n in kept] if isinstance(labels, list) else labels[kept]

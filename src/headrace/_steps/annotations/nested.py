@@ -28,6 +28,12 @@ def walk(holder: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from walk(value, (*path, key))
 
 
+def found_at(holder: Any, path: Path) -> Any:
+    for key in path:
+        holder = holder[key]
+    return holder
+
+
 def replaced(holder: Any, path: Path, value: object) -> Any:
     """A copy with a new value at `path`, because `holder` may be the data set's own."""
     if not path:

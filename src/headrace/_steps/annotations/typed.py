@@ -2,22 +2,16 @@
 
 import math
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ... import _native
 from ..._native import FieldKind
-from .boxes import add_boxes, as_boxes
-from .masks import add_mask, as_mask, native_type
+from .boxes import as_boxes, give_boxes
+from .instances import Kept
+from .masks import as_mask, as_pixels, native_type
 from .nested import typed_kind
-
-
-class Kept(NamedTuple):
-    """What `SanitizeBoundingBoxes` has left of the named boxes."""
-
-    before: int  # how many there were
-    numbers: list[int]
 
 
 def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) -> Any:
@@ -25,12 +19,13 @@ def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) 
     kind, borrowed = typed_kind(value), None
     canvas = tuple(getattr(value, "canvas_size", None) or value.shape[-2:])
     if kind == "BoundingBoxes":
-        add_boxes(task, name, value, None)
+        give_boxes(field := task.add_field(name, FieldKind.boxes, canvas), value, None)
     elif kind == "KeyPoints":
-        points = np.ascontiguousarray(value, np.float64)
-        task.add_coordinates(name, FieldKind.keypoints, canvas, points, None, False, False)
+        field = task.add_field(name, FieldKind.keypoints, canvas)
+        field.set_numbers(np.ascontiguousarray(value, np.float64), None, False, False)
     elif kind == "Mask":
-        borrowed = add_mask(task, name, native_type(_planes(value)), canvas)
+        borrowed = as_pixels(native_type(_planes(value)))
+        (field := task.add_field(name, FieldKind.mask, canvas)).set_array(borrowed, 1)
     elif kind not in ("Image", "Video"):
         raise _native.SampleFailure(f"a {kind} can't be moved: make it a plain tensor")
     elif str(value.dtype) != "torch.uint8" or value.ndim > 4 or value.shape[-3] not in (1, 3):
@@ -39,9 +34,8 @@ def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) 
         )
     else:
         borrowed = np.moveaxis(np.asarray(value), -3, -1)
-        task.add_pixels(name, FieldKind.image, canvas, borrowed)
-    if only_if_rotated:
-        task.skip_last_field_unless_rotated()
+        (field := task.add_field(name, FieldKind.image, canvas)).set_array(borrowed, 1)
+    field.only_if_rotated = only_if_rotated
     return borrowed
 
 
@@ -51,7 +45,14 @@ def _planes(mask: Any) -> Any:
     return given.reshape(count, *mask.shape[-2:]) if count else np.zeros(mask.shape[-2:], "u1")
 
 
-def as_typed(result: Any, value: Any, size: tuple[int, int], dtype: str, kept: Kept | None) -> Any:
+def as_typed(
+    result: Any,
+    value: Any,
+    size: tuple[int, int],
+    dtype: str,
+    channels_first: bool,
+    kept: Kept | None,
+) -> Any:
     """The result keeps the value's class, so that the steps after a Map know it again."""
     types, kind = sys.modules["torchvision.tv_tensors"], typed_kind(value)
 
@@ -62,10 +63,7 @@ def as_typed(result: Any, value: Any, size: tuple[int, int], dtype: str, kept: K
         )
 
     if kind == "BoundingBoxes":
-        boxes, _ = as_boxes(result)
-        if boxes.size != value.numel():
-            raise _native.SampleFailure("SanitizeBoundingBoxes takes only one field of boxes")
-        return types.BoundingBoxes(boxes, format="XYXY", canvas_size=size)
+        return types.BoundingBoxes(as_boxes(result), format="XYXY", canvas_size=size)
     if kind == "KeyPoints":
         return types.KeyPoints(of_kept_boxes(result[0].reshape(value.shape)), canvas_size=size)
     if kind == "Mask":
@@ -76,4 +74,6 @@ def as_typed(result: Any, value: Any, size: tuple[int, int], dtype: str, kept: K
         return types.Mask(of_kept_boxes(masks).astype(np.asarray(value).dtype, copy=False))
     torch = sys.modules["torch"]
     pixels = torch.from_numpy(result[0]).view(getattr(torch, dtype))
+    if channels_first:
+        return type(value)(pixels.reshape(*result[1][:-3], -1, *size))
     return type(value)(pixels.reshape(result[1]).movedim(-1, -3))

@@ -1,4 +1,4 @@
-"""Finds boxes and masks that `Decode` was not told of, which would not follow their image."""
+"""Finds annotations that `Decode` was not told of, which would not follow their image."""
 
 import functools
 import os
@@ -17,6 +17,7 @@ Size = tuple[int, ...]
 _KINDS = {
     **dict.fromkeys(("boxes", "bbox", "bboxes", "bndbox", "bounding_box"), "boxes"),
     **dict.fromkeys(("mask", "masks", "seg", "segmentation", "segmentation_mask"), "mask"),
+    "keypoints": "keypoints",
     # These names usually hold class numbers. As for all masks, `_is_mask` checks the value.
     **dict.fromkeys(("label", "labels", "target", "annotation"), "mask"),
 }
@@ -35,7 +36,7 @@ def undeclared(
 ) -> Iterator[str]:
     """A message for each undeclared field. Pixels are a mask only if of the image's `size`."""
     for path, value in values:
-        if not may_be_annotation(path, value) or path[0] in (*decode.boxes, *decode.masks):
+        if not may_be_annotation(path, value) or path[0] in decode._fields:
             continue
         if typed_kind(value[0] if isinstance(value, list) and value else value):
             continue
@@ -50,10 +51,16 @@ def undeclared(
                 "unknown: name them with Decode(boxes=..., box_format=...), or else leave them out "
                 f"or rename them, with the source's fields= or in your data set{within}"
             )
+        elif kind == "keypoints":
+            yield (
+                f"the keypoints in {subject} would not follow the image: name them with "
+                f"Decode(keypoints=...), or else leave them out or rename them{within}"
+            )
         else:
             yield (
                 f"the mask in {subject} would not follow the image: name it with "
-                f"Decode(masks=...), or else leave it out or rename it{within}"
+                f"Decode(masks=...), or with images=... if it is a picture, or else leave it out "
+                f"or rename it{within}"
             )
 
 
