@@ -15,24 +15,30 @@ class InstanceRows final : public RowSource {
     region_ = region;
     crossings_.clear();
     instances.find_crossings(instance, region.left, region.right(), crossings_);
-    std::ranges::sort(crossings_, std::ranges::greater{}, &Crossing::y);
+    std::ranges::sort(crossings_, {}, &Crossing::y);
+    passed_ = 0;
     covers_.assign(region.width, 0);
     pixels_.assign(region.width + kRowSlack, 0);
   }
 
-  // A row differs from the one above only at its crossings.
+  // Two rows differ only at the crossings between them, so they may come in any order.
   Row row(int y) override {
-    for (; !crossings_.empty() && crossings_.back().y <= region_.top + y; crossings_.pop_back()) {
-      const int x = crossings_.back().x - region_.left;
-      covers_[x] += crossings_.back().change;
-      pixels_[x] = covers_[x] > 0 ? 1 : 0;
-    }
+    y += region_.top;
+    while (passed_ < crossings_.size() && crossings_[passed_].y <= y) pass(crossings_[passed_++], 1);
+    while (passed_ > 0 && crossings_[passed_ - 1].y > y) pass(crossings_[--passed_], -1);
     return {pixels_.data()};
   }
 
  private:
+  void pass(const Crossing& crossing, int direction) {
+    const int x = crossing.x - region_.left;
+    covers_[x] += crossing.change * direction;
+    pixels_[x] = covers_[x] > 0 ? 1 : 0;
+  }
+
   Rect region_;
-  std::vector<Crossing> crossings_;  // those still to come, the topmost last
+  std::vector<Crossing> crossings_;
+  size_t passed_ = 0;
   std::vector<int> covers_;
   std::vector<uint8_t> pixels_;
 };
@@ -48,6 +54,7 @@ class InstanceCodec final : public Codec {
     auto header = std::make_shared<Header>();
     header->instances = std::get<const Instances*>(input);
     header->origin.shape = {header->instances->count(), header->instances->size(), 1};
+    header->compressed = false;
     return header;
   }
 
