@@ -24,7 +24,8 @@ class InstanceRows final : public RowSource {
   // Two rows differ only at the crossings between them, so they may come in any order.
   Row row(int y) override {
     y += region_.top;
-    while (passed_ < crossings_.size() && crossings_[passed_].y <= y) pass(crossings_[passed_++], 1);
+    while (passed_ < crossings_.size() && crossings_[passed_].y <= y)
+      pass(crossings_[passed_++], 1);
     while (passed_ > 0 && crossings_[passed_ - 1].y > y) pass(crossings_[--passed_], -1);
     return {pixels_.data()};
   }
