@@ -82,6 +82,13 @@ def random_steps(rng):
     return list(rng.permutation([*flips, *(step() for _ in range(rng.integers(1, 4)))]))
 
 
+def check_lists_of_images(**how):
+    rng = np.random.default_rng(0)
+    a, b, c = (encode(picture(rng, 40 + n, 70)) for n in range(3))
+    for layout in ("CHW", "HWC"):
+        compare([[], a, [b, c], c, [a], [], a, b, c], TRAIN, batch_size=3, layout=layout, **how)
+
+
 def check_random_jpegs_and_steps(**where):
     rng = np.random.default_rng(0)
     for number in range(40):

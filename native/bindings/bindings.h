@@ -119,6 +119,7 @@ auto to_array(const std::vector<T>& values) {
 void bind_programs(nb::module_& module);
 void bind_sample_indexes(nb::module_& module);
 void bind_records(nb::module_& module);
+void bind_image_lists(nb::module_& module);
 void bind_tars(nb::module_& module);
 void bind_splitters(nb::module_& module);
 void bind_cql(nb::module_& module);

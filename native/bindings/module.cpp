@@ -186,4 +186,5 @@ NB_MODULE(_native, module) {
   bind_fields(module);
   bind_tasks(module);
   bind_engine(module);
+  bind_image_lists(module);
 }

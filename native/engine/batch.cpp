@@ -40,9 +40,10 @@ void Batch::write(size_t number, const Scene& scene, Workspace& workspace, Stopw
   const std::shared_lock lock(writing_);
   if (stopped_) throw SampleFailure("its batch was given up");
   Slot& slot = slots_[number];
-  const Stacks& stacks = slot.stacks.emplace(scene, recipe_->ragged ? 1 : slots_.size());
-  slot.placed = recipe_->ragged || admit(stacks, scene);
-  if (recipe_->ragged) {
+  const bool ragged = recipe_->ragged || made_ragged_;
+  const Stacks& stacks = slot.stacks.emplace(scene, ragged ? 1 : slots_.size());
+  slot.placed = ragged || admit(stacks, scene);
+  if (ragged) {
     check_ragged_size(stacks.bytes());
     slot.result.image = workspace.render(scene, allocate_, stopwatch);
   } else if (slot.placed) {

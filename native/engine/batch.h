@@ -1,6 +1,7 @@
 // One batch in the making. Threads fill its slots in any order.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -61,6 +62,8 @@ class Batch {
   void write(size_t number, const Scene& scene, Workspace& workspace, Stopwatch& stopwatch);
   // Waits for the threads that are writing, which may be into borrowed memory. Later writes fail.
   void stop_writing();
+  // Later images get memory of their own, because some sample has turned out to have a list.
+  void make_ragged() { made_ragged_ = true; }
 
   // The first image to arrive decides the shape. One of another shape is left out, and its slot
   // says so. Ask only when the batch is done.
@@ -97,6 +100,7 @@ class Batch {
   size_t large_bytes_ = 0;
   bool has_small_sample_ = false;
 
+  std::atomic<bool> made_ragged_ = false;
   std::shared_mutex writing_;
   bool stopped_ = false;
 };

@@ -52,6 +52,12 @@ def assert_same_epochs(remote, local, epochs=1):
                 assert repr(ours) == repr(theirs)  # which shows the types
 
 
+def test_lists_of_images(photos):
+    files = [sample["image"] for sample in hr.Folder(photos)]
+    samples = [{"image": files[n] if n % 4 == 3 else files[n : n + n % 4]} for n in range(12)]
+    assert_same_epochs(*both(samples, [*CROP, hr.Normalize()]))
+
+
 @pytest.mark.parametrize(
     ("steps", "options"),
     [

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import _native
 from .._errors import SampleError
+from .._sources.items import is_image_list
 from .._sources.members import members_of
 from .._sources.source import BuiltinSource
 from .._steps import Decode
@@ -46,7 +47,9 @@ def draw_batch(
         masks = [_on_host(batch[name][slot]) for name in final.decode.masks]
         boxes = [_on_host(batch[name][slot]) for name in final.decode.boxes]
         for view, images in zip(final.views, stacks, strict=True):
-            frames = _levels(_on_host(images[slot]), view, channels_first)
+            listed = images[slot] if isinstance(images[slot], list) else [images[slot]]
+            frames = [f for one in listed for f in _levels(_on_host(one), view, channels_first)]
+            frames = frames or [np.full((1, _SMALLEST_SIDE, 3), 255)]  # an empty list
             for frame in np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round()):
                 own = [mask[int(frame)] if mask.ndim == 3 else mask for mask in masks]
                 yield _annotated(frames[int(frame)], own, boxes)
@@ -55,12 +58,15 @@ def draw_batch(
     return _sheet([(_title(batch, n, source), _side_by_side(list(strip(n)))) for n in slots])
 
 
-def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> list[NDArray[Any]]:
+def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> list[Any]:
     """Decodes the images of a loader that hands them over as stored."""
-    images = []
+    images: list[Any] = []
     for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
         try:
-            images.append(whole_image(image, Decode()))
+            if is_image_list(image):
+                images.append([whole_image(one, Decode()) for one in image])
+            else:
+                images.append(whole_image(image, Decode()))
         except _native.SampleFailure as failure:
             raise SampleError(f"{members_of(source).name(index)}: {failure}", index) from None
     return images

@@ -11,6 +11,7 @@ from .._delivery.collate import Collator, Transformed
 from .._errors import SourceError
 from .._sources.base import Column, Indices, rows_of
 from .._sources.columns import MisfitError
+from .._sources.items import ImageList
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
 from .._steps.decoding.forms import is_transformed, with_channels_last
@@ -113,12 +114,14 @@ class Collector:
             raise job.error(misfit.slot, misfit) from None
 
     def _further_images(self, job: Job, samples: list[dict[str, Any]]) -> dict[str, Column]:
-        """Those that the engine has written side by side."""
+        """Those that the engine has written side by side, and those that are lists."""
         stacks: dict[str, Column] = {}
-        for name in self._plan.further_images if not self._plan.ragged else ():
+        for name in self._plan.further_images:
             images = [sample.get(name) for sample in samples]
             first = images[0]
-            if isinstance(first, np.ndarray):
+            if any(isinstance(image, ImageList) for image in images):
+                stacks[name] = [list(own) if isinstance(own, ImageList) else own for own in images]
+            elif isinstance(first, np.ndarray) and not self._plan.ragged:
                 if (memory := job.native.field_stack(repr(name))) is not None:
                     stacks[name] = memory.view(first.dtype).reshape(len(samples), *first.shape)
                     continue
@@ -148,6 +151,8 @@ class Collector:
             return {"image": Transformed(stack) if self._plan.ragged else stack}
         if final is None:
             return {"image": list(kept.values()) if kept else job.native.take_stored()}
+        if job.has_lists:
+            return {"image": self._stages.image_lists.collect(job, kept, backend.as_levels)}
         if kept:
             return {"image": self._stack(job, kept)}
         if self._plan.ragged:

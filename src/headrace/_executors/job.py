@@ -35,6 +35,8 @@ class Job:
     samples: dict[int, Sample] = field(default_factory=dict)
     followed: dict[int, Followed] = field(default_factory=dict)  # until the results are taken
     paths: dict[int, str] = field(default_factory=dict)  # of the images that Python gave as such
+    has_lists: bool = False  # of images; its "image" is then a list too
+    stacked_lists: set[int] = field(default_factory=set)  # the slots whose list became a clip
 
     @property
     def is_whole(self) -> bool:

@@ -106,6 +106,7 @@ class Pipeline:
         for slot in slots.tolist():
             for entries in (job.reads, job.samples, job.followed, job.paths):
                 entries.pop(slot, None)
+            job.stacked_lists.discard(slot)
         self._start(job, slots, job.positions[slots], job.indices[slots])
 
     def _start(
@@ -178,7 +179,10 @@ class Pipeline:
         if job.errors:
             causes, job.errors = job.errors, {}
             return {slot: job.error(slot, causes[slot]) for slot in sorted(causes)}
-        if job.native.needs_second_try():
+        if stacked := self._stages.image_lists.to_redo(job):
+            self._restart(job, np.array(stacked))
+            return self.check(job)
+        if not job.has_lists and job.native.needs_second_try():
             self._restart(job, all_slots(len(job.indices)))
             return self.check(job)
         return {}

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -15,16 +16,18 @@ from .._native import Need, Prepares
 from .._sampling.order import seeded_generator
 from .._sources.base import Sample, rows_of
 from .._sources.instances import with_drawn_masks
+from .._sources.items import ImageList, is_image_list
 from .._sources.samples import private_copy
 from .._sources.thread_safety import detached, with_detached_fields
 from .._sources.thread_safety import times as fetch_times
 from .._steps import Map
 from .._steps.annotations.follower import Follower
 from .._steps.decoding.decode import as_array, as_encoded, native_input
-from .._steps.decoding.forms import local_path, unwrapped
+from .._steps.decoding.forms import is_finished, local_path, unwrapped
 from .._steps.decoding.pillow import read_orientation
 from .._steps.plan import Plan
 from .._steps.stages import Finished
+from .image_lists import ImageLists
 from .job import Job
 from .reader import Reader
 
@@ -48,11 +51,12 @@ class PythonStages:
         self._plan, self._seed, self._reader = plan, seed, reader
         self._followers = [Follower(fused, plan, channels_first) for fused in plan.fused]
         self._channels_first = channels_first
-        self._image_locks = [threading.Lock() for _ in range(_IMAGE_LOCKS)]
+        self._load = partial(_load, plan, [threading.Lock() for _ in range(_IMAGE_LOCKS)])
+        self.image_lists = ImageLists(plan, channels_first, self._load)
         # With no decoding, images come as memoryviews if Python has nothing to do, else as bytes.
         draws = any(kinds.masks for kinds in reader.members.kinds if kinds)
         is_native = plan.final or (reader.members.all_stored and not draws)
-        self._sees_image = bool(plan.maps[0]) or not is_native
+        self._sees_image = bool(plan.maps[0]) or not is_native or reader.members.has_image_lists
         self.prepares = Prepares.never
         if self._sees_image or plan.early or plan.annotations:
             is_late = self._sees_image or reader.has_features
@@ -111,18 +115,24 @@ class PythonStages:
             sample = self._engines_sample(task, job)
         if not number and (self._plan.maps[0] or not self._plan.final):
             sample = with_drawn_masks(sample)
-        for count, step in self._plan.maps[number]:
-            key = self._seed, job.epoch, job.positions.item(slot), count
-            sample = _call(step, sample, key, tally)
+        sample = self._mapped(sample, task, job, tally)
+        while self._plan.final and self.image_lists.takes(job, slot, sample):
+            sample = job.samples[slot] = self.image_lists.run(task, job, sample, tally)
+            if number + 1 == len(self._plan.fused):
+                return False
+            _native.skip_program(task)
+            number, sample = task.program, self._mapped(sample, task, job, tally)
         job.samples[slot] = sample
         if isinstance(image := sample.get("image"), Finished):
             sample["image"] = image._replace(array=image.array.copy())
             return False
         fused = self._plan.fused[number] if self._plan.final else None
         only_copies = fused and fused is self._plan.final and not (fused.decodes or fused.steps)
+        if fused:
+            self.image_lists.run_fields(task, job, sample, tally)
         if fused and only_copies:
             self._lay_out_images(sample, fused.decode.images)
-        if not fused or (only_copies and _is_finished(sample["image"])):
+        if not fused or (only_copies and is_finished(sample["image"])):
             if self._plan.maps[number]:  # its image waits for the rest of the batch
                 sample["image"] = detached(sample["image"])
             return False
@@ -140,10 +150,21 @@ class PythonStages:
         task.prepared = True
         return True
 
+    def _mapped(self, sample: Sample, task: _native.Task, job: Job, tally: PythonTally) -> Sample:
+        """Calls the Maps that come before the task's program."""
+        for count, step in self._plan.maps[task.program]:
+            key = self._seed, job.epoch, job.positions.item(task.slot), count
+            had_list = isinstance(sample["image"], ImageList)
+            sample = _call(step, sample, key, tally)
+            if had_list and is_image_list(sample["image"]):
+                sample["image"] = ImageList(sample["image"])
+        return sample
+
     def _lay_out_images(self, sample: Sample, names: Iterable[str]) -> None:
         """Gives the loader's layout to further images that no step follows."""
         for name in names:
-            if self._channels_first and np.ndim(image := sample.get(name, 0)) > 1:
+            image = sample.get(name, 0)
+            if self._channels_first and not is_image_list(image) and np.ndim(image) > 1:
                 sample[name] = np.moveaxis(np.atleast_3d(image), -1, -3).copy()
 
     def _engines_sample(self, task: _native.Task, job: Job) -> Sample:
@@ -156,7 +177,10 @@ class PythonStages:
         if self._reader.has_features:
             columns = self._reader.fields(job.indices[slot : slot + 1], task.features())
             [job.samples[slot]] = rows_of(columns, 1)
-        return ({"image": task.image()} if self._sees_image else {}) | job.samples[slot]
+        if not self._sees_image:
+            return dict(job.samples[slot])
+        image = job.members.images(job.indices.item(slot), task.image())
+        return {"image": image} | job.samples[slot]
 
     def inspect(self, job: Job, slot: int, sample: Sample) -> None:
         """Looks for masks and boxes in a sample that the engine has made without Python."""
@@ -202,7 +226,7 @@ class PythonStages:
             counts["bytes"] += len(image)
         elif isinstance(image, Image.Image):
             self._load(image)
-        elif (encoded := as_encoded(image)) is not None:
+        elif not is_image_list(image) and (encoded := as_encoded(image)) is not None:
             counts["bytes"] += len(encoded)
         if self._plan.early and not read:  # a Map must not change the source's own objects
             sample = private_copy(sample, but_image=not self._plan.maps[0])
@@ -210,14 +234,15 @@ class PythonStages:
         counts["serial"] = fetch_times.fetching
         return sample
 
-    def _load(self, image: Image.Image) -> None:
-        """Loads a Pillow image under a lock, since samples on other threads may share it."""
-        if final := self._plan.final:
-            with self._image_locks[object.__hash__(image) % _IMAGE_LOCKS]:
-                _native.check_pixel_limit(image.height, image.width, final.decode.max_pixels)
-                image.load()
-                if final.decode.exif:
-                    read_orientation(image)
+
+def _load(plan: Plan, locks: list[threading.Lock], image: Image.Image) -> None:
+    """Loads a Pillow image under a lock, since samples on other threads may share it."""
+    if final := plan.final:
+        with locks[object.__hash__(image) % len(locks)]:
+            _native.check_pixel_limit(image.height, image.width, final.decode.max_pixels)
+            image.load()
+            if final.decode.exif:
+                read_orientation(image)
 
 
 def _call(step: Map, sample: Sample, key: tuple[int, ...], tally: PythonTally) -> Sample:
@@ -229,18 +254,3 @@ def _call(step: Map, sample: Sample, key: tuple[int, ...], tally: PythonTally) -
         message = f'Map must return the sample, a dict with an "image", not {type(result).__name__}'
         raise _native.SampleFailure(message)
     return with_detached_fields(result, given)
-
-
-def _is_finished(image: object) -> bool:
-    """Whether a last Map left an array that native code can't take, such as one of floats."""
-    if isinstance(image, Image.Image) or not hasattr(image, "__array__"):
-        return False
-    array = np.asarray(image)
-    if array.ndim > 2 and array.shape[-3] in (1, 3) and array.shape[-1] > 4:
-        raise _native.SampleFailure(
-            f"Map gave an image of shape {array.shape}, which looks like (C, H, W): return "
-            "(H, W, C), and the loader's layout= does the rest"
-        )
-    return array.ndim in (2, 3, 4) and (
-        array.dtype != np.uint8 or (array.ndim > 2 and array.shape[-1] > 4)
-    )

@@ -149,8 +149,9 @@ class IpcFile:
 def _large_values(data: pa.Buffer, names: Sequence[str] | None) -> Iterator[tuple[int, int]]:
     for batch in batches(data, None):
         for field, column in zip(batch.schema, batch.columns, strict=True):
-            if holds_bytes(field.type) and (names is None or field.name in names):
-                values = bytes_of(column)
+            is_list = lists_bytes(field.type)
+            if (is_list or holds_bytes(field.type)) and (names is None or field.name in names):
+                values = bytes_of(column.values if is_list else column)
                 buffer = values.buffers()[-1] if is_binary(values.type) else None
                 if values.type != pa.binary_view() and buffer and buffer.size > _PEEK:
                     yield buffer.address - data.address, buffer.address - data.address + buffer.size
@@ -169,6 +170,15 @@ def holds_bytes(kind: pa.DataType) -> bool:
         return has_path(kind) and kind.num_fields == 1
     stored = plain_type(kind.field("bytes").type)
     return is_binary(stored) or (has_path(kind) and pa.types.is_null(stored))
+
+
+def lists_bytes(kind: pa.DataType) -> bool:
+    """Whether it is a list of binary values, or of Hugging Face's (bytes, path) and no more."""
+    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return False
+    item = kind.value_type
+    names = {field.name for field in item} if pa.types.is_struct(item) else set()
+    return holds_bytes(item) and names <= ({"bytes", "path"} if has_path(item) else {"bytes"})
 
 
 def has_path(kind: pa.DataType) -> bool:

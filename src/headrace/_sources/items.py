@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from PIL import Image
@@ -30,6 +30,7 @@ _PIXEL_NAMES = frozenset(
         "webp",
     ]
 )
+_PLURAL_NAMES = ("images", "imgs")
 _PATH_NAMES = frozenset(
     [
         "path",
@@ -48,6 +49,28 @@ _ANNOTATION = re.compile(
     r"mask|label|target|annotation|segment|(^|_)(seg|gt|ids)($|_)|depth|box|keypoint", re.IGNORECASE
 )
 _IMAGE_FILE = re.compile(r"\.(jpe?g|jfif|png|webp|avif|bmp|gif|tiff?|jp2|p[pgbn]m)$", re.IGNORECASE)
+
+
+class ImageList(list[Any]):
+    """A list that is known to hold separate images, and not the frames of a clip."""
+
+
+def is_image_list(value: object) -> TypeGuard[Sequence[Any]]:
+    """Whether it is a list of images, or of none. Nested lists of numbers are pixels."""
+    if not (isinstance(value, list) or type(value) is tuple):
+        return False
+    return not value or isinstance(value, ImageList) or _may_be_image(value[0])
+
+
+def _may_be_image(value: object) -> bool:
+    return value is None or isinstance(value, str | os.PathLike) or _holds_image(value)
+
+
+def is_clip(images: Sequence[Any]) -> bool:
+    """Whether a list of images is two or more arrays of one shape, which are a clip's frames."""
+    shapes = {tuple(getattr(image, "shape", ())) for image in images}
+    is_stack = len(images) > 1 and len(shapes) == 1 and len(shapes.pop()) == 3
+    return is_stack and not isinstance(images, ImageList)
 
 
 def to_sample(item: object, image: str | int | None = None) -> Sample:
@@ -89,7 +112,10 @@ def _of_tuple(item: Sequence[Any], image: str | int | None) -> Sample:
 def _of_mapping(item: Mapping[Any, Any], key: object) -> Sample:
     if key not in item:
         raise TypeError(f"image={key!r} is not among the sample's keys, {list(item)}")
-    return {"image": item[key]} | {field_name(n): v for n, v in item.items() if n != key}
+    image = item[key]
+    if key in _PLURAL_NAMES and is_image_list(image):
+        image = ImageList(image)
+    return {"image": image} | {field_name(n): v for n, v in item.items() if n != key}
 
 
 def field_name(key: str) -> str:
@@ -110,6 +136,8 @@ def _image_key(item: Mapping[Any, Any]) -> object:
     held, paths = _without_annotations(held), _without_annotations(paths)
     # Beside pixels under an unusual name, a path may be the image or only its origin.
     key = usual_key(held + paths) or (None if held else _only(paths, _PATH_NAMES))
+    if key is None and not held:
+        key = usual_key([key for key, value in item.items() if _lists_images(key, value)])
     if key is not None:
         return key
     found = f"could be any of {held + paths}" if held + paths else f"is none of {list(item)}"
@@ -148,6 +176,15 @@ def _holds_image(value: Any) -> bool:
         return True
     axes = getattr(value, "ndim", 0) if hasattr(value, "__array__") else 0
     return axes in (2, 3, 4) or (axes == 1 and str(value.dtype).endswith("uint8"))
+
+
+def _lists_images(key: object, value: Any) -> bool:
+    """An empty list counts only under a usual name."""
+    if not isinstance(value, list | tuple):
+        return False
+    if not value:
+        return str(key).lower() in _PIXEL_NAMES
+    return _holds_image(value[0]) or _names_image(key, value[0])
 
 
 def _names_image(key: object, value: object) -> bool:

@@ -107,6 +107,22 @@ class Members:
         return {n: own for n, own in enumerate(self.sources) if isinstance(own, StoredSource)}
 
     @cached_property
+    def has_image_lists(self) -> bool:
+        """Whether a stored member has them. Other members show that only in their samples."""
+        return any(source._has_image_lists for source in self.stored.values())
+
+    @cached_property
+    def list_fields(self) -> set[str]:
+        return {name for source in self.stored.values() for name in source._list_fields}
+
+    def images(self, index: int, data: Any) -> Any:
+        """A stored sample's image, or its list of them, given the bytes that were read."""
+        if not self.has_image_lists:
+            return data
+        source, own = self.find(index)
+        return source._images(own, data) if isinstance(source, StoredSource) else data
+
+    @cached_property
     def all_stored(self) -> bool:
         return len(self.stored) == len(self.sources)
 

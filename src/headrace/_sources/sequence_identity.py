@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .fingerprint import Part, names_identity
-from .items import is_cell, to_sample
+from .items import is_cell, is_image_list, to_sample
 
 _END_BYTES = 64  # of a file, whose last bytes depend on much of what comes before them
 _SOME_VALUES = 64  # of an array
@@ -45,10 +46,12 @@ def is_hugging_face(value: object) -> bool:
 def _some_images(dataset: Any) -> list[Any]:
     """Some images, as stored. The data set's own fingerprint changes when its files move."""
     names = [name for name, kind in dataset.features.items() if type(kind).__name__ == "Image"]
-    if not (names := names or ["image"] * ("image" in dataset.features)):
+    names = names or [name for name in ("image", "images") if name in dataset.features]
+    if not names:
         return []
     rows = np.linspace(0, len(dataset) - 1, min(len(dataset), _SOME_ROWS)).astype(int).tolist()
     cells = dataset.with_format("arrow")[rows][min(names)].to_pylist()
+    cells = [one for cell in cells for one in (cell if is_image_list(cell) else [cell])]
     return [cell.get("bytes") or cell.get("path") if type(cell) is dict else cell for cell in cells]
 
 
@@ -85,10 +88,16 @@ def _listed_image(item: Any, key: str | int | None) -> Any:
     return image.get("bytes") or image.get("path") if is_cell(image) else image
 
 
+def _each_image(image: Any) -> list[Any]:
+    if not is_image_list(image):
+        return [image]
+    return [one.get("bytes") or one.get("path") if is_cell(one) else one for one in image]
+
+
 def _items_identity(items: Any) -> Iterator[Part]:
     """Identifies the images only, so that correcting a label doesn't invalidate a saved state."""
     paths, contents = [], []
-    for image in map(_image_of, items):
+    for image in chain.from_iterable(_each_image(_image_of(item)) for item in items):
         image = getattr(image, "filename", None) or image  # a Pillow image that was opened
         if isinstance(image, str | os.PathLike):
             paths.append(os.fsencode(image))

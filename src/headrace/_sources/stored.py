@@ -41,6 +41,8 @@ class StoredSource(BuiltinSource):
     _columns: Mapping[str, Rows]
     _data_files: Sequence[DataFile] = ()  # of many samples each; none if each image is a file
     _has_features = False  # whether `_fields` needs what is read beside the images
+    _has_image_lists = False  # whether `_images` has to split a sample's bytes
+    _list_fields: Sequence[str] = ()  # those whose values are lists of files, or None for none
     _has_fixed_fields = True  # whether a sample's fields are the same whenever they are read
     _read_ahead_bytes = 0  # above 0 if the files are on a server
 
@@ -114,13 +116,18 @@ class StoredSource(BuiltinSource):
         yield names_identity([os.fsencode(file.path) for file in files]) if len(files) > 1 else b""
         for index in (0, len(self) - 1):
             with contextlib.suppress(SampleError):
-                yield bytes(self._sample(index)["image"])
+                image = self._sample(index)["image"]
+                yield b"".join(filter(None, image)) if self._has_image_lists else bytes(image)
 
     def _sample(self, index: int) -> Sample:
         with self._naming(indices := np.array([index])):
             stored = self._fetch(index)
             (fields,) = rows_of(self._fields(indices, stored.features()), 1)
-            return {"image": stored.image()} | fields
+            return {"image": self._images(index, stored.image())} | fields
+
+    def _images(self, index: int, data: Any) -> Any:
+        """A sample's image, or its list of them, given the bytes that the engine has read."""
+        return data
 
     def _fetch(self, index: int) -> _native.StoredSample:
         """Reads a sample on this thread, and rebuilds its copy in the cache if need be."""

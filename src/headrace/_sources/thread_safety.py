@@ -19,6 +19,7 @@ from PIL import Image
 from .._names import class_name
 from .._process import PerProcess
 from .base import Sample
+from .items import ImageList
 from .source import BuiltinSource
 
 _MOST_PARTS = 1000  # how many nested data sets are inspected
@@ -103,7 +104,7 @@ def detached(value: Any) -> Any:
         return value
     if type(value) is dict:
         return {key: detached(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
+    if type(value) in (list, tuple, ImageList):
         is_flat = value and type(value[0]) in (int, float, str)
         return type(value)(value if is_flat else map(detached, value))
     if isinstance(value, Image.Image):

@@ -68,8 +68,11 @@ class JaxStream:
 
     def hand_over(self, values: dict[str, Any]) -> dict[str, Any]:
         def holds_arrays(value: Any) -> bool:
-            is_list = isinstance(value, list) and value
-            return holds_arrays(value[0]) if is_list else isinstance(value, jax.Array)
+            if not isinstance(value, list):
+                return isinstance(value, jax.Array)
+            # A sample's list of images may be empty.
+            first = next((item for item in value if not isinstance(item, list) or item), None)
+            return holds_arrays(first)
 
         arrays = {name: value for name, value in values.items() if holds_arrays(value)}
         return values | dict(jax.device_put(arrays, self._device))

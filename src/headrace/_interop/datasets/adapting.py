@@ -108,6 +108,9 @@ def adapt(source: Any, steps: object) -> Adapted:
         return Adapted(source, given)
     parts = Parts(original := to_source(source))
     sees_items = any(isinstance(step, Map) and not step.decode for step in given)
+    # Without steps, batches have the data set's own items.
+    if _read_image_lists(parts, None if sees_items or not given else given):
+        original = _Rebuilt(original, parts.joined())
     if not sees_items and (adapted_rows := _with_deferred_transform(original, parts, given)):
         return adapted_rows
     for part in parts.all:
@@ -131,6 +134,20 @@ def adapt(source: Any, steps: object) -> Adapted:
     # Steps that differ from one translation to the next can't show a change.
     translated = [one for one in map(_Translated, chains.values()) if not one.has_changed()]
     return Adapted(rebuilt, adapted, _notes(parts.all), [*watched, *translated], bool(own))
+
+
+def _read_image_lists(parts: Parts, steps: list[Any] | None) -> bool:
+    """Leaves Hugging Face's lists of images for `steps` to decode. Returns whether it has any."""
+    decode = next((step for step in steps or () if isinstance(step, Decode)), Decode())
+    found = False
+    for part in parts.all:
+        if type(source := part.source) is Samples and class_name(source._sequence) == HUGGING_FACE:
+            from .image_lists import with_lists  # PyArrow is slow to import
+
+            if (rows := with_lists(source, None if steps is None else decode)) is not None:
+                part.source = part.read = rows
+                part.note, found = rows.note, True
+    return found
 
 
 def _with_deferred_transform(

@@ -17,6 +17,7 @@ from ..._sources.fingerprint import Part
 from ..._sources.items import field_name, usual_key
 from ..._sources.stored import Rows
 from ..._steps import Decode, PillowDecode
+from .image_lists import can_stay_encoded
 from .rows import is_image_feature
 from .stored import DataSetImages, Stored, UnreadableError, Watched
 
@@ -144,6 +145,18 @@ class _Masks:
             raise MisfitError(slot, f"its {self.key!r} can't be read: {error}") from error
 
 
+@dataclass(frozen=True)
+class _ImageLists:
+    """A `List(Image())` column as stored. A null row has no images."""
+
+    table: Any
+    key: str
+
+    def __getitem__(self, rows: Indices) -> Column:
+        column = self.table.column(self.key)
+        return [column[row].as_py() or [] for row in rows.tolist()]
+
+
 def _is_plain(feature: Any) -> bool:
     if isinstance(feature, dict | list):
         return all(map(_is_plain, feature.values() if isinstance(feature, dict) else feature))
@@ -167,6 +180,8 @@ def _columns(dataset: Any, image: str, decode: Decode) -> dict[str, Rows] | None
             if _part(dataset.data, key, "bytes").null_count:
                 return None
             columns[key] = _Masks(dataset.data, key, feature)
+        elif key in decode.images and can_stay_encoded(dataset, key):
+            columns[key] = _ImageLists(dataset.data, key)
         elif _is_plain(feature) and key not in ("_index", "_valid"):
             columns[field_name(key)] = _Cells(dataset.data, key)
         else:

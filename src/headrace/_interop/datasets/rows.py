@@ -11,6 +11,13 @@ def is_image_feature(feature: object) -> bool:
     return class_name(feature) == "datasets.features.image.Image"
 
 
+def is_image_list_feature(feature: Any) -> bool:
+    """Before version 4, `datasets` also has a plain list of one feature for this."""
+    if isinstance(feature, list):
+        return len(feature) == 1 and is_image_feature(feature[0])
+    return is_image_feature(getattr(feature, "feature", None))
+
+
 def decoded_columns(dataset: Any) -> list[str]:
     """The columns whose cells its format gives as Pillow images."""
     return [

@@ -12,6 +12,7 @@ from PIL import Image
 from ..._errors import SourceError
 from ..._names import class_name
 from ..._sources.base import Sample
+from ..._sources.items import ImageList, is_clip, is_image_list
 from ..._sources.thread_safety import detached, holding
 from ..._steps import Map
 from ..._steps.policies import RandomApply, RandomChoice
@@ -43,6 +44,9 @@ class PythonTransforms:
     goes_on: bool
 
     def __call__(self, sample: Sample, rng: "np.random.Generator") -> Sample:
+        if is_image_list(images := sample["image"]) and not is_clip(images):
+            made = (self(sample | {"image": image}, rng)["image"] for image in images)
+            return sample | {"image": ImageList(made)}
         fields = self.annotations.as_typed(sample) if self.annotations else {}
         image, last = _in_form(sample["image"], self.form), self.transforms[-1]
         image, fields = _called_with(self.transforms, image, fields, rng)

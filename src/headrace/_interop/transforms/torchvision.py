@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..._steps import Step, colour, cropping, policies, warping
+from ..._steps import Step, colour, cropping, detection, policies, warping
 from ..._steps.base import Fill
 from ..._steps.variants import AsPillow
 from .objects import converts_to_rgb, does_nothing, kind
@@ -108,6 +108,14 @@ def _random_crop(crop: Any, state: State) -> list[Step]:
 def _center_crop(crop: Any, state: State) -> Step:
     require(not state.normalized)  # it may have to pad, with a value that is no level
     return cropping.CenterCrop(crop.size)
+
+
+def _iou_crop(crop: Any, _: State) -> Step:
+    scales, ratios = (
+        (crop.min_scale, crop.max_scale),
+        (crop.min_aspect_ratio, crop.max_aspect_ratio),
+    )
+    return detection.RandomIoUCrop(*scales, *ratios, crop.options, crop.trials)
 
 
 def _sanitize(transform: Any, state: State) -> Step:
@@ -280,6 +288,16 @@ V2_RULES: dict[str, Rule] = _BOTH | {
     "RandomResize": _plain(
         lambda t, state: cropping.RandomResize(t.min_size, t.max_size, _filter(t, state))
     ),
+    "ScaleJitter": _plain(
+        lambda t, state: detection.ScaleJitter(t.target_size, t.scale_range, _filter(t, state))
+    ),
+    "RandomShortestSize": _plain(
+        lambda t, state: detection.RandomShortestSize(t.min_size, t.max_size, _filter(t, state))
+    ),
+    "RandomZoomOut": _plain(
+        lambda t, state: detection.RandomZoomOut(_fill(t, state), t.side_range, t.p)
+    ),
+    "RandomIoUCrop": _plain(_iou_crop),
     "SanitizeBoundingBoxes": _plain(_sanitize),
     "Identity": lambda _, state: Change([], state),
     "RGB": lambda _, state: to_rgb(state),

@@ -12,11 +12,12 @@ from ..._io.sequential import ReadAhead
 from ..._io.url import Location
 from ..arrow_joining import concatenated
 from ..base import Indices
-from ..ipc import IpcFile, batches, buffers_of, bytes_of, extents, has_path, open_ipc
+from ..ipc import IpcFile, batches, buffers_of, bytes_of, extents, has_path, lists_bytes, open_ipc
 from ..ipc_messages import batch_starts, is_compressed, null_count
 from ..small_columns import FileColumns
 from .blobs import InPlace, Packed, Part, without_bytes
 from .links import Links, links_in
+from .list_cells import ListLayout, serialized
 from .table import Request, Table
 
 
@@ -46,16 +47,17 @@ def read_arrow(path: Location, request: Request) -> Table:
             if plain := in_place[number].get(name):
                 return plain
             read = partial(_read_batch, file, number, schema.get_field_index(name))
-            links = None
-            if has_path(kind := schema.field(name).type) and (
+            links, kind = None, schema.field(name).type
+            if has_path(kind) and (
                 kind.get_field_index("bytes") < 0
                 or null_count(data, starts[number], schema, name, "bytes")
             ):
                 links = _links_in_packed(file, number, schema.get_field_index(name))
             size = file.size * counts[number] // rows
-            return Packed(
-                file.data_file, number, counts[number], size, file.span(number), read, links
-            )
+            place = file.data_file, number, counts[number], size, file.span(number)
+            if lists_bytes(kind):
+                return Packed(*place, partial(serialized, read), None, has_lists=True)
+            return Packed(*place, read, links)
 
         blobs = {name: [part(name, n) for n in np.flatnonzero(counts).tolist()] for name in binary}
         arrays = {name: concatenated(parts) for name, parts in pieces.items()}
@@ -83,6 +85,10 @@ def _is_packed(data: pa.Buffer, starts: list[int], binary: list[str]) -> bool:
 def _in_place(file: DataFile, column: pa.Array, data: pa.Buffer) -> InPlace | None:
     if (ranges := _ranges(column, data)) is None:
         return None
+    if lists_bytes(column.type):
+        column.validate(full=True)
+        found = ListLayout.of(column, ranges)
+        return InPlace(file, found[1], None, found[0]) if found else None
     if not has_path(column.type) or ranges[:, 1].all():
         return InPlace(file, ranges, None)
     (paths := pc.struct_field(column, "path")).validate(full=True)
@@ -90,8 +96,8 @@ def _in_place(file: DataFile, column: pa.Array, data: pa.Buffer) -> InPlace | No
 
 
 def _ranges(column: pa.Array, data: pa.Buffer) -> Indices | None:
-    """Each row's offset and size, or None if PyArrow had to unpack the values."""
-    values = bytes_of(column)
+    """Each value's offset and size, or None if PyArrow had to unpack them."""
+    values = bytes_of(column.values if lists_bytes(column.type) else column)
     if values.null_count == len(values):
         return without_bytes(len(values))
     addresses, sizes = extents(values)

@@ -22,6 +22,7 @@ from ..columns import MisfitError
 from ..ipc import bytes_of
 from ..stored import fetch
 from .links import Links
+from .list_cells import Cells, ListLayout, deserialized
 
 CHECK_BYTES = 4
 
@@ -31,8 +32,13 @@ class InPlace:
     file: DataFile
     ranges: Indices  # each row's offset and size
     links: Links | None  # for rows without bytes
+    layout: ListLayout | None = None  # if its rows are lists
 
     unpacked_bytes = 0
+
+    @property
+    def has_lists(self) -> bool:
+        return self.layout is not None
 
     @property
     def rows(self) -> int:
@@ -50,6 +56,7 @@ class Packed:
     span: Span  # the bytes of the file that `read` needs
     read: Callable[[ReadAhead | None], Iterable[pa.Array]]
     links: Links | None
+    has_lists: bool = False  # `read` serializes them
 
     def unpack(self, write: cache.Write) -> None:
         """Writes the unpacked copy, in the format of native/containers/value_index.h."""
@@ -108,6 +115,7 @@ class Blobs:
         self.extras: list[Blobs] = []  # other columns, whose values are read with these
         self.parts = [part for part in parts if part.rows]
         self.starts = np.cumsum([0, *(part.rows for part in self.parts)])
+        self.has_lists = any(part.has_lists for part in self.parts)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -142,7 +150,9 @@ class Blobs:
         ]
         named = [part.links.files if part.links else None for part in self.parts]
         extras = [extra.sample_index for extra in self.extras]
-        return _native.value_index(files, tables, named, not self._is_image, extras)
+        return _native.value_index(
+            files, tables, named, self.has_lists or not self._is_image, extras
+        )
 
     def linked_file(self, row: int) -> Location | None:
         """The path or URL that the row is read from, if it has been seen to hold no bytes."""
@@ -169,11 +179,23 @@ class Blobs:
             stored.add_extra(extra.fetch(row))
         return stored
 
+    def cells(self, row: int, data: bytes) -> Cells:
+        """Splits the bytes of a row, in a column of lists."""
+        number, own = find_part(self.starts, row)
+        if isinstance(part := self.parts[number], InPlace):
+            return part.layout.cells(own, data) if part.layout else None
+        return deserialized(data)
+
+    def value(self, row: int, data: bytes) -> Any:
+        """The field's value, given the row's bytes."""
+        found = self.cells(row, data) if self.has_lists else data or None
+        return self.default if found is None else found
+
     def __getitem__(self, rows: Indices) -> list[Any]:
         values = []
         for slot, row in enumerate(rows.tolist()):
             try:
-                values.append(self.fetch(row).image() or self.default)
+                values.append(self.value(row, self.fetch(row).image()))
             except _native.SampleFailure as failure:
                 raise MisfitError(slot, str(failure)) from None
         return values

@@ -17,10 +17,11 @@ from ..._io.stores.reply import Span
 from ..._io.url import Location, Url
 from ..arrow_errors import damage_as
 from ..arrow_joining import concatenated
-from ..ipc import has_path
+from ..ipc import has_path, lists_bytes
 from ..small_columns import FileColumns, reaches
 from .blobs import InPlace, Packed, Part, without_bytes
 from .links import links_in
+from .list_cells import serialized
 from .table import Request, Table
 
 _ROWS_AT_ONCE = 64  # while a row group is unpacked
@@ -81,6 +82,9 @@ def _read(file: DataFile, request: Request) -> Table:
 
         def part(name: str, number: int) -> Part:
             kind, group = schema.field(name).type, groups[number]
+            if lists_bytes(kind):
+                own = [group.column(n) for n, leaf in enumerate(leaves) if reaches(leaf, name)]
+                return _lists(file, footer, number, group.num_rows, name, own)
             leaf = f"{name}.bytes" if pa.types.is_struct(kind) else name
             chunk = group.column(leaves.index(leaf)) if leaf in leaves else None
             nulls = _null_count(chunk, group.num_rows)
@@ -122,6 +126,24 @@ def _read(file: DataFile, request: Request) -> Table:
     )
     columns = FileColumns(file.path, rows, schema.names, arrays, request.class_names(schema))
     return Table(file, columns, blobs)
+
+
+def _lists(
+    file: DataFile,
+    footer: pq.FileMetaData | None,
+    number: int,
+    rows: int,
+    name: str,
+    chunks: list[pq.ColumnChunkMetaData],
+) -> Packed:
+    """A row group of a column of lists, which has a chunk for its bytes and one for its paths."""
+    start = min(_span(chunk)[0] for chunk in chunks)
+    stored_size = max(sum(_span(chunk)) for chunk in chunks) - start
+    read = partial(
+        serialized, partial(_read_group, file.path, footer, number, name, stored_size, 0)
+    )
+    size = sum(chunk.total_uncompressed_size for chunk in chunks)
+    return Packed(file, number, rows, size, (start, stored_size), read, None, has_lists=True)
 
 
 def _reads_as_dictionary(column: pq.ColumnSchema, chunks: Iterator[pq.ColumnChunkMetaData]) -> bool:

@@ -46,7 +46,7 @@ class TableRows:
 
     def fields(self, rows: Indices, features: _native.Features) -> dict[str, Column]:
         extras: dict[str, Column] = {
-            name: [value or own.default for value in features.strings(number, False)[0]]
+            name: list(map(own.value, rows.tolist(), features.strings(number, False)[0]))
             for number, (name, own) in enumerate(self.extras.items())
         }
         return {n: extras[n] if n in extras else own[rows] for n, own in self.columns.items()}

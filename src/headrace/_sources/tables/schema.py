@@ -15,8 +15,9 @@ from ..columns import MisfitError
 from ..field import Field, all_fields, quoted
 from ..small_columns import SmallColumns
 from ..stored import Rows, is_image
-from .blobs import Blobs, InPlace, Part, without_bytes
+from .blobs import Blobs, InPlace, Packed, Part, without_bytes
 from .links import links_in, root_of
+from .list_cells import untyped_lists
 from .table import Table
 
 
@@ -29,22 +30,26 @@ class Tables:
 
     def images(self, given: str | None, taken: Sequence[object]) -> tuple[str, Blobs]:
         """The image column's name and values. `taken` has the columns requested as fields."""
-        binary = list(self._tables[0].blobs)
+        blobs = self._tables[0].blobs
+        lists = [name for name, parts in blobs.items() if any(part.has_lists for part in parts)]
+        binary = [name for name in blobs if name not in lists]
         arrays = self._first.arrays
         text = [name for name in self._first.names if name in arrays and is_text(arrays[name].type)]
         if given is None:
-            found = self._candidates(binary, text, taken)
+            found = ["image"] if "image" in lists else self._candidates(binary, text, taken)
+            found = _with_lists(found, [name for name in lists if name not in taken], text)
         else:
-            found = [given] if given in binary or given in text else []
+            found = [given] if given in blobs or given in text else []
         if len(found) == 1:
             parts = [part for table in self._tables for part in _image_parts(table, found[0])]
+            _check_alike(found[0], parts)
             return found[0], Blobs(found[0], parts, self._client, is_image=True)
         path, names = self._first.path, quoted(self._first.names)
         if given is not None:
             raise SourceError(
                 f"{path}: image={given!r} is no column of images' bytes or paths; it has {names}"
             )
-        if choices := found or binary + text:
+        if choices := found or binary + lists + text:
             raise SourceError(
                 f"{path}: can't tell which column has the images' bytes or paths: pass image=, "
                 f"as one of {quoted(choices)}"
@@ -96,12 +101,30 @@ class Tables:
             if any(key in table.blobs for table in self._tables):
                 may_lack = not is_asked or field.default is not None
                 parts = [part for t in self._tables for part in _field_parts(t, key, may_lack)]
+                _check_alike(key, parts)
                 columns[name] = Blobs(
                     key, parts, self._client, is_image=False, default=field.default
                 )
             else:
                 columns[name], classes[name] = small.field(name, field, is_asked=is_asked)
         return columns, classes
+
+
+def _with_lists(found: list[str], lists: list[str], text: list[str]) -> list[str]:
+    """Columns of lists come last, except that "images" goes before text that looks like paths."""
+    if "images" in lists and all(name in text and name != "image" for name in found):
+        return ["images"]
+    return found or lists
+
+
+def _check_alike(key: str, parts: list[Part]) -> None:
+    lists = [part for part in parts if part.has_lists]
+    for part in parts if lists else ():
+        if not part.has_lists and (isinstance(part, Packed) or part.links or part.ranges.any()):
+            raise SourceError(
+                f"{part.file}: {key!r} has one value in each row, but lists in {lists[0].file}: "
+                "open them as two sources, and join those with Concat"
+            )
 
 
 def _image_parts(table: Table, key: str) -> list[Part]:
@@ -115,6 +138,8 @@ def _field_parts(table: Table, key: str, may_lack: bool) -> list[Part]:
     if key in table.blobs:
         return table.blobs[key]
     stored = table.columns.arrays.get(key)
+    if stored is not None and stored.type in (pa.list_(pa.null()), pa.large_list(pa.null())):
+        return [InPlace(table.file, without_bytes(len(stored)), None, untyped_lists(stored))]
     if key in table.columns.names:  # a column of only nulls often has no type
         may_lack = stored is not None and stored.null_count == len(stored)
     if not may_lack:

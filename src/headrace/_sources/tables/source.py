@@ -1,6 +1,6 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..._io.url import Location, Url, is_url
 from ..base import Column, Indices, ShardSample, find_part, part_of
 from ..field import Fields, checked_fields
 from ..fingerprint import Part
+from ..items import ImageList
 from ..parallel import for_each
 from ..partitions import is_companion
 from ..paths import MANY_FILES, Paths, described, find_files
@@ -46,6 +47,8 @@ class _TableSource(StoredSource):
         self._starts = (self._counted or rows).starts
         self._place = described(self._paths)
         self._classes, self._has_features = rows.classes, bool(rows.extras)
+        self._has_image_lists = rows.images.has_lists
+        self._list_fields = [name for name, own in rows.extras.items() if own.has_lists]
         self._remote_columns = rows.remote_columns
 
     @staticmethod
@@ -116,6 +119,26 @@ class _TableSource(StoredSource):
         rows, row = self._find(index)
         return rows.images.fetch(row)
 
+    def _images(self, index: int, data: Any) -> Any:
+        if not self._has_image_lists:
+            return data
+        rows, row = self._find(index)
+        cells = rows.images.cells(row, data) or ()  # a null row has no images
+        return ImageList(self._listed_image(index, *entry) for entry in enumerate(cells))
+
+    def _listed_image(self, index: int, number: int, cell: Any) -> Any:
+        """Its bytes, or None if it is null."""
+        if not isinstance(cell, dict):
+            return cell
+        if cell.get("bytes") or not cell.get("path"):
+            return cell.get("bytes")
+        file = self._file(index, cell["path"])
+        try:
+            return file.read_bytes()
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise _native.SampleFailure(f"its image {number} ({file}): {cause}") from None
+
     def _takes_one_request(self, index: int) -> bool:
         return not self._has_features
 
@@ -161,7 +184,7 @@ class Arrow(_TableSource):
 
     Args:
         paths: a file, a folder, a pattern, or a list of these.
-        image: the column of encoded images or of their paths; by default it is found.
+        image: the column of images' bytes or paths, or of lists of them; by default it is found.
         fields: names of other columns, or `{name: Field(...)}`; by default all.
     """
 

@@ -53,7 +53,8 @@ def read_rows(
         count = min(len(own.ranges) for own in held)
         stored: list[Any] = _native.copy_rows([(own.data, own.ranges[:count]) for own in held])
         for n in np.flatnonzero(held[0].ranges[:count, 1] == 0).tolist():
-            stored[n] = _native.SampleFailure("its image is null or empty")
+            if not images.has_lists:
+                stored[n] = _native.SampleFailure("its image is null or empty")
         for column, own in zip(columns, held, strict=True):
             subject = "" if column is images else f"its {column.key!r}: "
             for n, cause in enumerate(own.failures[:count]):

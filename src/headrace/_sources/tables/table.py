@@ -12,7 +12,7 @@ from ..._io.data_file import DataFile
 from ..._io.url import Location
 from ..arrow_joining import is_text
 from ..field import Field, quoted
-from ..ipc import has_path, holds_bytes
+from ..ipc import has_path, holds_bytes, lists_bytes
 from ..small_columns import FileColumns, reaches
 from .blobs import Part
 
@@ -48,10 +48,13 @@ class Request:
         converted = [own.key for own in fields if own.classes or own.dtype not in (None, bytes)]
         binary = [c.name for c in schema if holds_bytes(c.type) and c.name not in converted]
         seeks_paths = not self.image and all(name in keys for name in binary)
+        binary += [c.name for c in schema if lists_bytes(c.type) and c.name not in converted]
 
         def is_wanted(column: pa.Field) -> bool:
             if is_text(column.type) and (seeks_paths or column.name == (self.image or "image")):
                 return True  # it may name the images
+            if column.type in (pa.list_(pa.null()), pa.large_list(pa.null())):
+                return True  # other files may have images in it
             return self.fields is None or any(reaches(key, column.name) for key in keys)
 
         small = [c.name for c in schema if c.name not in binary and is_wanted(c)]

@@ -14,6 +14,7 @@ from ..._errors import SourceError
 from ..._native import FieldKind
 from ..._sources.base import Sample
 from ..._sources.instances import InstanceMasks
+from ..._sources.items import ImageList
 from ..._sources.kinds import FieldKinds
 from ..._sources.members import Members
 from .. import SanitizeBoundingBoxes, Views
@@ -96,6 +97,8 @@ class Follower:
         locate = partial(members.file, index)
         for name, kind in self._named.items():
             if name in declared and name not in sample:  # a Map has used it up
+                continue
+            if isinstance(sample.get(name), ImageList):  # its images have been made one by one
                 continue
             as_source = name in declared and self._fused.decodes
             box_format = followed.kinds.box_format if as_source else decode.box_format

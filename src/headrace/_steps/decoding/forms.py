@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ... import _native
 from ..._io.url import is_url
@@ -81,3 +82,18 @@ def is_transformed(image: Any) -> bool:
     """Whether a data set has readied it for a model: it is (C, H, W), or a tensor of floats."""
     has_floats = _is_tensor(image) and image.ndim >= 2 and image.is_floating_point()
     return has_floats or bool(_has_channels_first(image))
+
+
+def is_finished(image: object) -> bool:
+    """Whether a last Map left an array that native code can't take, such as one of floats."""
+    if isinstance(image, Image.Image) or not hasattr(image, "__array__"):
+        return False
+    array = np.asarray(image)
+    if array.ndim > 2 and array.shape[-3] in (1, 3) and array.shape[-1] > 4:
+        raise _native.SampleFailure(
+            f"Map gave an image of shape {array.shape}, which looks like (C, H, W): return "
+            "(H, W, C), and the loader's layout= does the rest"
+        )
+    return array.ndim in (2, 3, 4) and (
+        array.dtype != np.uint8 or (array.ndim > 2 and array.shape[-1] > 4)
+    )
