@@ -14,6 +14,7 @@ import headrace as hr
 from headrace._cli.bench.contenders import Epoch, Files, persistent_loader
 from headrace._cli.bench.rounds import of_length, race, ratio
 
+import buckets
 from derived import folder_arguments, with_masks
 
 THREADS = 2
@@ -78,6 +79,8 @@ def data_loader(
 
 def peers(case: str, source: Any, batch_size: int, masks: dict[str, str]) -> dict[str, Epoch]:
     """torchvision is faster on tensors for some steps, and on Pillow's images for others."""
+    if case == "buckets":
+        return buckets.peers(source)
     whole = {
         "classification": [classification(v2)],
         "dino": [steps for views in dino(v2).values() for steps in views],
@@ -110,6 +113,7 @@ CASES: dict[str, tuple[list[Any], int, int]] = {  # the steps, a batch's size, a
     "classification": ([*classification(hr), hr.Normalize(), hr.RandomErasing(0.25)], 256, 3072),
     "dino": ([hr.Views(dino(hr)), hr.Normalize()], 64, 768),
     "segmentation": ([hr.Decode(masks="mask"), *segmentation(hr), hr.Normalize()], 32, 1024),
+    "buckets": (buckets.STEPS, buckets.BATCH_SIZE, 768),
 }
 
 

@@ -152,6 +152,22 @@ def test_the_recipes_with_other_libraries(place, hugging_face_dataset, caplog, m
     assert torch.equal(augmented.peek()["image"], augmented.peek()["image"])
 
 
+def test_sdxl(place):
+    rows = (f"{path},a photo\n" for path in sorted(place.glob("photos/*/*"))[:5])
+    (place / "captions.csv").write_text("image,caption\n" + "".join(rows))
+    taken = []
+    run_blocks(blocks("buckets"), train_step=lambda *given: taken.append(given))
+    originals = []
+    for images, captions, time_ids in taken:
+        assert captions == ["a photo"] * len(images)
+        assert -1 <= images.min() < images.max() <= 1
+        assert time_ids[:, 4:].tolist() == [list(images.shape[2:])] * len(images)
+        originals += time_ids[:, :2].tolist()
+    paths = sorted(place.glob("photos/*/*"))[:5]
+    assert sorted(originals) == sorted(list(Image.open(path).size[::-1]) for path in paths)
+    assert len({images.shape[2:] for images, _, _ in taken}) > 1
+
+
 def test_the_command_line(place):
     run_blocks(blocks("command-line"), source=hr.Folder("photos"))
     assert Image.open("batch.png").width > 1000

@@ -158,6 +158,7 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
     if (!is_shared) {  // only now, since a crop may depend on the boxes
       plan.image.reduction = planner.image().largest_reduction(plan.image.header->most_reduction);
     }
+    if (plan.image.pictures.empty()) plan.bucket_crop = planner.bucket_crop();
     add_picture(plan.image, planner.image(), view.output, program.max_pixels);
     for (size_t n = 0; n < numbers.size(); ++n) {
       const Field& field = sample.fields[n];

@@ -7,6 +7,7 @@
 
 #include "codecs/codec.h"
 #include "core/sample.h"
+#include "plan/bucket_crop.h"
 #include "plan/geometry.h"
 #include "plan/program.h"
 #include "plan/random.h"
@@ -41,6 +42,7 @@ using PlannedField = std::variant<std::monostate, Scene, FieldResult>;
 struct SamplePlan {
   Scene image;
   std::vector<PlannedField> fields;
+  BucketCrop bucket_crop;  // of the first view
 };
 
 // The plan refers to the program and to the sample's memory. There is none if no codec recognizes

@@ -87,6 +87,16 @@ auto geometry(const BatchHandle& self, size_t slot) {
   return std::tuple(origin.orientation, sides(origin.shape.size), sides(image.shape.size));
 }
 
+// For each slot, four numbers: its image's upright (H, W), and the (top, left) of Buckets' crop.
+auto bucket_crops(const BatchHandle& self) {
+  std::vector<int64_t> numbers;
+  for (const Batch::Slot& slot : self.batch->slots()) {
+    numbers.insert(numbers.end(), {slot.original_size.height, slot.original_size.width,
+                                   slot.bucket_crop.top(), slot.bucket_crop.left()});
+  }
+  return to_array(numbers);
+}
+
 // For each field: None if it was left alone, its bytes and shape, or its numbers, which boxes
 // or keypoints are left, and whether they are mirrored.
 std::vector<nb::any> take_fields(const BatchHandle& self, size_t slot) {
@@ -208,6 +218,9 @@ auto device_array(uintptr_t address, const std::vector<size_t>& shape, int devic
 void bind_batches(nb::module_& module) {
   nb::class_<BatchHandle>(module, "Batch")
       .def_prop_ro("id", &BatchHandle::id)
+      .def("set_bucket",
+           [](const BatchHandle& self, uint64_t bucket) { self.batch->set_bucket(bucket); })
+      .def("bucket_crops", bucket_crops)
       .def("take_failures", take_failures)
       .def("mismatch", mismatch)
       .def("needs_second_try",

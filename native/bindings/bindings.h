@@ -118,6 +118,7 @@ auto to_array(const std::vector<T>& values) {
 
 void bind_programs(nb::module_& module);
 void bind_sample_indexes(nb::module_& module);
+void bind_image_sizes(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_image_lists(nb::module_& module);
 void bind_tars(nb::module_& module);

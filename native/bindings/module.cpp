@@ -177,6 +177,7 @@ NB_MODULE(_native, module) {
   bind_content(module);
   bind_programs(module);
   bind_sample_indexes(module);
+  bind_image_sizes(module);
   bind_records(module);
   bind_tars(module);
   bind_splitters(module);

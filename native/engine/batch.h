@@ -42,7 +42,9 @@ class Batch {
     std::string failure;
     Features features;
     SampleResult result;
-    Input stored;  // for a plain reader: the image, and what keeps it alive
+    Size original_size;      // upright, as the first program gets it
+    BucketCrop bucket_crop;  // of all programs so far
+    Input stored;            // for a plain reader: the image, and what keeps it alive
     std::shared_ptr<const void> owner;
   };
 
@@ -54,7 +56,9 @@ class Batch {
   const Recipe& recipe() const { return *recipe_; }
   Backend& backend() const { return *backend_; }
   const Allocate& allocate() const { return allocate_; }
-  SampleKey key(uint64_t position) const { return {recipe_->seed, epoch_, position}; }
+  SampleKey key(uint64_t position) const { return {recipe_->seed, epoch_, position, bucket_}; }
+  // Call this before any task is submitted.
+  void set_bucket(uint64_t bucket) { bucket_ = bucket; }
   std::vector<Slot>& slots() { return slots_; }
   FieldStacks& field_stacks() { return field_stacks_; }
 
@@ -85,6 +89,7 @@ class Batch {
   std::unique_ptr<Backend> backend_;
   Allocate allocate_;
   uint64_t epoch_;
+  uint64_t bucket_ = 0;
   size_t most_bytes_;
   std::vector<Slot> slots_;
   FieldStacks field_stacks_;

@@ -24,6 +24,12 @@ void unpack(Task& task, Features& features) try {
   task.fail(failure);
 }
 
+// Call this once the program has succeeded, as one that a codec declines is run again.
+void note_geometry(const Task& task, const SamplePlan& plan, Batch::Slot& slot) {
+  if (task.program == 0) slot.original_size = plan.image.header->origin.upright().shape.size;
+  slot.bucket_crop.append(plan.bucket_crop);
+}
+
 Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch& stopwatch) {
   Batch& batch = *task.batch;
   const Recipe& recipe = batch.recipe();
@@ -41,9 +47,11 @@ Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch&
   });
   if (task.program + 1 == recipe.programs.size()) {
     batch.write(task.slot, plan->image, workspace, stopwatch);
+    note_geometry(task, *plan, slot);
     return Need::nothing;
   }
   slot.result.image = workspace.render(plan->image, batch.allocate(), stopwatch);
+  note_geometry(task, *plan, slot);
   // The pixels that wait for a Map count towards the queues' budget.
   task.content = {slot.result.image.pixels, slot.result.image.memory};
   task.sample = {};

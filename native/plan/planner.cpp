@@ -125,6 +125,7 @@ void Planner::crop(Rect rect) {
 void Planner::flip(bool vertical) {
   image_.flip(vertical);
   for (Raster& raster : rasters_) raster.passes.flip(vertical);
+  bucket_crop_.flip(vertical);
   move(flipping(vertical, size()));
 }
 

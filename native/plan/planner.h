@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/image.h"
+#include "plan/bucket_crop.h"
 #include "plan/passes.h"
 #include "plan/program.h"
 #include "plan/random.h"
@@ -77,6 +78,8 @@ class Planner {
     hue_arithmetic_ = hue_before;
   }
   Arithmetic arithmetic() const { return arithmetic_; }
+  size_t bucket() const { return key_.bucket; }
+  BucketCrop& bucket_crop() { return bucket_crop_; }
 
  private:
   // A mask or a further image.
@@ -93,6 +96,7 @@ class Planner {
 
   const Program& program_;
   SampleKey key_;
+  BucketCrop bucket_crop_;
   bool normalized_ = false;
   Arithmetic arithmetic_ = Arithmetic::tensor;
   Arithmetic hue_arithmetic_ = Arithmetic::tensor;

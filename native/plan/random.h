@@ -36,6 +36,7 @@ struct SampleKey {
   uint64_t seed = 0;
   uint64_t epoch = 0;
   uint64_t position = 0;
+  uint64_t bucket = 0;  // the number of the size that Buckets gives its batch
 
   Random random_values(uint64_t random_step) const { return {seed, epoch, position, random_step}; }
 };

@@ -73,6 +73,7 @@ using Rules = std::map<std::string, Rule (*)(const Arguments&)>;
 Rules cropping_rules();
 Rules detection_rules();
 Rules warping_rules();
+Rules bucket_rules();
 Rules colour_rules();
 Rules policy_rules();
 Rules library_rules();

@@ -16,6 +16,7 @@ from ._delivery.frameworks import Output
 from ._errors import Error, SampleError, SourceError
 from ._executors.base import Executor, LoopContext, Recipe
 from ._executors.collating import COLLATED, CollateThread, call_collate
+from ._executors.collector import added_fields
 from ._executors.lazy import LazyExecutor
 from ._executors.loop import Loop, OpenLoops
 from ._executors.ray.options import RayWorkers
@@ -123,6 +124,7 @@ class Loader:
             checks.flag("shuffle", shuffle),
             order,
             Schedule(self._batch_size, self._last, self._shard or RankShare(0, 1)),
+            plan=self._plan,
             prefetch=self._prefetch,
             has_workers=bool(workers),
         )
@@ -160,7 +162,8 @@ class Loader:
             )
         for fused in plan.fused:
             check_boxes(fused)
-        self._output.check_names([*plan.image_names(), *fields, "_index", "_valid"])
+        added = added_fields(plan, fields)
+        self._output.check_names([*plan.image_names(), *fields, *added, "_index", "_valid"])
         if plan.final and plan.final.moves:
             # A field with one number for each sample can't be a box, whatever its name.
             names = [n for n, empty in fields.items() if getattr(empty, "ndim", 0) != 1]
@@ -172,7 +175,7 @@ class Loader:
         """The number of batches in a whole epoch, the same on every rank."""
         loop, schedule = next(iter(self._loops), None), self._schedule(any_rank=True)
         number = loop.number if loop else self._next_start(schedule).epoch
-        return len(schedule.batch_starts(self._sampler.length(number)))
+        return self._sampler.batches_left(Cursor(number), schedule)
 
     def __bool__(self) -> bool:
         return True
@@ -230,8 +233,14 @@ class Loader:
         return make_state(self._progress.reached, self._sampler.origin())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next loop goes on from `state`, with any number of ranks and any batch size."""
-        self._progress.restore(read_state(state, self._sampler.origin()))
+        """The next loop goes on from `state`, with any number of ranks and any batch size.
+
+        With `Buckets`, their product must stay the same within an epoch.
+        """
+        cursor = read_state(state, self._sampler.origin())
+        if self._plan.buckets:  # raises now, rather than in the next loop
+            self._sampler.batches_left(cursor, self._schedule(any_rank=True))
+        self._progress.restore(cursor)
         self._end_loops()
 
     def explain(self) -> str:
@@ -302,10 +311,7 @@ class Loader:
             loop.end()
 
     def _next_start(self, schedule: Schedule) -> Cursor:
-        def has_batches(cursor: Cursor) -> bool:
-            return bool(schedule.batch_starts(self._sampler.length(cursor.epoch), cursor.position))
-
-        return self._progress.next_start(has_batches)
+        return self._progress.next_start(lambda at: self._sampler.batches_left(at, schedule) > 0)
 
     def _start_loop(self) -> tuple[Loop, PeerCheck]:
         self._adapted.check_unchanged()
@@ -316,7 +322,7 @@ class Loader:
         epoch = self._sampler.open_epoch(cursor, schedule)
         collate = self._start_collating if self._collate_thread else None
         self._resume(loop := Loop(epoch, LoopContext(cursor.epoch, self._skips), collate))
-        self._progress.start(cursor)
+        self._progress.start(cursor._replace(stride=schedule.stride))
         is_given = bool(self._shard)
         return loop, self._sampler.check_peers(cursor.epoch, schedule.shard, is_given=is_given)
 
@@ -374,7 +380,7 @@ class _Batches(Iterator[Any]):
         size = len(batch["_index"])  # before `collate` may take that away
         converted = loader._convert(batch)
         self._loop.send_ahead()
-        loader._progress.reached = self._cursor = Cursor(self._loop.number, end)
+        loader._progress.reached = self._cursor = self._cursor._replace(position=end)
         now, delivered = perf_counter(), loader._executor.delivered
         delivered.images += size
         delivered.waited_seconds += now - asked

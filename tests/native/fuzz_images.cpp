@@ -6,6 +6,7 @@
 
 #include "backends/cuda/backend.h"
 #include "codecs/cursor.h"
+#include "codecs/image_size.h"
 #include "codecs/png/crc32.h"
 #include "codecs/png/header.h"
 #include "emulator.h"
@@ -84,6 +85,19 @@ void repair_crcs(std::span<uint8_t> file) {
   }
 }
 
+// Where a codec takes the file too, the two must agree on its size and orientation.
+void check_size(Bytes file) try {
+  const std::optional<Origin> found = read_image_size(file);
+  const DecodeOptions options;
+  const auto header = read_header(instruction_sets().back().make_codecs(), file, options);
+  if (!found || !header) return;
+  if (found->shape.size != header->origin.shape.size) std::abort();
+  // A PNG's orientation is missed if it lies among other long chunks after the pixels.
+  if (jpeg::is_jpeg(file) && found->orientation != header->origin.orientation) std::abort();
+} catch (const std::runtime_error&) {
+  return;
+}
+
 bool has_too_many_scans(Bytes file) try {
   jpeg::check_scan_limit(file);
   return false;
@@ -98,6 +112,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<uint8_t> repaired(data, data + size);
   repair_crcs(repaired);
   const Bytes file(repaired);
+  check_size(file);
   if (has_too_many_scans(file)) return 0;
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);

@@ -31,15 +31,15 @@ inline Step random_step(Random& random, int number) {
     return names[random.up_to(static_cast<int>(names.size()) - 1)];
   };
   const std::string name =
-      one_of({"RandomResizedCrop", "Resize", "CenterCrop", "RandomCrop", "RandomHorizontalFlip",
-              "RandomVerticalFlip",
+      one_of({"RandomResizedCrop", one_of({"Resize", "Buckets"}), "CenterCrop", "RandomCrop",
+              "RandomHorizontalFlip", "RandomVerticalFlip",
               one_of({"ColorJitter", "RandomGrayscale", "Grayscale", "GaussianBlur",
                       "RandomErasing", "TimmErasing"}),
               one_of({"TrivialAugmentWide", "AutoAugment", "TimmOperation"}),
               one_of({"Letterbox", "RandomZoomOut", "ScaleJitter", "RandomShortestSize",
                       "ResizeToPatches", "RandomIoUCrop"}),
               one_of({"RandomRotation", "RandomAffine", "RandomPerspective"})});
-  const bool resizes = name.find("Resize") != std::string::npos;
+  const bool resizes = name.find("Resize") != std::string::npos || name == "Buckets";
   // Each step takes the fields that it knows.
   headrace::Arguments given;
   given.fields = {{"size", Numbers{whole(1, 70), whole(1, 70)}},
@@ -83,6 +83,7 @@ inline Step random_step(Random& random, int number) {
                        {"max_aspect_ratio", Numbers{2}},
                        {"sampler_options", Numbers{0, 0.3, 1}},
                        {"trials", Numbers{9}}});
+  given.fields.insert({{"sizes", given.numbers("size")}, {"random_crop", Numbers{whole(0, 1)}}});
   given.fields["hue"] = Numbers{-0.5, 0.5};
   given.branches = {{make_step(name, given, number)}};
   given.fields["with_hue"] = Numbers{1};

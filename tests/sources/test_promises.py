@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 
 import headrace as hr
 
@@ -112,6 +112,15 @@ def test_it_gives_what_its_samples_give_from_a_list(source):
     assert source.column("name") == [f"name {n}" for n in range(23)]
     with pytest.raises(hr.SourceError, match=r"no column 'nome'; it has .*'name'"):
         source.column("nome")
+
+
+def test_buckets_are_those_of_its_samples_in_a_list(source):
+    steps = [hr.Buckets([(8, 8), (6, 10), (10, 6)])]
+    theirs = epoch(list(source), steps)
+    for _ in range(2):  # the second time, the sizes may come from the cache
+        assert_equal(
+            *([(b["image"], b["_index"]) for b in e] for e in (epoch(source, steps), theirs))
+        )
 
 
 def test_ranks_share_each_step(source):

@@ -1,6 +1,6 @@
 """Gathers a job's fields and images into a batch, on the consumer's thread."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._sources.columns import MisfitError
 from .._sources.items import ImageList
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
+from .._steps.buckets import FIELDS as BUCKET_FIELDS
 from .._steps.decoding.forms import is_transformed, with_channels_last
 from .._steps.plan import Plan
 from .._steps.stages import Finished
@@ -98,6 +99,13 @@ class Collector:
 
     def collect(self, job: Job) -> dict[str, Any]:
         """The images and fields of a job whose slots have all succeeded."""
+        batch = self._gather(job)
+        if names := added_fields(self._plan, batch):
+            numbers = np.reshape(job.native.bucket_crops(), (-1, len(names), 2))
+            batch |= {name: numbers[:, n].copy() for n, name in enumerate(names)}
+        return batch
+
+    def _gather(self, job: Job) -> dict[str, Any]:
         try:
             if self._by_column:
                 self._check_undeclared(job)
@@ -183,6 +191,18 @@ class Collector:
             for array, moves in made.values()
         ]
         return [image.copy() for image in images] if self._plan.ragged else np.array(images)
+
+
+def added_fields(plan: Plan, others: Collection[str]) -> tuple[str, ...]:
+    """The fields that the steps add to a batch, which must not have them already."""
+    names = BUCKET_FIELDS if plan.buckets else ()
+    for name in names:
+        if name in others and plan.hands_over(name):
+            raise SourceError(
+                f"Buckets gives batches {name!r}, but the samples have that field too: give it "
+                "another name, with the source's fields= or in a Map"
+            )
+    return names
 
 
 def _finished(slot: int, image: Any) -> Finished:

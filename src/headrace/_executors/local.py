@@ -39,7 +39,13 @@ class LocalExecutor:
         else:
             indices, samples = request.order.at(request.positions), []
         job = self.pipeline.submit(
-            request.members, loop.epoch, request.positions, indices, request.reads, samples
+            request.members,
+            loop.epoch,
+            request.positions,
+            indices,
+            request.reads,
+            samples,
+            request.bucket,
         )
         return LocalBatch(self.pipeline, job, request, loop)
 
@@ -102,7 +108,9 @@ class LocalBatch:
             return np.array(list(failed), np.int64)
 
         def probe(positions: Indices) -> Indices:
-            trial = pipeline.submit(job.members, job.epoch, positions, order.at(positions))
+            trial = pipeline.submit(
+                job.members, job.epoch, positions, order.at(positions), bucket=self.request.bucket
+            )
             try:
                 return np.delete(positions, list(pipeline.check(trial)))
             finally:

@@ -81,10 +81,13 @@ class Pipeline:
         indices: Indices,
         reads: dict[int, Read] | None = None,
         buffered: Sequence[ShardSample] = (),
+        bucket: int | None = None,
     ) -> Job:
         """Starts a job, which takes ownership of `indices` and of any `reads` already begun."""
         most_bytes = self._memory // (len(self._jobs) + 1)  # all the jobs are held at once
         native = self._engine.new_batch(epoch, len(indices), self._backend.packs, most_bytes)
+        if bucket is not None:
+            native.set_bucket(bucket)
         job = self._jobs[native.id] = Job(native, members, epoch, positions, indices)
         job.buffered.update(enumerate(buffered))
         try:

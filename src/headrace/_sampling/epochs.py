@@ -37,6 +37,7 @@ class Request(NamedTuple):
     candidates: range  # the positions that may stand in
     reads: dict[int, Read] | None = None  # by slot, if servers have been asked already
     buffered: Buffered | None = None
+    bucket: int | None = None  # the number of its size, with Buckets
 
     @property
     def is_streamed(self) -> bool:

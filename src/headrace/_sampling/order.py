@@ -163,6 +163,11 @@ class Ordering:
             return not self._order._replacement
         return isinstance(self._order, Repeated | BlockShuffle)
 
+    @property
+    def is_random_throughout(self) -> bool:
+        """Whether no part of an epoch is meant to come before another."""
+        return isinstance(self._order, Repeated | Weighted)
+
     def fingerprint(self, epoch: int, position: int) -> int:
         """A hash of what the rest of an epoch depends on, apart from the seed and the source.
 

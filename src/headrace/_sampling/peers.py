@@ -135,6 +135,33 @@ class PeerCheck:
             )
 
 
+def check_same_buckets(name: int, buckets: int, world: int) -> None:
+    """Compares each rank's fingerprint of its samples' buckets with rank 0's, and never waits.
+
+    Of two ranks that differ, the later one raises. Their steps would be of other sizes and numbers.
+    """
+    if not (store := _find_store()):
+        return
+    counts, prefix = _counts.setdefault(store.group, Counter()), f"headrace/{name}/buckets"
+    if not counts[own := f"{prefix} {buckets}"]:  # two sources may have the same name
+        counts[own] = counts[prefix] = counts[prefix] + 1
+    prefix, differing = f"{prefix}/{counts[own]}", []
+    with contextlib.suppress(RuntimeError):  # as in _count
+        store.set(f"{prefix}/{store.rank}/has {buckets}")
+        store.set(f"{prefix}/{store.rank}/any")
+        differing = [
+            rank
+            for rank in ([0] if store.rank else range(1, world))
+            if store.has(f"{prefix}/{rank}/any") and not store.has(f"{prefix}/{rank}/has {buckets}")
+        ]
+    if differing:
+        raise Error(
+            f"ranks {store.rank} and {differing[0]} have put the samples in different buckets, so "
+            "some image has another size on one of them, or can't be read there: give all ranks "
+            'the same images, or give the source the fields "width" and "height"'
+        )
+
+
 def _appears(store: _Store, key: str) -> bool:
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.001
     while not store.has(key):

@@ -9,6 +9,7 @@ from .. import _checks as checks
 class Cursor(NamedTuple):
     epoch: int
     position: int = 0  # in the epoch's order, over all ranks
+    stride: int = 0  # batch_size x world on the way there; see Note [Buckets]
 
 
 class Progress:

@@ -13,14 +13,17 @@ from .._sources.members import members_of
 from .._sources.samples import to_source
 from .._sources.source import BuiltinSource, InShards
 from .._sources.stream import Stream
+from .._steps.plan import Plan
+from .buckets import BucketEpoch, Grouping, TrainingSteps, check_fits
 from .epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
 from .order import Order, OrderFunction, Ordering, Repeated, Weighted, warn_if_cache_thrashes
-from .peers import PeerCheck, Shuffle
+from .peers import PeerCheck, Shuffle, check_same_buckets
 from .progress import Cursor
 from .ranks import RankShare
 from .shard_buffers import BufferedEpoch
 from .shard_shuffle import Line, ShardShuffle
-from .state import Origin
+from .sizes import image_sizes
+from .state import Origin, check_stride
 
 _log = logging.getLogger("headrace")
 
@@ -30,8 +33,8 @@ class Sampler(Protocol):
 
     source: BuiltinSource  # empty for a stream, whose requests each bring their own
 
-    def length(self, epoch: int) -> int:
-        """The number of samples."""
+    def batches_left(self, cursor: Cursor, schedule: Schedule) -> int:
+        """In the cursor's epoch. Raises if the cursor does not hold for this schedule."""
 
     def origin(self) -> Origin: ...
 
@@ -55,10 +58,23 @@ def make_sampler(
     order: Order,
     schedule: Schedule,
     *,
+    plan: Plan,
     prefetch: int,
     has_workers: bool,
 ) -> Sampler:
     """`schedule` has the rank that the user gave, or else that of a lone process."""
+    if plan.buckets:
+        if isinstance(source, Stream):
+            raise ValueError(
+                "Buckets needs all images' sizes beforehand, so it takes no Stream: give the "
+                "loader a source with a length, such as a WebDataset or a list"
+            )
+        if isinstance(order, ShardShuffle):
+            raise ValueError(
+                "Buckets picks each batch's samples from all shards, so it takes no ShardShuffle: "
+                "pass shuffle=True, or for compressed shards order=BlockShuffle(source)"
+            )
+        return BucketSampler(to_source(source), seed, shuffle, order, schedule, plan)
     if not isinstance(source, Stream):
         if not isinstance(order, ShardShuffle):
             return IndexedSampler(to_source(source), seed, shuffle, order, schedule)
@@ -76,8 +92,7 @@ def make_sampler(
 
 def _with_batches(sampler: Sampler, cursor: Cursor, schedule: Schedule) -> Cursor:
     """Moves on from the very end of an epoch, where set_epoch may have kept the cursor."""
-    has_batches = schedule.batch_starts(sampler.length(cursor.epoch), cursor.position)
-    return cursor if has_batches else Cursor(cursor.epoch + 1)
+    return cursor if sampler.batches_left(cursor, schedule) else Cursor(cursor.epoch + 1)
 
 
 class IndexedSampler:
@@ -103,8 +118,8 @@ class IndexedSampler:
     def __repr__(self) -> str:
         return repr(self.source)
 
-    def length(self, epoch: int) -> int:
-        return self._ordering[epoch].length
+    def batches_left(self, cursor: Cursor, schedule: Schedule) -> int:
+        return len(schedule.batch_starts(self._ordering[cursor.epoch].length, cursor.position))
 
     def origin(self) -> Origin:
         source = self.source
@@ -124,7 +139,7 @@ class IndexedSampler:
         if not is_remote:
             return []
         if isinstance(self._order, Repeated | Weighted):
-            requests = requests * self.length(0) // len(self.source)
+            requests = requests * self._ordering[0].length // len(self.source)
         cost = (
             f"{requests:,} an epoch, as each sample is asked for by itself"
             if requests
@@ -137,6 +152,9 @@ class IndexedSampler:
             members_of(self.source).find_offsets()
             warn_if_cache_thrashes(self.source, self._order)
             self._may_thrash = False
+        return self._epoch(cursor, schedule)
+
+    def _epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch:
         order = self._ordering[cursor.epoch]
         return IndexedEpoch(members_of(self.source), order, schedule, cursor.position)
 
@@ -157,6 +175,65 @@ class IndexedSampler:
         pass
 
 
+class BucketSampler(IndexedSampler):
+    """See Note [Buckets] in buckets.py."""
+
+    def __init__(
+        self,
+        source: BuiltinSource,
+        seed: int,
+        shuffle: bool,
+        order: OrderFunction | Repeated | None,
+        schedule: Schedule,
+        plan: Plan,
+    ) -> None:
+        super().__init__(source, seed, shuffle, order, schedule)
+        assert plan.buckets
+        images = image_sizes(source, plan.fused[0].decode)
+        self._grouping = Grouping(self._ordering, seed, plan.buckets.sizes, images)
+        if order is None:
+            check_fits(self._grouping.counts, schedule)
+
+    def _is_under_way(self, cursor: Cursor) -> bool:
+        return bool(cursor.position) and cursor.position < self._ordering[cursor.epoch].length
+
+    def _steps(self, cursor: Cursor, schedule: Schedule) -> TrainingSteps:
+        if self._is_under_way(cursor):
+            check_stride(cursor, schedule)
+        return self._grouping.steps(cursor.epoch, schedule)
+
+    def batches_left(self, cursor: Cursor, schedule: Schedule) -> int:
+        steps = self._steps(cursor, schedule)
+        return len(steps.ends) - steps.taken_before(cursor.position)
+
+    def _epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch:
+        steps = self._steps(cursor, schedule)
+        return BucketEpoch(members_of(self.source), steps, schedule, cursor.position)
+
+    def origin(self) -> Origin:
+        sizes, order = np.array(self._grouping.sizes, "<i8"), self._ordering.fingerprint
+        return (
+            super()
+            .origin()
+            ._replace(
+                order_fingerprint=lambda *cursor: fingerprint(order(*cursor), sizes),
+                buckets_fingerprint=lambda at: self._grouping.fingerprint * self._is_under_way(at),
+            )
+        )
+
+    def check_peers(self, epoch: int, shard: RankShare, *, is_given: bool) -> PeerCheck:
+        if shard.world > 1 and not is_given:
+            name = fingerprint(self._shared_name(), repr(self._grouping.sizes))
+            check_same_buckets(name, self._grouping.fingerprint, shard.world)
+        return super().check_peers(epoch, shard, is_given=is_given)
+
+    def describe(self, shard: RankShare) -> list[str]:
+        pairs = zip(self._grouping.sizes, self._grouping.counts.tolist(), strict=True)
+        counts = ", ".join(f"{count:,} of {height} x {width}" for (height, width), count in pairs)
+        # The advice to stream shards is left out, as Buckets can't follow it.
+        return [*(line.partition(";")[0] for line in super().describe(shard)), f"buckets: {counts}"]
+
+
 class ShardSampler:
     def __init__(
         self, source: BuiltinSource, seed: int, order: ShardShuffle, schedule: Schedule
@@ -174,8 +251,8 @@ class ShardSampler:
     def __repr__(self) -> str:
         return repr(self.source)
 
-    def length(self, epoch: int) -> int:
-        return len(self.source)
+    def batches_left(self, cursor: Cursor, schedule: Schedule) -> int:
+        return len(schedule.batch_starts(len(self.source), cursor.position))
 
     @cached_property
     def _fingerprint(self) -> int:
@@ -223,7 +300,7 @@ class StreamSampler:
     def __repr__(self) -> str:
         return repr(self._stream)
 
-    def length(self, epoch: int) -> NoReturn:
+    def batches_left(self, cursor: Cursor, schedule: Schedule) -> NoReturn:
         raise TypeError("a loader of a Stream has no length")
 
     def origin(self) -> NoReturn:

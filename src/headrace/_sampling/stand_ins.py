@@ -3,6 +3,9 @@
 A stand-in is the first readable one of the next few samples in the order, or else the order's last
 readable sample. So it depends on no batch size or rank, a resumed run reads ahead rather than back,
 and a source full of bad files is searched once, not once for each of them.
+
+With `Buckets`, the candidates are the bucket's samples. Only if none of those can be read does one
+come from another bucket, and it is then cropped to the batch's size.
 """
 
 from collections.abc import Callable
@@ -24,8 +27,7 @@ class StandIns:
     """Finds the stand-ins of one epoch, and remembers its last readable position."""
 
     def __init__(self) -> None:
-        self._searched = range(0)
-        self._last_readable: int | None = None
+        self._last_readable: dict[range, int | None] = {}  # by the candidates
 
     def fill(self, request: Request, slots: Indices, refill: Refill, probe: Probe) -> bool:
         """Gives `slots` stand-ins. Returns False if none of the candidates can be read."""
@@ -35,21 +37,23 @@ class StandIns:
             slots = refill(slots, np.minimum(later, candidates[-1]))
             if not len(slots):
                 return True
-        if self._searched != candidates:
-            self._searched = candidates
-            self._last_readable = _find_last_readable(request, candidates.stop, probe)
-        while self._last_readable is not None:
-            slots = refill(slots, np.full(len(slots), self._last_readable))
-            if not len(slots):
-                return True
-            self._last_readable = _find_last_readable(request, self._last_readable, probe)
+        if request.is_streamed:
+            self._last_readable.clear()  # each batch has other candidates
+        size = max(len(request.positions), 16)
+        for among in [candidates] + [range(request.order.length)] * (request.bucket is not None):
+            if among not in self._last_readable:
+                self._last_readable[among] = _find_last_readable(among, size, probe)
+            while (last := self._last_readable[among]) is not None:
+                slots = refill(slots, np.full(len(slots), last))
+                if not len(slots):
+                    return True
+                earlier = range(among.start, last, among.step)
+                self._last_readable[among] = _find_last_readable(earlier, size, probe)
         return False
 
 
-def _find_last_readable(request: Request, before: int, probe: Probe) -> int | None:
-    size = max(len(request.positions), 16)
-    earlier = range(request.candidates.start, before, request.candidates.step)
-    for end in range(len(earlier), 0, -size):
-        if len(readable := probe(np.array(earlier[max(end - size, 0) : end]))):
+def _find_last_readable(candidates: range, size: int, probe: Probe) -> int | None:
+    for end in range(len(candidates), 0, -size):
+        if len(readable := probe(np.array(candidates[max(end - size, 0) : end]))):
             return int(readable[-1])
     return None

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from .. import _checks as checks
 from .._sources.source import BuiltinSource
+from .epochs import Schedule
 from .progress import Cursor
 
 _VERSION = 2
-_FIRST_KEYS = ("seed", "source_length", *Cursor._fields)
-_KEYS = {1: _FIRST_KEYS, 2: (*_FIRST_KEYS, "order_fingerprint", "source_fingerprint")}
+_BUCKETS_VERSION = 3  # only a loader with Buckets writes it, so older releases read all others
+_KEYS: dict[int, tuple[str, ...]] = {1: ("seed", "source_length", "epoch", "position")}
+_KEYS[2] = (*_KEYS[1], "order_fingerprint", "source_fingerprint")
+_KEYS[3] = (*_KEYS[2], "stride", "buckets_fingerprint")
 _ELSE = 'To start that epoch afresh instead, call set_epoch(state["epoch"])'
 
 
@@ -20,10 +23,12 @@ class Origin(NamedTuple):
     source: BuiltinSource
     source_fingerprint: Callable[[], int]
     order_fingerprint: Callable[[int, int], int]  # for an epoch and a position
+    buckets_fingerprint: Callable[[Cursor], int] | None = None  # of which sample is in which
 
 
 def make_state(cursor: Cursor, origin: Origin) -> dict[str, int]:
-    return {"version": _VERSION} | {name: _value(name, cursor, origin) for name in _KEYS[_VERSION]}
+    version = _BUCKETS_VERSION if origin.buckets_fingerprint else _VERSION
+    return {"version": version} | {name: _value(name, cursor, origin) for name in _KEYS[version]}
 
 
 def _value(name: str, cursor: Cursor, origin: Origin) -> int:
@@ -31,7 +36,9 @@ def _value(name: str, cursor: Cursor, origin: Origin) -> int:
     if name == "source_fingerprint":
         return origin.source_fingerprint()
     if name == "order_fingerprint":
-        return origin.order_fingerprint(*cursor)
+        return origin.order_fingerprint(cursor.epoch, cursor.position)
+    if name == "buckets_fingerprint" and origin.buckets_fingerprint:
+        return origin.buckets_fingerprint(cursor)
     return int({"seed": origin.seed, "source_length": len(origin.source), **cursor._asdict()}[name])
 
 
@@ -42,12 +49,19 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
     if version not in _KEYS:
         raise ValueError(
             f"the state has format version {version!r}, but this release of Headrace reads "
-            f"versions up to {_VERSION}: upgrade it"
+            f"versions up to {max(_KEYS)}: upgrade it"
+        )
+    if (version == _BUCKETS_VERSION) != bool(origin.buckets_fingerprint):
+        raise ValueError(
+            f"the state has format version {version}, so it is from a loader "
+            f"{'with' if version == _BUCKETS_VERSION else 'without'} Buckets, which has another "
+            f"order. {_ELSE}"
         )
     if missing := [name for name in ("version", *_KEYS[version]) if name not in state]:
         raise ValueError(f"the state lacks {missing}: it must come from state_dict()")
     stored = {name: _plain(name, state[name]) for name in _KEYS[version]}
-    cursor = Cursor(*(checks.integer(f"the state's {n}", stored[n], 0) for n in Cursor._fields))
+    numbers = (checks.integer(f"the state's {n}", stored.get(n, 0), 0) for n in Cursor._fields)
+    cursor = Cursor(*numbers)
     name = next((name for name in stored if stored[name] != _value(name, cursor, origin)), None)
     if name is None:
         return cursor
@@ -59,12 +73,29 @@ def read_state(state: Mapping[str, Any], origin: Origin) -> Cursor:
     if name == "order_fingerprint":
         raise ValueError(
             "the state is from a loader with another order: give this one the same shuffle= and "
-            f"order=, with the same arguments. {_ELSE}"
+            "order=, with the same arguments"
+            + ", and Buckets the same sizes" * bool(origin.buckets_fingerprint)
+            + f". {_ELSE}"
+        )
+    if name == "buckets_fingerprint":
+        raise ValueError(
+            "the state is from a loader with another order, as images of other sizes fell into "
+            f"other buckets. {_ELSE}"
         )
     raise ValueError(
         f"the state is from a loader whose {name.replace('_', ' ')} is {stored[name]!r}, but this "
         f"one's is {_value(name, cursor, origin)}"
     )
+
+
+def check_stride(cursor: Cursor, schedule: Schedule) -> None:
+    """For a cursor within an epoch that is cut into training steps by bucket."""
+    if cursor.stride != schedule.stride:
+        raise ValueError(
+            "with Buckets, an epoch resumes only with the same batch_size x world size. The state "
+            f"has {cursor.stride}, but this loader has {schedule.batch_size} x "
+            f"{schedule.shard.world} = {schedule.stride}. {_ELSE}"
+        )
 
 
 def _plain(name: str, value: object) -> Any:

@@ -7,6 +7,7 @@ from itertools import count
 
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
 from .base import Fill, warn_of_fractions
+from .buckets import Buckets, find_buckets
 from .colour import Grayscale
 from .detection import RandomIoUCrop
 from .fused import FusedSteps, View, all_steps
@@ -53,6 +54,10 @@ class Plan:
             else:
                 groups.append([])
         return groups
+
+    @cached_property
+    def buckets(self) -> Buckets | None:
+        return find_buckets([step for fused in self.fused for step in fused.steps])
 
     def hands_over(self, field: str) -> bool:
         return self.handed is None or field in self.handed

@@ -69,7 +69,8 @@ class ActorPool:
         if loop not in self._orders:
             self._orders[loop] = ray.put(request.order)
         part = {
-            name: getattr(request, name) for name in ("positions", "valid", "end", "candidates")
+            name: getattr(request, name)
+            for name in ("positions", "valid", "end", "candidates", "bucket")
         }
         actor = min(self._load, key=self._load.__getitem__)
         self._load[actor] += 1

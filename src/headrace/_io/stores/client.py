@@ -198,6 +198,10 @@ class Client:
             self._sizes[url] = described.size
         return self._sizes[url], self._versions[_digest(url)]
 
+    def known_version(self, url: str) -> int | None:
+        """The object's version, if a listing or an earlier reply has told it."""
+        return self._versions.get(_digest(url))
+
     def names_below(self, folder: str, *, deep: bool, for_shards: bool = False) -> Iterator[str]:
         """Lists a folder. `for_shards` keeps the sizes too, which saves a request for each."""
         for page in self._pages(folder, Listing(self._buckets, folder, deep=deep)):

@@ -15,10 +15,12 @@ R = TypeVar("R")
 _QUIET_SECONDS = 1.0  # a quicker scan shows no bar
 
 
-def scan_all(scan: Callable[[T, bool], R], shards: Sequence[T]) -> list[R]:
+def scan_all(
+    scan: Callable[[T, bool], R], shards: Sequence[T], title: str = "Scanning shards"
+) -> list[R]:
     """`scan(shard, waits)` raises `BusyError` if another rank is at that shard, unless `waits`."""
     results: dict[int, R] = {}
-    with _progress(len(shards)) as advance:
+    with _progress(title, len(shards)) as advance:
 
         def attempt(number: int, waits: bool) -> None:
             with contextlib.suppress(BusyError):
@@ -32,7 +34,7 @@ def scan_all(scan: Callable[[T, bool], R], shards: Sequence[T]) -> list[R]:
 
 
 @contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[], None]]:
+def _progress(title: str, total: int) -> Iterator[Callable[[], None]]:
     """Yields a function to call for each shard. Of a machine's ranks, only the first has a bar."""
     lock, done = threading.Lock(), 0
     bars: list[Any] = []
@@ -52,7 +54,7 @@ def _progress(total: int) -> Iterator[Callable[[], None]]:
         console = Console(stderr=True)
         bar = Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False)
         with lock:
-            bar.add_task("Scanning shards", total=total, completed=done)
+            bar.add_task(title, total=total, completed=done)
             bar.start()
             bars.append(bar)
 

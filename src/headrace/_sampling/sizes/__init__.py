@@ -1,0 +1,28 @@
+"""The size of each of a source's images, from its fields or else from the images' headers."""
+
+import numpy as np
+
+from ..._sources.members import members_of
+from ..._sources.source import BuiltinSource
+from ..._steps import Decode
+from .fields import Sizes, sizes_in_fields, unknown
+from .headers import read_sizes
+
+
+def image_sizes(source: BuiltinSource, decode: Decode) -> Sizes:
+    """Only the samples that a `Subset` picks are looked at, and each of them once."""
+    members = members_of(source)
+    members.find_offsets()
+    sizes = unknown(len(members))
+    for number, slots, picked in members.split(np.arange(len(members))):
+        member = members.sources[number]
+        own, inverse = (
+            (picked, slice(None))
+            if members.picked is None
+            else np.unique(picked, return_inverse=True)
+        )
+        found = sizes_in_fields(member, own)
+        if len(missing := np.flatnonzero(found[:, 0] == 0)):
+            found[missing] = read_sizes(member, own[missing], decode)
+        sizes[slots] = found[inverse]
+    return sizes
