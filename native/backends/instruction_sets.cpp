@@ -1,11 +1,13 @@
 #include "backends/instruction_sets.h"
 
-#define HEADRACE_INSTRUCTION_SET(NAME)                                              \
-  namespace NAME {                                                                  \
-  Codecs make_codecs();                                                             \
-  std::unique_ptr<Renderer> make_renderer();                                        \
-  std::unique_ptr<Packer> make_packer();                                            \
-  constexpr InstructionSet kSet = {#NAME, make_codecs, make_renderer, make_packer}; \
+#define HEADRACE_INSTRUCTION_SET(NAME)                                                     \
+  namespace NAME {                                                                         \
+  Codecs make_codecs();                                                                    \
+  std::unique_ptr<Renderer> make_renderer();                                               \
+  std::unique_ptr<Renderer> make_float_renderer();                                         \
+  std::unique_ptr<Packer> make_packer();                                                   \
+  constexpr InstructionSet kSet = {#NAME, make_codecs, make_renderer, make_float_renderer, \
+                                   make_packer};                                           \
   }
 
 namespace headrace {

@@ -35,6 +35,7 @@ class Packer {
 #ifdef HEADRACE_ISA
 namespace HEADRACE_ISA {
 std::unique_ptr<Renderer> make_renderer();
+std::unique_ptr<Renderer> make_float_renderer();
 std::unique_ptr<Packer> make_packer();
 }  // namespace HEADRACE_ISA
 #endif
@@ -43,6 +44,7 @@ struct InstructionSet {
   std::string_view name;
   Codecs (*make_codecs)();
   std::unique_ptr<Renderer> (*make_renderer)();
+  std::unique_ptr<Renderer> (*make_float_renderer)();
   std::unique_ptr<Packer> (*make_packer)();
 };
 

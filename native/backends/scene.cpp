@@ -1,6 +1,7 @@
 #include "backends/scene.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "core/errors.h"
@@ -11,18 +12,22 @@ namespace headrace {
 namespace {
 
 const OutputFormat kMaskFormat;
+const OutputFormat kFloatMaskFormat = {Dtype::float32, false, {}, {}, {0}, {1}};
 const DecodeOptions kMaskOptions = {
     .exif = false, .background = {}, .deep_levels = {}, .is_mask = true};
 
 void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
                  int64_t max_pixels) {
+  if (scene.header->origin.as_floats == format.mean.empty()) {
+    throw std::logic_error("the pixels are not of the type that the program takes");
+  }
   const Shape stored = scene.header->origin.shape;
   const Shape shape{stored.frames, passes.size(), passes.channels()};
   scene.pictures.push_back({std::move(passes).finish(max_pixels, scene.reduction), shape, &format});
   // As in Pillow, a conversion drops the alpha channel.
   const bool converts = stored.channels != scene.pictures.back().geometry.channels;
   scene.channels = stored.channels - (converts && stored.channels % 2 == 0 ? 1 : 0);
-  check_count("Normalize", format.scale.size(), "means", shape.channels);
+  check_count("Normalize", format.scale.size() + format.mean.size(), "means", shape.channels);
   scene.most_pixels = std::max(scene.most_pixels, stored.size.area());
   for (const Pass& pass : scene.pictures.back().geometry.passes) {
     scene.most_pixels = std::max(scene.most_pixels, pass.size().area());
@@ -166,9 +171,11 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
       if (!number) continue;
       if (auto* scene = std::get_if<Scene>(&plan.fields[n])) {
         const bool is_mask = field.kind == FieldKind::mask;
+        const bool as_floats = scene->header->origin.as_floats;
+        const OutputFormat& for_mask = as_floats ? kFloatMaskFormat : kMaskFormat;
         naming(field, [&] {
-          add_picture(*scene, planner.raster(*number),
-                      is_mask ? kMaskFormat : program.further_images, program.max_pixels);
+          add_picture(*scene, planner.raster(*number), is_mask ? for_mask : program.further_images,
+                      program.max_pixels);
         });
       } else {
         plan.fields[n] = moved(planner.coordinates(*number));

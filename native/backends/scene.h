@@ -33,6 +33,12 @@ struct Scene {
   Part part(int frame, Rect region) const {
     return {frames.empty() ? frame : frames[frame], region, channels, reduction};
   }
+  // The smallest rectangle that holds every picture's region.
+  Rect common_region() const {
+    Rect common = pictures.front().geometry.region;
+    for (const Picture& picture : pictures) common = common.joined(picture.geometry.region);
+    return common;
+  }
 };
 
 // Nothing for a field that stays as it is or a stack that has lost all its instances, a scene to

@@ -16,7 +16,9 @@ std::optional<SamplePlan> Workspace::plan(const Program& program, const Sample& 
                                           const SampleKey& key) {
   std::optional<SamplePlan> plan = plan_sample(codecs_, program, sample, key);
   if (!plan) return plan;
-  const int64_t pixels = plan->image.most_pixels;
+  // Each channel of floats takes about as much scratch as a whole 8-bit pixel.
+  const Scene& image = plan->image;
+  const int64_t pixels = image.most_pixels * (image.header->origin.as_floats ? image.channels : 1);
   much_smaller_ = pixels < most_pixels_ / 4 ? much_smaller_ + 1 : 0;
   if (much_smaller_ >= kPatience) trim();
   most_pixels_ = std::max(most_pixels_, pixels);
@@ -24,8 +26,10 @@ std::optional<SamplePlan> Workspace::plan(const Program& program, const Sample& 
 }
 
 void Workspace::render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
-  if (!renderer_) renderer_ = set_.make_renderer();
-  renderer_->render(scene, *codecs_[scene.header->codec], out, stopwatch);
+  const bool as_floats = scene.header->origin.as_floats;
+  std::unique_ptr<Renderer>& renderer = as_floats ? float_renderer_ : renderer_;
+  if (!renderer) renderer = as_floats ? set_.make_float_renderer() : set_.make_renderer();
+  renderer->render(scene, *codecs_[scene.header->codec], out, stopwatch);
 }
 
 FieldResult Workspace::render(const Scene& scene, const Allocate& allocate, Stopwatch& stopwatch) {
@@ -63,6 +67,7 @@ void Workspace::trim() {
   if (most_pixels_ < kLargePixels) return;
   codecs_ = set_.make_codecs();
   renderer_.reset();
+  float_renderer_.reset();
   packer_.reset();
   most_pixels_ = 0;
 }

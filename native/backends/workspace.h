@@ -30,6 +30,7 @@ class Workspace {
   InstructionSet set_;
   Codecs codecs_;
   std::unique_ptr<Renderer> renderer_;
+  std::unique_ptr<Renderer> float_renderer_;
   std::unique_ptr<Packer> packer_;
   int64_t most_pixels_ = 0;  // of any image since the scratch was last freed
   int much_smaller_ = 0;     // images in a row

@@ -22,8 +22,8 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Indices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-// One dimension for encoded bytes; (H, W, C) or (T, H, W, C) for pixels.
-using InputArray = nb::ndarray<const uint8_t, nb::device::cpu>;
+// One dimension for encoded bytes; (H, W, C) or (T, H, W, C) for pixels of a ValueType.
+using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 using OutputArray = nb::ndarray<nb::numpy, uint8_t>;
 
 // nanobind's own shared pointers take the GIL when released, which native threads must not do.

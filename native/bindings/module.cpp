@@ -84,6 +84,14 @@ void bind_content(nb::module_& module) {
   const nb::class_<Content> content(module, "Content", nb::type_slots(slots.data()));
 }
 
+ValueType type_of(const InputArray& array) {
+  if (array.dtype() == nb::dtype<uint8_t>()) return ValueType::uint8;
+  if (array.dtype() == nb::dtype<uint16_t>()) return ValueType::uint16;
+  if (array.dtype() == nb::dtype<int16_t>()) return ValueType::int16;
+  if (array.dtype() == nb::dtype<float>()) return ValueType::float32;
+  throw std::invalid_argument("values of a type that no codec reads");
+}
+
 }  // namespace
 
 WithoutGil::~WithoutGil() { restore_or_sleep(state_); }
@@ -105,19 +113,24 @@ Workspace& thread_workspace(const InstructionSet& set) {
 
 Input to_input(const InputArray& array, int orientation) {
   const size_t axes = array.ndim();
-  if (axes == 1 && (array.size() <= 1 || array.stride(0) == 1))
-    return Bytes(array.data(), array.size());
-  if ((axes != 3 && axes != 4) || array.size() == 0 || array.shape(axes - 1) > kMaxChannels) {
+  const ValueType type = type_of(array);
+  const auto* data = static_cast<const uint8_t*>(array.data());
+  if (axes == 1 && type == ValueType::uint8 && (array.size() <= 1 || array.stride(0) == 1))
+    return Bytes(data, array.size());
+  if ((axes != 3 && axes != 4) || array.size() == 0) {
     throw std::invalid_argument("neither bytes nor pixels");
   }
   const auto length = [&](size_t from_last) {
     return static_cast<int>(std::min<size_t>(array.shape(axes - from_last), INT_MAX));
   };
   const Shape shape{axes == 4 ? length(4) : 0, {length(3), length(2)}, length(1)};
-  return Decoded{{array.data(), shape, array.stride(0), array.stride(axes - 3),
-                  array.stride(axes - 2), array.stride(axes - 1)},
-                 orientation,
-                 true};
+  const auto stride = [&](size_t axis) {
+    return array.stride(axis) * static_cast<ptrdiff_t>(array.itemsize());
+  };
+  return Decoded{
+      {data, shape, stride(0), stride(axes - 3), stride(axes - 2), stride(axes - 1), type},
+      orientation,
+      true};
 }
 
 OutputArray share(Bytes bytes, std::shared_ptr<const void> owner) {

@@ -56,7 +56,9 @@ void bind_programs(nb::module_& module) {
       });
 
   nb::class_<OutputFormat>(module, "OutputFormat")
-      .def(nb::init<Dtype, bool, std::vector<float>, std::vector<float>>());
+      .def(nb::init<Dtype, bool, std::vector<float>, std::vector<float>>())
+      .def_rw("mean", &OutputFormat::mean)
+      .def_rw("deviation", &OutputFormat::deviation);
   nb::class_<View>(module, "View").def(nb::init<std::vector<Step>, OutputFormat>());
 
   nb::enum_<Annotations>(module, "Annotations")
@@ -72,7 +74,11 @@ void bind_programs(nb::module_& module) {
            "exif"_a, "draft"_a, "scales_levels"_a, "declines_alpha"_a, "alpha"_a, "background"_a,
            "deep_levels"_a)
       .def_rw("clips_deep_grey", &DecodeOptions::clips_deep_grey)
-      .def_rw("only_grey_or_rgb", &DecodeOptions::only_grey_or_rgb);
+      .def_rw("only_grey_or_rgb", &DecodeOptions::only_grey_or_rgb)
+      .def("ask_for_floats", [](DecodeOptions& self, float low, float high) {
+        self.as_floats = true;
+        self.float_range = {low, high};
+      });
   nb::class_<Buffers>(module, "Buffers")
       .def(nb::init<size_t>())
       .def("take", [](const Buffers& self, size_t size) {

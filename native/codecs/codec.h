@@ -1,12 +1,14 @@
 // What the backends need of an image format. codecs/codecs.cpp lists the codecs.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
 #include "core/decode_options.h"
 #include "core/image.h"
 #include "core/stopwatch.h"
+#include "kernels/float_image.h"
 #include "kernels/rows.h"
 
 namespace headrace {
@@ -19,6 +21,7 @@ struct ImageHeader {
   bool compressed = true;  // so decoding is costly, and a damaged file may claim any size
   size_t codec = 0;        // its number in the list
   int most_reduction = 1;  // see Part
+  ValueRange float_range;
 };
 
 // What is wanted of an image.
@@ -43,6 +46,15 @@ class Codec {
                                                    const DecodeOptions& options) const = 0;
   // The rows can be read until the next call, and reading them may throw Declined too.
   virtual RowSource& decode(const ImageHeader& header, const Part& part, Stopwatch& stopwatch) = 0;
+  // Fills `out` with the part's stored values. Only a codec for over 8 bits needs its own.
+  virtual void decode_floats(const ImageHeader& header, const Part& part, const FloatImage& out,
+                             Stopwatch& stopwatch) {
+    RowSource& rows = decode(header, part, stopwatch);
+    for (int y = 0; y < out.size.height; ++y) {
+      const Row row = rows.row(y);
+      for (int c = 0; c < out.channels; ++c) std::copy_n(row[c], out.size.width, out.line(c, y));
+    }
+  }
 };
 
 using Codecs = std::vector<std::unique_ptr<Codec>>;
@@ -62,6 +74,8 @@ inline std::shared_ptr<ImageHeader> read_header(const Codecs& codecs, const Inpu
     if (!codecs[n]->recognizes(input)) continue;
     std::shared_ptr<ImageHeader> header = codecs[n]->read_header(input, options);
     header->codec = n;
+    header->origin.as_floats |= options.as_floats;
+    header->float_range = options.float_range;
     return header;
   }
   return nullptr;

@@ -8,6 +8,12 @@ namespace headrace {
 // What becomes of an image's alpha channel. `add` also makes grey into RGB.
 enum class Alpha : uint8_t { drop, keep, add };
 
+// The stored values that become the floats 0 and 1.
+struct ValueRange {
+  float low = 0;
+  float high = 1;
+};
+
 // Decode's arguments, as the codecs need them.
 struct DecodeOptions {
   bool exif = true;
@@ -21,6 +27,8 @@ struct DecodeOptions {
   bool is_mask = false;              // the stored values are wanted, not colours
   bool clips_deep_grey = false;      // as Pillow's conversion does, so only Pillow decodes it
   bool only_grey_or_rgb = false;     // Python refuses an image that Pillow opens in another mode
+  bool as_floats = false;
+  ValueRange float_range{};
 };
 
 }  // namespace headrace

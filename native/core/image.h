@@ -12,7 +12,7 @@ namespace headrace {
 
 using Bytes = std::span<const uint8_t>;
 
-constexpr int kMaxChannels = 4;
+constexpr int kMaxChannels = 4;  // of an 8-bit image; floats may have any number
 
 template <class T>
 constexpr T divide_up(T value, T step) {
@@ -75,7 +75,9 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-// Somebody else's uint8 pixels, with any strides.
+enum class ValueType : uint8_t { uint8, uint16, int16, float32 };
+
+// Somebody else's pixels, with any strides. Those are in bytes.
 struct Pixels {
   const uint8_t* data = nullptr;
   Shape shape;
@@ -83,7 +85,12 @@ struct Pixels {
   ptrdiff_t row_stride = 0;
   ptrdiff_t pixel_stride = 0;
   ptrdiff_t channel_stride = 0;
+  ValueType type = ValueType::uint8;
 
+  int value_bytes() const {
+    if (type == ValueType::uint8) return 1;
+    return type == ValueType::float32 ? 4 : 2;
+  }
   // From the lowest byte to the highest.
   Bytes span() const {
     const uint8_t* lowest = data;
@@ -92,7 +99,7 @@ struct Pixels {
          {(shape.frame_count() - 1) * frame_stride, (shape.size.height - 1) * row_stride,
           (shape.size.width - 1) * pixel_stride, (shape.channels - 1) * channel_stride})
       (reach < 0 ? lowest : highest) += reach;
-    return {lowest, highest + 1};
+    return {lowest, highest + value_bytes()};
   }
 };
 
@@ -108,7 +115,8 @@ using Input = std::variant<Bytes, Decoded, const Instances*>;
 // An image as it is stored. It is made upright by a transposition or none, and then flips.
 struct Origin {
   Shape shape;
-  int orientation = 1;  // EXIF's, from 1 to 8
+  int orientation = 1;     // EXIF's, from 1 to 8
+  bool as_floats = false;  // it is read and rendered as floats
 
   bool transposes() const { return orientation >= 5; }
   bool flips(bool vertical) const {
@@ -116,7 +124,9 @@ struct Origin {
   }
   Origin upright() const {
     const auto [height, width] = shape.size;
-    return {{shape.frames, transposes() ? Size{width, height} : shape.size, shape.channels}, 1};
+    return {{shape.frames, transposes() ? Size{width, height} : shape.size, shape.channels},
+            1,
+            as_floats};
   }
 };
 

@@ -9,6 +9,7 @@ namespace headrace::HEADRACE_ISA {
 
 inline F32 to_floats(I32 values) { return __builtin_convertvector(values, F32); }
 inline I32 truncated(F32 values) { return __builtin_convertvector(values, I32); }
+inline I32 is_nan(F32 values) { return (as<I32>(values) & INT32_MAX) > 0x7F800000; }
 
 // Rounds to nearest, ties to even, for magnitudes below 2^22: adding kLarge leaves no fraction.
 inline I32 rounded(F32 values) {

@@ -24,7 +24,8 @@ I32 round_to_bfloat16(F32 values) {
   const I32 exponent = larger(as<I32>(size) >> 23, I32{} + (127 - 14));
   const I32 large = (exponent + 13) << 23;
   const I32 mantissa = as<I32>(size + as<F32>(large)) - large;
-  return sign | (((exponent - (127 - 14)) << 10) + mantissa) << 16;
+  const I32 bits = sign | (((exponent - (127 - 14)) << 10) + mantissa) << 16;
+  return is_nan(values) ? I32{} + (0x7E00 << 16) : bits;
 }
 
 // One vector of the output type. `floats(n)` gives a vector of its values from the n-th on.
@@ -157,6 +158,13 @@ void fetch_line(const uint8_t* plane, size_t y, size_t bytes) {
 
 }  // namespace
 
+void write_floats(const float* floats, size_t count, Dtype dtype, size_t stride, uint8_t* to) {
+  const auto write = dtype == Dtype::float32   ? scatter<Dtype::float32>
+                     : dtype == Dtype::float16 ? scatter<Dtype::float16>
+                                               : scatter<Dtype::bfloat16>;
+  write(floats, count, stride, to);
+}
+
 void Output::prepare(const OutputFormat& format, Size size, int channels) {
   format_ = &format;
   size_ = size;
@@ -221,9 +229,6 @@ std::optional<PlanarRows> Output::planar() const {
 
 void Output::erase(const effect::Erase& erase) {
   const Rect rect = erase.rect;
-  const auto write = format_->dtype == Dtype::float32   ? scatter<Dtype::float32>
-                     : format_->dtype == Dtype::float16 ? scatter<Dtype::float16>
-                                                        : scatter<Dtype::bfloat16>;
   const size_t stride = format_->channels_first ? 1 : channels_;
   const size_t channel_stride = format_->channels_first ? size_.area() : 1;
   float* values = erased_.reserve(rect.width + kShorts);
@@ -233,8 +238,8 @@ void Output::erase(const effect::Erase& erase) {
     for (int y = rect.top; y < rect.bottom(); ++y) {
       const size_t pixel = static_cast<size_t>(y) * size_.width + rect.left;
       erased_values(erase, c, y, values);
-      write(values, rect.width, stride,
-            frame_ + (c * channel_stride + pixel * stride) * format_->value_bytes());
+      write_floats(values, rect.width, format_->dtype, stride,
+                   frame_ + (c * channel_stride + pixel * stride) * format_->value_bytes());
     }
   }
 }

@@ -14,6 +14,9 @@
 
 namespace headrace::HEADRACE_ISA {
 
+// Writes floats as `dtype`, `stride` values apart. It reads up to kShorts floats past their end.
+void write_floats(const float* floats, size_t count, Dtype dtype, size_t stride, uint8_t* to);
+
 class Output final : public RowSink {
  public:
   void prepare(const OutputFormat& format, Size size, int channels);

@@ -155,6 +155,37 @@ void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps) {
   taps.filter = filter;
 }
 
+void FloatTaps::finish_output() {
+  const auto own = std::span(all).subspan(starts.back());
+  double sum = 0;
+  for (const Tap& tap : own) sum += tap.weight;
+  for (Tap& tap : own) tap.weight = static_cast<float>(tap.weight / sum);
+  starts.push_back(all.size());
+}
+
+FloatTaps find_float_taps(const Axis& axis, Sampling filter) {
+  constexpr double kRoundingError = 1e-9;
+  const auto curve = filter == Sampling::lanczos   ? lanczos
+                     : filter == Sampling::bicubic ? cubic
+                                                   : triangle;
+  const Window window(axis, filter);
+  FloatTaps taps;
+  taps.all.reserve(static_cast<size_t>(axis.kept.length) * window.most_taps());
+  for (int n = 0; n < axis.kept.length; ++n) {
+    const int output = axis.kept[n];
+    for (int at = window.first(output), end = window.end(output); at < end; ++at) {
+      const double distance = std::abs(at + 0.5 - window.centre(output)) / window.filter_scale();
+      // Every filter crosses zero at each whole distance.
+      const int nearest = static_cast<int>(distance + kRoundingError);
+      if (nearest > 0 && distance - nearest < kRoundingError) continue;
+      const auto weight = static_cast<float>(curve(distance));
+      if (weight != 0) taps.all.push_back({axis.source[at], weight});
+    }
+    taps.finish_output();
+  }
+  return taps;
+}
+
 Axis reduced(Axis axis, int reduction) {
   const int end = axis.source.start + axis.source.length;
   axis.lead = static_cast<double>(axis.source.start % reduction) / reduction;

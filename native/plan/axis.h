@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "plan/program.h"
@@ -89,5 +90,25 @@ int finest_shift(const Axis& axis);
 int most_taps(const Axis& axis, Sampling filter);
 // Keeps `taps` if they are already the ones wanted, as they are for a clip's later frames.
 void find_taps(const Axis& axis, Sampling filter, int shift, Taps& taps);
+
+// The same for floats. None has a weight of zero, through which a NaN or an infinity would spread.
+struct FloatTaps {
+  struct Tap {
+    int position;
+    float weight;
+  };
+
+  std::vector<Tap> all;
+  std::vector<size_t> starts{0};  // of each output's taps, and then their end
+
+  int outputs() const { return static_cast<int>(starts.size()) - 1; }
+  std::span<const Tap> of(int output) const {
+    return std::span(all).subspan(starts[output], starts[output + 1] - starts[output]);
+  }
+  // Ends an output's taps, and makes their weights add up to 1.
+  void finish_output();
+};
+// Not for a draft.
+FloatTaps find_float_taps(const Axis& axis, Sampling filter);
 
 }  // namespace headrace

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "core/image.h"
 #include "plan/program.h"
@@ -13,6 +14,15 @@
 namespace headrace {
 
 using Levels = std::array<uint8_t, kMaxChannels>;
+
+// None for zeros, one for all channels, or one for each.
+struct ChannelValues {
+  std::vector<float> given;
+
+  float operator[](size_t channel) const {
+    return given.empty() ? 0 : given[channel % given.size()];
+  }
+};
 
 // torchvision has its own arithmetic for tensors, and leaves Pillow's images to Pillow. The planner
 // sets this in each effect whose result depends on it.
@@ -81,7 +91,7 @@ struct BoxBlur {
 
 struct Erase {
   Rect rect;
-  std::array<float, kMaxChannels> values;
+  ChannelValues values;
   std::optional<uint64_t> noise;  // if set, the seed of noise that replaces `values`
 };
 
@@ -90,6 +100,7 @@ struct Warp {
   Size size;
   bool bilinear;
   std::optional<Levels> fill;  // none is black, but with a lighter bilinear edge, as in torchvision
+  ChannelValues float_fill{};
 };
 
 // Its edge is sharp, and a filter's results are truncated.
@@ -98,6 +109,7 @@ struct PillowWarp {
   Size size;
   Sampling filter;
   Levels fill;
+  ChannelValues float_fill{};
 };
 
 }  // namespace effect

@@ -16,6 +16,7 @@ struct Pass {
   Axis vertical;
   Axis horizontal;
   Levels fill{};
+  ChannelValues float_fill;
   std::vector<Effect> effects;
   Rect wanted;  // the part of the result that is used; only effects need the whole image made
 

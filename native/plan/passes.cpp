@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <sstream>
 #include <string>
 #include <utility>
 
@@ -21,7 +23,8 @@ PassBuilder::PassBuilder(const Origin& origin, int channels, std::string_view ma
     : size_(origin.upright().shape.size),
       channels_(channels),
       mask_name_(mask_name),
-      is_mask_(!mask_name.empty()) {
+      is_mask_(!mask_name.empty()),
+      as_floats_(origin.as_floats) {
   checked_side(std::max(size_.height, size_.width));
   geometry_.channels = channels;
   geometry_.transposed = origin.transposes();
@@ -34,7 +37,7 @@ PassBuilder::PassBuilder(const Origin& origin, int channels, std::string_view ma
 // A draft must be filtered before anything else is done to it, and be at least halved by that.
 int PassBuilder::largest_reduction(int most) const {
   const Pass& first = geometry_.passes.front();
-  if (!is_filter(first.sampling)) return 1;
+  if (as_floats_ || !is_filter(first.sampling)) return 1;
   const int scale = std::min(first.vertical.source.length / first.vertical.scaled,
                              first.horizontal.source.length / first.horizontal.scaled);
   return static_cast<int>(std::bit_floor<unsigned>(std::clamp(scale / 2, 1, most)));
@@ -95,6 +98,7 @@ void PassBuilder::pad(Size padded, Rect inner, Sampling border, const Fill& fill
   pass.vertical.border = inner.top;
   pass.horizontal.border = inner.left;
   pass.fill = levels_of(fill);
+  pass.float_fill = floats_of(fill);
 }
 
 void PassBuilder::warp(const Transform& to_source, Size size, Sampling filter, const Fill& fill,
@@ -103,9 +107,10 @@ void PassBuilder::warp(const Transform& to_source, Size size, Sampling filter, c
   std::vector<Effect>& effects = geometry_.passes.back().effects;
   // torchvision has no bicubic warp for tensors.
   if (arithmetic == Arithmetic::pillow || filter == Sampling::bicubic) {
-    effects.emplace_back(effect::PillowWarp{to_source, size, filter, levels_of(fill)});
+    effects.emplace_back(
+        effect::PillowWarp{to_source, size, filter, levels_of(fill), floats_of(fill)});
   } else {
-    effect::Warp warp{to_source, size, filter == Sampling::bilinear, {}};
+    effect::Warp warp{to_source, size, filter == Sampling::bilinear, {}, floats_of(fill)};
     if (is_mask_ || !fill.levels.empty()) warp.fill = levels_of(fill);
     effects.emplace_back(warp);
   }
@@ -146,14 +151,20 @@ void PassBuilder::rescale(Size scaled, Sampling sampling) {
 
 Levels PassBuilder::levels_of(const Fill& fill) const {
   Levels levels{};
+  if (as_floats_) return levels;
   if (is_mask_) {
-    const int bits = 8 * channels_;  // only masks of 32 bits have a sign
-    if (bits < 32 && (fill.mask < 0 || fill.mask >= 1 << bits)) {
-      throw SampleFailure("its " + std::string(mask_name_) + ": the fill " +
-                          std::to_string(fill.mask) + " does not fit a mask of " +
-                          std::to_string(bits) + " bits");
+    const int bits = 8 * channels_;
+    const double least = bits < 32 ? 0 : INT32_MIN;  // only masks of 32 bits have a sign
+    const double whole = std::trunc(fill.mask);
+    if (std::isnan(whole) || whole < least || whole >= least + std::ldexp(1, bits)) {
+      std::ostringstream message;
+      message.precision(15);
+      message << "its " << mask_name_ << ": the fill " << fill.mask << " does not fit a mask of "
+              << bits << " bits";
+      throw SampleFailure(message.str());
     }
-    for (int c = 0; c < channels_; ++c) levels[c] = static_cast<uint8_t>(fill.mask >> 8 * c);
+    const auto value = static_cast<int64_t>(whole);
+    for (int c = 0; c < channels_; ++c) levels[c] = static_cast<uint8_t>(value >> 8 * c);
   } else if (!fill.levels.empty()) {
     check_count("fill", fill.levels.size(), "values", channels_);
     for (size_t c = 0; c < levels.size(); ++c) {
@@ -161,6 +172,13 @@ Levels PassBuilder::levels_of(const Fill& fill) const {
     }
   }
   return levels;
+}
+
+ChannelValues PassBuilder::floats_of(const Fill& fill) const {
+  if (!as_floats_) return {};
+  if (is_mask_) return {{static_cast<float>(fill.mask)}};
+  check_count("fill", fill.levels.size(), "values", channels_);
+  return {{fill.levels.begin(), fill.levels.end()}};
 }
 
 int checked_side(double side) {

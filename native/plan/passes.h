@@ -12,7 +12,7 @@ namespace headrace {
 
 struct Fill {
   std::vector<double> levels;  // none, one, or one for each channel
-  int64_t mask = 0;
+  double mask = 0;
 };
 
 // Throws SampleFailure if a step doesn't fit the image.
@@ -42,11 +42,13 @@ class PassBuilder {
   Pass& open_pass();
   void rescale(Size scaled, Sampling sampling);
   Levels levels_of(const Fill& fill) const;
+  ChannelValues floats_of(const Fill& fill) const;
 
   Size size_;
   int channels_;
   std::string_view mask_name_;
   bool is_mask_;
+  bool as_floats_;
   Geometry geometry_;
 };
 

@@ -79,9 +79,9 @@ std::optional<Rect> random_patch(Size size, Bounds scale, Bounds ratios, Random&
 }
 
 // Values like those of noise, but one for each channel.
-std::array<float, kMaxChannels> random_colour(bool normalized, Random& random) {
-  std::array<float, kMaxChannels> values{};
-  for (float& value : values) {
+ChannelValues random_colour(bool normalized, Random& random) {
+  ChannelValues values{std::vector<float>(kMaxChannels)};
+  for (float& value : values.given) {
     value = static_cast<float>(normalized ? draw_normal(random) : random.up_to(255));
   }
   return values;
@@ -90,10 +90,8 @@ std::array<float, kMaxChannels> random_colour(bool normalized, Random& random) {
 Rule erasing(const Arguments& given, int least_patches, int most_patches, bool per_pixel) {
   const auto* numbers = std::get_if<Arguments::Numbers>(&given.fields.at("value"));  // or "random"
   const size_t count = numbers != nullptr ? numbers->size() : 0;
-  std::array<float, kMaxChannels> values{};
-  for (size_t c = 0; c < values.size() && count > 0; ++c) {
-    values[c] = static_cast<float>(given.number("value", c % count));
-  }
+  ChannelValues values;
+  if (count > 0) values.given.assign(numbers->begin(), numbers->end());
   return [=, p = given.number("p"), scale = given.range("scale"), ratio = given.range("ratio")](
              Planner& planner, Random& random) {
     if (random.uniform() >= p) return;

@@ -61,7 +61,7 @@ struct Arguments {
   Bounds range_or(const char* name, double value, size_t n = 0) const {
     return numbers(name).size() > 2 * n ? range(name, n) : Bounds{value, value};
   }
-  Fill fill() const { return {numbers("fill"), static_cast<int64_t>(number("mask_fill"))}; }
+  Fill fill() const { return {numbers("fill"), number("mask_fill")}; }
   const std::string& text(const char* name) const { return std::get<std::string>(fields.at(name)); }
   Sampling sampling(const char* name) const { return sampling_named(text(name)); }
   Warper warper() const { return {sampling("interpolation"), fill()}; }

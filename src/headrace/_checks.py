@@ -52,11 +52,11 @@ def choice(name: str, value: T, valid: Collection[str]) -> T:
     return value
 
 
-def values(name: str, given: Any, counts: Collection[int]) -> tuple[Any, ...]:
+def values(name: str, given: Any, counts: Collection[int] | None) -> tuple[Any, ...]:
     """The items of a list, tuple, array or tensor. A lone value counts as one item."""
     plain = given.tolist() if hasattr(given, "tolist") else given
     items = tuple(plain) if isinstance(plain, Iterable) and not isinstance(plain, str) else (plain,)
-    if len(items) not in counts:
+    if counts is not None and len(items) not in counts:
         raise ValueError(f"{name} must have {' or '.join(map(str, counts))} values, not {given!r}")
     return items
 

@@ -57,7 +57,7 @@ def test_steps_are_frozen_values():
         (lambda: hr.RandomPosterize(9), ValueError, "bits must be an integer from 0 to 8"),
         (lambda: hr.RandomAdjustSharpness(-1), ValueError, "sharpness_factor must be from 0"),
         (lambda: hr.RandomCrop(9, (1, 2, 3)), ValueError, "padding must have 1 or 2 or 4"),
-        (lambda: hr.RandomCrop(9, fill=256), ValueError, "fill must be an integer from 0 to 255"),
+        (lambda: make_plan([hr.Pad(9, 256)]), ValueError, "fill must be an integer from 0 to 255"),
         (lambda: hr.RandomCrop(9, padding_mode="wrap"), ValueError, "'symmetric', not 'wrap'"),
         (lambda: hr.RandomResizedCrop(9, ratio=(0, 1)), ValueError, "ratio must be two positive"),
         (lambda: hr.RandomResizedCrop(9, (0, np.nan)), ValueError, "scale must be a finite"),
@@ -106,14 +106,14 @@ def test_likely_mistakes_are_pointed_out():
         hr.Resize(9, antialias=False)
     for mistake, message in [
         (lambda: hr.RandomSolarize(0.5), r"threshold is in levels.*multiply \[0.5\] by 255"),
-        (lambda: hr.Pad(1, (0.4, 0.5, 0.4)), "fill is in levels"),
+        (lambda: make_plan([hr.Pad(1, (0.4, 0.5, 0.4))]), "fill is in levels"),
         (lambda: make_plan([hr.RandomErasing(value=0.5)]), "before Normalize, value is in levels"),
         (lambda: hr.Views({"a": [hr.RandomCrop(1)] * 8}), "runs one step 8 times"),
     ]:
         with pytest.warns(UserWarning, match=message):
             mistake()
     with pytest.warns(UserWarning, match="0-1 scale"):
-        hr.Normalize((124, 116, 104), (58, 57, 57))
+        make_plan([hr.Normalize((124, 116, 104), (58, 57, 57))])
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,7 @@ def test_strips_that_qwen_refuses_get_a_row_of_patches():
     ("make", "message"),
     [
         (lambda: hr.Letterbox(0), "size"),
-        (lambda: hr.Letterbox(64, 256), "fill"),
+        (lambda: hr.Loader([b""], [hr.Letterbox(64, 256)], batch_size=1), "fill"),
         (lambda: hr.RandomZoomOut(side_range=(0.5, 2)), "side_range"),
         (lambda: hr.RandomZoomOut(side_range=(3, 2)), "side_range"),
         (lambda: hr.RandomIoUCrop(max_scale=1.5), "max_scale"),

@@ -248,7 +248,7 @@ def test_a_missing_mask_file_is_named_and_can_be_skipped(pairs, tmp_path):
             np.eye(24, 4, dtype="u1").reshape(4, 6, 4) * np.uint8([0, 0, 0, 1]),
             "alpha channel varies",
         ),
-        (np.zeros((4, 6)), "integers, not float64"),
+        (np.zeros((4, 6), complex), "numbers, not complex128"),
         (np.full((4, 6), 2**40), "does not fit int32"),
         (None, "not None"),
         ("", "names no file"),

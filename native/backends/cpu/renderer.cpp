@@ -13,13 +13,6 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-// The smallest rectangle that holds every picture's region.
-Rect common_region(const Scene& scene) {
-  Rect common = scene.pictures.front().geometry.region;
-  for (const Picture& picture : scene.pictures) common = common.joined(picture.geometry.region);
-  return common;
-}
-
 // Whether some rows are read again after later ones, which a decoder can't do.
 bool goes_back(const Scene& scene) {
   const Sampling first = scene.pictures.front().geometry.passes.front().sampling;
@@ -36,7 +29,7 @@ class FusedRenderer final : public Renderer {
   void render(const Scene& scene, Codec& codec, const Destination& out,
               Stopwatch& stopwatch) override {
     const ImageHeader& header = *scene.header;
-    const Rect common = common_region(scene);
+    const Rect common = scene.common_region();
     const bool buffered = header.compressed && goes_back(scene) && header.origin.shape.frames == 0;
     if (buffered) {
       RowSource& rows = codec.decode(header, scene.part(0, common), stopwatch);

@@ -5,6 +5,7 @@
 #include "codecs/png/colours.h"
 #include "codecs/png/scanlines.h"
 #include "codecs/png/survey.h"
+#include "kernels/float_kernels.h"
 
 namespace headrace::HEADRACE_ISA {
 
@@ -22,12 +23,9 @@ class PngCodec final : public Codec, private RowSource {
 
   RowSource& decode(const ImageHeader& image, const Part& part, Stopwatch& stopwatch) override {
     const auto& header = static_cast<const png::Header&>(image);
-    uint8_t* stream = stream_.reserve(header.data_size + Flow::kInputSlack);
-    png::copy_data(header, stream);
-    std::fill_n(stream + header.data_size, Flow::kInputSlack, 0);
-    stopwatch.lap(Stage::parse);
+    const Bytes stream = joined_data(header, stopwatch);
     const auto open = [&](Rect region) {
-      scanlines_.open(header, {stream, header.data_size}, region, stopwatch);
+      scanlines_.open(header, stream, region, stopwatch);
       colours_.open(header, region.width);
     };
     if (Survey survey(header); survey.is_open()) {
@@ -40,7 +38,24 @@ class PngCodec final : public Codec, private RowSource {
     return *this;
   }
 
+  void decode_floats(const ImageHeader& image, const Part& part, const FloatImage& out,
+                     Stopwatch& stopwatch) override {
+    const auto& header = static_cast<const png::Header&>(image);
+    if (header.depth < 16) return Codec::decode_floats(image, part, out, stopwatch);
+    scanlines_.open(header, joined_data(header, stopwatch), part.region, stopwatch);
+    for (int y = 0; y < out.size.height; ++y)
+      split_big_endian(scanlines_.row(y), header.samples, out, y);
+  }
+
  private:
+  Bytes joined_data(const png::Header& header, Stopwatch& stopwatch) {
+    uint8_t* stream = stream_.reserve(header.data_size + Flow::kInputSlack);
+    png::copy_data(header, stream);
+    std::fill_n(stream + header.data_size, Flow::kInputSlack, 0);
+    stopwatch.lap(Stage::parse);
+    return {stream, header.data_size};
+  }
+
   Row row(int y) override { return colours_.channels(scanlines_.row(y)); }
 
   Scratch<uint8_t> stream_;

@@ -63,6 +63,7 @@ class Parser {
             "damaged PNG data");
     header_.options = &options_;
     describe_samples();
+    if (options_.as_floats) check_floats();
     header_.origin = {{0, header_.size, channels()}, options_.exif ? orientation() : 1};
     return std::move(header_);
   }
@@ -158,13 +159,19 @@ class Parser {
     require(!is_misread);
   }
 
-  // As many as Pillow's route gives, where 16-bit grey with alpha is RGBA.
+  // Python looks at an alpha channel that may be data, and makes up one that is missing.
+  void check_floats() const {
+    require(!header_.has_alpha || !options_.declines_alpha, "alpha");
+    require(options_.alpha != Alpha::add || header_.samples == 4, "mode=\"RGBA\"");
+  }
+
+  // As many as Pillow's route gives, where 16-bit grey with alpha is RGBA unless it becomes floats.
   int channels() const {
     if (options_.is_mask) return divide_up(header_.depth, 8);
     if (options_.alpha == Alpha::add) return 4;
     if (!header_.has_alpha) return header_.colours;
-    const int colours =
-        header_.depth == 16 || options_.background.size() == 3 ? 3 : header_.colours;
+    const bool triples = header_.depth == 16 && !options_.as_floats;
+    const int colours = triples || options_.background.size() == 3 ? 3 : header_.colours;
     return colours + (options_.alpha == Alpha::keep ? 1 : 0);
   }
 

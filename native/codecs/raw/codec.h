@@ -4,6 +4,7 @@
 #include "codecs/codec.h"
 #include "core/errors.h"
 #include "kernels/channels.h"
+#include "kernels/float_kernels.h"
 
 namespace headrace::HEADRACE_ISA {
 
@@ -21,7 +22,8 @@ class RawCodec final : public Codec {
     }
     if (options.alpha == Alpha::add && !converted) throw Declined("mode=\"RGBA\"");
     auto header = std::make_shared<Header>();
-    header->origin = {pixels.shape, orientation};
+    header->origin = {pixels.shape, orientation,
+                      pixels.type != ValueType::uint8 || pixels.shape.channels > kMaxChannels};
     header->compressed = false;
     header->pixels = pixels;
     return header;
@@ -31,6 +33,11 @@ class RawCodec final : public Codec {
                     Stopwatch& /*stopwatch*/) override {
     rows_.open(static_cast<const Header&>(header).pixels, part.frame, part.region, part.channels);
     return rows_;
+  }
+
+  void decode_floats(const ImageHeader& header, const Part& part, const FloatImage& out,
+                     Stopwatch& /*stopwatch*/) override {
+    read_floats(static_cast<const Header&>(header).pixels, part.frame, part.region, out);
   }
 
  private:

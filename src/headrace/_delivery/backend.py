@@ -22,7 +22,7 @@ class Backend:
         self.as_levels, self.channels_first = as_levels, layout == "CHW"
         self.on_cpu: Counter[str] = Counter()  # images left to the CPU, by reason
         self._dtypes = [
-            np.dtype(np.uint8) if as_levels and not view.erases_floats else view.stored_dtype
+            np.dtype(np.uint8) if as_levels and not view.needs_floats else view.stored_dtype
             for view in plan.views
         ]
 

@@ -190,7 +190,7 @@ class ImageLists:
     def _taken(self, job: Job, slot: int, as_levels: bool) -> Any:
         data, shape = job.native.take_image(slot)
         final, view = self._plan.fused[-1], self._plan.views[0]
-        if as_levels and view.normalize and not view.erases_floats:
+        if as_levels and view.normalize and not view.needs_floats:
             levels = self._reshaped(data.reshape(shape))
             pixels = np.moveaxis(levels, -3, -1) if self._channels_first else levels
             made: Any = self._normalizer.run(pixels, 1, instruction_set())

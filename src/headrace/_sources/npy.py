@@ -18,6 +18,11 @@ def is_npy(value: bytes | None) -> bool:
 
 
 def read_npy(data: bytes) -> NDArray[Any]:
+    array = view_npy(data)
+    return array.astype(array.dtype.newbyteorder("="), "C")
+
+
+def view_npy(data: bytes) -> NDArray[Any]:
     """Unlike `np.load`, checks the header's shape against the data before it allocates."""
     file = io.BytesIO(data)
     try:
@@ -28,7 +33,7 @@ def read_npy(data: bytes) -> NDArray[Any]:
             raise ValueError(f"it holds {dtype}, not numbers, and pickles are never loaded")
         if math.prod(shape) * dtype.itemsize != len(data) - file.tell():
             raise ValueError(f"its bytes don't fit its shape {shape}")
-        array = np.frombuffer(file.read(), dtype).reshape(shape, order="F" if fortran else "C")
+        values = np.frombuffer(memoryview(data)[file.tell() :], dtype)
+        return values.reshape(shape, order="F" if fortran else "C")
     except Exception as error:  # NumPy's header parser raises all kinds
         raise BadValueError(f"is no usable .npy file: {error}") from None
-    return array.astype(dtype.newbyteorder("="), "C")

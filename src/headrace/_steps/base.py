@@ -1,6 +1,8 @@
 """What all steps share: the base class, and the checks of their usual arguments."""
 
 import inspect
+import math
+import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +22,8 @@ _INTERPOLATIONS = {
     3: "bicubic",
     "nearest-exact": "nearest",
 }
+LARGEST_FLOAT = 3.4028235e38  # as float32's is printed
+
 _FILLED = ("image", "video", "tensor", "mask", "others", "boundingboxes", "keypoints")
 
 
@@ -29,6 +33,7 @@ class Step:
     _is_random: ClassVar[bool] = True  # whether it takes one of a sample's random streams
     _moves: ClassVar[bool] = True  # whether it may change masks or boxes
     _nests: ClassVar[bool] = True  # whether RandomApply, RandomChoice and Views may contain it
+    _only_8_bit: ClassVar[bool] = False  # whether it can't go with Decode(dtype="float32")
     _stands_for: tuple[str, ...] = ()  # the other libraries' transforms that it was made from
 
     @property
@@ -56,8 +61,8 @@ class WithProbability(Step):
 
 
 class Fill(NamedTuple):
-    image: tuple[int, ...]
-    mask: int
+    image: tuple[float, ...]
+    mask: float
 
 
 def checked_steps(name: str, steps: object) -> tuple[Any, ...]:
@@ -123,10 +128,23 @@ def checked_bounds(name: str, given: object) -> tuple[float, float]:
 def checked_numbers(
     name: str, given: object, counts: Sequence[int], least: float, most: float
 ) -> tuple[float, ...]:
-    numbers = checks.reals(name, given, counts)
-    if min(numbers) < least or max(numbers) > most:
+    values = checks.reals(name, given, counts)
+    if min(values) < least or max(values) > most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {given!r}")
-    return numbers
+    return values
+
+
+def per_channel(name: str, given: Any) -> tuple[Any, ...]:
+    """One value, or one for each of any number of channels."""
+    if not (values := checks.values(name, given, None)):
+        raise ValueError(f"{name} must have one value, or one for each channel, not {given!r}")
+    return values
+
+
+def checked_dtype(given: object, valid: Sequence[str]) -> str:
+    """NumPy's and torch's types stand for their names."""
+    name = getattr(given, "__name__", str(given)).removeprefix("torch.")
+    return checks.choice("dtype", name, valid)
 
 
 def warn_of_fractions(name: str, levels: Sequence[float]) -> None:
@@ -145,13 +163,15 @@ def checked_fill(given: object) -> Fill:
             raise ValueError(f'the keys of fill must be "image", "mask" or "others", not {given!r}')
         image = next((fills[k] for k in ("image", "video", "tensor", "others") if k in fills), None)
         mask = fills.get("mask", fills.get("others"))
-    counts = (1, 2, 3, 4)
-    levels = () if image is None else checks.reals("fill", image, counts)
-    warn_of_fractions("fill", list(levels))
-    values = (0,) if mask is None else checks.values("fill", mask, counts)
-    return Fill(
-        tuple(checks.integer("fill", int(n), 0, 255) for n in levels),
-        checks.integer("a mask's fill", int(checks.real("fill", values[0])), -(2**31), 2**31 - 1)
-        if len(values) == 1
-        else 0,
-    )
+    levels = () if image is None else per_channel("fill", image)
+    values = (0,) if mask is None else per_channel("fill", mask)
+    return Fill(tuple(map(_fill_value, levels)), _fill_value(values[0]) if len(values) == 1 else 0)
+
+
+def _fill_value(given: object) -> float:
+    """Any float32, also NaN. The plan checks those of 8-bit images, and the engine a mask's."""
+    if not isinstance(given, numbers.Real):
+        raise TypeError(f"fill must be a number, not {given!r}")
+    if math.isfinite(value := float(given)) and abs(value) > LARGEST_FLOAT:
+        raise ValueError(f"fill must fit float32, but is {given!r}")
+    return int(value) if value.is_integer() and abs(value) < 2**32 else value

@@ -1,6 +1,5 @@
 """Steps that change pixels' values and move nothing."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -11,8 +10,10 @@ from .base import (
     Step,
     WithProbability,
     checked_bounds,
+    checked_dtype,
     checked_numbers,
     checked_probability,
+    per_channel,
     warn_of_fractions,
 )
 
@@ -21,7 +22,7 @@ _LONGEST_KERNEL = 9999
 
 
 class _Colour(Step):
-    _moves = False
+    _moves, _only_8_bit = False, True
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ class GaussianBlur(_Colour):
     kernel_size: Size
     sigma: float | Sequence[float] = (0.1, 2.0)
 
+    _only_8_bit = False
+
     def __post_init__(self) -> None:
         sides = checks.integers("kernel_size", self.kernel_size, (1, 2), 1, _LONGEST_KERNEL)
         if not all(side % 2 for side in sides):
@@ -153,8 +156,8 @@ class GaussianBlur(_Colour):
 class RandomErasing(_Colour):
     """With probability `p`, paints over a patch of random area (`scale`) and height-to-width ratio.
 
-    `value` is in levels before Normalize, and a normalized value after it. "random" is noise:
-    uniform in levels, or standard normal. `inplace` makes no difference.
+    `value` is like the image's values before Normalize, and a normalized one after it. "random" is
+    noise: uniform in levels, or standard normal in floats. `inplace` makes no difference.
     """
 
     p: float = 0.5
@@ -163,7 +166,7 @@ class RandomErasing(_Colour):
     value: float | Sequence[float] | Literal["random"] = 0.0
     inplace: bool = False
 
-    _takes_floats = True
+    _takes_floats, _only_8_bit = True, False
 
     def __post_init__(self) -> None:
         self._settle(
@@ -172,14 +175,17 @@ class RandomErasing(_Colour):
             ratio=checked_bounds("ratio", self.ratio),
             value=checks.choice("value", self.value, ("random",))
             if isinstance(self.value, str)
-            else checked_numbers("value", self.value, (1, 2, 3, 4), -1e38, 1e38),
+            else _floats("value", self.value),
             inplace=checks.flag("inplace", self.inplace),
         )
 
 
 @dataclass(frozen=True)
 class Normalize(_Colour):
-    """Gives (level / 255 - mean) / std. The defaults are ImageNet's, and `inplace` is ignored."""
+    """Gives (level / 255 - mean) / std, or (value - mean) / std for an image decoded as floats.
+
+    The defaults are ImageNet's, and `inplace` is ignored.
+    """
 
     mean: float | Sequence[float] = (0.485, 0.456, 0.406)
     std: float | Sequence[float] = (0.229, 0.224, 0.225)
@@ -187,19 +193,17 @@ class Normalize(_Colour):
     _: KW_ONLY
     dtype: Any = "float32"
 
-    _is_random = _nests = False
+    _is_random = _nests = _only_8_bit = False
 
     def __post_init__(self) -> None:
-        mean = checks.reals("mean", self.mean, (1, 2, 3, 4))
-        std = checks.reals("std", self.std, (1, 2, 3, 4))
+        mean, std = _floats("mean", self.mean), _floats("std", self.std)
         if len(mean) != len(std) and min(len(mean), len(std)) > 1:
             raise ValueError(f"mean {mean} and std {std} must have as many values, or one")
         if 0 in std:
             raise ValueError(f"std must not be zero, but is {self.std!r}")
-        if max(mean) > 1 and max(std) > 1:
-            message = f"Normalize works on the 0-1 scale: divide mean {mean} and std {std} by 255"
-            warnings.warn(message, stacklevel=3)
-        # NumPy's and torch's types stand for their names.
-        dtype = getattr(self.dtype, "__name__", str(self.dtype)).removeprefix("torch.")
-        dtype = checks.choice("dtype", dtype, ("float32", "float16", "bfloat16"))
+        dtype = checked_dtype(self.dtype, ("float32", "float16", "bfloat16"))
         self._settle(mean=mean, std=std, dtype=dtype)
+
+
+def _floats(name: str, given: object) -> tuple[float, ...]:
+    return checked_numbers(name, given, (len(per_channel(name, given)),), -1e38, 1e38)

@@ -29,6 +29,7 @@ class View:
     listed: bool  # the batch has a list of views under that name
     shared: tuple[Step, ...]  # whose random values all views have in common
     own: tuple[Step, ...] = ()
+    from_floats: bool = False  # the image is decoded as floats
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -40,7 +41,9 @@ class View:
 
     @property
     def dtype(self) -> str:
-        return self.normalize.dtype if self.normalize else "uint8"
+        if self.normalize:
+            return str(self.normalize.dtype)
+        return "float32" if self.from_floats else "uint8"
 
     @cached_property
     def stored_dtype(self) -> np.dtype[Any]:
@@ -52,7 +55,17 @@ class View:
         late = dropwhile(lambda step: not isinstance(step, Normalize), self.steps)
         return any(isinstance(step, RandomErasing) for step in all_steps(late))
 
+    @property
+    def needs_floats(self) -> bool:
+        """Whether it can't travel as uint8, to be normalized where it arrives."""
+        return self.from_floats or self.erases_floats
+
     def output(self, channels_first: bool, as_levels: bool) -> _native.OutputFormat:
+        if self.from_floats:
+            step = self.normalize or Normalize(0, 1)
+            made = _native.OutputFormat(_native.Dtype[self.dtype], channels_first, [], [])
+            made.mean, made.deviation = np.array(np.broadcast_arrays(step.mean, step.std)).tolist()
+            return made
         if not self.normalize:
             return _native.OutputFormat(_native.Dtype.uint8, channels_first, [], [])
         mean, std = np.broadcast_arrays(self.normalize.mean, self.normalize.std)
@@ -76,11 +89,11 @@ class FusedSteps:
             if isinstance(step, Views):
                 before, after = self.steps[:at], self.steps[at + 1 :]
                 return [
-                    View(name, own is not given, before, own + after)
+                    View(name, own is not given, before, own + after, self.decode._as_floats)
                     for name, given in step.views.items()
                     for own in (given if given and isinstance(given[0], tuple) else [given])
                 ]
-        return [View("image", False, self.steps)]
+        return [View("image", False, self.steps, (), self.decode._as_floats)]
 
     @cached_property
     def moves(self) -> bool:
@@ -106,7 +119,7 @@ class FusedSteps:
         views = [
             _native.View(
                 shared + _to_native(view.own, random_steps),
-                view.output(channels_first, as_levels and not view.erases_floats),
+                view.output(channels_first, as_levels and not view.needs_floats),
             )
             for view in self.views
         ]
@@ -118,8 +131,12 @@ class FusedSteps:
             declines_alpha=bool(channels) and (decode.mode is None or bool(decode.background)),
             alpha=_ALPHAS.get(decode.mode, _native.Alpha.drop),
             background=np.ravel(decode.background or []).tolist(),
-            deep_levels=levels_for(16, *decode.range).tolist() if decode.range else [],
+            deep_levels=levels_for(16, *decode.range).tolist()
+            if decode.range and not decode._as_floats
+            else [],
         )
+        if decode._as_floats:
+            options.ask_for_floats(*decode.range or (0, 1))
         if self.decodes and isinstance(decode, PillowDecode):
             options.clips_deep_grey, options.only_grey_or_rgb = True, not channels
         # A Map has seen the upright image, so only the source's annotations can be ambiguous.

@@ -6,11 +6,12 @@ from functools import cached_property
 from itertools import count
 
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
-from .base import Fill, warn_of_fractions
+from .base import Fill
 from .buckets import Buckets, find_buckets
 from .colour import Grayscale
 from .detection import RandomIoUCrop
 from .fused import FusedSteps, View, all_steps
+from .values import check_values
 from .variants import AsPillow
 
 NO_BOXES = (
@@ -144,6 +145,7 @@ def _check(fused: FusedSteps) -> None:
         if any(isinstance(step, RandomIoUCrop) for v in fused.views for step in all_steps(v.steps)):
             raise ValueError("Views makes only images: it can't go with RandomIoUCrop's boxes")
     for view in fused.views:
+        check_values(view.steps, decode)
         check_order(view.steps)
     if len(decode.boxes) > 1:
         check_boxes(fused)
@@ -164,15 +166,11 @@ def check_order(steps: Iterable[Step]) -> None:
     normalized = erased = False
     for step in all_steps(steps):
         if normalized and not step._takes_floats:
-            raise ValueError(f"{step!r} needs uint8 pixels: have one Normalize, and put it last")
+            raise ValueError(
+                f"{step!r} can't follow Normalize: have one Normalize, and put it last"
+            )
         if isinstance(step, RandomErasing):
             erased = normalized
-            values = step.value if isinstance(step.value, tuple) else ()
-            warn_of_fractions("before Normalize, value", () if normalized else values)
-            if not normalized and not all(0 <= value <= 255 for value in values):
-                raise ValueError(
-                    f"before Normalize, RandomErasing's value must be from 0 to 255, not {values}"
-                )
         elif erased and not (step._branches or isinstance(step, SanitizeBoundingBoxes)):
             raise ValueError(f"put {step!r} before the RandomErasing that follows Normalize")
         normalized |= isinstance(step, Normalize)

@@ -85,6 +85,8 @@ class TrivialAugmentWide(Step):
     interpolation: Any = "nearest"
     fill: Any = None
 
+    _only_8_bit = True
+
     def __post_init__(self) -> None:
         bins = checks.integer("num_magnitude_bins", self.num_magnitude_bins, 2, _MOST_BINS)
         self._settle(num_magnitude_bins=bins, **checked_warp(self.interpolation, self.fill))
@@ -99,6 +101,8 @@ class RandAugment(Step):
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
     fill: Any = None
+
+    _only_8_bit = True
 
     def __post_init__(self) -> None:
         bins = checks.integer("num_magnitude_bins", self.num_magnitude_bins, 2, _MOST_BINS)
@@ -120,6 +124,8 @@ class AutoAugment(Step):
     policy: Any = "imagenet"
     interpolation: Any = "nearest"
     fill: Any = None
+
+    _only_8_bit = True
 
     def __post_init__(self) -> None:
         name = getattr(self.policy, "value", self.policy)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from .. import _checks as checks
-from .base import Step
+from .base import Step, checked_dtype
 
 MAX_PIXELS = 250_000_000
 BOX_FORMATS = tuple(
@@ -30,7 +30,7 @@ class Decode(Step):
 
     Args:
         mode: "RGB", "L" (grey), "RGBA", or "unchanged" for the image's own channels. None is RGB,
-            but refuses an array that would lose a channel.
+            but refuses an array, or any image as float32, that would lose a channel.
         exif: applies the stored orientation.
         images: more fields of images, which get all the steps, with the same random values.
         masks, boxes, keypoints: the fields that move with the image.
@@ -39,7 +39,8 @@ class Decode(Step):
         annotations: whether masks and boxes were drawn on an EXIF-rotated photo as it is "stored"
             or "upright". It is needed where a mask's size doesn't tell.
         background: a level or a colour to put under transparent pixels.
-        range: the stored values (low, high) that become 0 and 255.
+        range: the stored values (low, high) that become 0 and 255, or 0 and 1 as float32.
+        dtype: "float32" keeps the stored values, and with "unchanged" any number of channels.
         draft: lets a JPEG that is then shrunk a lot be decoded at a half, a quarter or an eighth.
         max_pixels: a larger image is refused from its header.
     """
@@ -54,6 +55,7 @@ class Decode(Step):
     annotations: Literal["stored", "upright"] | None = None
     background: int | Sequence[int] | None = None
     range: Sequence[float] | None = None
+    dtype: Any = "uint8"
     draft: bool = False
     max_pixels: int = MAX_PIXELS
 
@@ -68,6 +70,7 @@ class Decode(Step):
             if getattr(self, name) is not None:
                 checks.choice(name, getattr(self, name), valid)
         self._settle(
+            dtype=checked_dtype(self.dtype, ("uint8", "float32")),
             exif=checks.flag("exif", self.exif),
             draft=checks.flag("draft", self.draft),
             background=None if self.background is None else _checked_colour(self.background),
@@ -76,6 +79,11 @@ class Decode(Step):
         )
         if self.background is not None and self._keeps_alpha:
             raise ValueError(f"background= removes the alpha that mode={self.mode!r} would keep")
+        if self.background is not None and self._as_floats:
+            raise ValueError(
+                'background= is only for 8-bit colour: with dtype="float32", pass mode="RGB" to '
+                'drop alpha, or mode="RGBA" to keep it'
+            )
         if self.annotations == "upright" and not self.exif:
             raise ValueError('annotations="upright" needs the upright image: leave out exif=False')
 
@@ -90,6 +98,10 @@ class Decode(Step):
         return 0 if self.mode == "unchanged" else len(self.mode or "RGB")
 
     @property
+    def _as_floats(self) -> bool:
+        return bool(self.dtype == "float32")
+
+    @property
     def _keeps_alpha(self) -> bool:
         return self.mode in ("RGBA", "unchanged")
 
@@ -100,7 +112,7 @@ class Decode(Step):
         One such as (0, 4095) or (0, 1) can only be meant for the deeper images beside them.
         """
         low, high = self.range or (0, 255)
-        return low >= 0 and 1 < high <= 255 and high - low < 255
+        return not self._as_floats and low >= 0 and 1 < high <= 255 and high - low < 255
 
 
 def _pillows_limit() -> int:

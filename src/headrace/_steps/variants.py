@@ -73,6 +73,8 @@ class TimmOperation(Step):
     interpolations: Sequence[Any] = ("bilinear", "bicubic")
     fill: Any = 128
 
+    _only_8_bit = True
+
     def __post_init__(self) -> None:
         def number(name: str, given: object, most: float = _MOST_MAGNITUDE) -> float:
             return checked_numbers(name, given, (1,), 0, most)[0]
@@ -109,6 +111,8 @@ class TimmRandAugment(Step):
     num_layers: int = 2
     weights: Sequence[float] | None = None
 
+    _only_8_bit = True
+
     def __post_init__(self) -> None:
         operations = tuple(self.operations)
         if not operations or not all(isinstance(step, TimmOperation) for step in operations):
@@ -140,6 +144,8 @@ class TimmErasing(RandomErasing):
 
     count: Sequence[int] = (1, 1)
     per_pixel: bool = True
+
+    _only_8_bit = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -51,7 +51,7 @@ class Target:
         if not plan.final:
             yield f"on {self}: the arrays of the other fields"
         elif not self.decodes or _objection_to(plan):
-            if plan.ragged or all(view.erases_floats for view in plan.views):
+            if plan.ragged or all(view.needs_floats for view in plan.views):
                 yield f"on {self}: the finished images, after an upload"
             else:
                 yield f"on {self}: only Normalize, after an upload as uint8"
@@ -116,15 +116,19 @@ def _objection_to(plan: Plan) -> str:
         return "ragged batch"
     if len(views) > 1:
         return "several views"
+    if any(view.from_floats for view in views):
+        return 'dtype="float32"'
     return "erasing after Normalize" if any(view.erases_floats for view in views) else ""
 
 
 def _format_of(view: View, channels_first: bool) -> Format:
     """The CPU's own kernel fills the table, so that every path gives the same bits."""
+    if view.from_floats:
+        return Format(view.dtype, channels_first, np.zeros((4, 256), view.stored_dtype), False)
     step = view.normalize
     program = FusedSteps(Decode(), False, (step,) if step else ()).compile(channels_first=True)
     channels = max(np.size(step.mean), np.size(step.std)) if step else 1
     levels = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (1, 256, channels))
     made: Any = program.run(levels, 1, instruction_set())
     values = made[0].view(view.stored_dtype)
-    return Format(view.dtype, channels_first, np.resize(values, (4, 256)), not view.erases_floats)
+    return Format(view.dtype, channels_first, np.resize(values, (4, 256)), not view.needs_floats)

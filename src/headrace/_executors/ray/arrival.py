@@ -28,7 +28,7 @@ class Arrival:
         ]
 
     def _normalizer(self, view: View) -> _native.Program | None:
-        if view.erases_floats or not view.normalize:
+        if view.needs_floats or not view.normalize:
             return None
         return FusedSteps(Decode(max_pixels=2**62), False, (view.normalize,)).compile(
             channels_first=self._channels_first
@@ -43,7 +43,7 @@ class Arrival:
     def suits_gpu(self, batch: Batch) -> bool:
         """Whether the images are stacks that the GPU can finish, unlike a Map's floats."""
         return all(
-            getattr(images, "dtype", "") == (view.stored_dtype if view.erases_floats else "uint8")
+            getattr(images, "dtype", "") == (view.stored_dtype if view.needs_floats else "uint8")
             for images, (view, _, _) in zip(self.views_of(batch), self._views, strict=True)
         )
 

@@ -105,7 +105,8 @@ def noted(step: Step, names: Sequence[str]) -> Step:
 def _change(transform: Any, state: State) -> Change:
     if isinstance(transform, Step):
         return _own_step(transform, state)
-    require(state.channels in (0, 1, 3))  # Pillow would multiply the colours by alpha
+    # Pillow would multiply the colours by alpha.
+    require(state.stored_floats or state.channels in (0, 1, 3))
     library, name = kind(transform)
     match library, name:
         case ("torchvision" | "torchvision v2", "RandomApply"):

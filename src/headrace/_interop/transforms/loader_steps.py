@@ -9,6 +9,7 @@ from ..._steps.base import checked_steps
 from ..._steps.stages import PillowDecode
 from .annotations import Annotations
 from .chain import Run, is_native, noted, translate_processor
+from .floats import no_float_step
 from .objects import TORCHVISION, described, flattened, kind, leaves
 from .python import PythonStep, PythonTransforms
 from .state import State, with_floats
@@ -48,7 +49,9 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
-    run = Run(_first_state(parts, State(channels=channels, has_boxes=len(decode.boxes) == 1)))
+    first = State(channels=channels, has_boxes=len(decode.boxes) == 1)
+    floats = first._replace(form="tensor", stored_floats=True)
+    run = Run(floats if decode._as_floats else _first_state(parts, first))
     made: list[Step] = []
     while parts:
         part = parts[0]
@@ -60,6 +63,8 @@ def to_steps(steps: object) -> tuple[Step, ...]:
             _add_views(run, parts.pop(0))
         elif not (_is_foreign(part) and _follows_floats(run)) and run.add(part):
             del parts[0]
+        elif decode._as_floats:
+            raise no_float_step(part)
         elif any(isinstance(step, Views) for step in run.steps):
             raise ValueError(f"{described(part)} runs as Python on one image: put it before Views")
         else:
@@ -77,7 +82,7 @@ def _add_background(parts: list[Any]) -> None:
     at = next((n for n, part in enumerate(parts) if not isinstance(part, Map) or part.decode), 0)
     later = parts[at:]
     decode = later.pop(0) if later and type(later[0]) is Decode else Decode()
-    is_plain = decode.mode is None and decode.background is None
+    is_plain = decode.mode is None and decode.background is None and not decode._as_floats
     if not (is_plain and later) or translate_processor(later[0]) is None:
         return
     if white := decode_for(later[0]).background:
@@ -180,6 +185,8 @@ def _view(transforms: Sequence[Any], state: State) -> Run:
     run = Run(state)
     for part in (part for given in transforms for part in flattened(given)):
         if not run.add(part):
+            if state.stored_floats:
+                raise no_float_step(part)
             raise ValueError(
                 f"Views holds only native steps, and {described(part)} would run as Python there: "
                 "put it before Views. For several views of one name, write [[first], [second]]"

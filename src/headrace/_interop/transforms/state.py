@@ -28,10 +28,11 @@ class State(NamedTuple):
     white: float | None = None  # what level 255 has become, once the library has made floats
     normalized: bool = False
     has_boxes: bool = False  # whether Decode names the one field that SanitizeBoundingBoxes needs
+    stored_floats: bool = False  # both have the values of Decode(dtype="float32")
 
     @property
     def has_floats(self) -> bool:
-        return self.normalized or self.white is not None
+        return self.normalized or self.stored_floats or self.white is not None
 
     @property
     def is_tensor(self) -> bool:
@@ -66,6 +67,9 @@ def to_floats(state: State, white: float = 1.0) -> Change:
 
 
 def normalized(mean: Any, std: Any, state: State) -> Change:
+    if state.stored_floats and not state.normalized:
+        step = Normalize(per_channel(mean, state), per_channel(std, state))
+        return Change([step], state._replace(normalized=True))
     if state.white is None:
         raise Unsupported
     means, stds = (
@@ -78,7 +82,7 @@ def normalized(mean: Any, std: Any, state: State) -> Change:
 def per_channel(given: Any, state: State) -> list[float]:
     """One number, or one for each channel."""
     values = np.asarray(given.tolist() if hasattr(given, "tolist") else given, float)
-    require(values.ndim <= 1 and values.size in (1, state.channels or 3))
+    require(values.ndim <= 1 and (state.stored_floats or values.size in (1, state.channels or 3)))
     return list(values.ravel().tolist())
 
 
@@ -89,9 +93,11 @@ def levels(given: Any, state: State) -> list[int]:
     return [round(value) for value in exact]
 
 
-def fill(given: Any, state: State, mask: int = 0) -> Fill:
+def fill(given: Any, state: State, mask: float = 0) -> Fill:
     if given is None:
         return Fill((), mask)
+    if state.stored_floats:
+        return Fill(tuple(per_channel(given, state)), mask)
     if state.white is None:
         return Fill(tuple(levels(np.trunc(per_channel(given, state)), state)), mask)
     # Half a level is less than a resize may be off.
@@ -114,7 +120,8 @@ def resize_filter(given: Any, state: State, antialias: object = True) -> str:
     name = filter_name(given)
     if state.form != "pillow":
         # The others overshoot, and floats keep that.
-        same = ("bilinear",) if state.has_floats else ("bilinear", "bicubic", "lanczos")
+        is_clipped = state.has_floats and not state.stored_floats
+        same = ("bilinear",) if is_clipped else ("bilinear", "bicubic", "lanczos")
         require(antialias is True and name in same)
     return name
 
@@ -123,7 +130,7 @@ def erasing(p: float, scale: Any, ratio: Any, value: Any, state: State) -> Chang
     """`value` is None for standard normal noise."""
     if value is None:
         require(state.has_floats)
-    elif not state.normalized:
+    elif not (state.normalized or state.stored_floats):
         try:
             return Change([RandomErasing(p, scale, ratio, levels(value, state))], state)
         except Unsupported:

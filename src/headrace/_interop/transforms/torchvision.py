@@ -50,7 +50,7 @@ def _fill(transform: Any, state: State) -> Fill:
         given = {"others": None, **given}
     mask = _entry(given, _MASK)
     mask = mask if isinstance(mask, int | float) else 0
-    return fill(_entry(given, _CLASSES.get(state.form, "")), state, int(mask))
+    return fill(_entry(given, _CLASSES.get(state.form, "")), state, mask)
 
 
 def _plain(make: Callable[[Any, State], Step | list[Step]]) -> Rule:
@@ -174,7 +174,7 @@ def from_pillow(state: State, form: Form = "tensor", white: float | None = None)
 
 def _converter(white: float | None) -> Rule:
     def rule(transform: Any, state: State) -> Change:
-        if state.is_tensor and _is_v2(transform):
+        if state.is_tensor and (_is_v2(transform) or state.stored_floats):
             return Change([], state)
         return from_pillow(state, white=white)
 
@@ -214,7 +214,7 @@ def _normalize(transform: Any, state: State) -> Change:
 
 
 def _preset(preset: Any, state: State) -> Change:
-    require(state.form != "array" and state.white in (None, 1))
+    require(state.form != "array" and state.white in (None, 1) and not state.stored_floats)
     steps: list[Step] = []
     if getattr(preset, "resize_size", None):
         steps.append(cropping.Resize(preset.resize_size, _filter(preset, state)))

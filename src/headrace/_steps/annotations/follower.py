@@ -186,7 +186,7 @@ class Follower:
                     "out, or make it a plain tensor"
                 )
             with naming(followed.sample, *path):
-                return add_typed(task, described(path), value, only_if_rotated)
+                return add_typed(task, described(path), value, self._fused, only_if_rotated)
         except (SourceError, _native.SampleFailure) as error:
             if not only_if_rotated:
                 raise

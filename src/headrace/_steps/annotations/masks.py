@@ -1,5 +1,6 @@
 """Reads a mask's values, and passes them to the engine and back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from PIL import Image
 from ... import _native
 from ..._sources.field import cast_exactly
 from ..decoding.pillow import read_values
+from ..decoding.stored_values import as_float32, mask_values
 
 Array = NDArray[Any]
 
 
 def decode_mask(data: bytes, max_pixels: int) -> Array:
-    """Decodes a file with Pillow."""
-    return _one_channel(native_type(read_values(data, max_pixels)))
+    """Decodes a file in Python."""
+    return _one_channel(native_type(mask_values(data, max_pixels)))
 
 
 def read_mask(stored: Any, max_pixels: int, may_be_stack: bool) -> Array:
-    """Returns (H, W) values, or a stack of them, as uint8, uint16 or int32."""
+    """Returns (H, W) values, or a stack of them, as uint8, uint16, int32 or float32."""
     values = read_values(stored, max_pixels) if isinstance(stored, Image.Image) else stored
     if may_be_stack and np.shape(values)[:1] == (0,):
         given = np.asarray(values) if hasattr(values, "dtype") else np.zeros(0, np.uint8)
@@ -30,11 +32,13 @@ def read_mask(stored: Any, max_pixels: int, may_be_stack: bool) -> Array:
 
 def native_type(given: object) -> Array:
     values = np.asarray(given)
-    if values.dtype.kind not in "biu" or values.ndim not in (2, 3) or not values.size:
+    if values.dtype.kind not in "biuf" or values.ndim not in (2, 3) or not values.size:
         found = f"{values.dtype} of shape {values.shape}" if values.ndim else repr(given)[:80]
         raise _native.SampleFailure(
-            f"it must be an image, its file's name or bytes, or (H, W) integers, not {found}"
+            f"it must be an image, its file's name or bytes, or (H, W) numbers, not {found}"
         )
+    if values.dtype.kind == "f":
+        return as_float32(values)
     small = values.dtype.kind != "i" and values.itemsize <= 2
     cast, misfit = cast_exactly(values, np.dtype(f"u{values.itemsize}" if small else np.int32))
     if misfit is not None:
@@ -46,7 +50,7 @@ def _one_channel(values: Array) -> Array:
     """Reduces a mask to one channel. Grey is often saved as three equal ones, or with alpha."""
     if values.ndim == 2 or values.shape[-1] > 4:
         return values
-    if values.shape[-1] >= 3 and np.any(values[..., 1:3] != values[..., :1]):
+    if values.shape[-1] >= 3 and not _is_grey(values):
         raise _native.SampleFailure(
             "it has colours, not class numbers: save it with a palette or in grey, or turn its "
             "colours into numbers in a Map(decode=False)"
@@ -56,11 +60,17 @@ def _one_channel(values: Array) -> Array:
     return values[..., 0]
 
 
+def _is_grey(values: Array) -> bool:
+    return all(np.array_equal(values[..., 0], values[..., c], equal_nan=True) for c in (1, 2))
+
+
 def as_pixels(mask: Array) -> Array:
-    """A value's bytes move as a pixel's channels."""
-    return mask[..., None].view(np.uint8)
+    """An integer's bytes move as a pixel's channels."""
+    return mask[..., None] if mask.dtype.kind == "f" else mask[..., None].view(np.uint8)
 
 
 def as_mask(result: tuple[Array, list[int]]) -> Array:
     data, (*shape, value_bytes) = result
-    return data.view({1: np.uint8, 2: np.uint16, 4: np.int32}[value_bytes]).reshape(shape)
+    is_float = data.size > math.prod(shape) * value_bytes  # one channel, of four bytes
+    dtype = np.float32 if is_float else {1: np.uint8, 2: np.uint16, 4: np.int32}[value_bytes]
+    return data.view(dtype).reshape(shape)

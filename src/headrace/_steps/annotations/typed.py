@@ -8,13 +8,17 @@ import numpy as np
 
 from ... import _native
 from ..._native import FieldKind
+from ..decoding.floats import float_array
+from ..fused import FusedSteps
 from .boxes import as_boxes, give_boxes
 from .instances import Kept
 from .masks import as_mask, as_pixels, native_type
 from .nested import typed_kind
 
 
-def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) -> Any:
+def add_typed(
+    task: _native.Task, name: str, value: Any, fused: FusedSteps, only_if_rotated: bool
+) -> Any:
     """Returns the array that the task borrows, if any."""
     kind, borrowed = typed_kind(value), None
     canvas = tuple(getattr(value, "canvas_size", None) or value.shape[-2:])
@@ -28,9 +32,13 @@ def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) 
         (field := task.add_field(name, FieldKind.mask, canvas)).set_array(borrowed, 1)
     elif kind not in ("Image", "Video"):
         raise _native.SampleFailure(f"a {kind} can't be moved: make it a plain tensor")
+    elif fused.decode._as_floats:
+        borrowed = float_array(value, fused)
+        (field := task.add_field(name, FieldKind.image, canvas)).set_array(borrowed, 1)
     elif str(value.dtype) != "torch.uint8" or value.ndim > 4 or value.shape[-3] not in (1, 3):
         raise _native.SampleFailure(
-            "only uint8 grey or RGB can follow the image: make it a plain tensor to leave it"
+            "only uint8 grey or RGB can follow an 8-bit image: make it a plain tensor to leave it, "
+            'or pass Decode(dtype="float32")'
         )
     else:
         borrowed = np.moveaxis(np.asarray(value), -3, -1)
@@ -42,7 +50,9 @@ def add_typed(task: _native.Task, name: str, value: Any, only_if_rotated: bool) 
 def _planes(mask: Any) -> Any:
     """An empty stack is sent as one plane, so that its size still changes."""
     given, count = np.asarray(mask), math.prod(mask.shape[:-2])
-    return given.reshape(count, *mask.shape[-2:]) if count else np.zeros(mask.shape[-2:], "u1")
+    if not count:
+        return np.zeros(mask.shape[-2:], given.dtype)
+    return given.reshape(count, *mask.shape[-2:])
 
 
 def as_typed(

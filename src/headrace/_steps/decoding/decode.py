@@ -14,12 +14,15 @@ from ... import _checks as checks
 from ... import _native
 from ..._errors import SampleError
 from ..._machine import instruction_set
+from ..._sources.npy import is_npy
 from ..cropping import Region
 from ..fused import FusedSteps
 from ..stages import MAX_PIXELS, Decode, PillowDecode
+from .floats import float_input
 from .forms import is_transformed, loaded, with_channels_last
 from .pillow import converted_pixels, read_pixels
-from .pixels import scaled, with_channels
+from .pixels import KEEPING_BANDS, KEEPING_VALUES, scaled, with_channels
+from .stored_values import npy_values
 
 Array = NDArray[Any]
 # Is called with why an image went through Pillow, and how many seconds it took there.
@@ -93,6 +96,10 @@ def native_input(
         if declined is None:
             return encoded, 1
         image = image if isinstance(image, bytes) else encoded.tobytes()
+    if isinstance(image, bytes) and is_npy(image) and not isinstance(decode, PillowDecode):
+        image = npy_values(image, decode.max_pixels)
+    if decode._as_floats:
+        return float_input(image, fused, log, declined)
     if not isinstance(image, bytes | Image.Image):
         return _array_pixels(image, decode if fused.decodes else None), 1
     start = perf_counter()
@@ -126,7 +133,7 @@ def _array_pixels(image: Any, decode: Decode | None) -> Array:
             f"its image is {array.dtype} of shape {tuple(np.shape(image))}, and steps need uint8 "
             "pixels: take ToTensor and Normalize out of the data set, and put them last among the "
             "steps; or give the loader no steps, and it stacks the tensors. For raw values, "
-            "Decode(range=(low, high)) says which become 0 and 255"
+            f"Decode(range=(low, high)) says which become 0 and 255, and {KEEPING_VALUES}"
         )
     if not (has_shape and (array.dtype == np.uint8 or is_scaled)):
         found = f"{array.dtype} of shape {np.shape(image)}" if array.ndim else repr(image)[:80]
@@ -134,7 +141,10 @@ def _array_pixels(image: Any, decode: Decode | None) -> Array:
         if array.ndim > 2 and array.shape[-3] <= 4 < array.shape[-1]:
             advice = "; if the channels come first, move them last, as with .permute(1, 2, 0)"
         elif has_shape and decode and array.dtype.kind in "iuf":
-            advice = "; Decode(range=(low, high)) says which values become 0 and 255"
+            advice = "; Decode(range=(low, high)) says which values become 0 and 255, and "
+            advice += KEEPING_VALUES
+        elif array.ndim in (3, 4) and array.size and array.dtype.kind in "iuf":
+            advice = f"; {KEEPING_BANDS if array.shape[-1] > 4 else KEEPING_VALUES}"
         elif decode and not array.ndim:
             advice = "; Samples(dataset, image=...) says where an item has its image or its path"
         raise _native.SampleFailure(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from ... import _native
-from .pixels import LARGEST_12_BITS
+from .pixels import KEEPING_VALUES, LARGEST_12_BITS
 
 Opener = Callable[[bytes], ImageFile.ImageFile]
 
@@ -102,5 +102,5 @@ def _netpbm_values(
 def _unreadable() -> _native.SampleFailure:
     return _native.SampleFailure(
         "Pillow can't read the values of a 16-bit TIFF with separate planes or premultiplied "
-        "alpha: read it into an array in a Map(decode=False), and pass Decode(range=(low, high))"
+        f"alpha. {KEEPING_VALUES}"
     )

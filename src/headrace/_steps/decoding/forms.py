@@ -14,6 +14,7 @@ from ..._io.url import is_url
 from ..._sources.items import is_cell
 
 _MOST_CHANNELS = 4
+_MOST_BANDS = 32  # of a multispectral image; more could as well be a short side
 
 
 def unwrapped(image: Any) -> Any:
@@ -54,12 +55,16 @@ def _is_tensor(image: object) -> bool:
     return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_tv_tensor(image: object) -> bool:
+    return type(image).__module__.startswith("torchvision.tv_tensors.")
+
+
 def _has_channels_first(image: Any) -> bool | None:
     """None for a tensor so small that it could be either. An array is then (H, W, C)."""
     shape: tuple[int, ...] = getattr(image, "shape", ())
     if len(shape) < 3:
         return False
-    if type(image).__module__.startswith("torchvision.tv_tensors."):
+    if is_tv_tensor(image):
         return True
     if shape[-1] > _MOST_CHANNELS:
         return shape[-3] <= _MOST_CHANNELS or _is_tensor(image)
@@ -76,6 +81,38 @@ def with_channels_last(image: Any) -> NDArray[Any]:
         )
     array = np.asarray(image)
     return np.moveaxis(array, -3, -1) if are_first else array
+
+
+def with_bands_last(image: Any, count: int, *, usually_first: bool = False) -> NDArray[Any]:
+    """As `with_channels_last`, for any number of them. `count` is that number, or 0 if unknown."""
+    array = np.asarray(image)
+    if array.ndim < 3:
+        return array[..., None]
+    first, middle, last = array.shape[-3:]
+    if is_tv_tensor(image):
+        are_first = True
+    elif (first == count) != (last == count):
+        are_first = first == count
+    elif min(first, last) <= _MOST_CHANNELS and not (first == middle and last > _MOST_CHANNELS):
+        return with_channels_last(image)
+    else:
+        usually_first = usually_first or _is_tensor(image)
+        are_first = _is_bands(first, middle, last, is_usual=usually_first)
+        if not (are_first or _is_bands(last, middle, first, is_usual=not usually_first)):
+            raise _native.SampleFailure(
+                f"its shape {array.shape} may be (C, H, W) or (H, W, C): give Normalize a mean for "
+                "each channel, which tells their number, or give the image as a "
+                "torchvision.tv_tensors.Image, which has them first"
+            )
+    return np.moveaxis(array, -3, -1) if are_first else array
+
+
+def _is_bands(length: int, middle: int, other: int, *, is_usual: bool) -> bool:
+    """Whether an outer axis is plainly that of the channels. An unusual place takes more proof."""
+    if middle == other:
+        return length != other
+    side = min(middle, other)
+    return length < side if is_usual else length <= min(side // 2, _MOST_BANDS)
 
 
 def is_transformed(image: Any) -> bool:

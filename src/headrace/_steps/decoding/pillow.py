@@ -1,6 +1,7 @@
 """Decodes with Pillow every image that the native decoder doesn't handle."""
 
 import contextlib
+import dataclasses
 import io
 import struct
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from PIL import ExifTags, Image, ImageFile
 from ... import _native
 from ..stages import Decode, PillowDecode
 from .deep_images import deep_values
-from .metadata import with_less_metadata
-from .pixels import check_alpha_can_go, scaled, with_channels
+from .metadata import TIFF_STARTS, with_less_metadata
+from .pixels import KEEPING_BANDS, check_alpha_can_go, scaled, with_channels
 
 _Tag = ExifTags.Base
-_THUMBNAIL_OR_MASK = 0b101  # in a TIFF's NewSubfileType
+THUMBNAIL_OR_MASK = 0b101  # in a TIFF's NewSubfileType
 _MOST_THUMBNAILS = 32
+_PNG_COLOUR_TYPE, _GREY_AND_ALPHA = slice(25, 26), b"\4"
 # Each block that Pillow reads costs a copy and a wait for the GIL. For WebP, it reads raw pixels.
 _BLOCK_BYTES = 1 << 30
 
@@ -43,12 +45,16 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
         raise _native.SampleFailure("the image has no bytes")
     if data.startswith(b"\xff\xd8"):
         raise _native.SampleFailure("the JPEG is cut off, damaged, or of a kind that Pillow lacks")
+    if data.startswith(TIFF_STARTS):
+        raise _native.SampleFailure(
+            f"the TIFF is damaged, or has bands or values that Pillow can't read. {KEEPING_BANDS}"
+        )
     raise _native.SampleFailure(f"not an image that Pillow knows; it starts with {data[:16]!r}")
 
 
 def read_pixels(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[np.uint8], int, str]:
     """Returns pixels as (H, W, C), their EXIF orientation, and the format's name."""
-    with _explained():
+    with explained():
         opened, applied, data = _load(image, decode.max_pixels)
         orientation = max(applied, read_orientation(opened)) if decode.exif else 1
         _check_bands(opened, decode)
@@ -60,11 +66,26 @@ def read_pixels(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[np.
     return pixels, orientation, opened.format or "Pillow image"
 
 
+def read_unscaled(image: bytes | Image.Image, decode: Decode) -> tuple[NDArray[Any], int, str]:
+    """As `read_pixels`, but with the values and the channels that are stored."""
+    with explained():
+        opened, applied, data = _load(image, decode.max_pixels)
+        orientation = max(applied, read_orientation(opened)) if decode.exif else 1
+        _check_bands(opened, decode)
+        if deep := deep_values(opened, data, True, open_image):
+            # Pillow makes RGBA of 16-bit grey with alpha.
+            is_grey = opened.format == "PNG" and data[_PNG_COLOUR_TYPE] == _GREY_AND_ALPHA
+            values = deep[0][..., ::3] if is_grey else deep[0]
+        else:
+            values = _to_array(opened, data, dataclasses.replace(decode, range=None))
+    return _as_stored(values, applied), orientation, opened.format or "Pillow image"
+
+
 def converted_pixels(
     image: bytes | Image.Image, decode: PillowDecode
 ) -> tuple[NDArray[np.uint8], int, str]:
     """As `read_pixels`, but the pixels are those of Pillow's own conversion."""
-    with _explained():
+    with explained():
         opened = open_image(image) if isinstance(image, bytes) else image
         _native.check_pixel_limit(opened.height, opened.width, decode.max_pixels)
         if isinstance(image, bytes):
@@ -84,7 +105,7 @@ def converted_pixels(
 
 def read_values(image: Any, max_pixels: int) -> NDArray[Any]:
     """The file's stored values, unconverted, such as a palette's indices."""
-    with _explained():
+    with explained():
         opened, applied, data = _load(image, max_pixels)
         if opened.mode in ("L", "P"):
             return _as_stored(_levels(opened).reshape(opened.height, opened.width), applied)
@@ -132,19 +153,20 @@ def _check_pages(tiff: Image.Image, data: bytes) -> None:
     images of a pyramid don't count as pages."""
     if not getattr(tiff, "is_animated", False) or tiff.tell():
         return
-    if not data or _has_second_page(open_image(data)):
+    if not data or has_second_page(open_image(data)):
         raise _native.SampleFailure(
             "it is a TIFF of several pages, and all but the first would be lost: turn the ones "
-            "that you want into an array, in a Map(decode=False) or in your data set"
+            "that you want into an array, in a Map(decode=False) or in your data set. If they are "
+            f"bands, {KEEPING_BANDS}"
         )
 
 
-def _has_second_page(tiff: Any) -> bool:
+def has_second_page(tiff: Any) -> bool:
     area = tiff.width * tiff.height
     with contextlib.suppress(EOFError, *_NOT_UNDERSTOOD, ValueError, OSError):
         for number in range(1, _MOST_THUMBNAILS):
             tiff.seek(number)
-            is_extra = tiff.tag_v2.get(_Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
+            is_extra = tiff.tag_v2.get(_Tag.NewSubfileType, 0) & THUMBNAIL_OR_MASK
             if not is_extra and 2 * tiff.width * tiff.height > area:
                 return True
     return False
@@ -156,12 +178,12 @@ def _check_bands(image: Image.Image, decode: Decode) -> None:
     if bands > len(image.getbands()) and decode.mode not in ("RGB", "L"):
         raise _native.SampleFailure(
             f"it has {bands} bands, and only the first {len(image.getbands())} can be read: pass "
-            'Decode(mode="RGB") to drop the others, or read it in a Map(decode=False)'
+            f'Decode(mode="RGB") to drop the others. {KEEPING_BANDS}'
         )
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except (_native.SampleFailure, MemoryError):

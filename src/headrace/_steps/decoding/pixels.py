@@ -11,6 +11,8 @@ from ..stages import Decode
 Array = NDArray[Any]
 
 LARGEST_12_BITS = 4095
+KEEPING_VALUES = 'Decode(dtype="float32") keeps the values'
+KEEPING_BANDS = 'Decode(dtype="float32", mode="unchanged") keeps any number of channels'
 _STRIDE = 16  # checking every 16th row and column shows that most images have several colours
 
 
@@ -29,7 +31,7 @@ def scaled(values: Array, decode: Decode, bits: int | None = None) -> Array:
         kind = "16-bit" if bits else values.dtype.name
         raise _native.SampleFailure(
             f"it has {kind} values{span}, and doesn't say which are black and white: "
-            "pass them as Decode(range=(low, high))"
+            f"pass them as Decode(range=(low, high)). {KEEPING_VALUES}"
         )
     return np.asarray(values.clip(0) >> bits - 8, np.uint8)
 
