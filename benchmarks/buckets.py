@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from PIL import Image, ImageOps
 
 import headrace as hr
 from headrace._cli.bench.contenders import Epoch
+from headrace._cli.bench.rounds import of_length
 
-THREADS, BATCH_SIZE = 2, 16
+from cases import THREADS, Case
+
+BATCH_SIZE = 16
 WIDE = [(448, 576), (416, 608), (384, 672), (320, 768)]
 SIZES = [(512, 512), *WIDE, *((width, height) for height, width in WIDE)]
 STEPS = [
@@ -88,10 +92,12 @@ def data_loader(photos: Any) -> Epoch:
     return epoch
 
 
-def peers(source: Any) -> dict[str, Epoch]:
+def case(data: Path, out: Path) -> Case:
     """The usual code resizes and then crops. With `box`, Pillow resizes only what is kept."""
+    source: Any = of_length(hr.Folder(data / "imagenet"), 768)
     paths = [source.sample_name(index) for index in range(len(source))]
-    return {
+    peers = {
         "DataLoader, Pillow": data_loader(Photos(paths, resizes_crop_only=False)),
         "DataLoader, Pillow with box": data_loader(Photos(paths, resizes_crop_only=True)),
     }
+    return Case(source, STEPS, BATCH_SIZE, peers)

@@ -90,13 +90,17 @@ def test_the_readme(place):
     assert shapes == [[(23, 3, 224, 224), (23,)]] * 90
 
 
-def test_steps_and_views(photos):
+def test_steps_and_views(photos, place):
     def first_batch(code, name="steps"):
         return hr.Loader(hr.Folder(photos), run_blocks(code)[name], batch_size=2).peek()
 
     assert first_batch(blocks("steps"))["noise"].shape == (2,)
     assert first_batch(blocks("steps"), "validation")["image"].shape == (2, 3, 224, 224)
+    rows = (f"{path},{path}\n" for path in photos.glob("*/*"))
+    (place / "pairs.csv").write_text("noisy,clean\n" + "".join(rows))
     assert np.shape(first_batch(blocks("annotations"))["local"]) == (8, 2, 3, 96, 96)
+    pairs = run_blocks(blocks("annotations"))["restoration"].peek()
+    assert np.array_equal(pairs["image"], pairs["target"])
 
 
 def test_other_libraries_transforms(place, capsys):

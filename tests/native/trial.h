@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/workspace.h"
+#include "codecs/instances/instances.h"
 #include "codecs/jpeg/markers.h"
 #include "core/errors.h"
 #include "plan/program.h"
@@ -159,17 +160,43 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
 };
 
-// A mask, boxes and a keypoint for an image of this size, so that they go through the steps too.
+// Polygons that reach far outside, and the runs of a compressed code that is likely to be damaged.
+inline std::shared_ptr<Instances> instances_for(Size size, Random& random) {
+  auto instances = std::make_shared<Instances>(size);
+  std::vector<double> numbers(2 * random.up_to(6));
+  const double reach = random.up_to(3) == 0 ? 1 << 26 : 300;
+  for (double& number : numbers) number = random.uniform(-reach / 4, reach);
+  instances->add_polygons(std::array{std::span<const double>(numbers)});
+  try {
+    std::string text(random.up_to(30), '0');
+    for (char& digit : text) digit = static_cast<char>('0' + random.up_to(64));
+    instances->add_compressed(text);
+  } catch (const SampleFailure&) {
+    instances->add_runs(std::array{size.area() / 3, size.area() - size.area() / 3});
+  }
+  return instances;
+}
+
+// A field of each kind for an image of this size, so that they go through the steps too.
 inline std::vector<Field> fields_for(Size size, Bytes mask_row, uint64_t number) {
   Random random{number};
-  std::vector<Field> fields(3);
+  std::vector<Field> fields(5);
   const int value_bytes = 1 << random.up_to(2);
   fields[0].name = "'mask'";
   fields[0].pixels = Decoded{{mask_row.data(), {0, size, value_bytes}, 0, 0, value_bytes, 1}};
   fields[1].kind = FieldKind::boxes;
   fields[1].format = static_cast<BoxFormat>(1 + random.up_to(1));
   fields[2].kind = FieldKind::keypoints;
-  for (int n = 0; n < 8; ++n) fields[1 + n / 4].numbers.push_back(random.up_to(300));
+  for (int n = 0; n < 12; ++n) fields[1 + n / 8].numbers.push_back(random.up_to(300));
+  const std::shared_ptr<const Instances> instances = instances_for(size, random);
+  fields[3].name = "'masks'";
+  fields[3].is_stack = true;
+  fields[3].pixels = instances.get();
+  fields[3].owner = instances;
+  const int factor = 1 + random.up_to(1);
+  fields[4].kind = FieldKind::image;
+  fields[4].pixels =
+      Decoded{{mask_row.data(), {0, size * Size{factor, factor}, 1}, 0, 0, 1, 1}, 1, true};
   return fields;
 }
 
@@ -197,6 +224,7 @@ inline Outcome run_trial(Workspace& workspace, const Program& program, const Inp
       // A PNG is its own mask.
       const auto* file = std::get_if<Bytes>(&input);
       if (file != nullptr && !jpeg::is_jpeg(*file)) sample.fields[0].pixels = *file;
+      if (program.channels != 3 || fields_number % 2 == 0) sample.fields[4].pixels = input;
       plan = workspace.plan(program, sample, {});
       if (!plan) return {true};
     }

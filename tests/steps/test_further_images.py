@@ -37,7 +37,8 @@ def test_each_is_what_it_would_be_as_the_image(options):
     batch = hr.Loader(pairs(), [PAIR, *STEPS], batch_size=6, **options).peek()
     for name, images in {"image": FIRSTS, "target": SECONDS}.items():
         expected = alone(images, STEPS, **options)["image"]
-        assert type(batch[name]) is type(expected) and np.array_equal(batch[name], expected)
+        assert type(batch[name]) is type(expected)
+        assert np.array_equal(batch[name], expected)
 
 
 def test_any_form_of_image_will_do(tmp_path):
@@ -97,7 +98,8 @@ def test_bfloat16_and_grey_are_for_both():
     steps = [hr.Resize((8, 8)), hr.Normalize(0.5, 0.5, dtype="bfloat16")]
     decode = hr.Decode(images="target", mode="L")
     batch = hr.Loader(pairs(FIRSTS), [decode, *steps], batch_size=6, output="torch").peek()
-    assert batch["target"].dtype == torch.bfloat16 and batch["target"].shape == (6, 1, 8, 8)
+    assert batch["target"].dtype == torch.bfloat16
+    assert batch["target"].shape == (6, 1, 8, 8)
     assert torch.equal(batch["target"], batch["image"])
 
 

@@ -145,7 +145,8 @@ def test_each_instance_moves_as_a_mask_of_its_own_would(steps, orientation):
     sample = {"image": photo, "masks": lazy, "arrays": np.asarray(lazy, bool)} | singles
     batch = repeated(sample, [hr.Decode(masks=("masks", "arrays", *singles)), *steps], 12)
     for name in ("masks", "arrays"):
-        assert isinstance(batch[name], list) and batch[name][0].dtype == np.uint8
+        assert isinstance(batch[name], list)
+        assert batch[name][0].dtype == np.uint8
         assert np.array_equal(batch[name], np.stack([batch[name] for name in singles], 1))
 
 
@@ -177,10 +178,12 @@ def test_sanitizing_drops_an_instance_from_every_field(between):
     assert batch["size"].shape == (60, 2)
     for n, labels in enumerate(batch["labels"]):
         masks, boxes, points = batch["masks"][n], batch["boxes"][n], batch["keypoints"][n]
-        assert masks.shape == (len(labels), 20, 9) and points.shape == (len(labels), 2, 3)
+        assert masks.shape == (len(labels), 20, 9)
+        assert points.shape == (len(labels), 2, 3)
         assert list(batch["area"][n]) == list(batch["iscrowd"][n]) == list(labels)
         for mask, box, label, [(x, _, seen), _] in zip(masks, boxes, labels, points, strict=True):
-            assert mask.max() == label + 1 and Image.fromarray(mask).getbbox() == tuple(box)
+            assert mask.max() == label + 1
+            assert Image.fromarray(mask).getbbox() == tuple(box)
             assert seen == (label + 1 if 0 <= x <= 9 else 0)
 
 

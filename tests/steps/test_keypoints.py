@@ -39,7 +39,8 @@ def test_a_visible_point_lies_on_its_spot_of_the_image(step):
 
 def test_a_point_that_was_cut_off_stays_invisible_on_later_padding():
     points = moved([[2, 10, 2], [15, 10, 1]], [hr.CenterCrop((20, 10)), hr.Pad(10)])
-    assert points.dtype == np.float32 and points.tolist() == [[2, 20, 0], [15, 20, 1]]
+    assert points.dtype == np.float32
+    assert points.tolist() == [[2, 20, 0], [15, 20, 1]]
 
 
 def test_points_on_the_border_stay_visible_and_unlabelled_ones_stay_zero():
@@ -64,7 +65,8 @@ def test_points_on_the_border_stay_visible_and_unlabelled_ones_stay_zero():
 )
 def test_forms(given, shape):
     points = moved(given, [hr.RandomHorizontalFlip(1)])
-    assert points.shape == shape and np.all(points[..., :2] == (26, 5))
+    assert points.shape == shape
+    assert np.all(points[..., :2] == (26, 5))
 
 
 def test_fractions_go_with_the_boxes_format():
@@ -72,7 +74,7 @@ def test_fractions_go_with_the_boxes_format():
     assert moved([[0.5, 0.25, 2]], [], relative).tolist() == [[15, 5, 2]]
     with pytest.raises(hr.SampleError, match="coordinate 15, but box_format"):
         moved([[15, 5, 2]], [], relative)
-    with pytest.raises(hr.SampleError, match="look like fractions.*box_format"):
+    with pytest.raises(hr.SampleError, match=r"look like fractions.*box_format"):
         moved([[0.5, 0.25, 2]], [])
 
 
