@@ -49,7 +49,8 @@ def to_steps(steps: object) -> tuple[Step, ...]:
     decode = next((part for part in parts if isinstance(part, Decode)), Decode())
     # With "unchanged" there may be alpha, except as Pillow decodes.
     channels = decode._channels or (0 if isinstance(decode, PillowDecode) else _WITH_ALPHA)
-    first = State(channels=channels, has_boxes=len(decode.boxes) == 1)
+    boxes = len(decode.boxes)
+    first = State(channels=channels, has_boxes=boxes == 1, may_have_typed_boxes=not boxes)
     floats = first._replace(form="tensor", stored_floats=True)
     run = Run(floats if decode._as_floats else _first_state(parts, first))
     made: list[Step] = []
@@ -132,7 +133,9 @@ def _python_step(parts: list[Any], before: State, decode: Decode) -> tuple[Pytho
             f"{type(transforms[0]).__name__} holds a transform that runs as Python, so it can't "
             f"also hold {own!r}: use the other library's transform for that too"
         )
-    pillow = State(channels=0, has_boxes=before.has_boxes)
+    pillow = State(
+        channels=0, has_boxes=before.has_boxes, may_have_typed_boxes=before.may_have_typed_boxes
+    )
     known = before if _keeps_form(transforms[0]) and not before.has_floats else None
     while parts and not _has_step(parts[0]):
         if Run(known).add(parts[0]) if known else _takes_pillow(parts, pillow):

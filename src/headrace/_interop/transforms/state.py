@@ -28,6 +28,7 @@ class State(NamedTuple):
     white: float | None = None  # what level 255 has become, once the library has made floats
     normalized: bool = False
     has_boxes: bool = False  # whether Decode names the one field that SanitizeBoundingBoxes needs
+    may_have_typed_boxes: bool = False  # it names none, so a sample's would be a tv_tensor
     stored_floats: bool = False  # both have the values of Decode(dtype="float32")
 
     @property

@@ -119,9 +119,18 @@ def _iou_crop(crop: Any, _: State) -> Step:
 
 
 def _sanitize(transform: Any, state: State) -> Step:
-    require(state.has_boxes)
+    # With tv_tensors, a function may expect an (image, target) pair, and a step gives it a dict.
+    takes_pair = callable(transform.labels_getter)
+    require(state.has_boxes or (state.may_have_typed_boxes and not takes_pair))
     limits = transform.min_size, transform.min_area
     return cropping.SanitizeBoundingBoxes(*limits, transform.labels_getter)
+
+
+def _box_format(transform: Any, state: State) -> Step:
+    """Any step that may move boxes leaves them as xyxy, also one that moves nothing."""
+    require(state.has_boxes or state.may_have_typed_boxes)
+    require(getattr(transform.format, "value", transform.format) == "XYXY")
+    return cropping.Pad(0)
 
 
 def _erasing(transform: Any, state: State) -> Change:
@@ -299,6 +308,7 @@ V2_RULES: dict[str, Rule] = _BOTH | {
     ),
     "RandomIoUCrop": _plain(_iou_crop),
     "SanitizeBoundingBoxes": _plain(_sanitize),
+    "ConvertBoundingBoxFormat": _plain(_box_format),
     "Identity": lambda _, state: Change([], state),
     "RGB": lambda _, state: to_rgb(state),
     "ToImage": _to_image,
