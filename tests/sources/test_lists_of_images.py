@@ -1,5 +1,6 @@
 """Tables and Hugging Face data sets whose rows have lists of images."""
 
+import json
 import pickle
 
 import datasets
@@ -10,7 +11,7 @@ from numpy.testing import assert_equal
 
 import headrace as hr
 
-from support import encode, picture, pillow_pixels
+from support import encode, picture, pillow_pixels, run_python
 from writers import write_table
 
 CELL = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -150,6 +151,14 @@ def test_a_data_set_decodes_where_the_pixels_would_differ():
     [made] = hr.Loader(grey, [hr.Decode(mode="unchanged")], batch_size=4).peek()["image"][3]
     assert_equal(made[0], np.asarray(grey[3]["images"][0]))
     assert assert_loads(hugging_face(), decode=hr.Decode(exif=False)).pillow  # it has turned them
+
+
+def test_check_counts_each_image(tmp_path):
+    write_table(tmp_path / "x.parquet", {"images": [*ROWS, [FILES[0], b"junk"]]})
+    report = json.loads(run_python("-m", "headrace", "check", tmp_path, "--json", status=1))
+    assert (report["samples"], report["formats"]) == (8, {"JPEG": 6})
+    assert report["sizes"]["smallest"] == {"width": 30, "height": 20, "samples": 1}
+    assert "row 7: its image 1: " in report["damaged"][0]["error"]
 
 
 def test_a_state_knows_a_data_sets_lists():

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import _native
+from .._errors import SourceError
 from .._loader import Loader
 from .._sources.base import Sample
+from .._sources.items import is_image_list
 from .._sources.members import members_of
 from .._sources.source import BuiltinSource
 from .._steps.annotations.nested import walk
@@ -29,16 +32,22 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
     """Replaces a sample by facts about it. Its image stays only if masks or boxes need it."""
     reasons: list[str] = []
     annotations, label = decode._fields, sample.get(label_field, "")
-    image = whole_image(sample["image"], decode, lambda reason, seconds: reasons.append(reason))
-    encoded = as_encoded(sample["image"])
+    formats, sizes, is_list = [], [], is_image_list(sample["image"])
+    for number, stored in enumerate(sample["image"] if is_list else [sample["image"]]):
+        try:
+            image = whole_image(stored, decode, lambda reason, seconds: reasons.append(reason))
+        except _native.SampleFailure as failure:
+            raise _native.SampleFailure(f"its image {number}: " * is_list + str(failure)) from None
+        encoded = as_encoded(stored)
+        formats.append("raw frames" if encoded is None else _format(bytes(encoded)))
+        sizes.append(image.shape[-3:-1])
     is_class = isinstance(label, str | int | np.integer | np.bool_ | None)
     return {
         "image": b"",
-        "found format": "raw frames" if encoded is None else _format(bytes(encoded)),
-        "found size": np.array([image.shape[-2], image.shape[-3]]),
-        "found slow": "".join(reasons),
+        "found images": {"formats": formats, "sizes": [size[::-1] for size in sizes]},
+        "found slow": next(iter(reasons), ""),
         "found class": str(label) if is_class else "",
-        "found unnamed": list(undeclared(walk(sample), decode, image.shape[-3:-1])),
+        "found unnamed": list(undeclared(walk(sample), decode, *sizes[:1])),
     } | {name: sample[name] for name in ("image", *annotations) if annotations}
 
 
@@ -61,9 +70,9 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     with Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1)) as loader:
         for batch in loader:
             for slot in np.flatnonzero(batch["_valid"]).tolist():
-                formats[batch["found format"][slot]] += 1
+                formats.update(batch["found images"][slot]["formats"])
                 labels[batch["found class"][slot]] += 1
-                sizes[tuple(batch["found size"][slot].tolist())] += 1
+                sizes.update(batch["found images"][slot]["sizes"])
                 unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
                     slow[reason].append(members.name(int(batch["_index"][slot])))
@@ -86,6 +95,8 @@ def _is_no_skip(record: logging.LogRecord) -> bool:
 
 
 def _spread(sizes: Counter[tuple[int, int]]) -> dict[str, dict[str, int]]:
+    if not sizes:
+        raise SourceError("no readable sample has an image: their lists are all empty")
     ordered = sorted(sizes, key=lambda size: size[0] * size[1])
     reached = np.cumsum([sizes[size] for size in ordered])
     picks = {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -107,7 +107,7 @@ def test_the_reference_presets_for_detection_run_natively(name):
         return [*image.shape, *(round(float(value) + 0.013) for value in sums)]
 
     torch.manual_seed(0)
-    theirs = [measured(*chain(sample()["image"], target)) for _ in range(150)]
+    theirs = [measured(*chain(Image.fromarray(sample()["image"]), target)) for _ in range(150)]
     made = batch((sample()["image"], target), chain, 300)
     assert_alike(list(map(measured, made["image"], made["label"])), theirs)
 

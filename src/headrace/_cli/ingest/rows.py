@@ -16,6 +16,7 @@ from ..._io.stores.address import redacted, split_query
 from ..._sources.base import Sample
 from ..._sources.field import cast_exactly, quoted
 from ..._sources.folder import has_extension
+from ..._sources.items import is_image_list
 from ..._sources.members import members_of
 from ..._sources.source import BuiltinSource
 from ..._steps.decoding.decode import as_encoded
@@ -140,6 +141,8 @@ def _label_fields(fields: Sample, given: str | Sequence[str] | None) -> list[str
 
 def _encoded(image: Any) -> bytes:
     """A file's bytes are kept as they are, and pixels become a PNG."""
+    if is_image_list(image):
+        raise ValueError("only one image fits a row, and it has a list of them")
     if (encoded := as_encoded(image)) is not None:
         return bytes(encoded)
     if not isinstance(image, Image.Image):

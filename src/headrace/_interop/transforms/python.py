@@ -45,8 +45,8 @@ class PythonTransforms:
 
     def __call__(self, sample: Sample, rng: "np.random.Generator") -> Sample:
         if is_image_list(images := sample["image"]) and not is_clip(images):
-            made = (self(sample | {"image": image}, rng)["image"] for image in images)
-            return sample | {"image": ImageList(made)}
+            each = (self(sample | {"image": image}, rng)["image"] for image in images)
+            return sample | {"image": ImageList(each)}
         fields = self.annotations.as_typed(sample) if self.annotations else {}
         image, last = _in_form(sample["image"], self.form), self.transforms[-1]
         image, fields = _called_with(self.transforms, image, fields, rng)
