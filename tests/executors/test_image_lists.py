@@ -123,6 +123,15 @@ def test_they_become_tensors_also_after_an_empty_list(dtype, files):
     assert_allclose(image.float(), planes(files[0]) / 255, atol=0.004)
 
 
+@pytest.mark.parametrize("later", [[], [hr.Map(lambda sample, rng: sample)]], ids=["", "Map"])
+def test_deep_images_keep_their_values(later, rng):
+    grey, bands = rng.integers(0, 2**16, (9, 12), np.uint16), rng.normal(size=(70, 80, 5))
+    samples = [{"image": [encode(grey, "PNG"), bands]}, {"image": bands}]
+    steps = [hr.Decode(dtype="float32", mode="unchanged"), hr.RandomVerticalFlip(1), *later]
+    first, second = (np.float32(a[::-1].transpose(2, 0, 1)) for a in (grey[..., None], bands))
+    assert_same(batch_of(samples, steps)["image"], [[first, second], second])
+
+
 def test_maps_get_lists_and_may_make_or_join_them(files):
     def seen(sample, rng):
         return sample | {"image": sample["image"][::-1], "shapes": str(np.shape(sample["image"]))}
@@ -172,6 +181,7 @@ def test_a_bad_image_is_named_and_its_sample_skipped(bad, message, files):
     ("fields", "steps", "message"),
     [
         ({}, [hr.Views({"a": [hr.Resize(8)]})], "Views takes one image"),
+        ({"width": 9, "height": 9}, [hr.Buckets([(8, 8)])], "Buckets takes one image"),
         ({"boxes": [[0, 0, 5, 5]]}, [hr.Decode(boxes="boxes")], "'boxes' can't follow a list"),
         ({"boxes": [[0, 0, 5, 5]]}, [hr.Resize(8)], "the boxes in 'boxes' would not follow"),
         ({"m": tv_tensors.Mask(np.ones((9, 9)))}, [hr.Resize(8)], "'m' can't follow a list"),

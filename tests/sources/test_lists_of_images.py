@@ -155,7 +155,8 @@ def test_a_data_set_decodes_where_the_pixels_would_differ():
 
 def test_check_counts_each_image(tmp_path):
     write_table(tmp_path / "x.parquet", {"images": [*ROWS, [FILES[0], b"junk"]]})
-    report = json.loads(run_python("-m", "headrace", "check", tmp_path, "--json", status=1))
+    output = run_python("-m", "headrace", "check", tmp_path, "--json", status=1)
+    report = json.loads(output[output.index("{") :])  # after the progress bar
     assert (report["samples"], report["formats"]) == (8, {"JPEG": 6})
     assert report["sizes"]["smallest"] == {"width": 30, "height": 20, "samples": 1}
     assert "row 7: its image 1: " in report["damaged"][0]["error"]
