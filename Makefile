@@ -20,7 +20,7 @@ PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loa
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
 .PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
-	bench-one-import bench-streaming bench-requests bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up \
+	bench-coco bench-one-import bench-streaming bench-requests bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up \
 	cassandra-down lint format fuzz fuzzers fuzz-images fuzz-records threads-check digest-here \
 	avx512-check arm-check dist dist-check reference clean
 
@@ -49,6 +49,9 @@ bench-inflate: .venv/has-bench
 
 bench-recipes: .venv/has-bench
 	$(BIN)/python benchmarks/recipes.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-coco: .venv/has-bench
+	$(BIN)/python benchmarks/coco_opening.py "$$HEADRACE_TEST_DATA"
 
 bench-one-import: .venv/has-bench
 	$(BIN)/python benchmarks/one_import.py "$$HEADRACE_TEST_DATA" $(ARGS)

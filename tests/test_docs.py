@@ -14,6 +14,7 @@ from PIL import Image
 import headrace as hr
 
 import reference
+from coco_files import write_yolo
 from delivery.frameworks.jobs import PROGRAMS, free_port, run
 from doc_pages import PAGES, blocks, lay_out_photos, run_blocks, train_on_the_recipes
 from local_ray import ray_variables
@@ -177,6 +178,19 @@ def test_the_command_line(place):
     assert Image.open("batch.png").width > 1000
     for line in blocks("command-line", "sh")[0].splitlines():
         run_python("-m", *shlex.split(line))
+
+
+def test_coco_and_yolo(place, public_data):
+    (place / "coco").symlink_to(public_data / "coco")
+    write_yolo(place / "pets")
+    names = run_blocks(blocks("coco"))
+    assert (count(names["loader"]), count(names["letterboxed"])) == (10, 4)
+    assert names["names"][0] == "person"
+    assert names["pairs"].peek()[1][0].keys() == {"boxes", "labels", "masks"}
+    printed = [
+        run_python("-m", *shlex.split(line)) for line in blocks("coco", "sh")[0].splitlines()
+    ]
+    assert "person (" in printed[0]
 
 
 def test_contributing():

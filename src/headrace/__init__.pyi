@@ -11,6 +11,7 @@ from ._sampling.order import Weighted as Weighted
 from ._sampling.shard_shuffle import ShardShuffle as ShardShuffle
 from ._sources.cassandra.source import Cassandra as Cassandra
 from ._sources.clips.source import ArrowClips as ArrowClips
+from ._sources.coco.source import COCO as COCO
 from ._sources.csv.source import CSV as CSV
 from ._sources.field import Field as Field
 from ._sources.folder import Folder as Folder

@@ -32,8 +32,9 @@ from ._sampling.samplers import make_sampler
 from ._sampling.shard_shuffle import ShardShuffle
 from ._sampling.state import make_state, read_state
 from ._sources.members import members_of
+from ._sources.views import Subset
 from ._stats import Stats
-from ._steps import Step
+from ._steps import Decode, Step
 from ._steps.annotations.nested import walk
 from ._steps.annotations.undeclared import undeclared
 from ._steps.plan import check_boxes
@@ -160,7 +161,7 @@ class Loader:
                 f"Decode names {missing[0]!r}, but the source has only {list(fields)}: name one of "
                 "those, or give a column that name with the source's fields="
             )
-        for fused in plan.fused:
+        for fused in () if members.stored[0]._has_typed_fields else plan.fused:
             check_boxes(fused)
         added = added_fields(plan, fields)
         self._output.check_names([*plan.image_names(), *fields, *added, "_index", "_valid"])
@@ -190,16 +191,18 @@ class Loader:
     def preview(self, count: int = 24) -> Image.Image:
         """A labelled picture of the next batch's first samples, without using it up.
 
-        Clips and views are strips, and masks and boxes are drawn. A notebook shows the result.
+        Clips and views are strips, and annotations are drawn. A notebook shows the result.
         """
         from ._delivery.preview import draw_batch  # fonts are slow to import
 
         count = checks.integer("count", count, 1, 1024)
-        batch = self._peek()
+        batch, source = self._peek(), self._sampler.source
+        if not (self._plan.final or self._plan.early) and any(members_of(source).kinds):
+            shown = Subset(source, batch["_index"][:count])  # its annotations are still as stored
+            with Loader(shown, [Decode()], batch_size=count, ragged=True, shard=(0, 1)) as decoding:
+                return decoding.preview(count)
         batch = self._output.convert_some(batch, batch, self._open().backend)
-        return draw_batch(
-            batch, count, self._sampler.source, self._plan.final, self._layout == "CHW"
-        )
+        return draw_batch(batch, count, source, self._plan.final, self._layout == "CHW")
 
     def _peek(self) -> dict[str, Any]:
         self._check_open()

@@ -15,6 +15,7 @@ from PIL import Image
 import headrace as hr
 from headrace import _native
 
+from coco_files import write_coco, write_yolo
 from png_writer import compress, wrap
 from support import encode, picture
 from writers import tar_bytes, write_samples, write_table, write_videos
@@ -241,3 +242,14 @@ def test_a_wrong_path(command, tmp_path):
 )
 def test_a_mistake_gets_a_message(arguments, status, message, photos):
     assert message in headrace(*arguments, status=status, cwd=photos)
+
+
+def test_check_counts_boxes_and_finds_bad_label_files(tmp_path):
+    images, labels = write_yolo(tmp_path)
+    (labels / "d.txt").write_text("0 12 12 5 5")
+    found = report("check", images, "-o", f"boxes={labels}", status=1)
+    assert (found["classes"], found["unnamed"]) == ({"cat": 2, "traffic light": 1}, [])
+    assert ["d.txt, line 1" in sample["error"] for sample in found["damaged"]] == [True]
+    images, annotations = write_coco(tmp_path)
+    found = report("check", annotations, "-o", f"images={images}", "-o", "fields=labels,masks")
+    assert found["classes"] == {"cat": 3, "dog": 2}

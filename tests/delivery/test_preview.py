@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import ImageDraw
 
 import headrace as hr
 
+from coco_files import write_coco, write_yolo
 from support import difference, encode, picture, pillow_pixels
 
 
@@ -79,3 +81,34 @@ def test_a_stream_and_a_notebook(rng):
     loader = hr.Loader(hr.Stream(lambda: zip(images, "ab", strict=True)), batch_size=2)
     assert loader.preview()._repr_png_().startswith(b"\x89PNG")
     assert [batch["label"] for batch in loader] == [["a", "b"]]
+
+
+def test_instances_have_their_own_tints_and_keypoints_are_dots():
+    masks = np.zeros((2, 200, 200), np.uint8)
+    masks[0, 10:20, 10:20] = masks[1, :50, :50] = 1
+    sample = {"image": np.full((200, 200, 3), 90, np.uint8), "masks": masks}
+    sample["points"] = [[[100, 100, 2], [120, 100, 1], [140, 100, 0]]]
+    steps = [hr.Decode(masks="masks", keypoints="points")]
+    tile = first_tile(hr.Loader([sample], steps, batch_size=1), 200, 200)
+    assert_array_equal((tile[:90] != 90).any(2), masks[1, :90])
+    assert (tile[15, 15] != tile[30, 30]).any()
+    assert_array_equal(tile[100, [100, 120, 140]], [(255, 0, 0), (0, 0, 255), (90, 90, 90)])
+
+
+def test_boxes_have_the_names_of_their_classes(tmp_path, monkeypatch):
+    from torchvision import datasets
+
+    def texts(source, *steps):
+        written = []
+        monkeypatch.setattr(
+            ImageDraw.ImageDraw, "text", lambda _, at, text, *a: written.append(text)
+        )
+        hr.Loader(source, steps, batch_size=2, ragged=True).preview()
+        return written
+
+    files, (images, labels) = write_coco(tmp_path), write_yolo(tmp_path)
+    assert texts(hr.COCO(*files), hr.Decode()) == ["dog", "cat", "cat", "cat", "9.jpg", "0.jpg"]
+    assert texts(hr.Folder(images, boxes=labels))[:3] == ["traffic light", "cat", "cat"]
+    assert texts(hr.Folder(images, boxes=labels, classes=False))[:3] == ["1", "0", "0"]
+    wrapped = datasets.wrap_dataset_for_transforms_v2(datasets.CocoDetection(*files))
+    assert texts(wrapped, hr.Decode())[:1] == ["cat"]

@@ -3,14 +3,16 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from .._errors import Error
 from .._sources.base import no_such_field
 from .._sources.folder import Folder
+from .._sources.members import members_of
 from .._sources.source import BuiltinSource, Typed
+from .._steps.annotations.declared import with_declared_fields
 from .._steps.stages import Decode
 
 Masks = Annotated[list[str] | None, typer.Option(help="A field that holds masks.")]
@@ -37,9 +39,11 @@ def decoding(
     arguments: dict[str, Any] = {"masks": masks or own, "boxes": boxes or ()}
     arguments.update(map(_argument, options or ()))
     try:
-        return Decode(**arguments)
+        decode = Decode(**arguments)
     except (TypeError, ValueError) as error:
         raise typer.BadParameter(str(error), param_hint="-d") from None
+    kinds = list(filter(None, members_of(source).kinds))
+    return cast(Decode, with_declared_fields([decode], kinds)[0])
 
 
 def _argument(option: str) -> tuple[str, Any]:

@@ -16,7 +16,7 @@ from .._sources.tfrecord.source import TFRecord
 from .._sources.webdataset.source import WebDataset
 
 KindName = Literal[
-    "folder", "csv", "tfrecord", "webdataset", "arrow", "parquet", "clips", "cassandra"
+    "folder", "csv", "coco", "tfrecord", "webdataset", "arrow", "parquet", "clips", "cassandra"
 ]
 
 # Tar files come first, since their metadata often lies beside them as Parquet.
@@ -35,6 +35,8 @@ def kind_of(path: str) -> KindName:
     name = split_query(path)[0]
     if name.lower().endswith((".csv", ".tsv", ".txt", ".lst", ".list")):
         return "csv"
+    if name.lower().endswith(".json"):
+        return "coco"
     try:
         files = find_files(path, Client(), "", lambda name: True, checks=False)
     except SourceError:

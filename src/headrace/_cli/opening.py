@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, get_args
 from urllib.parse import unquote, urlsplit
 
@@ -12,6 +13,7 @@ import typer
 from .._errors import Error, SourceError
 from .._sources.cassandra.source import Cassandra
 from .._sources.clips.source import ArrowClips
+from .._sources.coco.source import COCO
 from .._sources.csv.source import CSV
 from .._sources.field import Field, Fields
 from .._sources.folder import Folder
@@ -51,7 +53,7 @@ def open_source(
     path: str, kind: Kind, options: Options, csv_fields: Fields = None
 ) -> BuiltinSource:
     makers: dict[KindName, Callable[..., BuiltinSource]] = {
-        **{"folder": Folder, "csv": partial(CSV, fields=csv_fields)},
+        **{"folder": Folder, "csv": partial(CSV, fields=csv_fields), "coco": _coco},
         **{"tfrecord": TFRecord, "webdataset": WebDataset},
         **{"arrow": Arrow, "parquet": Parquet, "clips": ArrowClips, "cassandra": _cassandra},
     }
@@ -77,6 +79,15 @@ def _argument(option: str) -> tuple[str, Any]:
     if name == "fields" and isinstance(value, dict):
         value = {key: Field(**own) if isinstance(own, dict) else own for key, own in value.items()}
     return name, value
+
+
+def _coco(annotations: str, images: str = "", **arguments: Any) -> BuiltinSource:
+    """Without images=, they lie as in COCO's own download, or else beside the file."""
+    if not images and "://" in annotations:
+        raise Error("name the folder of its images, as in -o images=s3://bucket/train2017")
+    folder, split = Path(annotations).absolute().parent, Path(annotations).stem.rpartition("_")[2]
+    usual = folder.parent / split, folder.parent / "images" / split, folder / "images", folder
+    return COCO(images or next(filter(Path.is_dir, usual), folder), annotations, **arguments)
 
 
 def _cassandra(address: str, **arguments: Any) -> BuiltinSource:

@@ -42,11 +42,14 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
         formats.append("raw frames" if encoded is None else _format(bytes(encoded)))
         sizes.append(image.shape[-3:-1])
     is_class = isinstance(label, str | int | np.integer | np.bool_ | None)
+    classes = [label] * is_class
+    if label_field == "labels" and isinstance(label, np.ndarray) and label.dtype.kind == "i":
+        classes = label.ravel().tolist()  # one for each instance
     return {
         "image": b"",
         "found images": {"formats": formats, "sizes": [size[::-1] for size in sizes]},
         "found slow": next(iter(reasons), ""),
-        "found class": str(label) if is_class else "",
+        "found class": list(map(str, classes)),
         "found unnamed": list(undeclared(walk(sample), decode, *sizes[:1])),
     } | {name: sample[name] for name in ("image", *annotations) if annotations}
 
@@ -71,7 +74,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
         for batch in loader:
             for slot in np.flatnonzero(batch["_valid"]).tolist():
                 formats.update(batch["found images"][slot]["formats"])
-                labels[batch["found class"][slot]] += 1
+                labels.update(batch["found class"][slot])
                 sizes.update(batch["found images"][slot]["sizes"])
                 unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
@@ -111,10 +114,11 @@ def _spread(sizes: Counter[tuple[int, int]]) -> dict[str, dict[str, int]]:
     }
 
 
-def _by_class(labels: Counter[str], classes: list[str]) -> dict[str, int]:
-    """Samples in each class, largest first, including classes without a readable sample."""
-    names = {str(label): name for label, name in enumerate(classes)}
-    counts = Counter(dict.fromkeys(classes, 0))
+def _by_class(labels: Counter[str], classes: list[str] | dict[int, str]) -> dict[str, int]:
+    """Samples or boxes in each class, largest first, including classes with none to read."""
+    pairs = classes.items() if isinstance(classes, dict) else enumerate(classes)
+    names = {str(label): name for label, name in pairs if name}
+    counts = Counter(dict.fromkeys(names.values(), 0))
     for label, count in labels.items():
         counts[names.get(label, label)] += count
     del counts[""]

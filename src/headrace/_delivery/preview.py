@@ -1,6 +1,5 @@
 """A labelled picture of a batch."""
 
-import colorsys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,13 +16,10 @@ from .._steps import Decode
 from .._steps.decoding.decode import whole_image
 from .._steps.decoding.forms import is_transformed
 from .._steps.fused import FusedSteps, View
+from .overlays import SMALLEST_SIDE, find_overlays, label_name, on_host, overlaid, printable
 
 _SHEET_WIDTH, _GAP, _TITLE_HEIGHT = 1400, 4, 20
-_SMALLEST_SIDE, _LARGEST_SIDE = 128, 320  # of an image's longer side, as it is shown
 _MOST_FRAMES = 8
-_GOLDEN_RATIO = 0.618  # hues this far apart keep neighbouring numbers distinct
-_COLOURS = 255 * np.array([colorsys.hsv_to_rgb(n * _GOLDEN_RATIO % 1, 0.9, 1) for n in range(256)])
-_IGNORED = 255
 
 
 def draw_batch(
@@ -43,16 +39,20 @@ def draw_batch(
         for images in (batch[name] if listed else [batch[name]])
     ]
 
+    of_images = {view.name for view in final.views}
+
     def strip(slot: int) -> Iterator[Image.Image]:
-        masks = [_on_host(batch[name][slot]) for name in final.decode.masks]
-        boxes = [_on_host(batch[name][slot]) for name in final.decode.boxes]
+        fields = {name: column[slot] for name, column in batch.items() if name not in of_images}
+        overlays = find_overlays(
+            fields, final.decode, source._classes.get("labels", source.classes)
+        )
         for view, images in zip(final.views, stacks, strict=True):
             listed = images[slot] if isinstance(images[slot], list) else [images[slot]]
-            frames = [f for one in listed for f in _levels(_on_host(one), view, channels_first)]
-            frames = frames or [np.full((1, _SMALLEST_SIDE, 3), 255)]  # an empty list
+            frames = [f for one in listed for f in _levels(on_host(one), view, channels_first)]
+            frames = frames or [np.full((1, SMALLEST_SIDE, 3), 255)]  # an empty list
+            is_clip = getattr(images[slot], "ndim", 0) > 3
             for frame in np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round()):
-                own = [mask[int(frame)] if mask.ndim == 3 else mask for mask in masks]
-                yield _annotated(frames[int(frame)], own, boxes)
+                yield overlaid(frames[int(frame)], overlays, int(frame) if is_clip else None)
 
     slots = range(min(count, len(batch["_index"])))
     return _sheet([(_title(batch, n, source), _side_by_side(list(strip(n)))) for n in slots])
@@ -75,26 +75,22 @@ def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> lis
 def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
     """A sample's caption: its label, else its first text field, else its name in the source."""
     texts = (v[slot] for v in batch.values() if isinstance(v, list) and isinstance(v[0], str))
-    label = batch[source._label][slot] if source._label in batch else None
+    if isinstance(captions := batch.get("captions"), list) and isinstance(captions[slot], list):
+        texts = (text for text in captions[slot])
+    is_of_boxes = source._label == "labels" and "boxes" in batch
+    label = batch[source._label][slot] if source._label in batch and not is_of_boxes else None
     if isinstance(label, str) or getattr(label, "shape", None) in ((), (1,)):
-        value, classes = _on_host(label).item(), source.classes
-        title = classes[value] if type(value) is int and 0 <= value < len(classes) else value
+        title = label_name(on_host(label).item(), source.classes)
     else:
         title = next(texts, None) or _name(source, int(batch["_index"][slot]))
     shown = f"{title:.4g}" if isinstance(title, float) else str(title)
-    return shown if _on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
+    return shown if on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
 
 
 def _name(source: BuiltinSource, index: int) -> str:
     """The sample's key, with "#" before a bare number so that it doesn't look like a label."""
     key = members_of(source).key(index)
     return f"#{key}" if key.isdecimal() else key
-
-
-def _on_host(value: Any) -> NDArray[Any]:
-    if hasattr(value, "is_floating_point"):  # torch's
-        value = (value.float() if value.is_floating_point() else value).cpu()
-    return np.asarray(value)
 
 
 def _levels(image: NDArray[Any], view: View, channels_first: bool) -> NDArray[Any]:
@@ -108,27 +104,8 @@ def _levels(image: NDArray[Any], view: View, channels_first: bool) -> NDArray[An
     return frames[..., [0, 1, 2] if frames.shape[-1] >= 3 else [0, 0, 0]].clip(0, 255)
 
 
-def _annotated(
-    levels: NDArray[Any], masks: list[NDArray[Any]], boxes: list[NDArray[Any]]
-) -> Image.Image:
-    for mask in masks:
-        if mask.shape == levels.shape[:2]:  # a Map may have given it any form
-            tint = np.where((mask == _IGNORED)[..., None], 255, _COLOURS[mask.astype(int) % 256])
-            levels = np.where((mask != 0)[..., None], (levels + tint) / 2, levels)
-    image = Image.fromarray(levels.round().astype(np.uint8))
-    scale = np.clip(max(image.size), _SMALLEST_SIDE, _LARGEST_SIDE) / max(image.size)
-    image = image.resize(
-        (max(round(image.width * scale), 1), max(round(image.height * scale), 1)),
-        Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BILINEAR,
-    )
-    for own in boxes:
-        for corners in np.sort(own.reshape(-1, 2, 2) * scale, 1) if own.shape[1:] == (4,) else ():
-            ImageDraw.Draw(image).rectangle(corners.ravel().tolist(), outline="yellow", width=2)
-    return image
-
-
 def _side_by_side(images: list[Image.Image]) -> Image.Image:
-    width = max(sum(image.width + 1 for image in images) - 1, _SMALLEST_SIDE)  # for the title
+    width = max(sum(image.width + 1 for image in images) - 1, SMALLEST_SIDE)  # for the title
     size = width, max(image.height for image in images)
     joined, left = Image.new("RGB", size, "white"), 0
     for image in images:
@@ -149,8 +126,7 @@ def _sheet(tiles: Sequence[tuple[str, Image.Image]]) -> Image.Image:
     made, font = Image.new("RGB", (right, bottom), "white"), ImageFont.load_default(13)
     for (title, image), (left, top) in zip(tiles, corners, strict=True):
         made.paste(image, (left, top))
-        # The font has little beyond ASCII.
-        text = " ".join(title[:200].split()).encode("ascii", "backslashreplace").decode()
+        text = printable(title)
         while len(text) > 3 and font.getlength(text) > image.width:
             text = text[:-4] + "..."
         ImageDraw.Draw(made).text((left, top + image.height + 1), text, "black", font)

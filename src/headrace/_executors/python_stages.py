@@ -58,7 +58,8 @@ class PythonStages:
         is_native = plan.final or (reader.members.all_stored and not draws)
         self._sees_image = bool(plan.maps[0]) or not is_native or reader.members.has_image_lists
         self.prepares = Prepares.never
-        if self._sees_image or plan.early or plan.annotations:
+        has_typed = any(member._has_typed_fields for member in reader.members.stored.values())
+        if self._sees_image or has_typed or plan.early or plan.annotations:
             is_late = self._sees_image or reader.has_features
             self.prepares = Prepares.after_reading if is_late else Prepares.before_reading
 

@@ -10,13 +10,15 @@ import numpy as np
 from .. import _native
 from .._errors import SourceError
 from .._io.url import Location, Url, locate
-from .base import Indices
+from .base import Column, Indices
 from .field import class_names, quoted
+from .kinds import FieldKinds
 from .listing import Listing, list_images, top_folders
 from .paths import name_below
 from .rare_images import RARE_EXTENSIONS, check_readable, rare_files
 from .splits import named_alike, splits_in, training_split
 from .stored import StoredSource
+from .yolo import LabelColumn, LabelFiles
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
 EXTENSIONS = (
@@ -35,7 +37,13 @@ class Folder(StoredSource):
     folders and leave out loose images, or False for no labels. `extensions` replaces the usual
     ones; "" stands for files without one. `masks` is a folder with an image of the same path and
     stem for each of ours, whose name becomes the field "mask".
+
+    `boxes` is a folder of YOLO label files, which give "boxes" and "labels". Then `classes` and
+    `.classes` are the names of those labels, by default from a classes.txt, and only True makes
+    classes of the folders.
     """
+
+    _label_files: LabelFiles | None = None
 
     def __init__(
         self,
@@ -44,6 +52,7 @@ class Folder(StoredSource):
         classes: Iterable[str] | bool | None = None,
         extensions: Iterable[str] | str | None = None,
         masks: str | os.PathLike[str] | None = None,
+        boxes: str | os.PathLike[str] | None = None,
     ) -> None:
         wanted = classes if classes is None or isinstance(classes, bool) else class_names(classes)
         self.root = locate("root", root, self._client)
@@ -53,7 +62,8 @@ class Folder(StoredSource):
             self.root, wanted_extensions, RARE_EXTENSIONS if extensions is None else ()
         )
         self._files = listed.files
-        self._classes = {"label": self._choose_classes(wanted, listed, wanted_extensions)}
+        of_folders = wanted if boxes is None else wanted is True
+        self._classes = {"label": self._choose_classes(of_folders, listed, wanted_extensions)}
         label_of = {name: label for label, name in enumerate(self.classes)}
         top_labels = np.array([label_of.get(top, -1) for top in listed.tops], np.int64)
         labels = np.repeat(top_labels, listed.counts)
@@ -68,6 +78,18 @@ class Folder(StoredSource):
         if masks is not None:
             found = _find_masks(self.root, self._files, locate("masks", masks, self._client))
             self._columns = {**self._columns, "mask": _Names(found)}
+        if boxes is not None:
+            if wanted is None and not listed.counts[0]:
+                _check_no_splits(self.root, set(listed.tops[1:]))
+            self._add_boxes(locate("boxes", boxes, self._client), wanted)
+
+    def _add_boxes(self, folder: Location, classes: list[str] | bool | None) -> None:
+        self._label_files = files = LabelFiles(folder, self.root, self._files, self._client)
+        names = classes if isinstance(classes, list) else []
+        if classes is None or classes is True:
+            names = files.find_classes()
+        self._classes, files.class_count = {**self._classes, "labels": names}, len(names)
+        self._columns = {**self._columns, **{n: LabelColumn(files, n) for n in ("boxes", "labels")}}
 
     def _choose_classes(
         self, wanted: list[str] | bool | None, listed: Listing, wanted_extensions: list[str]
@@ -113,6 +135,23 @@ class Folder(StoredSource):
 
     def _make_sample_index(self) -> _native.SampleIndex:
         return self._files
+
+    def _fields(self, indices: Indices, features: _native.Features) -> dict[str, Column]:
+        read = self._label_files.read(indices) if self._label_files else {}  # once for both fields
+        return {n: read[n] if n in read else own[indices] for n, own in self._columns.items()}
+
+    def _field_kinds(self) -> FieldKinds | None:
+        if not self._label_files:
+            return None
+        return FieldKinds(
+            boxes=("boxes",),
+            per_instance=("labels",),
+            box_format="relative_cxcywh",
+            annotations="upright",
+        )
+
+    def _canvas(self, index: int) -> None:
+        return None
 
 
 def _check_no_splits(root: Location, folders: set[str]) -> None:

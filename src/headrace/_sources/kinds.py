@@ -15,7 +15,7 @@ class FieldKinds(NamedTuple):
 
 @runtime_checkable
 class Annotated(Protocol):
-    def _field_kinds(self) -> FieldKinds: ...
+    def _field_kinds(self) -> FieldKinds | None: ...
 
     def _canvas(self, index: int) -> tuple[int, int] | None:
         """The height and width of the image that a sample's annotations were drawn on."""

@@ -32,6 +32,11 @@ def list_images(root: Location, extensions: list[str], rare: Sequence[str] = ())
     return listing
 
 
+def list_files(root: Location, extensions: list[str]) -> _native.Files:
+    """Any files with these extensions, of which there may be none."""
+    return (_objects(root, extensions) if isinstance(root, Url) else _files(root, extensions))[0][0]
+
+
 def top_folders(root: Location) -> list[str]:
     """The top-level folders, in label order. Nothing below them is listed."""
     return [name for name in folder_names(root) if name not in _NOT_DATA]

@@ -43,6 +43,7 @@ class StoredSource(BuiltinSource):
     _has_features = False  # whether `_fields` needs what is read beside the images
     _has_image_lists = False  # whether `_images` has to split a sample's bytes
     _list_fields: Sequence[str] = ()  # those whose values are lists of files, or None for none
+    _has_typed_fields = False  # whether they hold `tv_tensors`, which must follow the image
     _has_fixed_fields = True  # whether a sample's fields are the same whenever they are read
     _read_ahead_bytes = 0  # above 0 if the files are on a server
 

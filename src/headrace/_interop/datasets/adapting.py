@@ -26,6 +26,7 @@ from ..._steps.base import checked_steps
 from ..._steps.plan import Plan, make_plan
 from ..transforms import to_steps, translate_start
 from ..transforms.objects import flattened
+from .coco import coco_dataset
 from .deferring import deferred
 from .parts import Part, Parts
 from .recognizing import HUGGING_FACE, recognize
@@ -178,7 +179,8 @@ def _recognize(part: Part) -> None:
     try:
         if is_table:
             _check_format(dataset)
-        part.stored = recognize(dataset, image if isinstance(image, str) else None)
+        column = image if isinstance(image, str) else None
+        part.stored = recognize(dataset, column) or coco_dataset(dataset)
         if part.stored and source._thread_safe is False:
             raise UnreadableError("it has thread_safe=False")
         if part.stored and not (image is None or (type(image) is str if is_table else image == 0)):

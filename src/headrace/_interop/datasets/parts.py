@@ -33,7 +33,8 @@ class Part:
     note: str = ""  # how it is read
 
     def read_as_stored(self, stored: Stored, columns: Mapping[str, Rows]) -> None:
-        stored.images._columns, stored.images._classes = columns, self.source._classes
+        stored.images._columns = columns
+        stored.images._classes = {**stored.images._classes, **self.source._classes}
         self.read, self.note = stored.images, "as stored, without Python"
 
 

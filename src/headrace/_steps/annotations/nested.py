@@ -5,15 +5,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ... import _native
+from ..._sources.instances import InstanceMasks
 
 Path = tuple[Any, ...]  # the field's name, then keys and indices
+
+
+class UndrawnMask(InstanceMasks):
+    """Stands for a `tv_tensors.Mask` of uint8, which it becomes when the engine has drawn it."""
 
 
 def typed_kind(value: object) -> str:
     """The name of its class in `torchvision.tv_tensors`, or "" if it is none of those."""
     module = sys.modules.get("torchvision.tv_tensors")
     if not (module and isinstance(value, module.TVTensor)):
-        return ""
+        return "Mask" if type(value) is UndrawnMask else ""
     return next(c.__name__ for c in type(value).__mro__ if c.__module__.startswith("torchvision."))
 
 

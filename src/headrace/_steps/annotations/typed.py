@@ -13,7 +13,7 @@ from ..fused import FusedSteps
 from .boxes import as_boxes, give_boxes
 from .instances import Kept
 from .masks import as_mask, as_pixels, native_type
-from .nested import typed_kind
+from .nested import UndrawnMask, typed_kind
 
 
 def add_typed(
@@ -27,6 +27,8 @@ def add_typed(
     elif kind == "KeyPoints":
         field = task.add_field(name, FieldKind.keypoints, canvas)
         field.set_numbers(np.ascontiguousarray(value, np.float64), None, False, False)
+    elif type(value) is UndrawnMask and len(value):
+        (field := task.add_field(name, FieldKind.mask, canvas)).set_instances(value.to_native())
     elif kind == "Mask":
         borrowed = as_pixels(native_type(_planes(value)))
         (field := task.add_field(name, FieldKind.mask, canvas)).set_array(borrowed, 1)
@@ -43,7 +45,7 @@ def add_typed(
     else:
         borrowed = np.moveaxis(np.asarray(value), -3, -1)
         (field := task.add_field(name, FieldKind.image, canvas)).set_array(borrowed, 1)
-    field.only_if_rotated = only_if_rotated
+    field.only_if_rotated = only_if_rotated and type(value) is not UndrawnMask
     return borrowed
 
 
@@ -78,10 +80,9 @@ def as_typed(
         return types.KeyPoints(of_kept_boxes(result[0].reshape(value.shape)), canvas_size=size)
     if kind == "Mask":
         planes = as_mask(result)
-        masks = planes.ravel()[: planes.size * bool(value.numel())].reshape(
-            *value.shape[:-2], *size
-        )
-        return types.Mask(of_kept_boxes(masks).astype(np.asarray(value).dtype, copy=False))
+        masks = planes.ravel()[: planes.size * all(value.shape)].reshape(*value.shape[:-2], *size)
+        own_type = np.uint8 if type(value) is UndrawnMask else np.asarray(value).dtype
+        return types.Mask(of_kept_boxes(masks).astype(own_type, copy=False))
     torch = sys.modules["torch"]
     pixels = torch.from_numpy(result[0]).view(getattr(torch, dtype))
     if channels_first:
