@@ -7,6 +7,7 @@ from headrace._cli.bench.rounds import Rates, race, ratio
 
 import augmentation
 import buckets
+import deep
 from cases import THREADS, Case
 from derived import folder_arguments
 
@@ -16,6 +17,8 @@ CASES = {
     "segmentation": augmentation.segmentation,
     "pairs": augmentation.pairs,
     "buckets": buckets.case,
+    "16-bit-grey": deep.grey,
+    "16-bit-rgb": deep.rgb,
 }
 
 

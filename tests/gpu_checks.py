@@ -89,6 +89,13 @@ def check_lists_of_images(**how):
         compare([[], a, [b, c], c, [a], [], a, b, c], TRAIN, batch_size=3, layout=layout, **how)
 
 
+def check_floats(**how):
+    tiles = list(np.random.default_rng(0).normal(0, 1e4, (5, 30, 40, 7)).astype(np.float32))
+    steps = [hr.Decode(dtype="float32", mode="unchanged"), hr.RandomResizedCrop(12)]
+    for last in ([], [hr.Normalize(np.arange(7), 900, dtype="bfloat16")]):
+        compare(tiles, [*steps, *last], batch_size=3, **how)
+
+
 def check_random_jpegs_and_steps(**where):
     rng = np.random.default_rng(0)
     for number in range(40):

@@ -71,7 +71,7 @@ def count(loader):
 
 def test_every_page_with_code_has_a_test():
     code = "".join((PROJECT / "tests" / n).read_text() for n in ("test_docs.py", "doc_pages.py"))
-    code += (PROJECT / "tests/test_vision_language_recipe.py").read_text()
+    code += "".join(path.read_text() for path in (PROJECT / "tests").glob("test_*_recipe.py"))
     own = re.findall(r'blocks\("([\w-]+)"\)', code)
     assert {page for page in PAGES if blocks(page)} == {*own, *SOURCES, *WITH_FRAMEWORKS}
 

@@ -71,6 +71,7 @@ def test_lists_of_images(photos):
         ),
         ([*CROP, hr.Map(lambda s, rng: s | {"image": s["image"] * rng.random()})], {}),
         (OTHERS, {}),
+        ([hr.Decode(dtype="float32"), *CROP, hr.Normalize(100, 50, dtype="float16")], {}),
         ([hr.Buckets([(16, 16), (12, 20), (20, 12)]), hr.Normalize()], {"shard": (1, 2)}),
         (CROP, {"order": lambda epoch, rng: rng.integers(23, size=11)}),
     ],

@@ -33,6 +33,11 @@ int main(int argc, char** argv) try {
     for (int n = 0; n < 6; ++n) report(program_numbered(++number), file);
     const Decoded raw = as_array(file, number);
     if (raw.pixels.shape.size.area() > 0) report(program_numbered(++number), raw);
+    for (int n = 0; n < 2; ++n) {
+      const Program program = with_floats(program_numbered(++number));
+      const Decoded deep = as_deep_array(file, number, program);
+      report(program, n == 0 || deep.pixels.shape.size.area() == 0 ? Input(file) : deep);
+    }
     for (int n = 0; n < 4; ++n) {
       const Reduction reduction(file, ++number);
       report(reduction.program(), reduction.input());

@@ -133,6 +133,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     run_with_every_instruction_set(program, raw);
   }
   if (number % 5 == 0) run_with_every_instruction_set(program, file, number);
+  if (number % 4 == 0) {
+    const Program floats = with_floats(program);
+    run_with_every_instruction_set(floats, file);
+    const Decoded deep = as_deep_array(file, number, floats);
+    if (deep.pixels.shape.size.area() > 0) run_with_every_instruction_set(floats, deep);
+  }
   if (number % 7 == 0) {
     const Reduction reduction(file, number);
     run_with_every_instruction_set(reduction.program(), reduction.input());

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backends/workspace.h"
@@ -151,6 +152,35 @@ inline Decoded as_array(Bytes file, uint64_t number) {
                       channels,
                       1};
   return {pixels, 1 + random.up_to(4)};
+}
+
+// The same steps for floats, which refuse those that are for 8-bit colour.
+inline Program with_floats(Program program) {
+  program.decoding.as_floats = true;
+  program.decoding.background.clear();
+  if (!std::exchange(program.decoding.deep_levels, {}).empty())
+    program.decoding.float_range = {-3, 4095};
+  for (View& view : program.views) {
+    const Dtype dtype = std::max(view.output.dtype, Dtype::float32);
+    view.output = {dtype, view.output.channels_first, {}, {}, {0.25F}, {3.0F}};
+  }
+  return program;
+}
+
+// As as_array(), with wider values and up to 9 channels. As floats, some bytes are NaN.
+inline Decoded as_deep_array(Bytes file, uint64_t number, const Program& program) {
+  Random random{number};
+  Pixels pixels;
+  pixels.type = static_cast<ValueType>(random.up_to(3));
+  const int channels = 1 + random.up_to(program.channels == 0 ? 8 : 3);
+  const int width = 1 + random.up_to(60);
+  pixels.channel_stride = pixels.value_bytes();
+  pixels.pixel_stride = pixels.channel_stride * channels;
+  pixels.row_stride = pixels.pixel_stride * width;
+  const size_t height = std::min<size_t>(file.size() / pixels.row_stride, 100);
+  pixels.data = file.last(height * pixels.row_stride).data();
+  pixels.shape = {0, {static_cast<int>(height), width}, channels};
+  return {pixels, 1 + random.up_to(7), true};
 }
 
 struct Outcome {

@@ -14,6 +14,8 @@ from .._loader import Loader
 from .._sources.base import Sample
 from .._sources.items import is_image_list
 from .._sources.members import members_of
+from .._sources.npy import is_npy
+from .._sources.rare_images import TIFF_STARTS
 from .._sources.source import BuiltinSource
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
@@ -25,7 +27,7 @@ from .._steps.stages import Decode, Map
 
 _BATCH_SIZE = 64
 # Pillow may refuse a file of these formats for its metadata, so it isn't asked.
-_SIGNATURES = {"JPEG": JPEG_START, "PNG": PNG_SIGNATURE}
+_SIGNATURES = {"JPEG": (JPEG_START,), "PNG": (PNG_SIGNATURE,), "TIFF": TIFF_STARTS}
 
 
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
@@ -58,7 +60,7 @@ def _format(data: bytes) -> str | None:
     for name, start in _SIGNATURES.items():
         if data.startswith(start):
             return name
-    return open_image(data).format
+    return "NPY" if is_npy(data) else open_image(data).format
 
 
 def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:

@@ -89,6 +89,8 @@ def overlaid(levels: NDArray[Any], overlays: Overlays, frame: int | None) -> Ima
 
 
 def _tinted(levels: NDArray[Any], mask: NDArray[Any]) -> NDArray[Any]:
+    if mask.dtype.kind == "f" and not np.all(np.isfinite(mask) & (mask == mask.round())):
+        return levels  # it has depths, not classes
     if mask.ndim == 3 and len(mask):  # where instances overlap, the smallest is shown
         order = np.argsort((mask != 0).sum((1, 2)), kind="stable")
         covers = mask[order] != 0

@@ -95,13 +95,21 @@ def _name(source: BuiltinSource, index: int) -> str:
 
 def _levels(image: NDArray[Any], view: View, channels_first: bool) -> NDArray[Any]:
     """Undoes the layout and normalizing, to give (T, H, W, 3) levels from 0 to 255."""
-    frames = image.reshape(-1, *image.shape[-3:]).astype(np.float32)
+    frames = image.reshape(-1, *image.shape[-3:]).astype(np.float64)
     frames = np.moveaxis(frames, 1, -1) if channels_first else frames
     if view.normalize:
         frames = (frames * view.normalize.std + view.normalize.mean) * 255
-    elif image.dtype != np.uint8:  # a Map's own scale
-        frames = (frames - frames.min()) * 255 / (np.ptp(frames) or 1)
-    return frames[..., [0, 1, 2] if frames.shape[-1] >= 3 else [0, 0, 0]].clip(0, 255)
+    frames = frames[..., [0, 1, 2] if frames.shape[-1] >= 3 else [0, 0, 0]]
+    if view.from_floats or not (view.normalize or image.dtype == np.uint8):
+        frames = _stretched(frames, spare_percent=2 if view.from_floats else 0)
+    return np.asarray(np.nan_to_num(frames).clip(0, 255))
+
+
+def _stretched(values: NDArray[Any], spare_percent: float) -> NDArray[Any]:
+    """For values of an unknown scale. A few extremes, unless spared, would hide all others."""
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known, [spare_percent, 100 - spare_percent]) if known.size else (0, 1)
+    return np.asarray((values - low) * 255 / ((high - low) or 1))
 
 
 def _side_by_side(images: list[Image.Image]) -> Image.Image:

@@ -58,8 +58,9 @@ class Folder(StoredSource):
         self.root = locate("root", root, self._client)
         self._read_remotely(isinstance(self.root, Url))
         wanted_extensions = _checked_extensions(extensions)
+        rare_extensions = RARE_EXTENSIONS if extensions is None else ()
         listed = list_images(
-            self.root, wanted_extensions, RARE_EXTENSIONS if extensions is None else ()
+            self.root, wanted_extensions, rare_extensions, or_npy=extensions is None
         )
         self._files = listed.files
         of_folders = wanted if boxes is None else wanted is True
@@ -69,7 +70,7 @@ class Folder(StoredSource):
         labels = np.repeat(top_labels, listed.counts)
         used = labels >= 0 if self.classes else np.ones(len(labels), bool)
         if extensions is None:
-            rare, copies = rare_files(self._files, wanted_extensions)
+            rare, copies = rare_files(self._files, [*wanted_extensions, ".npy"])
             used[copies] = False
             check_readable(self.root, self._files, used, rare[used[rare]])
         if not used.all():
@@ -181,7 +182,7 @@ def _check_labels_agree(
         train = _training_folder(root)
         theirs = top_folders(train) if train else []
         if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
-            theirs = list_images(train, wanted_extensions, RARE_EXTENSIONS).tops[1:]
+            theirs = list_images(train, wanted_extensions, RARE_EXTENSIONS, or_npy=True).tops[1:]
     except (OSError, SourceError):
         return
     if moved := shifted(theirs):
@@ -238,7 +239,7 @@ def _find_masks(root: Location, images: _native.Files, folder: Location) -> _nat
 
     if f"{folder}/".startswith(f"{root}/"):
         raise SourceError(f"the masks in {folder} would count as images of {root}")
-    masks = list_images(folder, list(EXTENSIONS)).files
+    masks = list_images(folder, list(EXTENSIONS), or_npy=True).files
     numbers: dict[str, list[int]] = {}
     for number, stem in enumerate(stems(folder, masks)):
         numbers.setdefault(stem, []).append(number)

@@ -22,10 +22,18 @@ class Listing(NamedTuple):
     counts: list[int]
 
 
-def list_images(root: Location, extensions: list[str], rare: Sequence[str] = ()) -> Listing:
-    """The `rare` extensions are listed too, but no message names them."""
+def list_images(
+    root: Location, extensions: list[str], rare: Sequence[str] = (), *, or_npy: bool = False
+) -> Listing:
+    """The `rare` extensions are listed too, but no message names them.
+
+    With `or_npy`, .npy files count if there are no others. Beside those, they hold labels or
+    embeddings.
+    """
     wanted = [*extensions, *rare]
     listing, other = _objects(root, wanted) if isinstance(root, Url) else _files(root, wanted)
+    if or_npy and other and not len(listing.files):
+        listing, _ = _objects(root, [".npy"]) if isinstance(root, Url) else _files(root, [".npy"])
     if not len(listing.files):
         hint = f"; to read files such as {other}, pass extensions=" if other else ""
         raise SourceError(f"no images in {root}: no name ends in {' '.join(extensions)}{hint}")

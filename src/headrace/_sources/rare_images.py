@@ -11,6 +11,8 @@ from .._errors import SourceError
 from .._io.url import Location
 from .base import Indices
 
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF's
+
 _HEIF = (".heic", ".heif", ".hif")
 _CAMERA_RAW = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf"),

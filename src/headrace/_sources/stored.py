@@ -24,6 +24,8 @@ from .._io.window import Answer, Read
 from .base import Column, Indices, Sample, no_such_field, rows_of
 from .columns import MisfitError
 from .fingerprint import Part, names_identity
+from .npy import is_npy
+from .rare_images import TIFF_STARTS
 from .source import BuiltinSource
 
 _READ_AHEAD_BYTES = 256 << 20  # from an object store
@@ -200,6 +202,11 @@ def fetch(
     except OSError as error:
         raise _native.SampleFailure(error.strerror) from None
     return sample_index.unpack(number, np.frombuffer(data, np.uint8))
+
+
+def is_deep_image(data: bytes) -> bool:
+    """Whether it is of a format that holds images which Pillow doesn't know."""
+    return is_npy(data) or data.startswith(TIFF_STARTS)
 
 
 def is_image(data: bytes) -> bool:

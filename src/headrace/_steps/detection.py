@@ -18,7 +18,7 @@ from .base import (
 )
 from .cropping import checked_size
 
-_GREY = 114
+GREY = 114
 _LEAST_OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 
 
@@ -38,7 +38,7 @@ class Letterbox(Step):
     """
 
     size: Size
-    fill: Any = _GREY
+    fill: Any = GREY
 
     _is_random = False
 
@@ -46,7 +46,7 @@ class Letterbox(Step):
         given = self.fill
         fill = checked_fill(given if isinstance(given, Mapping | Fill) else {"image": given})
         if isinstance(given, Mapping) and not fill.image:
-            fill = fill._replace(image=(_GREY,))
+            fill = fill._replace(image=(GREY,))
         self._settle(size=checked_size(self.size), fill=fill)
 
 

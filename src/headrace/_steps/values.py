@@ -7,6 +7,7 @@ import numpy as np
 
 from . import Decode, Normalize, RandomErasing, Step
 from .base import Fill, warn_of_fractions
+from .detection import GREY, Letterbox
 from .fused import all_steps
 
 
@@ -17,6 +18,11 @@ def check_values(steps: Iterable[Step], decode: Decode) -> None:
             _check_levels(step, normalized)
         elif step._only_8_bit:
             raise only_for_8_bits(type(step).__name__)
+        elif isinstance(step, Letterbox) and decode.range and step.fill.image == (GREY,):
+            raise ValueError(
+                f"Letterbox's fill of {GREY} is an 8-bit level, and range= gives floats from 0 to "
+                "1: pass such a fill="
+            )
         normalized |= isinstance(step, Normalize)
 
 

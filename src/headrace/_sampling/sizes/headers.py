@@ -170,7 +170,7 @@ def _cached(
         is_new = True
         return make().astype("<i4").tobytes()
 
-    options = decode.exif, isinstance(decode, PillowDecode)
+    options = decode.exif, isinstance(decode, PillowDecode), decode._as_floats
     name = cache.name_for("image sizes", _VERSION, options, _digest(indices.tobytes() + stamps))
     stored = cache.shared(name, make_bytes, waits=waits)
     return np.frombuffer(stored, "<i4").reshape(-1, 2).astype(np.int32), is_new

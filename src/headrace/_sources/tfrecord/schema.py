@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._errors import SourceError
 from ..field import Field, all_fields, check_few_optional, checked_default, quoted
-from ..stored import is_image
+from ..stored import is_deep_image, is_image
 from .features import Feature, stored_key
 from .survey import Kind, Seen, Survey
 
@@ -38,6 +38,7 @@ def find_image(
     elif not (found := [key for key in holders if key in _IMAGE_KEYS]):
         stored = examples()
         found = [key for key in holders if is_image(stored.get(key, b""))]
+        found = found or [key for key in holders if is_deep_image(stored.get(key, b""))]
     # Prefer features that most records have. A rare one, such as a mask, is not the image.
     found = [key for key in found if 2 * features[key].records > survey.records] or found
     if len(found) == 1:

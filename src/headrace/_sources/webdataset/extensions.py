@@ -83,6 +83,8 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
         ([e for e in extensions if last_part(e) in FORMATS and e not in taken], samples)
         for extensions, samples, _ in layouts
     ]
+    if not any(images for images, _ in held) and "npy" in {*all_extensions(layouts)} - {*taken}:
+        return ["npy"]
     if (role := _image_role(held)) is None:
         raise _no_image(layouts, held, place)
     # Shards often mix formats. But a format that usually accompanies another is a field (a mask).

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF's
-
 _PIXELS = (b"IHDR", b"PLTE", b"IDAT")
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _ORIENTATION_TEXTS = (b"XML:com.adobe.xmp\0", b"Raw profile type exif\0", b"exif\0")

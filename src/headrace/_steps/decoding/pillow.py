@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile
 
 from ... import _native
+from ..._sources.rare_images import TIFF_STARTS
 from ..stages import Decode, PillowDecode
 from .deep_images import deep_values
-from .metadata import TIFF_STARTS, with_less_metadata
+from .metadata import with_less_metadata
 from .pixels import KEEPING_BANDS, check_alpha_can_go, scaled, with_channels
 
 _Tag = ExifTags.Base

@@ -7,9 +7,10 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from ... import _native
+from ..._sources.rare_images import TIFF_STARTS
 from ..stages import Decode, PillowDecode
 from .decode import as_encoded, whole_image
-from .forms import with_channels_last
+from .forms import with_bands_last, with_channels_last
 from .pillow import open_image, read_orientation
 
 _FIRST_TRANSPOSING = 5  # of EXIF's orientations
@@ -25,14 +26,18 @@ def image_size(image: Any, decode: Decode) -> tuple[int, int]:
                 image.load()  # which turns it upright, as the loader will
             return _upright(image.height, image.width, image, decode.exif)
     if (encoded := as_encoded(image)) is None:
-        shape = with_channels_last(image).shape
+        shape = (
+            with_bands_last(image, 0) if decode._as_floats else with_channels_last(image)
+        ).shape
         height, width = shape if len(shape) == 2 else shape[-3:-1]
         return height, width
     height, width = _native.image_size(encoded, decode.exif)
     if height:
         return height, width
-    with contextlib.suppress(Exception):  # Pillow's plugins raise errors of many kinds
-        return _from_header(open_image(encoded.tobytes()), decode)
+    data = encoded.tobytes()
+    if not (decode._as_floats and data.startswith(TIFF_STARTS)):  # whose pages may be its rows
+        with contextlib.suppress(Exception):  # Pillow's plugins raise errors of many kinds
+            return _from_header(open_image(data), decode)
     height, width = whole_image(image, decode).shape[-3:-1]  # decoding knows further formats
     return height, width
 

@@ -13,8 +13,8 @@ from PIL import ExifTags, TiffImagePlugin
 
 from ... import _native
 from ..._errors import SourceError
+from ..._sources.rare_images import TIFF_STARTS
 from .forms import with_bands_last
-from .metadata import TIFF_STARTS
 from .pillow import THUMBNAIL_OR_MASK, explained, has_second_page, open_image
 
 Array = NDArray[Any]
