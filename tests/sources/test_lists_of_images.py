@@ -151,6 +151,9 @@ def test_a_data_set_decodes_where_the_pixels_would_differ():
     [made] = hr.Loader(grey, [hr.Decode(mode="unchanged")], batch_size=4).peek()["image"][3]
     assert_equal(made[0], np.asarray(grey[3]["images"][0]))
     assert assert_loads(hugging_face(), decode=hr.Decode(exif=False)).pillow  # it has turned them
+    rows = [FILES[:2], [], FILES[:1] * 2]
+    for form in ("numpy", "torch"):
+        assert_loads(hugging_face(rows).remove_columns("messages").with_format(form), rows)
 
 
 def test_check_counts_each_image(tmp_path):

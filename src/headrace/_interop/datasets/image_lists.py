@@ -23,8 +23,8 @@ class ImageListRows(Samples):
     def _sample(self, index: int) -> Sample:
         sample = super()._sample(index)
         for name in ("image", *self.further):
-            if (images := sample.get(name)) is None or isinstance(images, list):
-                sample[name] = ImageList(images or ())
+            images = sample.get(name)  # a format may have stacked them
+            sample[name] = ImageList(() if images is None else images)
         return sample
 
     def sample_name(self, index: int) -> str:
