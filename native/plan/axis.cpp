@@ -4,6 +4,7 @@
 #include <climits>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "core/image.h"
@@ -60,19 +61,19 @@ double cubic(double distance) {
 // sinc(3t) * sinc(t), where sin(3t) = sin(t) * (3 - 4 sin(t)^2). Taylor's series for sinc(t) is
 // faster than sin(), and the same on every processor.
 double lanczos(double distance) {
-  if (distance >= 3) return 0;
   const double angle = distance * (std::numbers::pi / 3);
   const double square = angle * angle;
   double sinc = 1;
 #pragma GCC unroll 8
   for (int n = 16; n > 0; n -= 2) sinc = 1 - sinc * (square * (1.0 / (n * (n + 1))));
-  return sinc * sinc * (1 - 4.0 / 3 * square * sinc * sinc);
+  return sinc * sinc * (1 - 4.0 / 3 * square * sinc * sinc) * (distance < 3 ? 1.0 : 0.0);
 }
 
 template <double (*kCurve)(double)>
 void weigh(const Axis& axis, const Window& window, Taps& taps) {
   const double inverse_scale = 1 / window.filter_scale();
   const double one = std::ldexp(1.0, taps.shift);
+  std::vector<double> values(taps.count);
   for (int n = 0; n < axis.kept.length; ++n) {
     const int output = axis.kept[n];
     const int first = window.first(output);
@@ -81,21 +82,22 @@ void weigh(const Axis& axis, const Window& window, Taps& taps) {
     // In a draft, only the part of an end position that lies in the crop counts.
     const double lead = first == 0 ? axis.lead : 0;
     const double trail = first + count == axis.source.length ? axis.trail : 0;
-    const auto weight = [&](int tap) {
-      if (lead + trail == 0) return kCurve(std::abs(tap + offset) * inverse_scale);
-      const double before = tap == 0 ? lead : 0;
-      const double after = tap == count - 1 ? trail : 0;
-      return (1 - before - after) *
-             kCurve(std::abs(tap + offset + (before - after) / 2) * inverse_scale);
+    for (int tap = 0; tap < count; ++tap) {
+      values[tap] = kCurve(std::abs(tap + offset) * inverse_scale);
+    }
+    const auto shorten = [&](int tap, double before, double after) {
+      values[tap] = (1 - before - after) *
+                    kCurve(std::abs(tap + offset + (before - after) / 2) * inverse_scale);
     };
-    double sum = 0;
-    for (int tap = 0; tap < count; ++tap) sum += weight(tap);
+    if (lead != 0) shorten(0, lead, 0);
+    if (trail != 0) shorten(count - 1, count == 1 ? lead : 0, trail);
+    const double sum = std::accumulate(values.begin(), values.begin() + count, 0.0);
     const double unit = one / sum;
     const bool backwards = axis.source.backwards;
     int16_t* weights = &taps.weights[static_cast<size_t>(n) * taps.count];
     for (int tap = 0; tap < count; ++tap) {
       // The offset makes truncation round to nearest on both sides of zero.
-      const int rounded = static_cast<int>(weight(tap) * unit + 32768.5) - 32768;
+      const int rounded = static_cast<int>(values[tap] * unit + 32768.5) - 32768;
       weights[backwards ? count - 1 - tap : tap] = static_cast<int16_t>(rounded);
     }
     taps.starts[n] = axis.source[backwards ? first + count - 1 : first];
