@@ -11,15 +11,18 @@ class BucketCrop {
   BucketCrop() = default;
   BucketCrop(Size resized, Rect kept) : resized_(resized), kept_(kept) {}
 
-  void flip(bool vertical) { (vertical ? upside_down_ : mirrored_) ^= true; }
+  void flip(bool vertical) {
+    bool& flipped = vertical ? upside_down_ : mirrored_;
+    flipped = !flipped;
+  }
 
   // Adds what a later program has done, after a Map.
   void append(const BucketCrop& later) {
     if (later.resized_.area() > 0) {
       *this = later;
     } else {
-      upside_down_ ^= later.upside_down_;
-      mirrored_ ^= later.mirrored_;
+      if (later.upside_down_) flip(true);
+      if (later.mirrored_) flip(false);
     }
   }
 

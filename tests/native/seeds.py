@@ -25,6 +25,7 @@ groups = {
     "others": [
         encode(picture(rng, 20, 20), "BMP"),
         encode(picture(rng, 20, 20), xmp=b'tiff:Orientation="6"', icc_profile=b"profile"),
+        *(encode(picture(rng, 20, 20), "WEBP", lossless=n) for n in range(2)),
     ],
 }
 for group, files in groups.items():

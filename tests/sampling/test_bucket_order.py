@@ -77,7 +77,7 @@ def test_batch_size_ranks_and_threads_change_no_samples_pixels():
     assert crops(shares) == crops(make(batch_size=5, shuffle=True, threads=3))
 
 
-def test_shuffled_steps_are_interleaved_and_the_dropped_samples_change():
+def test_shuffled_steps_are_interleaved_and_the_dropped_samples_change(caplog):
     loader, dropping = make(shuffle=True), make(shuffle=True, last="drop")
     epochs = [list(loader) for _ in range(12)]
     assert len({tuple(map(bucket_of, epoch)) for epoch in epochs}) == 12
@@ -86,6 +86,7 @@ def test_shuffled_steps_are_interleaved_and_the_dropped_samples_change():
     seen = [frozenset(joined(dropping, "_index")) for _ in range(5)]
     assert len(set(seen)) == 5
     assert frozenset.union(*seen) == set(np.flatnonzero(BUCKETS != 3))
+    assert caplog.text.count("never gives the 1 samples of the buckets (3, 5)") == 1
 
 
 @pytest.mark.parametrize("order", [None, lambda epoch, rng: range(len(SAMPLES))])

@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -14,6 +15,7 @@ from headrace import _native
 from headrace._sampling.sizes import image_sizes
 from headrace._sources.samples import to_source
 from headrace._steps import PillowDecode
+from headrace._steps.fused import FusedSteps
 
 from support import encode, picture, pillow_image, segment
 from writers import tar_bytes, write_samples, write_table
@@ -22,7 +24,7 @@ XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
 
 
 def sizes(source, decode=None):
-    return image_sizes(to_source(source), decode or hr.Decode()).tolist()
+    return image_sizes(to_source(source), FusedSteps(decode or hr.Decode(), True)).tolist()
 
 
 def upright(files):
@@ -127,6 +129,17 @@ def test_only_the_first_bytes_of_a_file_are_read(rng, tmp_path):
 def test_pixels():
     images = [np.zeros((5, 7), "u1"), np.zeros((2, 5, 7, 3), "u1"), torch.zeros(3, 5, 7).byte()]
     assert sizes([{"image": image} for image in images]) == [[5, 7]] * 3
+
+
+def test_many_bands():
+    def tiff(array, **options):
+        tifffile.imwrite(file := io.BytesIO(), array, photometric="minisblack", **options)
+        return file.getvalue()
+
+    first, last = np.zeros((13, 40, 50), "u2"), np.zeros((40, 50, 13), "u2")
+    images = [first, last, tiff(first), tiff(last), tiff(last, planarconfig="contig")]
+    floats = hr.Decode(dtype="float32", mode="unchanged")
+    assert sizes(images, floats) == [[40, 50]] * 5
 
 
 def test_a_changed_file_is_read_again_with_only_its_group(rng, tmp_path, reads):

@@ -1,5 +1,7 @@
 """What Buckets makes of each image. tests/sampling has its order and its sizes."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ import headrace as hr
 
 from gpu_checks import compare
 from support import difference, encode, joined, picture, pillow_image, repeated
+from writers import write_table
 
 SIZES = [(32, 32), (24, 40), (40, 24), (16, 64)]
 UNCHANGED = hr.Map(lambda sample, rng: sample)
@@ -119,15 +122,30 @@ def test_a_draft_changes_neither_field(rng):
     assert_array_equal(draft["crop_top_left"], whole["crop_top_left"])
 
 
-def test_masks_and_boxes_follow(rng):
+def test_masks_boxes_and_further_images_follow(rng):
     mask = rng.integers(0, 9, (60, 80), np.uint8)
     sample = {"image": picture(rng, 60, 80), "mask": mask, "boxes": [[30, 15, 50, 45]]}
-    steps = [hr.Decode(masks="mask", boxes="boxes"), hr.Buckets([(30, 30)])]
+    sample["target"] = encode(sample["image"], "PNG")
+    steps = [hr.Decode(images="target", masks="mask", boxes="boxes"), hr.Buckets([(30, 30)])]
     for made in each_sample([sample] * 8, steps):
         corner = _, left = made["crop_top_left"]
         expected = with_pillow(Image.fromarray(mask), (30, 30), corner, "nearest")
         assert_array_equal(made["mask"], expected)
+        assert_array_equal(made["target"], made["image"])
         assert made["boxes"].tolist() == [[15 - left, 7.5, 25 - left, 22.5]]
+
+
+def test_floats_of_many_channels(rng):
+    def saved(array):
+        np.save(file := io.BytesIO(), array)
+        return file.getvalue()
+
+    arrays = [rng.random((*shape, 7), np.float32) for shape in [(48, 90), (90, 48), (64, 64)]]
+    steps = [hr.Decode(dtype="float32", mode="unchanged"), hr.Buckets(SIZES)]
+    for source in (arrays, list(map(saved, arrays))):
+        for made, array, size in zip(each_sample(source, steps), arrays, [1, 2, 0], strict=True):
+            band = with_pillow(Image.fromarray(array[..., 6]), SIZES[size], made["crop_top_left"])
+            assert np.abs(made["image"][..., 6] - band).max() < 1e-3
 
 
 def test_the_forms_of_a_batch(photos):
@@ -164,6 +182,14 @@ def test_a_field_of_the_same_name_is_an_error_unless_it_is_left_out(photos, tmp_
         hr.Loader(source, [hr.Buckets(SIZES)], batch_size=1, as_tuple=["image"]).peek()
 
 
+def test_lists_of_images_are_refused(files, tmp_path):
+    table = hr.Parquet(write_table(tmp_path / "x.parquet", {"images": [files[:2], []]}))
+    doubled = hr.Map(lambda sample, rng: sample | {"image": [sample["image"]] * 2}, decode=False)
+    for source, first in [(table, []), ([{"image": files[:2]}], []), (files, [doubled])]:
+        with pytest.raises(hr.SourceError, match="Buckets takes one image of each sample"):
+            hr.Loader(source, [*first, hr.Buckets(SIZES)], batch_size=1).peek()
+
+
 def test_steps_that_keep_the_size_may_come_first(files):
     first = [hr.RandomApply([hr.ColorJitter(0.5), hr.RandomRotation(9)]), hr.RandAugment()]
     ours, plain = (hr.Loader(files, [*s, hr.Buckets(SIZES)], batch_size=4) for s in (first, []))
@@ -186,7 +212,7 @@ def test_steps_that_keep_the_size_may_come_first(files):
         (lambda: [hr.Views({"a": []}), hr.Buckets(SIZES)], "put that after Buckets"),
         (lambda: [hr.CenterCrop(8), UNCHANGED, hr.Buckets(SIZES)], "CenterCrop would change"),
         (lambda: [hr.RandomRotation(9, expand=True), hr.Buckets(SIZES)], "would change"),
-        (lambda: [hr.Normalize(), hr.Buckets(SIZES)], "needs uint8"),
+        (lambda: [hr.Normalize(), hr.Buckets(SIZES)], "can't follow Normalize"),
     ],
 )
 def test_what_is_refused(files, make, message):

@@ -20,7 +20,7 @@ from .._sources.items import ImageList, is_clip, is_image_list
 from .._steps import Decode, Views
 from .._steps.annotations.nested import described, naming, typed_kind, walk
 from .._steps.annotations.undeclared import undeclared
-from .._steps.buckets import Buckets
+from .._steps.buckets import NO_LISTS
 from .._steps.decoding.decode import Array, as_array, as_encoded, native_input
 from .._steps.decoding.forms import is_finished, unwrapped
 from .._steps.fused import FusedSteps
@@ -98,10 +98,10 @@ class ImageLists:
                 sample[name] = self._one(task, job, f"its {name!r}", value, tally)
 
     def _check_fields(self, fused: FusedSteps, sample: Sample) -> None:
-        for step in fused.steps:
-            if isinstance(step, Views | Buckets):
-                name = type(step).__name__
-                raise SourceError(f"{name} takes one image of each sample, and not a list of them")
+        if any(isinstance(step, Views) for step in fused.steps):
+            raise SourceError("Views takes one image of each sample, and not a list of them")
+        if self._plan.buckets:
+            raise SourceError(NO_LISTS)
         decode, is_last = fused.decode, fused is self._plan.final
         others = {
             name: value

@@ -8,6 +8,7 @@ of the training steps so far, dropped ones too, so within an epoch it holds for 
 States and results rest on this order, so later releases must give the same.
 """
 
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ from .._sources.members import Members
 from .epochs import Request, Schedule
 from .order import EpochOrder, Ordering
 from .sizes.fields import Sizes
+
+_log = logging.getLogger("headrace")
 
 _STEP_STREAM = 1  # of random values; shuffle=True has 0
 _AT_ONCE = 1 << 20  # samples, so that temporary arrays stay small
@@ -122,6 +125,20 @@ def check_fits(bucket_counts: Indices, schedule: Schedule) -> None:
             f"have {schedule.batch_size}{ranks}: lower batch_size, give Buckets fewer sizes, or "
             "use another last="
         )
+
+
+def warn_of_lost_buckets(grouping: Grouping, schedule: Schedule) -> bool:
+    """Warns if some samples are dropped in every epoch, and returns whether it has."""
+    lost = np.flatnonzero((grouping.counts > 0) & (grouping.counts < schedule.stride))
+    if schedule.last != "drop" or not len(lost):
+        return False
+    _log.warning(
+        'last="drop" never gives the %d samples of the buckets %s, which each have fewer than a '
+        "training step takes: leave those sizes out, and their samples join the nearest others",
+        grouping.counts[lost].sum(),
+        ", ".join(str(grouping.sizes[bucket]) for bucket in lost.tolist()),
+    )
+    return True
 
 
 class BucketEpoch:

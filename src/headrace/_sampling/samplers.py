@@ -14,7 +14,7 @@ from .._sources.samples import to_source
 from .._sources.source import BuiltinSource, InShards
 from .._sources.stream import Stream
 from .._steps.plan import Plan
-from .buckets import BucketEpoch, Grouping, TrainingSteps, check_fits
+from .buckets import BucketEpoch, Grouping, TrainingSteps, check_fits, warn_of_lost_buckets
 from .epochs import Epoch, IndexedEpoch, Schedule, StreamedEpoch
 from .order import Order, OrderFunction, Ordering, Repeated, Weighted, warn_if_cache_thrashes
 from .peers import PeerCheck, Shuffle, check_same_buckets
@@ -189,8 +189,9 @@ class BucketSampler(IndexedSampler):
     ) -> None:
         super().__init__(source, seed, shuffle, order, schedule)
         assert plan.buckets
-        images = image_sizes(source, plan.fused[0].decode)
+        images = image_sizes(source, plan.fused[0])
         self._grouping = Grouping(self._ordering, seed, plan.buckets.sizes, images)
+        self._warned = order is not None  # other orders may repeat a sample, or skip it anyway
         if order is None:
             check_fits(self._grouping.counts, schedule)
 
@@ -208,7 +209,9 @@ class BucketSampler(IndexedSampler):
 
     def _epoch(self, cursor: Cursor, schedule: Schedule) -> Epoch:
         steps = self._steps(cursor, schedule)
-        return BucketEpoch(members_of(self.source), steps, schedule, cursor.position)
+        epoch = BucketEpoch(members_of(self.source), steps, schedule, cursor.position)
+        self._warned = self._warned or warn_of_lost_buckets(self._grouping, schedule)
+        return epoch
 
     def origin(self) -> Origin:
         sizes, order = np.array(self._grouping.sizes, "<i8"), self._ordering.fingerprint

@@ -14,6 +14,9 @@ from .variants import TimmOperation, TimmRandAugment
 from .warping import RandomAffine, RandomPerspective, RandomRotation
 
 FIELDS = ("original_size", "crop_top_left")  # that a batch gains
+NO_LISTS = (
+    "Buckets takes one image of each sample, and not a list of them: make each image a sample"
+)
 
 _KEEP_SIZE = (
     *(RandomHorizontalFlip, RandomVerticalFlip, RandomAffine, RandomPerspective),

@@ -4,13 +4,13 @@ import numpy as np
 
 from ..._sources.members import members_of
 from ..._sources.source import BuiltinSource
-from ..._steps import Decode
+from ..._steps.fused import FusedSteps
 from .fields import Sizes, sizes_in_fields, unknown
 from .headers import read_sizes
 
 
-def image_sizes(source: BuiltinSource, decode: Decode) -> Sizes:
-    """Only the samples that a `Subset` picks are looked at, and each of them once."""
+def image_sizes(source: BuiltinSource, fused: FusedSteps) -> Sizes:
+    """As `fused` will decode them. Only the samples that a `Subset` picks are looked at."""
     members = members_of(source)
     members.find_offsets()
     sizes = unknown(len(members))
@@ -23,6 +23,6 @@ def image_sizes(source: BuiltinSource, decode: Decode) -> Sizes:
         )
         found = sizes_in_fields(member, own)
         if len(missing := np.flatnonzero(found[:, 0] == 0)):
-            found[missing] = read_sizes(member, own[missing], decode)
+            found[missing] = read_sizes(member, own[missing], fused)
         sizes[slots] = found[inverse]
     return sizes

@@ -19,14 +19,17 @@ from ..._errors import SourceError
 from ..._io import cache
 from ..._io.url import is_url
 from ..._sources.base import Indices
+from ..._sources.items import is_clip, is_image_list
 from ..._sources.parallel import for_each
 from ..._sources.shards.scanning import scan_all
 from ..._sources.source import BuiltinSource
 from ..._sources.stored import StoredSource
-from ..._steps import Decode, PillowDecode
+from ..._steps import PillowDecode
+from ..._steps.buckets import NO_LISTS
 from ..._steps.decoding.forms import loaded, local_path, unwrapped
 from ..._steps.decoding.metadata import PNG_SIGNATURE
 from ..._steps.decoding.sizes import image_size
+from ..._steps.fused import FusedSteps
 from .fields import Sizes, size_in_sample, unknown
 
 _VERSION = 1
@@ -35,18 +38,20 @@ _REQUESTS = 8  # under way for each group
 _HEAD_BYTES = 96 << 10  # of an object; a JPEG's EXIF data comes before its size, and takes 64 KiB
 
 
-def read_sizes(source: BuiltinSource, indices: Indices, decode: Decode) -> Sizes:
+def read_sizes(source: BuiltinSource, indices: Indices, fused: FusedSteps) -> Sizes:
     """A sample that can't be read gets zeros. The loader reports it when its turn comes."""
     # A power of two, so that most groups stay as they are when samples are appended.
     size = min(max(1 << (len(indices) // _GROUPS).bit_length(), _SMALLEST_GROUP), _LARGEST_GROUP)
     groups = [indices[start : start + size] for start in range(0, len(indices), size)]
-    reader = _Stored(source, decode) if isinstance(source, StoredSource) else _Items(source, decode)
+    reader = _Stored(source, fused) if isinstance(source, StoredSource) else _Items(source, fused)
     return np.concatenate(scan_all(reader.read, groups, "Reading image sizes"))
 
 
 class _Stored:
-    def __init__(self, source: StoredSource, decode: Decode) -> None:
-        self._source, self._decode = source, decode
+    def __init__(self, source: StoredSource, fused: FusedSteps) -> None:
+        if source._has_image_lists:
+            raise SourceError(NO_LISTS)
+        self._source, self._fused = source, fused
         self._is_remote = bool(source._read_ahead_bytes)
         stamps = [file.stamp for file in source._data_files]
         # A file of many samples can be read in several ways, as with another member for the image.
@@ -60,9 +65,9 @@ class _Stored:
         def make() -> Sizes:
             is_native = self._index is not None and not self._is_remote
             index = self._index if is_native else None
-            return self._complete(indices, _from_files(index, indices, self._decode))
+            return self._complete(indices, _from_files(index, indices, self._fused))
 
-        sizes, is_new = _cached(self._stamps(indices), indices, self._decode, make, waits)
+        sizes, is_new = _cached(self._stamps(indices), indices, self._fused, make, waits)
         return sizes if is_new else self._complete(indices, sizes)
 
     def _stamps(self, indices: Indices) -> bytes | None:
@@ -88,8 +93,8 @@ class _Stored:
         if self._is_remote and (size := self._size_in_head(index)):
             return size
         stored = self._source._fetch(index)
-        height, width = _native.stored_image_size(stored, self._decode.exif)
-        return (height, width) if height else image_size(stored.image(), self._decode)
+        height, width = _native.stored_image_size(stored, self._fused.decode.exif)
+        return (height, width) if height else image_size(stored.image(), self._fused)
 
     def _size_in_head(self, index: int) -> tuple[int, int] | None:
         """Asks a bucket for just the start of an image. Many web servers would not oblige."""
@@ -102,15 +107,15 @@ class _Stored:
             return None
         if len(head) == _HEAD_BYTES and head.startswith(PNG_SIGNATURE):
             return None  # its orientation may follow its pixels
-        height, width = _native.image_size(np.frombuffer(head, np.uint8), self._decode.exif)
+        height, width = _native.image_size(np.frombuffer(head, np.uint8), self._fused.decode.exif)
         return (height, width) if height else None
 
 
 class _Items:
     """For a Python sequence, whose items tell their sizes, hold their images or name files."""
 
-    def __init__(self, source: BuiltinSource, decode: Decode) -> None:
-        self._source, self._decode = source, decode
+    def __init__(self, source: BuiltinSource, fused: FusedSteps) -> None:
+        self._source, self._fused = source, fused
 
     def read(self, indices: Indices, waits: bool) -> Sizes:
         """It always waits for another rank, rather than fetch the items a second time."""
@@ -120,8 +125,10 @@ class _Items:
             sample = self._source._sample(indices.item(slot))
             if size := size_in_sample(sample):
                 return size
+            if is_image_list(sample["image"]) and not is_clip(sample["image"]):
+                raise SourceError(NO_LISTS)
             if (path := local_path(image := unwrapped(sample["image"]))) is None:
-                return image_size(image, self._decode)
+                return image_size(image, self._fused)
             paths[slot] = os.path.abspath(path)
             return 0, 0
 
@@ -141,24 +148,28 @@ class _Items:
             return sizes
 
         def size_of(number: int) -> tuple[int, int]:
-            return image_size(loaded(paths[number]), self._decode)
+            return image_size(loaded(paths[number]), self._fused)
 
         def make() -> Sizes:
-            return complete(_from_files(files, numbers, self._decode))
+            return complete(_from_files(files, numbers, self._fused))
 
         stamps = _native.file_stamps(files, numbers)
-        sizes, is_new = _cached(stamps, numbers, self._decode, make, waits=True)
+        sizes, is_new = _cached(stamps, numbers, self._fused, make, waits=True)
         return sizes if is_new else complete(sizes)
 
 
-def _from_files(index: _native.SampleIndex | None, numbers: Indices, decode: Decode) -> Sizes:
+def _from_files(index: _native.SampleIndex | None, numbers: Indices, fused: FusedSteps) -> Sizes:
     if index is None:
         return unknown(len(numbers))
-    return np.reshape(_native.image_sizes(index, numbers, decode.exif), (-1, 2))
+    return np.reshape(_native.image_sizes(index, numbers, fused.decode.exif), (-1, 2))
 
 
 def _cached(
-    stamps: bytes | None, indices: Indices, decode: Decode, make: Callable[[], Sizes], waits: bool
+    stamps: bytes | None,
+    indices: Indices,
+    fused: FusedSteps,
+    make: Callable[[], Sizes],
+    waits: bool,
 ) -> tuple[Sizes, bool]:
     """Also tells if the sizes are new. If not, try the failures again, as they may have passed."""
     if stamps is None:
@@ -170,7 +181,10 @@ def _cached(
         is_new = True
         return make().astype("<i4").tobytes()
 
-    options = decode.exif, isinstance(decode, PillowDecode), decode._as_floats
+    decode = fused.decode
+    # With floats, Normalize may tell which of an array's axes has the channels.
+    floats = decode._as_floats and repr([decode.mode, *(view.normalize for view in fused.views)])
+    options = decode.exif, isinstance(decode, PillowDecode), floats
     name = cache.name_for("image sizes", _VERSION, options, _digest(indices.tobytes() + stamps))
     stored = cache.shared(name, make_bytes, waits=waits)
     return np.frombuffer(stored, "<i4").reshape(-1, 2).astype(np.int32), is_new
