@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 import headrace as hr
 from headrace._cli.bench.rounds import of_length
 
-from cases import Case, Read, as_tensor, with_either_decoder
+from cases import Case, Read, as_tensor, paths_of, with_either_decoder
 from derived import with_masks
 
 
@@ -27,7 +27,7 @@ def classification(data: Path, out: Path) -> Case:
     source, transform = of_length(hr.Folder(data / "imagenet"), 3072), v2.Compose(augment(v2))
     peers = with_either_decoder(
         lambda path, decode: [[as_tensor(transform(decode(path)))]],
-        source,
+        paths_of(source),
         256,
         v2.RandomErasing(0.25, inplace=True),
     )
@@ -63,7 +63,7 @@ def dino(data: Path, out: Path) -> Case:
         of_length(hr.Folder(data / "imagenet"), 768),
         [hr.Views(dino_views(hr)), hr.Normalize()],
     )
-    return Case(source, steps, 64, with_either_decoder(read, source, 64))
+    return Case(source, steps, 64, with_either_decoder(read, paths_of(source), 64))
 
 
 def segmentation(data: Path, out: Path) -> Case:
@@ -84,7 +84,7 @@ def segmentation(data: Path, out: Path) -> Case:
         return [as_tensor(image)], mask.as_subclass(torch.Tensor)
 
     source, steps = of_length(photos, 1024), [hr.Decode(masks="mask"), *augment(hr), hr.Normalize()]
-    return Case(source, steps, 32, with_either_decoder(read, source, 32))
+    return Case(source, steps, 32, with_either_decoder(read, paths_of(source), 32))
 
 
 def pairs(data: Path, out: Path) -> Case:
@@ -108,6 +108,8 @@ def pairs(data: Path, out: Path) -> Case:
         typed = [tv_tensors.Image(one) if torch.is_tensor(one) else one for one in both]
         return [[as_tensor(image).as_subclass(torch.Tensor) for image in transform(typed)]]
 
-    source = of_length(hr.CSV(folder / "pairs.csv", image="image", fields=["target"]), 1536)
+    source = of_length(
+        hr.CSV(folder / "pairs.csv", image="image", fields=["target"]), 8 * len(targets)
+    )
     steps = [hr.Decode(images="target"), *augment(hr), hr.Normalize()]
-    return Case(source, steps, 64, with_either_decoder(read, source, 64))
+    return Case(source, steps, 64, with_either_decoder(read, [*targets] * 8, 64))

@@ -13,7 +13,7 @@ import headrace as hr
 from headrace._cli.bench.contenders import Epoch
 from headrace._cli.bench.rounds import of_length
 
-from cases import THREADS, Case
+from cases import THREADS, Case, paths_of
 
 BATCH_SIZE = 16
 WIDE = [(448, 576), (416, 608), (384, 672), (320, 768)]
@@ -94,8 +94,8 @@ def data_loader(photos: Any) -> Epoch:
 
 def case(data: Path, out: Path) -> Case:
     """The usual code resizes and then crops. With `box`, Pillow resizes only what is kept."""
-    source: Any = of_length(hr.Folder(data / "imagenet"), 768)
-    paths = [source.sample_name(index) for index in range(len(source))]
+    source = of_length(hr.Folder(data / "imagenet"), 768)
+    paths = paths_of(source)
     peers = {
         "DataLoader, Pillow": data_loader(Photos(paths, resizes_crop_only=False)),
         "DataLoader, Pillow with box": data_loader(Photos(paths, resizes_crop_only=True)),

@@ -42,14 +42,17 @@ class Normalizer:
         return out
 
 
+def paths_of(folder: Any) -> list[str]:
+    return [folder.sample_name(index) for index in range(len(folder))]
+
+
 def with_either_decoder(
-    read: Callable[[str, Read], Any], source: Any, batch_size: int, erase: Any = None
+    read: Callable[[str, Read], Any], paths: list[str], batch_size: int, erase: Any = None
 ) -> dict[str, Epoch]:
     """torchvision is faster on tensors for some steps, and on Pillow's images for others.
 
     `read` takes a path and a decoder, and gives a list of uint8 images, then anything else.
     """
-    paths = [source.sample_name(index) for index in range(len(source))]
 
     def data_loader(decode: Read) -> Epoch:
         files = Files(paths, lambda path: read(path, decode))

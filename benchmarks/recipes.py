@@ -8,6 +8,7 @@ from headrace._cli.bench.rounds import Rates, race, ratio
 import augmentation
 import buckets
 import deep
+import instances
 from cases import THREADS, Case
 from derived import folder_arguments
 
@@ -17,6 +18,7 @@ CASES = {
     "segmentation": augmentation.segmentation,
     "pairs": augmentation.pairs,
     "buckets": buckets.case,
+    "instances": instances.case,
     "16-bit-grey": deep.grey,
     "16-bit-rgb": deep.rgb,
 }

@@ -14,7 +14,7 @@ from PIL import Image
 import headrace as hr
 
 import reference
-from coco_files import write_yolo
+from coco_files import write_coco, write_yolo
 from delivery.frameworks.jobs import PROGRAMS, free_port, run
 from doc_pages import PAGES, blocks, lay_out_photos, run_blocks, train_on_the_recipes
 from local_ray import ray_variables
@@ -191,6 +191,40 @@ def test_coco_and_yolo(place, public_data):
         run_python("-m", *shlex.split(line)) for line in blocks("coco", "sh")[0].splitlines()
     ]
     assert "person (" in printed[0]
+
+
+def test_the_recipes_for_detection(tmp_path, monkeypatch):
+    import transformers
+    from torchvision.models.detection import MaskRCNN
+    from torchvision.models.detection.anchor_utils import AnchorGenerator
+
+    (tmp_path / "coco/annotations").mkdir(parents=True)
+    names = "coco/train2017", "coco/annotations/instances_train2017.json"
+    for written, name in zip(write_coco(tmp_path), names, strict=True):
+        written.rename(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    resnet = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4] * 4, depths=[1] * 4)
+    small = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 5}
+    small |= {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "num_labels": 5}
+    detr = transformers.DetrForObjectDetection(
+        transformers.DetrConfig(backbone_config=resnet, **small)
+    )
+    backbone = torch.nn.Conv2d(3, 4, 8, 8)
+    sizes = {"min_size": 64, "max_size": 64, "box_batch_size_per_image": 4}
+    anchors = AnchorGenerator(((8, 32),), ((1,),))
+    mask_rcnn = MaskRCNN(backbone, 5, rpn_anchor_generator=anchors, **sizes)
+    given = []
+    detr.register_forward_pre_hook(lambda _, __, inputs: given.append(inputs), with_kwargs=True)
+    run_blocks(blocks("detection"), detr=detr, mask_rcnn=mask_rcnn)
+
+    for head in detr.bbox_predictor, mask_rcnn.roi_heads.mask_predictor:
+        assert all(weights.grad.isfinite().all() for weights in head.parameters())
+        assert list(head.parameters())[-1].grad.any()
+    assert not all(inputs["pixel_mask"].all() for inputs in given)
+    for inputs in given:
+        assert not inputs["pixel_values"].movedim(1, -1)[~inputs["pixel_mask"]].any()
+        boxes = torch.cat([target["boxes"] for target in inputs["labels"]])
+        assert torch.all((boxes[:, :2] - 0.5).abs() + boxes[:, 2:] / 2 <= 0.5001)
 
 
 def test_contributing():

@@ -1,0 +1,77 @@
+"""Fields whose kinds the source knows."""
+
+import numpy as np
+import pytest
+
+import headrace as hr
+
+from coco_files import content, write_coco, write_yolo
+
+FLIP = hr.RandomHorizontalFlip(1)
+
+
+def first(source, steps):
+    return hr.Loader(source, steps, batch_size=len(source), ragged=True).peek()
+
+
+def test_each_member_of_a_concat_keeps_its_own_box_format(tmp_path):
+    images, labels = write_yolo(tmp_path)
+    given = content() | {
+        "categories": [{"id": 0, "name": "cat"}, {"id": 1, "name": "traffic light"}]
+    }
+    coco = hr.COCO(*write_coco(tmp_path, given), fields=["boxes", "labels"])
+    members = [coco, hr.Folder(images, boxes=labels)]
+    expected = [boxes.tolist() for member in members for boxes in first(member, [FLIP])["boxes"]]
+    mixed = hr.Subset(hr.Concat(members), [4, 0, 5, 1])
+    assert [boxes.tolist() for boxes in first(mixed, [FLIP])["boxes"]] == [
+        expected[n] for n in (4, 0, 5, 1)
+    ]
+    assert expected[5] == [[0, 0, 30, 50]]
+
+
+def test_the_sources_format_counts_unless_a_map_may_have_changed_it(tmp_path):
+    source, decode = hr.COCO(*write_coco(tmp_path)), hr.Decode(boxes="boxes", box_format="xywh")
+    assert first(source, [decode, FLIP])["boxes"][1].tolist() == [[8, 3, 28, 43]]
+    with pytest.raises(ValueError, match="gives 'boxes' as 'xyxy', not as 'xywh'"):
+        first(source, [hr.Map(lambda sample, rng: sample, decode=False), decode])
+
+
+@pytest.mark.parametrize("decode", [False, True])
+def test_a_map_may_use_a_field_up(tmp_path, decode):
+    def counted(sample, rng):
+        return {"pixels": int(sample.pop("masks").sum())} | sample
+
+    source = hr.COCO(*write_coco(tmp_path), fields=["boxes", "masks"])
+    batch = first(source, [hr.Map(counted, decode=decode), FLIP])
+    assert batch["pixels"].tolist() == [sample["masks"].sum() for sample in source]
+    assert "masks" not in batch
+    assert batch["boxes"][1].tolist() == [[8, 3, 28, 43]]
+
+
+def test_a_loader_without_steps_draws_the_masks(tmp_path):
+    source = hr.COCO(*write_coco(tmp_path), fields=["masks"])
+    batch = hr.Loader(source, batch_size=4).peek()
+    for sample, image, masks in zip(source, batch["image"], batch["masks"], strict=True):
+        assert bytes(image) == sample["image"]
+        assert type(masks) is np.ndarray
+        assert np.array_equal(masks, sample["masks"])
+
+
+def test_left_and_right_change_places_in_a_mirror_image(tmp_path):
+    given = content()
+    for category in given["categories"]:
+        category["keypoints"] = ["nose", "left_eye", "right_eye"]
+    for annotation in given["annotations"]:
+        annotation["keypoints"] = [10, 9, 2, 12, 5, 1, 0, 0, 0]
+    source, upside_down = hr.COCO(*write_coco(tmp_path, given)), hr.RandomVerticalFlip(1)
+    for steps, expected in [
+        ([FLIP], [[20, 9, 2], [0, 0, 0], [18, 5, 1]]),
+        ([FLIP, upside_down], [[20, 41, 2], [18, 45, 1], [0, 0, 0]]),
+        ([FLIP, hr.Map(lambda sample, rng: sample), FLIP], [[10, 9, 2], [12, 5, 1], [0, 0, 0]]),
+    ]:
+        assert first(source, steps)["keypoints"][1].tolist() == [expected]
+
+
+def test_views_name_the_field_that_they_would_leave_behind(tmp_path):
+    with pytest.raises(ValueError, match=r"'boxes' would stay put.*fields="):
+        first(hr.COCO(*write_coco(tmp_path)), [hr.Views({"a": [FLIP]})])
