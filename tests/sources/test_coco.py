@@ -1,4 +1,7 @@
+import contextlib
+import copy
 import json
+import os
 import pickle
 
 import numpy as np
@@ -369,3 +372,37 @@ def test_ranks_resume_and_maps_change_nothing(tmp_path):
 def test_it_gives_the_same_on_a_gpu(tmp_path, gpu):
     steps = [hr.RandomResizedCrop(16), hr.SanitizeBoundingBoxes(), hr.Normalize()]
     compare(opened(tmp_path), steps, output="torch", decoder="cuda")
+
+
+ODD_VALUES = [
+    *(None, True, -1, 0, 1.5, 2**40, 10**400, float("nan"), float("inf"), "", "x", "\ud800/\0"),
+    *([], [[]], [None], [1, 2], [[1, 2], 3], {}, {"image_id": 9}, {"size": [0, 0], "counts": []}),
+]
+
+
+def mutate(holder, rng):
+    keys = list(holder) if isinstance(holder, dict) else range(len(holder))
+    key = keys[rng.integers(len(keys))]
+    if isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.8:
+        mutate(holder[key], rng)
+    elif rng.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = copy.deepcopy(ODD_VALUES[rng.integers(len(ODD_VALUES))])
+
+
+def test_any_changed_file_gives_samples_or_one_of_our_errors(tmp_path, rng):
+    (images, path), opened_count = write_coco(tmp_path), 0
+    rounds = int(os.environ.get("HEADRACE_TEST_MUTATIONS", 300))
+    for _ in range(rounds):
+        given = with_first(keypoints=[1, 2, 2], caption="text")
+        given["categories"][0]["keypoints"] = ["nose"]
+        del given["annotations"][2]["bbox"]
+        for _ in range(2):
+            mutate(given, rng)
+        path.write_text(json.dumps(given))
+        with contextlib.suppress(hr.SourceError, hr.SampleError):
+            for sample in hr.COCO(images, path, fields=[*ALL, "keypoints", "captions"]):
+                assert len({len(sample[name]) for name in (*ALL[1:], "keypoints")}) == 1
+            opened_count += 1
+    assert 0 < opened_count < rounds
