@@ -102,7 +102,7 @@ class Collector:
         batch = self._gather(job)
         if names := added_fields(self._plan, batch):
             numbers = np.reshape(job.native.bucket_crops(), (-1, len(names), 2))
-            batch |= {name: numbers[:, n].copy() for n, name in enumerate(names)}
+            batch |= {name: numbers[:, n].astype(np.int64) for n, name in enumerate(names)}
         return batch
 
     def _gather(self, job: Job) -> dict[str, Any]:
