@@ -203,6 +203,8 @@ def test_sanitizing_reaches_into_a_target_of_tv_tensors():
         assert moved["masks"].amax((1, 2)).tolist() == [2, 3, 4]
         assert moved["labels"].tolist() == moved["area"] == [1, 2, 3]
     assert len(target["labels"]) == 5
+    [moved] = repeated({"image": BLACK, "y": target}, [hr.SanitizeBoundingBoxes(9)], 1)["y"]
+    assert (moved["masks"].shape, moved["masks"].dtype) == ((0, 20, 30), torch.uint8)
 
 
 def test_sanitizing_needs_boxes_and_an_entry_for_each():

@@ -162,13 +162,7 @@ class ImageLists:
         made = render(*native_input(image, fused, tally.log_pillow))
         if isinstance(made, str):
             made = render(*native_input(image, fused, tally.log_pillow, made))
-        array = as_array(made, fused)
-        return self._reshaped(array) if fused is self._plan.final else array
-
-    def _reshaped(self, array: Array) -> Array:
-        """The last program's values are in the loader's layout, but its shapes never are."""
-        *frames, height, width, channels = array.shape
-        return array.reshape(*frames, channels, height, width) if self._channels_first else array
+        return as_array(made, fused, self._channels_first and fused is self._plan.final)
 
     def _laid_out(self, array: Array, has_channels: bool) -> Array:
         return np.array(
@@ -194,11 +188,14 @@ class ImageLists:
         data, shape = job.native.take_image(slot)
         final, view = self._plan.fused[-1], self._plan.views[0]
         if as_levels and view.normalize and not view.needs_floats:
-            levels = self._reshaped(data.reshape(shape))
-            pixels = np.moveaxis(levels, -3, -1) if self._channels_first else levels
+            if self._channels_first:  # the shape is (H, W, C) in either layout
+                planes = data.reshape(*shape[:-3], shape[-1], *shape[-3:-1])
+                pixels = np.moveaxis(planes, -3, -1)
+            else:
+                pixels = data.reshape(shape)
             made: Any = self._normalizer.run(pixels, 1, instruction_set())
             data = made[0]
-        image = self._reshaped(as_array((data, shape), final))
+        image = as_array((data, shape), final, self._channels_first)
         return list(image) if slot in job.stacked_lists and image.ndim == 4 else image
 
 

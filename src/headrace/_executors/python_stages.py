@@ -83,10 +83,8 @@ class PythonStages:
         may_leave, pillow_seconds = task.program == 0, tally.counts["pillow"]
         while (need := task.need) is not Need.nothing:
             if need is Need.decode and (number := task.declined_field) is not None:
-                followed = job.followed[task.slot]
-                borrowed.append(
-                    followed.follower.decode_field(followed, task, number, tally.log_pillow)
-                )
+                named = job.followed[task.slot].named
+                borrowed.append(named.decode(task, number, tally.log_pillow))
             elif need is Need.decode:
                 self._set_image(task, task.image(), task.declined, borrowed, tally)
             elif not self._prepare(task, job, borrowed, tally):

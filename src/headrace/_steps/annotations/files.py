@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ... import _native
 from ..._io.url import Location, Url
+from ..._sources.members import Members
 from ..decoding.decode import as_encoded
 from ..decoding.forms import unwrapped
-
-Locate = Callable[[str], Location]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +37,12 @@ class EncodedFile:
             raise _native.SampleFailure(f"{self.path}: {cause}") from None
 
 
-def find_file(stored: object, locate: Locate) -> EncodedFile | None:
-    """None if a field's value is neither a file's name nor its bytes."""
+def find_file(stored: object, members: Members, index: int) -> EncodedFile | None:
+    """None if the value of a sample's field is neither a file's name nor its bytes."""
     if isinstance(stored := unwrapped(stored), str | os.PathLike):
         if not (name := os.fspath(stored)) or "\0" in name:
             raise _native.SampleFailure("it names no file")
-        file = EncodedFile(None, locate(name))
+        file = EncodedFile(None, members.file(index, name))
         if not isinstance(file.path, Url):
             return file
         with file.opened() as data:

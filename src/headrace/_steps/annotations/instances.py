@@ -19,11 +19,14 @@ class Kept(NamedTuple):
     before: int  # how many boxes there were
     numbers: list[int]
 
-    def of(self, values: Any, things: str) -> Any:
-        """What is left of an array, a tensor or a list that has an entry for each box."""
-        if (count := _length(values)) != self.before:
+    def check(self, count: int | None, things: str) -> None:
+        if count != self.before:
             found = f"{count} {things}" if count is not None else f"no list of {things}"
             raise _native.SampleFailure(f"it has {found} for {self.before} boxes")
+
+    def of(self, values: Any, things: str) -> Any:
+        """What is left of an array, a tensor or a list that has an entry for each box."""
+        self.check(_length(values), things)
         if len(self.numbers) == self.before:
             return values
         if isinstance(values, list | tuple):

@@ -45,6 +45,7 @@ def add_typed(
     else:
         borrowed = np.moveaxis(np.asarray(value), -3, -1)
         (field := task.add_field(name, FieldKind.image, canvas)).set_array(borrowed, 1)
+    field.is_stack = kind == "Mask" and len(value.shape) == 3 and len(value) > 0
     field.only_if_rotated = only_if_rotated and type(value) is not UndrawnMask
     return borrowed
 
@@ -70,17 +71,17 @@ def as_typed(
 
     def of_kept_boxes(stack: Any) -> Any:
         """A stack with an entry for each box loses those whose boxes were dropped."""
-        return (
-            stack[kept.numbers] if kept and stack.ndim > 2 and len(stack) == kept.before else stack
-        )
+        is_listed = kept and stack.ndim > 2 and len(stack) == kept.before
+        return kept.of(stack, "entries") if kept and is_listed else stack
 
     if kind == "BoundingBoxes":
         return types.BoundingBoxes(as_boxes(result), format="XYXY", canvas_size=size)
     if kind == "KeyPoints":
         return types.KeyPoints(of_kept_boxes(result[0].reshape(value.shape)), canvas_size=size)
     if kind == "Mask":
-        planes = as_mask(result)
-        masks = planes.ravel()[: planes.size * all(value.shape)].reshape(*value.shape[:-2], *size)
+        masks = as_mask(result) if result and all(value.shape) else np.zeros(0)
+        # The engine has dropped the instances of a plain stack already.
+        masks = masks.reshape(*((-1,) if len(value.shape) == 3 else value.shape[:-2]), *size)
         own_type = np.uint8 if type(value) is UndrawnMask else np.asarray(value).dtype
         return types.Mask(of_kept_boxes(masks).astype(own_type, copy=False))
     torch = sys.modules["torch"]

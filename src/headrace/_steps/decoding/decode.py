@@ -76,10 +76,11 @@ def _run(fused: FusedSteps, program: _native.Program, image: object, log: Pillow
     return as_array(made, fused)
 
 
-def as_array(made: Any, fused: FusedSteps) -> Array:
-    """What its program made, as (H, W, C) or (T, H, W, C)."""
-    data, shape = made
-    array: Array = data.view(fused.views[0].stored_dtype).reshape(shape)
+def as_array(made: Any, fused: FusedSteps, channels_first: bool = False) -> Array:
+    """What its program made, as (H, W, C) or (T, H, W, C), unless it put the channels first."""
+    data, (*frames, height, width, channels) = made
+    axes = (channels, height, width) if channels_first else (height, width, channels)
+    array: Array = data.view(fused.views[0].stored_dtype).reshape(*frames, *axes)
     return array
 
 
