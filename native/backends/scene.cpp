@@ -11,10 +11,14 @@
 namespace headrace {
 namespace {
 
-const OutputFormat kMaskFormat;
-const OutputFormat kFloatMaskFormat = {Dtype::float32, false, {}, {}, {0}, {1}};
 const DecodeOptions kMaskOptions = {
     .exif = false, .background = {}, .deep_levels = {}, .is_mask = true};
+
+const OutputFormat& mask_format(const Origin& mask) {
+  static const OutputFormat kBytes;
+  static const OutputFormat kFloats = {Dtype::float32, false, {}, {}, {0}, {1}};
+  return mask.as_floats ? kFloats : kBytes;
+}
 
 void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
                  int64_t max_pixels) {
@@ -171,10 +175,9 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
       if (!number) continue;
       if (auto* scene = std::get_if<Scene>(&plan.fields[n])) {
         const bool is_mask = field.kind == FieldKind::mask;
-        const bool as_floats = scene->header->origin.as_floats;
-        const OutputFormat& for_mask = as_floats ? kFloatMaskFormat : kMaskFormat;
         naming(field, [&] {
-          add_picture(*scene, planner.raster(*number), is_mask ? for_mask : program.further_images,
+          add_picture(*scene, planner.raster(*number),
+                      is_mask ? mask_format(scene->header->origin) : program.further_images,
                       program.max_pixels);
         });
       } else {

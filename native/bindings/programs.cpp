@@ -55,10 +55,9 @@ void bind_programs(nb::module_& module) {
         new (self) Step(make_step(name, {std::move(fields), std::move(branches)}, random_step));
       });
 
+  using Floats = std::vector<float>;
   nb::class_<OutputFormat>(module, "OutputFormat")
-      .def(nb::init<Dtype, bool, std::vector<float>, std::vector<float>>())
-      .def_rw("mean", &OutputFormat::mean)
-      .def_rw("deviation", &OutputFormat::deviation);
+      .def(nb::init<Dtype, bool, Floats, Floats, Floats, Floats>());
   nb::class_<View>(module, "View").def(nb::init<std::vector<Step>, OutputFormat>());
 
   nb::enum_<Annotations>(module, "Annotations")

@@ -45,20 +45,43 @@ void sum_columns(const float* columns, const FloatTaps& taps,
   }
 }
 
+// The longest stretch of outputs whose picks count up or down by one.
+Span longest_run(std::span<const int> picks) {
+  Span longest;
+  for (const int step : {1, -1}) {
+    Span run{0, 0, step < 0};
+    for (int n = 0; n < std::ssize(picks); ++n) {
+      if (picks[n] == kFill) {
+        run.length = 0;
+        continue;
+      }
+      if (run.length == 0 || picks[n] != picks[n - 1] + step) run = {n, 0, step < 0};
+      if (++run.length > longest.length) longest = run;
+    }
+  }
+  return longest;
+}
+
 }  // namespace
 
 void pick(const FloatImage& image, std::span<const int> rows, std::span<const int> columns,
           const ChannelValues& fill, const FloatImage& out) {
+  const auto [start, length, backwards] = longest_run(columns);
   for (int c = 0; c < out.channels; ++c) {
     const float border = fill[c];
     for (int y = 0; y < out.size.height; ++y) {
       float* to = out.line(c, y);
-      if (rows[y] == kFill) {
+      if (rows[y] == kFill || length == 0) {
         std::fill_n(to, out.size.width, border);
         continue;
       }
       const float* from = image.line(c, rows[y]);
-      for (const int column : columns) *to++ = column == kFill ? border : from[column];
+      const auto picked = [&](int column) { return column == kFill ? border : from[column]; };
+      to = std::ranges::transform(columns.first(start), to, picked).out;
+      const float* first = from + columns[start];
+      to = backwards ? std::reverse_copy(first + 1 - length, first + 1, to)
+                     : std::copy_n(first, length, to);
+      std::ranges::transform(columns.subspan(start + length), to, picked);
     }
   }
 }

@@ -29,7 +29,7 @@ void split_samples(const uint8_t* from, const FloatImage& out, int y) {
     float* __restrict to = out.line(c, y);
     for (size_t x = 0; x < width; ++x) {
       const auto value = load<uint16_t>(from + 2 * kSamples * x);
-      to[x] = static_cast<uint16_t>(value << 8 | value >> 8);
+      to[x] = std::rotl(value, 8);
     }
   }
 }

@@ -102,8 +102,42 @@ AxisTaps sharp_taps(double at, int length, Sampling filter) {
   return taps;
 }
 
-// `find_taps(position, length)` serves both directions. With `blends`, the fill gets the weight of
-// the taps that lay outside.
+// Both directions' taps for one output pixel, which serve all its channels.
+class PixelTaps {
+ public:
+  // With `blends`, the fill gets the weight of the taps that lay outside.
+  PixelTaps(const AxisTaps& rows, const AxisTaps& columns, size_t row_stride, bool blends) {
+    for (const auto& row : rows.all()) {
+      for (const auto& column : columns.all()) {
+        const float weight = row.weight * column.weight;
+        taps_[count_++] = {row.position * row_stride + column.position, weight};
+        cover_ += weight;
+      }
+    }
+    fades_ = blends && !(rows.is_whole && columns.is_whole) && cover_ < 1;
+  }
+
+  float value(const float* plane, float fill) const {
+    if (count_ == 0) return fill;
+    float sum = 0;
+    for (const auto& [offset, weight] : std::span(taps_).first(count_))
+      sum += plane[offset] * weight;
+    return fades_ ? sum * cover_ + fill * (1 - cover_) : sum;
+  }
+
+ private:
+  struct Tap {
+    size_t offset;
+    float weight;
+  };
+
+  std::array<Tap, 16> taps_;
+  size_t count_ = 0;
+  float cover_ = 0;
+  bool fades_;
+};
+
+// `find_taps(position, length)` serves both directions.
 template <class Warp, class FindTaps>
 void interpolate(const FloatImage& image, const Warp& warp, bool blends, FindTaps find_taps,
                  const FloatImage& out) {
@@ -112,27 +146,10 @@ void interpolate(const FloatImage& image, const Warp& warp, bool blends, FindTap
   for (int y = 0; y < out.size.height; ++y) {
     for (int x = 0; x < out.size.width; ++x) {
       const Point at = warp.to_source({x + 0.5, y + 0.5});
-      const AxisTaps rows = find_taps(at.y, image.size.height);
-      const AxisTaps columns = find_taps(at.x, image.size.width);
-      std::array<std::pair<size_t, float>, 16> taps;
-      size_t count = 0;
-      float cover = 0;
-      for (const auto& row : rows.all()) {
-        for (const auto& column : columns.all()) {
-          taps[count++] = {row.position * image.row_stride + column.position,
-                           row.weight * column.weight};
-          cover += row.weight * column.weight;
-        }
-      }
-      const bool fades = blends && !(rows.is_whole && columns.is_whole) && cover < 1;
-      for (int c = 0; c < out.channels; ++c) {
-        const float* plane = image.line(c, 0);
-        float sum = 0;
-        for (const auto& [offset, weight] : std::span(taps).first(count))
-          sum += plane[offset] * weight;
-        if (fades) sum = sum * cover + fills[c] * (1 - cover);
-        out.line(c, y)[x] = count > 0 ? sum : fills[c];
-      }
+      const PixelTaps taps(find_taps(at.y, image.size.height), find_taps(at.x, image.size.width),
+                           image.row_stride, blends);
+      for (int c = 0; c < out.channels; ++c)
+        out.line(c, y)[x] = taps.value(image.line(c, 0), fills[c]);
     }
   }
 }

@@ -44,8 +44,8 @@ struct OutputFormat {
   std::vector<float> scale;
   std::vector<float> bias;
   // An image of floats has these in their place, and becomes (value - mean) / deviation.
-  std::vector<float> mean{};
-  std::vector<float> deviation{};
+  std::vector<float> mean;
+  std::vector<float> deviation;
 
   size_t value_bytes() const {
     if (dtype == Dtype::uint8) return 1;

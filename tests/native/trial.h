@@ -120,7 +120,7 @@ inline Program program_numbered(uint64_t number) {
     for (int left = 1 + random.up_to(2); left > 0; --left) {
       steps.push_back(random_step(random, random.up_to(1 << 20)));
     }
-    output = {static_cast<Dtype>(random.up_to(3)), random.up_to(1) == 0, {0.017F}, {-2.1F}};
+    output = {static_cast<Dtype>(random.up_to(3)), random.up_to(1) == 0, {0.017F}, {-2.1F}, {}, {}};
     if (program.channels == 3) {
       output.scale = {0.017F, 0.018F, 0.019F};
       output.bias = {-2.1F, -2.0F, -1.8F};
@@ -164,6 +164,7 @@ inline Program with_floats(Program program) {
     const Dtype dtype = std::max(view.output.dtype, Dtype::float32);
     view.output = {dtype, view.output.channels_first, {}, {}, {0.25F}, {3.0F}};
   }
+  program.further_images = program.views.front().output;
   return program;
 }
 

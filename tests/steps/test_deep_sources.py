@@ -3,20 +3,21 @@
 import io
 import sys
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
-from torchvision import tv_tensors
+from torchvision import datasets, tv_tensors
 
 import headrace as hr
 from headrace._cli.survey import survey
-from headrace._steps.decoding import tiff as tiff_reader
+from headrace._steps.decoding import extra
 
 from png_writer import chunk, exif, plain_png, write_png
-from support import encode, picture, pillow_pixels, pillow_reasons, repeated, transform
+from support import encode, picture, pillow_pixels, pillow_reasons, repeated, run_python, transform
 from writers import example, tar_bytes, write_records, write_table
 
 COLOURS = ("grey", "grey+alpha", "RGB", "RGBA")
@@ -140,12 +141,22 @@ def test_bands_as_pages_overviews_and_orientation(bands):
         tiff((bands, CHUNKY), mask, *((page, own | CHUNKY) for page, own in overviews), **plain),
     ):
         assert_kept(data, bands)
+    assert_kept(tiff(np.stack([bands, bands])), [bands, bands])
     assert_kept(tiff(bands, **CHUNKY), bands[..., :3], mode="RGB")
     for orientation in range(1, 9):
         data = tiff(bands, extratags=[(274, "H", 1, orientation)], **CHUNKY)
         (first := Image.fromarray(bands[..., 0].copy())).getexif()[274] = orientation
         assert_array_equal(decoded(data)[..., 0], ImageOps.exif_transpose(first))
         assert_kept(data, bands, exif=False)
+
+
+@pytest.mark.parametrize(("channels", "bits"), [(1, 12), (1, 16), (3, 8), (3, 16), (13, 15)])
+def test_jpeg_2000_is_not_scaled(channels, bits, bands):
+    values = (bands[..., :channels] % 2 ** min(bits, 15)).astype("u1" if bits == 8 else "u2")
+    data = imagecodecs.jpeg2k_encode(values, level=0, bitspersample=bits, planar=False)
+    assert_kept(data, values)
+    with pytest.raises(hr.SampleError, match="over the limit"):
+        decoded(data, max_pixels=1000)
 
 
 def test_bad_files_are_named_and_skipped(bands):
@@ -175,10 +186,10 @@ def test_bad_files_are_named_and_skipped(bands):
 def without(monkeypatch):
     def hide(module):
         monkeypatch.setitem(sys.modules, module, None)
-        tiff_reader._module.cache_clear()
+        extra.installed.cache_clear()
 
     yield hide
-    tiff_reader._module.cache_clear()
+    extra.installed.cache_clear()
 
 
 def test_without_the_extra_pillow_reads_what_it_reads_right(without, bands):
@@ -193,6 +204,26 @@ def test_without_the_extra_pillow_reads_what_it_reads_right(without, bands):
     for data in unknown:
         with pytest.raises(hr.SourceError, match=r'tifffile: pip install "headrace\[tiff\]"'):
             transform([data], [floats()], on_error="skip")
+
+
+def test_without_imagecodecs(tmp_path, bands):
+    """In a process of its own, since tifffile looks for it only once."""
+    (tmp_path / "grey").write_bytes(tiff(bands[..., 0], compression="lzw"))
+    (tmp_path / "bands").write_bytes(tiff(bands, compression="lzw", **CHUNKY))
+    code = """if True:
+        import sys
+        sys.modules["imagecodecs"] = None
+        import headrace as hr
+        try:
+            steps = [hr.Decode(dtype="float32", mode="unchanged")]
+            for batch in hr.Loader(["grey", "bands"], steps, batch_size=1):
+                print(batch["image"].max())
+        except hr.SourceError as error:
+            print(error)
+    """
+    largest, message = run_python("-c", code, cwd=tmp_path).splitlines()
+    assert float(largest) == bands[..., 0].max()
+    assert 'imagecodecs: pip install "headrace[tiff]"' in message
 
 
 @pytest.mark.parametrize("shape", [(34, 40, 13), (9, 9, 200), (12, 7, 3), (9, 9, 1), (30, 30, 13)])
@@ -241,6 +272,7 @@ def test_every_kind_of_source(extension, bands, tmp_path):
     sources = [hr.Folder(tmp_path / "tiles"), hr.CSV(tmp_path / "list.csv")]
     sources += [hr.WebDataset(tmp_path / "0.tar"), hr.TFRecord(tmp_path / "0.tfrecord")]
     sources += [hr.Parquet(tmp_path / "0.parquet"), [tmp_path / name for name in names]]
+    sources += [datasets.ImageFolder(tmp_path / "tiles")] if extension == "tif" else []
     for source in (*sources, np.stack(tiles), hr.Concat(sources[:1])):
         batch = hr.Loader(source, [floats()], batch_size=2, layout="HWC").peek()
         assert_array_equal(batch["image"], np.float32(tiles), strict=True)

@@ -254,6 +254,8 @@ def test_bad_arguments():
         hr.Decode(dtype=np.uint16)
     with pytest.raises(ValueError, match="background= is only for 8-bit colour"):
         hr.Decode(dtype=torch.float32, background=0)
+    with pytest.raises(ValueError, match="Letterbox's fill of 114 is an 8-bit level"):
+        hr.Loader([b""], [hr.Decode(dtype="float32", range=(0, 9)), hr.Letterbox(9)], batch_size=1)
     with pytest.raises(ValueError, match="fill must fit float32"):
         hr.Pad(1, 1e39)
     with pytest.raises(ValueError, match="fill must be an integer from 0 to 255, not nan"):

@@ -9,7 +9,7 @@
 
 namespace headrace::HEADRACE_ISA {
 
-class PngCodec final : public Codec, private RowSource {
+class PngCodec final : public Codec {
  public:
   bool recognizes(const Input& input) const override {
     const auto* file = std::get_if<Bytes>(&input);
@@ -25,26 +25,26 @@ class PngCodec final : public Codec, private RowSource {
     const auto& header = static_cast<const png::Header&>(image);
     const Bytes stream = joined_data(header, stopwatch);
     const auto open = [&](Rect region) {
-      scanlines_.open(header, stream, region, stopwatch);
-      colours_.open(header, region.width);
+      rows_.scanlines.open(header, stream, region, stopwatch);
+      rows_.colours.open(header, region.width);
     };
     if (Survey survey(header); survey.is_open()) {
       open({0, 0, header.size.height, header.size.width});
       for (int y = 0; y < header.size.height && survey.is_open(); ++y)
-        survey.add(scanlines_.row(y), colours_);
+        survey.add(rows_.scanlines.row(y), rows_.colours);
       survey.finish();
     }
     open(part.region);
-    return *this;
+    return rows_;
   }
 
   void decode_floats(const ImageHeader& image, const Part& part, const FloatImage& out,
                      Stopwatch& stopwatch) override {
     const auto& header = static_cast<const png::Header&>(image);
     if (header.depth < 16) return Codec::decode_floats(image, part, out, stopwatch);
-    scanlines_.open(header, joined_data(header, stopwatch), part.region, stopwatch);
+    rows_.scanlines.open(header, joined_data(header, stopwatch), part.region, stopwatch);
     for (int y = 0; y < out.size.height; ++y)
-      split_big_endian(scanlines_.row(y), header.samples, out, y);
+      split_big_endian(rows_.scanlines.row(y), header.samples, out, y);
   }
 
  private:
@@ -56,11 +56,15 @@ class PngCodec final : public Codec, private RowSource {
     return {stream, header.data_size};
   }
 
-  Row row(int y) override { return colours_.channels(scanlines_.row(y)); }
+  struct Rows final : RowSource {
+    Scanlines scanlines;
+    PngColours colours;
+
+    Row row(int y) override { return colours.channels(scanlines.row(y)); }
+  };
 
   Scratch<uint8_t> stream_;
-  Scanlines scanlines_;
-  PngColours colours_;
+  Rows rows_;
 };
 
 }  // namespace headrace::HEADRACE_ISA

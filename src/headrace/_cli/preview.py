@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from .._loader import Loader
+from .._steps.colour import Normalize
 from .._steps.cropping import SanitizeBoundingBoxes
 from .bench.contenders import RECIPES
 from .decoding import Boxes, DecodeOptions, Masks, decoding
@@ -42,7 +43,8 @@ def preview(
     """Save a labelled picture of a shuffled, augmented batch."""
     source = open_source(path, kind, option)
     first = decoding(source, masks, boxes, decode)
-    steps = [first, *RECIPES.get(recipe, ())]
+    # The picture would only undo Normalize, whose three means may not fit the channels.
+    steps = [first, *(step for step in RECIPES.get(recipe, ()) if not isinstance(step, Normalize))]
     if len(first.boxes) == 1:
         steps.append(SanitizeBoundingBoxes(labels_getter=None))
     with Loader(

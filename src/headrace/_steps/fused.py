@@ -63,15 +63,16 @@ class View:
     def output(self, channels_first: bool, as_levels: bool) -> _native.OutputFormat:
         if self.from_floats:
             step = self.normalize or Normalize(0, 1)
-            made = _native.OutputFormat(_native.Dtype[self.dtype], channels_first, [], [])
-            made.mean, made.deviation = np.array(np.broadcast_arrays(step.mean, step.std)).tolist()
-            return made
+            mean, std = np.array(np.broadcast_arrays(step.mean, step.std)).tolist()
+            return _native.OutputFormat(
+                _native.Dtype[self.dtype], channels_first, [], [], mean, std
+            )
         if not self.normalize:
-            return _native.OutputFormat(_native.Dtype.uint8, channels_first, [], [])
+            return _native.OutputFormat(_native.Dtype.uint8, channels_first, [], [], [], [])
         mean, std = np.broadcast_arrays(self.normalize.mean, self.normalize.std)
         dtype = _native.Dtype["uint8" if as_levels else self.dtype]
         scale, bias = 1 / (255 * std), -mean / std
-        return _native.OutputFormat(dtype, channels_first, scale.tolist(), bias.tolist())
+        return _native.OutputFormat(dtype, channels_first, scale.tolist(), bias.tolist(), [], [])
 
 
 @dataclass(frozen=True)

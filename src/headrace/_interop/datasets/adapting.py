@@ -267,6 +267,8 @@ def _decode_for(stored: Stored, decode: Decode) -> Decode:
         decode = replace(decode, exif=True, annotations="upright" if has_lists else None)
     if own.mode == "unchanged":
         return decode
+    if decode._as_floats:  # its conversion to 8 bits would destroy the values that are asked for
+        return replace(decode, mode="L") if (decode.mode, own.mode) == (None, "L") else decode
     mode = own.mode if decode.mode == "unchanged" else decode.mode or "RGB"
     if mode not in ("L", own.mode) or decode.background is not None or decode.range is not None:
         raise UnreadableError(f"Decode has to follow its conversion to {own.mode!r}")

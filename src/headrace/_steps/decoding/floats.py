@@ -11,6 +11,7 @@ from PIL import Image
 from ... import _native
 from ..fused import FusedSteps
 from .forms import is_tv_tensor, with_bands_last
+from .jpeg2000 import read_jpeg2000
 from .pillow import read_unscaled
 from .stored_values import as_float32
 from .tiff import read_tiff
@@ -29,7 +30,9 @@ def float_input(
     decode, start = fused.decoding, perf_counter()
     tiff = isinstance(image, bytes) and read_tiff(image, decode.max_pixels, _band_count(fused))
     if tiff:
-        values, orientation, reason = tiff[0], tiff[1] if decode.exif else 1, "TIFF"
+        values, orientation, reason = tiff[0], tiff[1] if decode.exif else 1, "TIFF, by tifffile"
+    elif isinstance(image, bytes) and (deep := read_jpeg2000(image, decode.max_pixels)) is not None:
+        values, orientation, reason = deep, 1, "JPEG 2000, by imagecodecs"
     else:
         values, orientation, kind = read_unscaled(image, decode)
         reason = "Pillow image" if declined is None else declined or kind
@@ -39,8 +42,8 @@ def float_input(
 
 def float_array(image: Any, fused: FusedSteps) -> Array:
     """An array or a tensor, with its channels last. A Map's arrays have them there already."""
-    _check_array(image)
     may_be_first = fused.decodes or is_tv_tensor(image)
+    _check_array(image)
     values = with_bands_last(image, _band_count(fused)) if may_be_first else np.atleast_3d(image)
     return _native_values(_in_mode(values, fused, is_file=False))
 

@@ -1,10 +1,7 @@
 """Reads a TIFF's stored values with tifffile. Pictures, such as a palette's, are left to Pillow."""
 
-import functools
-import importlib
 import io
 import itertools
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, TiffImagePlugin
 
 from ... import _native
-from ..._errors import SourceError
 from ..._sources.rare_images import TIFF_STARTS
+from .extra import installed, missing
 from .forms import with_bands_last
 from .pillow import THUMBNAIL_OR_MASK, explained, has_second_page, open_image
 
@@ -34,29 +31,18 @@ def read_tiff(data: bytes, max_pixels: int, band_count: int) -> tuple[Array, int
     """
     if not data.startswith(TIFF_STARTS):
         return None
-    tifffile = _module("tifffile")
+    tifffile = installed("tifffile")
     try:
         if tifffile:
             with explained(), tifffile.TiffFile(io.BytesIO(data)) as tiff:
                 return _read(tiff, data, max_pixels, band_count)
     except _native.SampleFailure as failure:
-        if _module("imagecodecs") or "imagecodecs" not in str(failure):
+        if installed("imagecodecs") or "imagecodecs" not in str(failure):
             raise
     with explained():
         if _suits_pillow(data):
             return None
-    missing = "imagecodecs" if tifffile else "tifffile"
-    raise SourceError(
-        f'a TIFF that Pillow cannot read needs the module {missing}: pip install "headrace[tiff]"'
-    )
-
-
-@functools.cache
-def _module(name: str) -> ModuleType | None:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError:
-        return None
+    raise missing("imagecodecs" if tifffile else "tifffile", "TIFF")
 
 
 def _read(tiff: Any, data: bytes, max_pixels: int, band_count: int) -> tuple[Array, int] | None:
@@ -78,9 +64,10 @@ def _read(tiff: Any, data: bytes, max_pixels: int, band_count: int) -> tuple[Arr
     stack = np.empty((len(pages), *first.shaped), first.dtype)
     for page, out in zip(pages, stack, strict=True):
         page.asarray(out=out, squeeze=False, maxworkers=1)
-    values = np.moveaxis(stack, (3, 4), (0, 1)).reshape(height, width, bands)
-    if len(pages) == bands > 1 and _is_plain_array(tiff):
-        values = with_bands_last(np.moveaxis(values, -1, 0), band_count, usually_first=True)
+    if len(pages) == bands > 1 and (shape := _shape_of_plain_array(tiff)):
+        values = with_bands_last(stack.reshape(shape), band_count, usually_first=True)
+    else:
+        values = np.moveaxis(stack, (3, 4), (0, 1)).reshape(height, width, bands)
     orientation = first.tags.valueof(_Tag.Orientation)
     return values, int(orientation) if orientation in range(1, 9) else 1
 
@@ -120,10 +107,11 @@ def _is_picture(page: Any) -> bool:
     return True
 
 
-def _is_plain_array(tiff: Any) -> bool:
-    """tifffile makes pages of an array's first axis, also if that is the image's rows."""
-    described = (tiff.shaped_metadata or [{}])[0]
-    return len(described.get("shape", ())) == 3 and "axes" not in described
+def _shape_of_plain_array(tiff: Any) -> tuple[int, ...]:
+    """tifffile makes pages of an array's leading axes, also if one is the image's rows."""
+    first, *others = tiff.shaped_metadata or [{}]
+    is_plain = len(first.get("shape", ())) in (3, 4) and "axes" not in first and not others
+    return tuple(first["shape"]) if is_plain else ()
 
 
 def is_float_tiff(data: bytes) -> bool:
