@@ -49,8 +49,10 @@ void Picker::shuffle_row(const uint8_t* from, uint8_t* to) const {
 void Picker::pick_row(const uint8_t* __restrict from, Run longest, uint8_t fill,
                       uint8_t* __restrict to) const {
   const int* columns = columns_.data();
+  // Only a constant border has columns to fill, and those are all that lie beside the run.
   const auto one_by_one = [&](size_t first, size_t end) {
-    for (size_t x = first; x < end; ++x) to[x] = columns[x] == kFill ? fill : from[columns[x]];
+    if (first < end && columns[first] == kFill) return std::fill(to + first, to + end, fill);
+    for (size_t x = first; x < end; ++x) to[x] = from[columns[x]];
   };
   const uint8_t* adjacent = from + longest.source.start;
   if (longest.source.backwards) {
@@ -78,9 +80,10 @@ void Picker::run(const Pass& pass, int channels, RowSource& source, RowSink& sin
   for (int n = 0; n < order.length; ++n) {
     const int y = order[n];
     Row row = out_.row();
+    const bool is_new = n == 0 || rows_[y] != rows_[order[n - 1]];  // else out_ has the row
     if (rows_[y] == kFill) {
-      for (int c = 0; c < channels; ++c) std::fill_n(out_[c], width, pass.fill[c]);
-    } else if (in_place || n == 0 || rows_[y] != rows_[order[n - 1]]) {  // else out_ has the row
+      for (int c = 0; is_new && c < channels; ++c) std::fill_n(out_[c], width, pass.fill[c]);
+    } else if (in_place || is_new) {
       const Row from = source.row(rows_[y]);
       for (int c = 0; c < channels; ++c) {
         if (in_place) {
