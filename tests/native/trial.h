@@ -194,7 +194,7 @@ struct Outcome {
 // Polygons that reach far outside, and the runs of a compressed code that is likely to be damaged.
 inline std::shared_ptr<Instances> instances_for(Size size, Random& random) {
   auto instances = std::make_shared<Instances>(size);
-  std::vector<double> numbers(2 * random.up_to(6));
+  std::vector<double> numbers(size_t{2} * random.up_to(6));
   const double reach = random.up_to(3) == 0 ? 1 << 26 : 300;
   for (double& number : numbers) number = random.uniform(-reach / 4, reach);
   instances->add_polygons(std::array{std::span<const double>(numbers)});
