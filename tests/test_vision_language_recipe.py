@@ -28,7 +28,10 @@ def test_the_patches_are_the_processors(rng, tmp_path, monkeypatch):
     dataset.to_parquet(tmp_path / "conversations/0.parquet")
     monkeypatch.chdir(tmp_path)
 
-    [batch] = run_blocks(blocks("vision-language"))["loader"]
+    names = run_blocks(blocks("vision-language"))
+    [batch] = names["loader"]
+    bare = names["for_qwen"]({"image": [torch.zeros(3, 28, 56)], "messages": []})
+    assert bare["image_grid_thw"].tolist() == [[1, 2, 4]]
     order = [messages.index(own) for own in batch["messages"]]
     assert sorted(order) == [0, 1, 2, 3]
     processor = Qwen2VLImageProcessorPil()

@@ -14,6 +14,7 @@ namespace {
 using Numbers = std::span<const double, 4>;
 
 constexpr double kMostRelative = 1.5;  // a box from 0 to 1 may overhang its image
+constexpr double kLeastPixels = 4;     // but not by so much
 constexpr std::array kFormats = {"(left, top, right, bottom)", "(left, top, width, height)",
                                  "(centre's x, centre's y, width, height)"};
 
@@ -123,6 +124,11 @@ std::vector<Box> read_boxes(const Field& field, Size image) {
         "the box " + text_of(numbers.first<4>()) +
         " looks like fractions of the image: say which it is with "
         "Decode(box_format=...), such as \"relative_xyxy\", or \"xyxy\" for pixels");
+  }
+  if (field.relative && !numbers.empty() && std::ranges::max(numbers) > kLeastPixels) {
+    const size_t box = (std::ranges::max_element(numbers) - numbers.begin()) / 4;
+    throw SampleFailure("the box " + text_of(numbers.subspan(4 * box).first<4>()) +
+                        " looks like pixels, but its format is one of fractions of the image");
   }
   const BoxFormat format = field.format.value_or(BoxFormat::xyxy);
   const Transform to_pixels =

@@ -35,7 +35,7 @@ from ._sources.members import members_of
 from ._sources.views import Subset
 from ._stats import Stats
 from ._steps import Decode, Step
-from ._steps.annotations.nested import walk
+from ._steps.annotations.nested import OWN_IMAGES, walk
 from ._steps.annotations.undeclared import undeclared
 from ._steps.plan import check_boxes
 
@@ -160,6 +160,8 @@ class Loader:
             raise ValueError(
                 f"Decode names {missing[0]!r}, but the source has only {list(fields)}: name one of "
                 "those, or give a column that name with the source's fields="
+                + OWN_IMAGES
+                * (missing[0] == "images")
             )
         for fused in () if members.stored[0]._has_typed_fields else plan.fused:
             check_boxes(fused)

@@ -169,3 +169,31 @@ def test_a_state_knows_a_data_sets_lists():
     first, other = (hr.Loader(hugging_face(rows), batch_size=2) for rows in (ROWS, ROWS[::-1]))
     with pytest.raises(ValueError, match="samples"):
         other.load_state_dict(first.state_dict())
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_a_column_may_list_paths(kind, tmp_path):
+    for n, data in enumerate(FILES):
+        (tmp_path / f"{n}.jpg").write_bytes(data)
+    names = {data: f"file://{tmp_path}/" * (n % 2) + f"{n}.jpg" for n, data in enumerate(FILES)}
+    paths = [row and [names[file] for file in row] for row in ROWS]
+    write_table(tmp_path / f"a.{kind}", {"images": paths, "messages": MESSAGES}, 3)
+    assert_loads((hr.Parquet if kind == "parquet" else hr.Arrow)(tmp_path / f"a.{kind}"))
+
+
+def test_rows_from_pandas_and_file_urls(tmp_path):
+    assert_loads(pa.table({"images": ROWS}).to_pandas().to_dict("records"))
+    (tmp_path / "a.jpg").write_bytes(FILES[0])
+    assert_loads([{"images": [f"file://{tmp_path}/a.jpg"]}], [FILES[:1]])
+
+
+def test_decode_need_not_name_the_samples_own_list(tmp_path):
+    hugging_face().to_parquet(tmp_path / "a.parquet")
+    for source in hugging_face(), hr.Parquet(tmp_path / "a.parquet"), [{"images": FILES}]:
+        with pytest.raises((hr.SampleError, ValueError), match='own list of images is its "image"'):
+            hr.Loader(source, [hr.Decode(images="images")], batch_size=2).peek()
+
+
+def test_arrays_of_text_reach_torch_as_lists():
+    samples = [{"image": FILES[0], "words": np.array(["a", "b"])}]
+    assert hr.Loader(samples, batch_size=1, output="torch").peek()["words"] == [["a", "b"]]

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from torch.utils.data import ConcatDataset, Subset
 
 import headrace as hr
 
 from coco_files import content, write_coco, write_yolo
+from support import run_python
 
 FLIP = hr.RandomHorizontalFlip(1)
 
@@ -70,8 +72,32 @@ def test_left_and_right_change_places_in_a_mirror_image(tmp_path):
         ([FLIP, hr.Map(lambda sample, rng: sample), FLIP], [[10, 9, 2], [12, 5, 1], [0, 0, 0]]),
     ]:
         assert first(source, steps)["keypoints"][1].tolist() == [expected]
+    picked = hr.Map(lambda sample, rng: sample | {"keypoints": sample["keypoints"][:, 1:]})
+    with pytest.raises(hr.SourceError, match="3 keypoints, but a Map has left 2"):
+        first(source, [picked, FLIP])
 
 
 def test_views_name_the_field_that_they_would_leave_behind(tmp_path):
     with pytest.raises(ValueError, match=r"'boxes' would stay put.*fields="):
         first(hr.COCO(*write_coco(tmp_path)), [hr.Views({"a": [FLIP]})])
+
+
+def test_torchs_subsets_hide_no_annotations(tmp_path):
+    source = hr.COCO(*write_coco(tmp_path))
+    batch = first(Subset(ConcatDataset([source, source]), [5, 1]), [FLIP])
+    assert [boxes.tolist() for boxes in batch["boxes"]] == [[[8, 3, 28, 43]]] * 2
+
+
+def test_yolos_boxes_need_the_upright_photo(tmp_path):
+    images, labels = write_yolo(tmp_path)
+    source = hr.Folder(images, boxes=labels)
+    with pytest.raises(ValueError, match="for the upright photos"):
+        first(source, [hr.Decode(exif=False)])
+    assert len(first(source, [hr.Decode(exif=False, annotations="stored")])["boxes"][0]) == 2
+
+
+def test_check_counts_classes_that_have_no_names(tmp_path):
+    images, labels = write_yolo(tmp_path)
+    (labels / "classes.txt").unlink()
+    printed = run_python("-m", "headrace", "check", images, "-o", f"boxes={labels}")
+    assert "Classes: 0 (2), 1 (1)" in printed

@@ -327,3 +327,30 @@ def test_a_preview_stretches_the_first_bands(bands):
     shown = np.asarray(hr.Loader([tile], steps, batch_size=1).preview())
     assert shown[30:100, 10:60].max() < 10
     assert shown[30:100, 75:125].min() > 245
+
+
+def test_unmarked_small_pages_are_dropped_only_beside_a_lone_page():
+    pages = [np.full((side, side), side, np.uint16) for side in (24, 24, 12, 12, 12, 4)]
+    with pytest.raises(hr.SampleError, match="its pages can't be bands"):
+        decoded(tiff(*pages, metadata=None))
+    assert_kept(tiff(pages[0], pages[2], pages[5], metadata=None), pages[0])
+    thumbnail = np.zeros((4, 4, 3), np.uint8)
+    assert_kept(tiff(*pages[:2], thumbnail, metadata=None), np.dstack(pages[:2]))
+
+
+def test_a_mask_of_signed_bytes_keeps_its_sign():
+    sample = {"image": np.zeros((1, 2, 3), np.uint8), "mask": tiff(np.array([[-1, 5]], np.int8))}
+    assert repeated(sample, [hr.Decode(masks="mask")], 1)["mask"].tolist() == [[[-1, 5]]]
+
+
+def test_a_strip_that_is_narrower_than_its_bands_is_not_guessed_at():
+    strip = np.zeros((13, 256, 6), np.uint16)
+    with pytest.raises(hr.SampleError, match=r"may be \(C, H, W\) or"):
+        decoded(strip)
+    assert decoded(strip, hr.Normalize([0] * 13, 1)).shape == (256, 6, 13)
+
+
+def test_other_bands_in_a_batch_are_not_blamed_on_the_size():
+    tiles = [np.zeros((40, 40, bands), np.uint16) for bands in (13, 12)]
+    with pytest.raises(hr.SampleError, match="the same channels"):
+        hr.Loader(tiles, [floats()], batch_size=2).peek()

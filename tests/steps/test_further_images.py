@@ -173,3 +173,10 @@ def test_unequal_sizes_in_a_batch_name_the_field():
 def test_a_transform_that_runs_as_python_would_leave_it_out():
     with pytest.raises(ValueError, match="'target' would not follow"):
         hr.Loader(pairs(), [PAIR, lambda image: image.rotate(9)], batch_size=1)
+
+
+def test_a_preview_shows_both():
+    red, blue = (np.full((40, 40, 3), colour, np.uint8) for colour in [(255, 0, 0), (0, 0, 255)])
+    sheet = hr.Loader([{"image": red, "target": blue}], [PAIR], batch_size=1).preview()
+    counts = {colour[:3]: count for count, colour in sheet.getcolors(10**6)}
+    assert counts[255, 0, 0] == counts[0, 0, 255]

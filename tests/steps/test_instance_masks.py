@@ -13,9 +13,6 @@ from headrace._sources.instances import InstanceMasks
 
 from support import encode, picture, repeated
 
-# pycocotools warns of its own use of NumPy.
-pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")
-
 BLACK = np.zeros((20, 30, 3), np.uint8)
 NAMED = hr.Decode(boxes="boxes", masks="masks")
 
@@ -242,3 +239,33 @@ def test_a_map_before_decoding_gets_an_array():
     sample = {"image": BLACK, "masks": InstanceMasks((20, 30), [[[2, 2, 8, 2, 8, 8, 2, 8]]] * 2)}
     batch = repeated(sample, [hr.Map(merged, decode=False), hr.Decode(masks="masks")], 2)
     assert batch["masks"].sum((1, 2)).tolist() == [36, 36]
+
+
+def test_a_field_of_another_name_is_not_left_out_of_line():
+    samples = [
+        {name: instances(n % 6)[name] for name in ("image", "boxes", "labels", "size")}
+        | {"track": list(range(n % 6))}
+        for n in range(60)
+    ]
+
+    def batch(getter):
+        sanitize = hr.SanitizeBoundingBoxes(labels_getter=getter)
+        steps = [hr.Decode(boxes="boxes"), hr.CenterCrop(9), sanitize]
+        return hr.Loader(samples, steps, batch_size=60).peek()
+
+    with pytest.raises(hr.SourceError, match=r"'track' has an entry for each box.*labels_getter"):
+        batch("default")
+    named = batch(("labels", "track"))
+    assert list(map(list, named["track"])) == list(map(list, named["labels"]))
+
+
+def test_pixels_are_not_taken_for_fractions():
+    sample = {"image": BLACK, "boxes": [[0.5, 0.5, 1.2, 1], [10, 8, 6, 4]]}
+    with pytest.raises(hr.SampleError, match=r"\[10.0, 8.0, 6.0, 4.0\] looks like pixels"):
+        repeated(sample, [hr.Decode(boxes="boxes", box_format="relative_cxcywh")], 1)
+
+
+@pytest.mark.parametrize("name", ["depth", "instance_masks", "conditioning_image"])
+def test_usual_names_are_not_left_behind(name):
+    with pytest.raises(hr.SourceError, match=f"'{name}' would not follow"):
+        repeated({"image": BLACK, name: BLACK[..., 0]}, [hr.RandomHorizontalFlip()], 1)

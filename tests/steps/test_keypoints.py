@@ -99,3 +99,15 @@ def test_a_rotated_photo_needs_to_be_told_how_they_were_drawn():
 def test_keypoints_that_are_not_named_are_not_left_behind():
     with pytest.raises(hr.SourceError, match=r"Decode\(keypoints="):
         moved([[4, 5, 2]], [hr.CenterCrop(8)], hr.Decode())
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_flat_list_is_split_among_the_boxes(count):
+    boxes = [[0, 0, 0, 0]] + [[1, 1, 9, 9]] * (count - 1)
+    sample = {"image": BLACK, "boxes": boxes, "keypoints": np.repeat(np.arange(count) + 2, 51)}
+    decode = hr.Decode(boxes="boxes", keypoints="keypoints")
+    [points] = repeated(sample, [decode, hr.SanitizeBoundingBoxes(labels_getter=None)], 1)[
+        "keypoints"
+    ]
+    assert points.shape == (count - 1, 17, 3)
+    assert points[:, 0, 0].tolist() == [3, 4][: count - 1]

@@ -33,6 +33,8 @@ _SIGNATURES = {"JPEG": (JPEG_START,), "PNG": (PNG_SIGNATURE,), "TIFF": TIFF_STAR
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
     """Replaces a sample by facts about it. Its image stays only if masks or boxes need it."""
     reasons: list[str] = []
+    if decode.boxes and label_field not in sample:  # the boxes' classes have no names
+        label_field = "labels"
     annotations, label = decode._fields, sample.get(label_field, "")
     formats, sizes, is_list = [], [], is_image_list(sample["image"])
     for number, stored in enumerate(sample["image"] if is_list else [sample["image"]]):

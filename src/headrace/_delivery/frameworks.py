@@ -54,6 +54,8 @@ class Output:
             return [self._convert(name, item) for item in value]
         if not isinstance(value, np.ndarray):
             return value
+        if value.dtype.kind in "OSU" and self.framework != "numpy":
+            return value.tolist()
         bfloat16 = name in self._bfloat16 and value.dtype == np.int16
         module = importlib.import_module(self.framework)
         if self.framework == "torch":

@@ -29,7 +29,7 @@ def draw_batch(
     last: FusedSteps | None,
     channels_first: bool,
 ) -> Image.Image:
-    """Draws `count` samples, each as a strip of views or frames. `last` made the batch."""
+    """Draws `count` samples, each as a strip of its images or frames. `last` made the batch."""
     final = last or FusedSteps(Decode(), decodes=True)
     if not last and isinstance(batch["image"], list) and not is_transformed(batch["image"][0]):
         batch, channels_first = {**batch, "image": _decoded(batch, count, source)}, False
@@ -39,14 +39,18 @@ def draw_batch(
         for images in (batch[name] if listed else [batch[name]])
     ]
 
-    of_images = {view.name for view in final.views}
+    views = [*final.views, *final.views[:1] * len(final.decode.images)]
+    stacks += [batch[name] for name in final.decode.images]
+    of_images = {*(view.name for view in views), *final.decode.images}
 
     def strip(slot: int) -> Iterator[Image.Image]:
         fields = {name: column[slot] for name, column in batch.items() if name not in of_images}
         overlays = find_overlays(
             fields, final.decode, source._classes.get("labels", source.classes)
         )
-        for view, images in zip(final.views, stacks, strict=True):
+        for number, (view, images) in enumerate(zip(views, stacks, strict=True)):
+            if number == len(final.views):  # a further image may have another resolution
+                overlays = find_overlays({}, Decode(), ())
             listed = images[slot] if isinstance(images[slot], list) else [images[slot]]
             frames = [f for one in listed for f in _levels(on_host(one), view, channels_first)]
             frames = frames or [np.full((1, SMALLEST_SIDE, 3), 255)]  # an empty list

@@ -217,11 +217,16 @@ def _finished(slot: int, image: Any) -> Finished:
 def _unequal(
     job: Job, slot: int, first: Sequence[int], other: Sequence[int], subject: str = "shape is"
 ) -> MisfitError:
+    advice = (
+        "give all images the same channels, as with Decode's mode= or a Map"
+        if subject == "shape is" and tuple(first[:-1]) == tuple(other[:-1])
+        else "add a step that gives all images one size, such as Resize((224, 224)), "
+        "CenterCrop(224) or RandomResizedCrop(224)"
+    )
     return MisfitError(
         slot,
         f"its {subject} {tuple(other)}, but {job.name(0)} in the same batch has {tuple(first)}: "
-        "add a step that gives all images one size, such as Resize((224, 224)), CenterCrop(224) or "
-        "RandomResizedCrop(224), or pass ragged=True",
+        f"{advice}, or pass ragged=True",
     )
 
 

@@ -111,11 +111,20 @@ def _of_tuple(item: Sequence[Any], image: str | int | None) -> Sample:
 
 def _of_mapping(item: Mapping[Any, Any], key: object) -> Sample:
     if key not in item:
-        raise TypeError(f"image={key!r} is not among the sample's keys, {list(item)}")
+        raise TypeError(
+            f"image={key!r} is not among the sample's keys, {list(item)}. For a sample of text "
+            "alone, give that key an empty list"
+        )
     image = item[key]
-    if key in _PLURAL_NAMES and is_image_list(image):
-        image = ImageList(image)
+    if key in _PLURAL_NAMES:
+        image = ImageList(listed) if is_image_list(listed := _as_list(image)) else image
     return {"image": image} | {field_name(n): v for n, v in item.items() if n != key}
+
+
+def _as_list(value: Any) -> Any:
+    """A table's null, and the array of objects that pandas makes of a list, are lists too."""
+    is_of_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    return [] if value is None else list(value) if is_of_objects else value
 
 
 def field_name(key: str) -> str:
@@ -143,7 +152,8 @@ def _image_key(item: Mapping[Any, Any]) -> object:
     found = f"could be any of {held + paths}" if held + paths else f"is none of {list(item)}"
     raise TypeError(
         f'the image of a dict without an "image" {found}, as far as their values show: name its '
-        'key, as in Samples(dataset, image="key"). In a Stream, call it "image"'
+        'key, as in Samples(dataset, image="key"). In a Stream, call it "image". For a sample '
+        "of text alone, give that key an empty list"
     )
 
 
@@ -180,6 +190,8 @@ def _holds_image(value: Any) -> bool:
 
 def _lists_images(key: object, value: Any) -> bool:
     """An empty list counts only under a usual name."""
+    if isinstance(value, np.ndarray):
+        value = _as_list(value)
     if not isinstance(value, list | tuple):
         return False
     if not value:

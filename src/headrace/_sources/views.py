@@ -57,8 +57,8 @@ class Concat(Composite):
                 if classes and first.setdefault(name, classes) != classes:
                     raise SourceError(
                         f"{source!r} has other classes for {name!r} than an earlier source, so "
-                        "their labels would clash: give both the same list as classes=, or for COCO the "
-                        "same categories"
+                        "their labels would clash: give both the same list as classes=, or for "
+                        "COCO the same categories"
                     )
         return first
 

@@ -108,6 +108,8 @@ def adapt(source: Any, steps: object) -> Adapted:
     if isinstance(source, Stream):
         return Adapted(source, given)
     parts = Parts(original := to_source(source))
+    if any(any(members_of(part.source).kinds) for part in parts.all):
+        original = _Rebuilt(original, parts.joined())  # without torch's Subset or ConcatDataset
     sees_items = any(isinstance(step, Map) and not step.decode for step in given)
     # Without steps, batches have the data set's own items.
     if _read_image_lists(parts, None if sees_items or not given else given):

@@ -37,7 +37,7 @@ def with_lists(source: Samples, decode: Decode | None) -> ImageListRows | None:
     column = _list_column(dataset, source._image)
     if column is None or column not in form["columns"] or form["type"] == "custom":
         return None
-    named = decode.images if decode else ()
+    named = [key for key in (decode.images if decode else ()) if key != column]
     further = [key for key in named if is_image_list_feature(dataset.features.get(key))]
     # The data set turns each photo upright, also for a Decode that would not.
     may_decode = decode and decode.exif and form["type"] is None

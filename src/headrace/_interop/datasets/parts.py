@@ -10,7 +10,7 @@ import numpy as np
 from ..._errors import SourceError
 from ..._names import class_name
 from ..._sources.base import Indices, checked_indices
-from ..._sources.members import Composite
+from ..._sources.members import Composite, members_of
 from ..._sources.samples import Samples
 from ..._sources.source import BuiltinSource
 from ..._sources.stored import Rows
@@ -70,6 +70,8 @@ class Parts:
 
 
 def _like(outer: Samples, dataset: Any) -> BuiltinSource:
+    if isinstance(dataset, BuiltinSource) and any(members_of(dataset).kinds):
+        return dataset  # as a mere sequence, it could not say which fields are annotations
     return Samples(dataset, image=outer._image, thread_safe=outer._thread_safe)
 
 

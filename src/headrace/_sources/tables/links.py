@@ -24,11 +24,14 @@ class Links(NamedTuple):
     has_urls: bool
 
 
+def without_file_scheme(names: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(names, "^file:(?://)?/", "/")
+
+
 def links_in(table: Location, paths: pa.Array) -> Links | None:
     if paths.null_count == len(paths):
         return None
-    names = paths.cast(pa.large_string()).fill_null("")
-    names = pc.replace_substring_regex(names, "^file:(?://)?/", "/")
+    names = without_file_scheme(paths.cast(pa.large_string()).fill_null(""))
     relative = names.filter(pc.invert(pc.match_substring_regex(names, f"{_URL}|^/|^$")))
     tried = relative[:: len(relative) // _TRIED + 1].cast(pa.large_binary()).to_pylist()
     root = root_of(table, list(map(os.fsdecode, tried)))

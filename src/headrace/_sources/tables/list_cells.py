@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._io.sequential import ReadAhead
+from ..arrow_joining import is_text
 from ..base import Indices
 from ..ipc import bytes_of, has_path
+from .links import without_file_scheme
 
 # Each value is bytes, a dict of "bytes" and "path", or None. A null row is None.
 Cells = list[Any] | None
@@ -93,7 +95,15 @@ class ListLayout:
         ]
 
 
-def untyped_lists(column: pa.Array) -> ListLayout:
-    """For a file whose lists are all empty, so that its writer could not tell their type."""
-    starts, nothing = np.zeros(len(column) + 1, np.int64), np.zeros(0, bool)
-    return ListLayout(np.array(column.is_null()), starts, starts[:1], nothing, None, ())
+def lists_paths(column: pa.Array) -> bool:
+    """If all its lists are empty, the file's writer may not have known their type."""
+    is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+    return is_list and (is_text(column.type.value_type) or pa.types.is_null(column.type.value_type))
+
+
+def path_lists(column: pa.Array) -> ListLayout:
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    paths = without_file_scheme(column.flatten().cast(pa.large_string()))
+    starts = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0), dtype=np.int64))
+    bounds, has_bytes = np.zeros(len(paths) + 1, np.int64), np.zeros(len(paths), bool)
+    return ListLayout(np.array(column.is_null()), starts, bounds, has_bytes, paths, ("path",))

@@ -17,7 +17,7 @@ from ..small_columns import SmallColumns
 from ..stored import Rows, is_image
 from .blobs import Blobs, InPlace, Packed, Part, without_bytes
 from .links import links_in, root_of
-from .list_cells import untyped_lists
+from .list_cells import lists_paths, path_lists
 from .table import Table
 
 
@@ -35,11 +35,13 @@ class Tables:
         binary = [name for name in blobs if name not in lists]
         arrays = self._first.arrays
         text = [name for name in self._first.names if name in arrays and is_text(arrays[name].type)]
+        listed = [name for name in arrays if lists_paths(arrays[name])]
         if given is None:
             found = ["image"] if "image" in lists else self._candidates(binary, text, taken)
             found = _with_lists(found, [name for name in lists if name not in taken], text)
+            found = found or [name for name in listed if name in ("image", "images")]
         else:
-            found = [given] if given in blobs or given in text else []
+            found = [given] if given in (*blobs, *text, *listed) else []
         if len(found) == 1:
             parts = [part for table in self._tables for part in _image_parts(table, found[0])]
             _check_alike(found[0], parts)
@@ -138,8 +140,8 @@ def _field_parts(table: Table, key: str, may_lack: bool) -> list[Part]:
     if key in table.blobs:
         return table.blobs[key]
     stored = table.columns.arrays.get(key)
-    if stored is not None and stored.type in (pa.list_(pa.null()), pa.large_list(pa.null())):
-        return [InPlace(table.file, without_bytes(len(stored)), None, untyped_lists(stored))]
+    if stored is not None and lists_paths(stored):
+        return [InPlace(table.file, without_bytes(len(stored)), None, path_lists(stored))]
     if key in table.columns.names:  # a column of only nulls often has no type
         may_lack = stored is not None and stored.null_count == len(stored)
     if not may_lack:

@@ -14,8 +14,13 @@ def with_declared_fields(steps: Sequence[Any], kinds: Sequence[FieldKinds]) -> S
     if not kinds or not (rest := list(steps[len(before) :])):
         return steps
     decode = rest.pop(0) if isinstance(rest[0], Decode) else Decode()
-    for own in kinds if before else ():
-        if own.boxes and decode.box_format not in (None, own.box_format):
+    for own in kinds:
+        if own.annotations == "upright" and not (decode.exif or decode.annotations):
+            raise ValueError(
+                "the source's boxes are for the upright photos: leave out exif=False, or if they "
+                'were drawn on the stored pixels, pass annotations="stored" too'
+            )
+        if before and own.boxes and decode.box_format not in (None, own.box_format):
             raise ValueError(
                 f"the source gives {own.boxes[0]!r} as {own.box_format!r}, not as "
                 f"{decode.box_format!r}: leave out box_format=, or if a Map converts them, have it "

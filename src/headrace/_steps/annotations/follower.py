@@ -15,7 +15,7 @@ from ..decoding.decode import PillowLog
 from ..fused import FusedSteps, all_steps
 from ..plan import NO_BOXES, Plan
 from .boxes import read_labels
-from .instances import Kept, per_instance
+from .instances import Kept, Unlisted, per_instance
 from .named import NamedFields, Naming
 from .nested import Path, described, found_at, naming, replaced, typed_kind, walk
 from .typed import add_typed, as_typed
@@ -59,6 +59,7 @@ class Follower:
             for step in all_steps(fused.steps)
             if isinstance(step, SanitizeBoundingBoxes)
         ]
+        self._unlisted = Unlisted() if "default" in self._getters else None
         self.lists: set[str] = set()  # further fields whose length goes with the number of boxes
 
     def inspect(self, sample: Sample) -> Followed | None:
@@ -143,7 +144,12 @@ class Follower:
         paths = [*((name,) for name in named.attached), *followed.typed]
         results, kept = dict(zip(paths, made, strict=True)), None
         if self._getters:
-            kept = Kept(followed.box_count, results[self._boxes(followed)[0]][1])
+            [boxes] = self._boxes(followed)
+            kept = Kept(followed.box_count, results[boxes][1])
+            if self._unlisted:
+                unused = [(n,) for n in sample if self._is_last and not self._plan.hands_over(n)]
+                listed = {*paths, *followed.per_instance, *zip(named.stacks), *unused}
+                self._unlisted.check(sample, boxes, listed, kept)
         if named.stacks and batch.is_clip(slot):  # they have a mask for each frame
             named.stacks.clear()
         self.lists |= named.stacks.keys()

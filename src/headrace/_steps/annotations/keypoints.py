@@ -6,17 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _native
+from ..._errors import SourceError
 from .boxes import from_text
 
 _MOST_RELATIVE = 1.5  # as for boxes, in native/plan/annotations.cpp
 
 
-def read_keypoints(stored: Any) -> NDArray[np.float64]:
+def read_keypoints(stored: Any, box_count: int) -> NDArray[np.float64]:
     """Points along the last axis, as (x, y) or (x, y, visibility). They may lie end to end."""
     try:
         points = np.array(from_text(stored), np.float64)
     except (TypeError, ValueError):
         points = np.array(np.nan)
+    if points.ndim == 1 and box_count and points.size and points.size % box_count == 0:
+        points = points.reshape(box_count, -1)
     length = points.shape[-1] if points.ndim else 1
     if length in (2, 3):
         return np.atleast_2d(points)
@@ -60,6 +63,11 @@ def as_keypoints(result: Any, given: NDArray[Any], partners: tuple[int, ...]) ->
         has_left[inside] = False
         points[has_left.reshape(given.shape[:-1]), 2] = 0
         points[~given.any(-1)] = 0  # COCO's mark for a point that was not labelled
-    if is_mirrored and len(partners) == points.shape[-2]:
-        return points.take(partners, -2)
-    return points
+    if not (is_mirrored and partners and points.size):
+        return points
+    if len(partners) != points.shape[-2]:
+        raise SourceError(
+            f"a flip must exchange the left and right of the source's {len(partners)} keypoints, "
+            f"but a Map has left {points.shape[-2]}: put that Map after the flips"
+        )
+    return points.take(partners, -2)

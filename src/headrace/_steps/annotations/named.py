@@ -97,7 +97,7 @@ class NamedFields:
         if self._naming.kinds[name] is FieldKind.boxes:
             self.box_count = give_boxes(added, stored, box_format)
         else:
-            self._sample[name] = read_keypoints(stored)
+            self._sample[name] = read_keypoints(stored, self.box_count)
             give_keypoints(added, self._sample[name], box_format)
 
     def _attach_mask(self, task: _native.Task, name: str, log: PillowLog, has_boxes: bool) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 from ... import _native
 from ..._sources.instances import InstanceMasks
 
+OWN_IMAGES = '. A sample\'s own list of images is its "image", which Decode need not name'
+
 Path = tuple[Any, ...]  # the field's name, then keys and indices
 
 
@@ -57,7 +59,8 @@ class naming:  # noqa: N801 (it is used as a function, and a class is quicker to
 
     def __init__(self, sample: Mapping[str, Any], *path: Any) -> None:
         if path[0] not in sample:
-            raise _native.SampleFailure(f"it has no field {path[0]!r}, only {list(sample)}")
+            message = f"it has no field {path[0]!r}, only {list(sample)}"
+            raise _native.SampleFailure(message + OWN_IMAGES * (path[0] == "images"))
         self._path = path
 
     def __enter__(self) -> None:

@@ -17,6 +17,7 @@ Size = tuple[int, ...]
 _KINDS = {
     **dict.fromkeys(("boxes", "bbox", "bboxes", "bndbox", "bounding_box"), "boxes"),
     **dict.fromkeys(("mask", "masks", "seg", "segmentation", "segmentation_mask"), "mask"),
+    **dict.fromkeys(("instance_masks", "depth", "depth_map", "conditioning_image"), "mask"),
     "keypoints": "keypoints",
     # These names usually hold class numbers. As for all masks, `_is_mask` checks the value.
     **dict.fromkeys(("label", "labels", "target", "annotation"), "mask"),

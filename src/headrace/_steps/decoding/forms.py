@@ -18,7 +18,9 @@ _MOST_BANDS = 32  # of a multispectral image; more could as well be a short side
 
 
 def unwrapped(image: Any) -> Any:
-    """The bytes of a `{"bytes", "path"}`, or else its path. Any other image stays as it is."""
+    """The bytes of a `{"bytes", "path"}`, or else its path. A `file://` URL becomes a path too."""
+    if isinstance(image, str):
+        return image.removeprefix("file://")
     if not is_cell(image):
         return image
     if (data := image.get("bytes")) is not None:
@@ -98,7 +100,12 @@ def with_bands_last(image: Any, count: int, *, usually_first: bool = False) -> N
     else:
         usually_first = usually_first or _is_tensor(image)
         are_first = _is_bands(first, middle, last, is_usual=usually_first)
-        if not (are_first or _is_bands(last, middle, first, is_usual=not usually_first)):
+        # A strip from the edge of a scene may be narrower than it has bands.
+        longer_end = max(first, last)
+        is_strip = longer_end <= _MOST_BANDS and middle >= 4 * longer_end
+        if is_strip or not (
+            are_first or _is_bands(last, middle, first, is_usual=not usually_first)
+        ):
             raise _native.SampleFailure(
                 f"its shape {array.shape} may be (C, H, W) or (H, W, C): give Normalize a mean for "
                 "each channel, which tells their number, or give the image as a "

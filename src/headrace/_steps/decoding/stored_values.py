@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ... import _native
 from ..._sources.npy import BadValueError, is_npy, view_npy
 from .pillow import read_values
-from .tiff import is_float_tiff, read_tiff
+from .tiff import needs_tifffile, read_tiff
 
 Array = NDArray[Any]
 
@@ -34,7 +34,7 @@ def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
 def mask_values(data: bytes, max_pixels: int) -> Array:
     if is_npy(data):
         return npy_values(data, max_pixels)
-    if is_float_tiff(data) and (tiff := read_tiff(data, max_pixels, 0)):
+    if needs_tifffile(data) and (tiff := read_tiff(data, max_pixels, 0)):
         if (count := tiff[0].shape[-1]) > 4:
             raise _native.SampleFailure(f"it has {count} bands, and a mask has one")
         return tiff[0]

@@ -80,7 +80,11 @@ def _full_pages(tiff: Any, data: bytes) -> list[Any]:
         raise ValueError("a page is missing")
     pages = [page for page in pages if not page.subfiletype & THUMBNAIL_OR_MASK] or pages[:1]
     area = max(page.imagelength * page.imagewidth for page in pages)
-    pages = [page for page in pages if 2 * page.imagelength * page.imagewidth > area] or pages
+    large = [page for page in pages if 2 * page.imagelength * page.imagewidth > area] or pages
+    # Unmarked small pages are overviews of a lone page. Beside several, they may be coarser bands.
+    small = {(page.dtype, page.samplesperpixel) for page in pages if page not in large}
+    if len(large) == 1 or (large[0].dtype, large[0].samplesperpixel) not in small:
+        pages = large
     if len(kinds := {f"{page.dtype} of shape {page.shape}" for page in pages}) > 1:
         raise _native.SampleFailure(
             f"its pages can't be bands, since they differ: {' and '.join(sorted(kinds)[:2])}"
@@ -114,9 +118,12 @@ def _shape_of_plain_array(tiff: Any) -> tuple[int, ...]:
     return tuple(first["shape"]) if is_plain else ()
 
 
-def is_float_tiff(data: bytes) -> bool:
+def needs_tifffile(data: bytes) -> bool:
+    """Whether it is a TIFF of floats or of signed bytes, which Pillow would take for unsigned."""
     with explained():
-        return data.startswith(TIFF_STARTS) and _FLOAT in _tags(data).get(_Tag.SampleFormat, ())
+        tags = _tags(data) if data.startswith(TIFF_STARTS) else {}
+        kinds = tags.get(_Tag.SampleFormat, ())
+        return _FLOAT in kinds or (_SIGNED in kinds and 8 in tags.get(_Tag.BitsPerSample, ()))
 
 
 def _tags(data: bytes) -> Any:
