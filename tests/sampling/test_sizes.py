@@ -154,12 +154,18 @@ def test_a_changed_file_is_read_again_with_only_its_group(rng, tmp_path, reads):
     assert sum(reads) == 264
 
 
-def test_a_changed_container_or_another_column_is_read_again(files, tmp_path, reads):
+@pytest.mark.parametrize(
+    ("kind", "compression"), [("Arrow", None), ("Arrow", "zstd"), ("Parquet", "snappy")]
+)
+def test_a_changed_container_or_another_column_is_read_again(
+    files, tmp_path, reads, kind, compression
+):
+    path, source = tmp_path / f"x.{kind.lower()}", getattr(hr, kind)
     for own in (files, files[::-1]):
-        table = write_table(tmp_path / "x.arrow", {"a": own, "b": own[::-1]})
+        write_table(path, {"a": own, "b": own[::-1]}, compression=compression)
         for _ in range(2):
-            assert sizes(hr.Arrow(table, image="a", fields=[])) == upright(own)
-            assert sizes(hr.Arrow(table, image="b", fields=[])) == upright(own[::-1])
+            assert sizes(source(path, image="a", fields=[])) == upright(own)
+            assert sizes(source(path, image="b", fields=[])) == upright(own[::-1])
     assert len(reads) == 4
 
 

@@ -53,13 +53,13 @@ class _Stored:
             raise SourceError(NO_LISTS)
         self._source, self._fused = source, fused
         self._is_remote = bool(source._read_ahead_bytes)
-        stamps = [file.stamp for file in source._data_files]
-        # A file of many samples can be read in several ways, as with another member for the image.
-        way = (len(source), getattr(source, "_image", None)) if stamps else ()
-        self._containers = _digest(repr((stamps, way)).encode())
         self._index: _native.SampleIndex | None = None
         with contextlib.suppress(TypeError):  # a database has none
             self._index = source._sample_index
+        # Only now: a source may leave its files unopened until its index is made.
+        stamps = [file.stamp for file in source._data_files]
+        contents = (len(source), source._image) if stamps else ()
+        self._containers = _digest(repr((stamps, contents)).encode())
 
     def read(self, indices: Indices, waits: bool) -> Sizes:
         def make() -> Sizes:

@@ -61,6 +61,7 @@ class ArrowClips(StoredSource):
         self._place = described(files)
         self._files = for_each(lambda path: VideoFile(path, image, keys), files)
         self._data_files = [file.data_file for file in self._files]
+        self._image = image, self._length, self._hop
 
         self._batches = [(file, batch) for file in self._files for batch in file.batches]
         shapes = np.concatenate([np.zeros((0, 4), int), *(b.shapes for _, b in self._batches)])

@@ -47,7 +47,7 @@ class _TableSource(StoredSource):
         self._starts = (self._counted or rows).starts
         self._place = described(self._paths)
         self._classes, self._has_features = rows.classes, bool(rows.extras)
-        self._has_image_lists = rows.images.has_lists
+        self._image, self._has_image_lists = rows.image, rows.images.has_lists
         self._list_fields = [name for name, own in rows.extras.items() if own.has_lists]
         self._remote_columns = rows.remote_columns
 
