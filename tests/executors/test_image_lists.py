@@ -215,3 +215,13 @@ def test_a_preview_shows_them_side_by_side(steps):
     with hr.Loader(samples, steps, batch_size=2) as loader:
         sheet = np.asarray(loader.preview())
     assert difference(sheet[60, [60, 200]], [[255, 0, 0], [0, 0, 255]]).max() <= 1
+
+
+def test_a_stand_in_with_a_list_brings_its_own_further_image(rng):
+    good = encode(picture(rng, 64, 64))
+    images = good, good[:-200], [good]  # the second fails only once its target has been made
+    targets = [np.full((64, 64, 3), n, np.uint8) for n in range(3)]
+    samples = [{"image": a, "target": b} for a, b in zip(images, targets, strict=True)]
+    with hr.Loader(samples, [hr.Decode(images="target")], batch_size=2, on_error="skip") as loader:
+        batch = loader.peek()
+    assert batch["_index"].tolist() == batch["target"][:, 0, 0, 0].tolist() == [0, 2]

@@ -130,7 +130,9 @@ class Collector:
             if any(isinstance(image, ImageList) for image in images):
                 stacks[name] = [list(own) if isinstance(own, ImageList) else own for own in images]
             elif isinstance(first, np.ndarray) and not self._plan.ragged:
-                if (memory := job.native.field_stack(repr(name))) is not None:
+                # The engine never sees a stand-in with a list, so its stack may be out of date.
+                memory = None if job.has_lists else job.native.field_stack(repr(name))
+                if memory is not None:
                     stacks[name] = memory.view(first.dtype).reshape(len(samples), *first.shape)
                     continue
                 for slot, image in enumerate(images):
