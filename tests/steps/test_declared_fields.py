@@ -59,6 +59,20 @@ def test_a_loader_without_steps_draws_the_masks(tmp_path):
         assert np.array_equal(masks, sample["masks"])
 
 
+def test_a_narrow_stack_is_not_taken_for_colours_after_a_map(tmp_path):
+    source = hr.COCO(*write_coco(tmp_path), fields=["masks"])
+    resize, same = hr.Resize((8, 3)), hr.Map(lambda sample, _: sample)
+    made, expected = (first(source, [resize, *own, FLIP])["masks"] for own in ([same], []))
+    assert [masks.tolist() for masks in made] == [masks.tolist() for masks in expected]
+
+
+def test_instances_that_a_map_merges_are_stacked_like_any_mask(tmp_path):
+    source, resize = hr.COCO(*write_coco(tmp_path), fields=["masks"]), hr.Resize((8, 9))
+    merge = hr.Map(lambda sample, _: sample | {"masks": sample["masks"].max(0, initial=0)})
+    expected = [masks.max(0, initial=0).tolist() for masks in first(source, [resize])["masks"]]
+    assert hr.Loader(source, [resize, merge], batch_size=4).peek()["masks"].tolist() == expected
+
+
 def test_left_and_right_change_places_in_a_mirror_image(tmp_path):
     given = content()
     for category in given["categories"]:

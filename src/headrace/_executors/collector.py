@@ -115,8 +115,11 @@ class Collector:
             own = job.members.lists.difference(self._plan.annotations)
             # A Map may turn a list of names into numbers, for example.
             lists = () if self._plan.early else own
-            stacks = self._further_images(job, samples)
-            fields = self._collator.collate(samples, own | self._stages.varying(), lists, stacks)
+            varying, stacks = (
+                own | self._stages.varying(samples),
+                self._further_images(job, samples),
+            )
+            fields = self._collator.collate(samples, varying, lists, stacks)
             return _joined(self._images(job, kept), fields)
         except MisfitError as misfit:
             raise job.error(misfit.slot, misfit) from None

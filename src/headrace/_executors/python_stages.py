@@ -63,15 +63,20 @@ class PythonStages:
             is_late = self._sees_image or reader.has_features
             self.prepares = Prepares.after_reading if is_late else Prepares.before_reading
 
-    def varying(self) -> set[str]:
+    def varying(self, samples: list[Sample]) -> set[str]:
         """The fields whose arrays vary in length because of the steps."""
         final = self._plan.final
         if not final:
             return set()
         decode = final.decode
         named = decode._fields if self._plan.ragged else (*decode.boxes, *decode.keypoints)
-        others = [follower.lists.copy() for follower in self._followers]
-        return {*named, *["labels"] * bool(final.decode.boxes)}.union(*others)
+        names = {*named, *["labels"] * bool(decode.boxes)}
+        for follower in self._followers:  # whose sets grow on other threads
+            names |= follower.lists.copy()
+            for name in follower.stacks.copy():  # a later Map may have merged them into one mask
+                if any(getattr(sample.get(name), "ndim", None) != 2 for sample in samples):
+                    names.add(name)
+        return names
 
     def run(self, task: _native.Task, job: Job, tally: PythonTally) -> bool:
         """Gives a task what it needs. Returns True if it is to go back to the engine's queue.

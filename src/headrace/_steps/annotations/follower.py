@@ -61,6 +61,7 @@ class Follower:
         ]
         self._unlisted = Unlisted() if "default" in self._getters else None
         self.lists: set[str] = set()  # further fields whose length goes with the number of boxes
+        self.stacks: set[str] = set()  # the fields that have held instance masks
 
     def inspect(self, sample: Sample) -> Followed | None:
         """Finds the fields that may follow the image. None if there are none, as is usual."""
@@ -152,7 +153,7 @@ class Follower:
                 self._unlisted.check(sample, boxes, listed, kept)
         if named.stacks and batch.is_clip(slot):  # they have a mask for each frame
             named.stacks.clear()
-        self.lists |= named.stacks.keys()
+        self.stacks.update(named.stacks)
         named.finish(made[: len(named.attached)], size, kept)
         for path in followed.per_instance:
             assert kept

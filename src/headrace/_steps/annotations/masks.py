@@ -20,13 +20,18 @@ def decode_mask(data: bytes, max_pixels: int) -> Array:
     return _one_channel(native_type(mask_values(data, max_pixels)))
 
 
-def read_mask(stored: Any, max_pixels: int, may_be_stack: bool) -> Array:
-    """Returns (H, W) values, or a stack of them, as uint8, uint16, int32 or float32."""
+def read_mask(stored: Any, max_pixels: int, may_be_stack: bool, is_declared: bool) -> Array:
+    """Returns (H, W) values, or a stack of them, as uint8, uint16, int32 or float32.
+
+    If the source has declared it a stack, a short last axis is the width, and not channels.
+    """
     values = read_values(stored, max_pixels) if isinstance(stored, Image.Image) else stored
     if may_be_stack and np.shape(values)[:1] == (0,):
         given = np.asarray(values) if hasattr(values, "dtype") else np.zeros(0, np.uint8)
         return native_type(np.zeros((1, 1, 1), given.dtype))[:0]
-    mask = _one_channel(native_type(values))
+    mask = native_type(values)
+    if not is_declared or isinstance(stored, Image.Image):
+        mask = _one_channel(mask)
     return mask[0] if mask.shape[:-2] == (1,) and not may_be_stack else mask
 
 

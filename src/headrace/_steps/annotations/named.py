@@ -103,7 +103,8 @@ class NamedFields:
     def _attach_mask(self, task: _native.Task, name: str, log: PillowLog, has_boxes: bool) -> Any:
         stored, start = self._sample[name], perf_counter()
         may_be_stack = has_boxes or name.endswith("s")
-        mask = read_mask(stored, self._naming.fused.decode.max_pixels, may_be_stack)
+        max_pixels = self._naming.fused.decode.max_pixels
+        mask = read_mask(stored, max_pixels, may_be_stack, name in self.declared.masks)
         if isinstance(stored, Image.Image):
             log("mask", perf_counter() - start)
         if may_be_stack and mask.ndim == 3:
