@@ -54,20 +54,23 @@ class ImageLists:
         return fused.compile(channels_first=self._channels_first)
 
     def takes(self, job: Job, slot: int, sample: Sample) -> bool:
-        """Whether the sample's image is a list that the engine can't take as a clip."""
+        """Whether the sample's image is a list that must be run here. The job notes a clip."""
         if not is_image_list(images := sample.get("image")):
             return False
-        if is_clip(images):
-            job.stacked_lists.add(slot)
-        return not is_clip(images)
+        if not is_clip(images):
+            return True
+        job.stacked_lists.add(slot)
+        return False
 
     def to_redo(self, job: Job) -> list[int]:
         """The slots that went into the batch's stack, if that has turned out to be of no use."""
         if job.stacked_lists and not (job.has_lists or self._plan.ragged) and job.native.mismatch():
             _give_up_stack(job)
+        if not job.has_lists:
+            return []
         return [
             slot
-            for slot in range(len(job.indices) * job.has_lists)
+            for slot in range(len(job.indices))
             if "image" not in job.samples.get(slot, ())
             and not _native.has_own_image(job.native, slot)
         ]
@@ -110,11 +113,12 @@ class ImageLists:
             and (not is_last or self._plan.hands_over(name))
         }
         values = list(walk(others))
-        named = [repr(n) for n in decode._fields if n in others]
-        for name in named + [described(path) for path, value in values if typed_kind(value)]:
+        names = [repr(name) for name in decode._fields if name in others]
+        names += [described(path) for path, value in values if typed_kind(value)]
+        if names:
             raise SourceError(
-                f"{name} can't follow a list of images, since each has its own geometry: leave it "
-                "out, or make each image a sample"
+                f"{names[0]} can't follow a list of images, since each has its own geometry: "
+                "leave it out, or make each image a sample"
             )
         for message in undeclared(values, decode) if fused.moves else ():
             raise SourceError(message)
@@ -134,11 +138,7 @@ class ImageLists:
         try:
             if isinstance(image, Finished):
                 return self._laid_out(*image)
-            if (
-                fused is self._plan.final
-                and not (fused.decodes or fused.steps)
-                and is_finished(image)
-            ):
+            if self._plan.only_copies(task.program) and is_finished(image):
                 return self._laid_out(np.atleast_3d(image), has_channels=True)
             if isinstance(image := unwrapped(image), str | os.PathLike):
                 file = job.members.file(job.indices.item(task.slot), os.fsdecode(image))

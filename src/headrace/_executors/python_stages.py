@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -106,40 +106,48 @@ class PythonStages:
         self, task: _native.Task, job: Job, borrowed: list[Any], tally: PythonTally
     ) -> bool:
         """Readies the task for its next program. Returns False if it needs none."""
-        slot, number = task.slot, task.program
-        index = job.indices.item(slot)
-        fetched = self._fetch(job, slot, index, tally) if task.need is Need.fetch else None
-        if isinstance(fetched, dict):
-            sample = fetched
-        else:
-            if fetched is not None:
-                task.set_stored(fetched)
-                if task.prepared or self.prepares is Prepares.never:
-                    return True
-            sample = self._engines_sample(task, job)
-        if not number and (self._plan.maps[0] or not self._plan.final):
-            sample = with_drawn_masks(sample)
+        slot, final = task.slot, self._plan.final
+        if (sample := self._sample(task, job, tally)) is None:
+            return True
         sample = self._mapped(sample, task, job, tally)
-        while self._plan.final and self.image_lists.takes(job, slot, sample):
+        while final and self.image_lists.takes(job, slot, sample):
             sample = job.samples[slot] = self.image_lists.run(task, job, sample, tally)
-            if number + 1 == len(self._plan.fused):
+            if self._plan.fused[task.program] is final:
                 return False
             _native.skip_program(task)
-            number, sample = task.program, self._mapped(sample, task, job, tally)
+            sample = self._mapped(sample, task, job, tally)
         job.samples[slot] = sample
         if isinstance(image := sample.get("image"), Finished):
             sample["image"] = image._replace(array=image.array.copy())
             return False
-        fused = self._plan.fused[number] if self._plan.final else None
-        only_copies = fused and fused is self._plan.final and not (fused.decodes or fused.steps)
-        if fused:
+        only_copies = self._plan.only_copies(task.program)
+        if final:
             self.image_lists.run_fields(task, job, sample, tally)
-        if fused and only_copies:
-            self._lay_out_images(sample, fused.decode.images)
-        if not fused or (only_copies and is_finished(sample["image"])):
-            if self._plan.maps[number]:  # its image waits for the rest of the batch
-                sample["image"] = detached(sample["image"])
+        if only_copies:
+            self._lay_out_images(sample)
+        if not final or (only_copies and is_finished(image)):
+            if self._plan.maps[task.program]:  # its image waits for the rest of the batch
+                sample["image"] = detached(image)
             return False
+        self._hand_over(task, job, sample, borrowed, tally)
+        return True
+
+    def _sample(self, task: _native.Task, job: Job, tally: PythonTally) -> Sample | None:
+        """The task's sample so far. None if the engine has to go on with it first."""
+        fetched = self._fetch(job, task.slot, tally) if task.need is Need.fetch else None
+        if isinstance(fetched, _native.StoredSample):
+            task.set_stored(fetched)
+            if task.prepared or self.prepares is Prepares.never:
+                return None
+        sample = fetched if isinstance(fetched, dict) else self._engines_sample(task, job)
+        is_for_user = not task.program and (self._plan.maps[0] or not self._plan.final)
+        return with_drawn_masks(sample) if is_for_user else sample
+
+    def _hand_over(
+        self, task: _native.Task, job: Job, sample: Sample, borrowed: list[Any], tally: PythonTally
+    ) -> None:
+        """Gives the engine the sample's image, and the fields that follow it."""
+        slot, number = task.slot, task.program
         if "image" in sample:
             image = sample.pop("image") if number else unwrapped(sample.pop("image"))
             if not number and (path := local_path(image)):
@@ -147,12 +155,11 @@ class PythonStages:
                 task.set_path(os.fsencode(path))  # the engine reads it, without the GIL
             else:
                 self._set_image(task, image, None, borrowed, tally)
-        if followed := self._followers[number].inspect(sample):
-            follower = self._followers[number]
+        follower, index = self._followers[number], job.indices.item(slot)
+        if followed := follower.inspect(sample):
             borrowed += follower.attach(followed, task, job.members, index, tally.log_pillow)
             job.followed[slot] = followed
         task.prepared = True
-        return True
 
     def _mapped(self, sample: Sample, task: _native.Task, job: Job, tally: PythonTally) -> Sample:
         """Calls the Maps that come before the task's program."""
@@ -164,9 +171,9 @@ class PythonStages:
                 sample["image"] = ImageList(sample["image"])
         return sample
 
-    def _lay_out_images(self, sample: Sample, names: Iterable[str]) -> None:
+    def _lay_out_images(self, sample: Sample) -> None:
         """Gives the loader's layout to further images that no step follows."""
-        for name in names:
+        for name in self._plan.further_images:
             image = sample.get(name, 0)
             if self._channels_first and not is_image_list(image) and np.ndim(image) > 1:
                 sample[name] = np.moveaxis(np.atleast_3d(image), -1, -3).copy()
@@ -187,12 +194,12 @@ class PythonStages:
         return {"image": image} | job.samples[slot]
 
     def inspect(self, job: Job, slot: int, sample: Sample) -> None:
-        """Looks for masks and boxes in a sample that the engine has made without Python."""
+        """Looks for annotations in a sample that the engine has made without Python."""
         if self._followers and (followed := self._followers[-1].inspect(sample)):
             job.followed[slot] = followed
 
     def take_fields(self, job: Job, slot: int) -> None:
-        """Puts what the last program made of the slot's masks and boxes into its sample."""
+        """Puts what the last program made of the fields that follow the image into the sample."""
         if followed := job.followed.pop(slot, None):
             followed.follower.finish(followed, job.native, slot)
 
@@ -212,12 +219,10 @@ class PythonStages:
         borrowed.append(array)
         task.set_array(array, orientation)
 
-    def _fetch(
-        self, job: Job, slot: int, index: int, tally: PythonTally
-    ) -> Sample | _native.StoredSample:
+    def _fetch(self, job: Job, slot: int, tally: PythonTally) -> Sample | _native.StoredSample:
         counts, read = tally.counts, job.reads.get(slot)
         start = perf_counter() - fetch_times.waiting  # which leaves out the wait for a lock
-        sample = self._reader.fetch(job.members, index, read)
+        sample = self._reader.fetch(job.members, job.indices.item(slot), read)
         if isinstance(sample, _native.StoredSample):
             counts["stalled" if read else "unpack"] += perf_counter() - fetch_times.waiting - start
             counts["bytes"] += sample.size

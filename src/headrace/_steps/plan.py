@@ -60,6 +60,11 @@ class Plan:
     def buckets(self) -> Buckets | None:
         return find_buckets([step for fused in self.fused for step in fused.steps])
 
+    def only_copies(self, program: int) -> bool:
+        """Whether the program only puts what a last `Map` has made into the batch."""
+        final = self.final
+        return bool(final and self.fused[program] is final and not (final.decodes or final.steps))
+
     def hands_over(self, field: str) -> bool:
         return self.handed is None or field in self.handed
 
