@@ -53,9 +53,14 @@ def choice(name: str, value: T, valid: Collection[str]) -> T:
 
 
 def values(name: str, given: Any, counts: Collection[int] | None) -> tuple[Any, ...]:
-    """The items of a list, tuple, array or tensor. A lone value counts as one item."""
+    """The items of a list, tuple, array or tensor. A lone value counts as one item.
+
+    With None for `counts`, there may be any number but 0.
+    """
     plain = given.tolist() if hasattr(given, "tolist") else given
     items = tuple(plain) if isinstance(plain, Iterable) and not isinstance(plain, str) else (plain,)
+    if counts is None and not items:
+        raise ValueError(f"{name} must have at least one value, not {given!r}")
     if counts is not None and len(items) not in counts:
         raise ValueError(f"{name} must have {' or '.join(map(str, counts))} values, not {given!r}")
     return items
@@ -67,7 +72,7 @@ def integers(
     return tuple(integer(name, value, low, high) for value in values(name, given, counts))
 
 
-def reals(name: str, given: object, counts: Collection[int]) -> tuple[float, ...]:
+def reals(name: str, given: object, counts: Collection[int] | None) -> tuple[float, ...]:
     return tuple(real(name, value) for value in values(name, given, counts))
 
 

@@ -157,11 +157,10 @@ class Loader:
             return
         fields = members.stored[0]._empty_fields()
         if missing := [name for name in plan.annotations if name not in fields]:
+            hint = OWN_IMAGES if missing[0] == "images" else ""
             raise ValueError(
                 f"Decode names {missing[0]!r}, but the source has only {list(fields)}: name one of "
-                "those, or give a column that name with the source's fields="
-                + OWN_IMAGES
-                * (missing[0] == "images")
+                f"those, or give a column that name with the source's fields={hint}"
             )
         for fused in () if members.stored[0]._has_typed_fields else plan.fused:
             check_boxes(fused)

@@ -52,7 +52,11 @@ def _some_images(dataset: Any) -> list[Any]:
     rows = np.linspace(0, len(dataset) - 1, min(len(dataset), _SOME_ROWS)).astype(int).tolist()
     cells = dataset.with_format("arrow")[rows][min(names)].to_pylist()
     cells = [one for cell in cells for one in (cell if is_image_list(cell) else [cell])]
-    return [cell.get("bytes") or cell.get("path") if type(cell) is dict else cell for cell in cells]
+    return [_stored(cell) if type(cell) is dict else cell for cell in cells]
+
+
+def _stored(cell: Mapping[str, Any]) -> Any:
+    return cell.get("bytes") or cell.get("path")
 
 
 def _name_lists(held: Any, length: int) -> Iterator[list[Any]]:
@@ -85,13 +89,13 @@ def _listed_image(item: Any, key: str | int | None) -> Any:
         image = to_sample(item, key)["image"]
     except TypeError:
         return None
-    return image.get("bytes") or image.get("path") if is_cell(image) else image
+    return _stored(image) if is_cell(image) else image
 
 
 def _each_image(image: Any) -> list[Any]:
     if not is_image_list(image):
         return [image]
-    return [one.get("bytes") or one.get("path") if is_cell(one) else one for one in image]
+    return [_stored(one) if is_cell(one) else one for one in image]
 
 
 def _items_identity(items: Any) -> Iterator[Part]:

@@ -22,7 +22,7 @@ _INTERPOLATIONS = {
     3: "bicubic",
     "nearest-exact": "nearest",
 }
-LARGEST_FLOAT = 3.4028235e38  # as float32's is printed
+_LARGEST_FLOAT = 3.4028235e38  # as float32's is printed
 
 _FILLED = ("image", "video", "tensor", "mask", "others", "boundingboxes", "keypoints")
 
@@ -126,18 +126,11 @@ def checked_bounds(name: str, given: object) -> tuple[float, float]:
 
 
 def checked_numbers(
-    name: str, given: object, counts: Sequence[int], least: float, most: float
+    name: str, given: object, counts: Sequence[int] | None, least: float, most: float
 ) -> tuple[float, ...]:
     values = checks.reals(name, given, counts)
     if min(values) < least or max(values) > most:
         raise ValueError(f"{name} must be from {least:g} to {most:g}, not {given!r}")
-    return values
-
-
-def per_channel(name: str, given: Any) -> tuple[Any, ...]:
-    """One value, or one for each of any number of channels."""
-    if not (values := checks.values(name, given, None)):
-        raise ValueError(f"{name} must have one value, or one for each channel, not {given!r}")
     return values
 
 
@@ -163,8 +156,8 @@ def checked_fill(given: object) -> Fill:
             raise ValueError(f'the keys of fill must be "image", "mask" or "others", not {given!r}')
         image = next((fills[k] for k in ("image", "video", "tensor", "others") if k in fills), None)
         mask = fills.get("mask", fills.get("others"))
-    levels = () if image is None else per_channel("fill", image)
-    values = (0,) if mask is None else per_channel("fill", mask)
+    levels = () if image is None else checks.values("fill", image, None)
+    values = (0,) if mask is None else checks.values("fill", mask, None)
     return Fill(tuple(map(_fill_value, levels)), _fill_value(values[0]) if len(values) == 1 else 0)
 
 
@@ -172,6 +165,6 @@ def _fill_value(given: object) -> float:
     """Any float32, also NaN. The plan checks those of 8-bit images, and the engine a mask's."""
     if not isinstance(given, numbers.Real):
         raise TypeError(f"fill must be a number, not {given!r}")
-    if math.isfinite(value := float(given)) and abs(value) > LARGEST_FLOAT:
+    if math.isfinite(value := float(given)) and abs(value) > _LARGEST_FLOAT:
         raise ValueError(f"fill must fit float32, but is {given!r}")
     return int(value) if value.is_integer() and abs(value) < 2**32 else value

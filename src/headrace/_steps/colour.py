@@ -13,7 +13,6 @@ from .base import (
     checked_dtype,
     checked_numbers,
     checked_probability,
-    per_channel,
     warn_of_fractions,
 )
 
@@ -206,4 +205,4 @@ class Normalize(_Colour):
 
 
 def _floats(name: str, given: object) -> tuple[float, ...]:
-    return checked_numbers(name, given, (len(per_channel(name, given)),), -1e38, 1e38)
+    return checked_numbers(name, given, None, -1e38, 1e38)

@@ -1,6 +1,6 @@
 """The geometry of detection and vision-language models."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -20,14 +20,6 @@ from .cropping import checked_size
 
 GREY = 114
 _LEAST_OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
-
-
-def _one_or_more(name: str, given: Any) -> tuple[Any, ...]:
-    plain = given.tolist() if hasattr(given, "tolist") else given
-    items = tuple(plain) if isinstance(plain, Iterable) and not isinstance(plain, str) else (plain,)
-    if not items:
-        raise ValueError(f"{name} must have at least one value, not {given!r}")
-    return items
 
 
 @dataclass(frozen=True)
@@ -91,7 +83,7 @@ class RandomIoUCrop(Step):
             [high] = checked_numbers(f"max_{name}", getattr(self, f"max_{name}"), (1,), low, most)
             self._settle(**{f"min_{name}": low, f"max_{name}": high})
         given = _LEAST_OVERLAPS if self.sampler_options is None else self.sampler_options
-        options = _one_or_more("sampler_options", given)
+        options = checks.values("sampler_options", given, None)
         self._settle(
             sampler_options=tuple(checks.real("sampler_options", one) for one in options),
             trials=checks.integer("trials", self.trials, 1, 100_000),
@@ -131,7 +123,7 @@ class RandomShortestSize(Step):
     def __post_init__(self) -> None:
         if self.max_size is not None:
             self._settle(max_size=checks.integer("max_size", self.max_size, 1))
-        choices = _one_or_more("min_size", self.min_size)
+        choices = checks.values("min_size", self.min_size, None)
         self._settle(
             min_size=tuple(checks.integer("min_size", one, 1, LONGEST_SIDE) for one in choices),
             interpolation=checked_interpolation(self.interpolation, self.antialias),

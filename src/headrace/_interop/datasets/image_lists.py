@@ -32,7 +32,7 @@ class ImageListRows(Samples):
 
 
 def with_lists(source: Samples, decode: Decode | None) -> ImageListRows | None:
-    """None if its images are no lists. Without `decode`, the data set decodes them itself."""
+    """None unless its images are lists. Without `decode`, the data set decodes them itself."""
     dataset, form = source._sequence, source._sequence.format
     column = _list_column(dataset, source._image)
     if column is None or column not in form["columns"] or form["type"] == "custom":

@@ -29,7 +29,7 @@ class State(NamedTuple):
     normalized: bool = False
     has_boxes: bool = False  # whether Decode names the one field that SanitizeBoundingBoxes needs
     may_have_typed_boxes: bool = False  # it names none, so a sample's would be a tv_tensor
-    stored_floats: bool = False  # both have the values of Decode(dtype="float32")
+    stored_floats: bool = False  # the image has the values of Decode(dtype="float32")
 
     @property
     def has_floats(self) -> bool:

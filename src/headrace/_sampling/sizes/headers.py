@@ -171,7 +171,7 @@ def _cached(
     make: Callable[[], Sizes],
     waits: bool,
 ) -> tuple[Sizes, bool]:
-    """Also tells if the sizes are new. If not, try the failures again, as they may have passed."""
+    """Also returns whether they were just made. If not, the caller tries failed samples again."""
     if stamps is None:
         return make(), True
     is_new = False

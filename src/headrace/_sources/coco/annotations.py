@@ -11,7 +11,7 @@ import numpy as np
 from ... import _native
 from ..instances import InstanceMasks
 
-_LARGEST = 1e30  # and NaN is not below it either
+_LARGEST = 1e30  # of a box's numbers; a comparison with it also finds NaN
 _NO_BOX = [math.nan] * 4
 _BAD_VALUE = (TypeError, ValueError, OverflowError, KeyError, _native.SampleFailure)
 _FLAGS = {None: 0, 0: 0, 1: 1, "": 0, "0": 0, "1": 1, "false": 0, "true": 1}
@@ -158,7 +158,7 @@ def whole_number(value: Any) -> int:
 
 
 def _extend(numbers: "array[float]", values: Any) -> int:
-    """Returns how many it has added. They may be text, or in pairs or triples."""
+    """Appends the values, which may be text or in pairs or triples, and returns their count."""
     start = len(numbers)
     try:
         numbers.fromlist(values)

@@ -161,7 +161,7 @@ class Follower:
                 left = kept.of(found_at(sample, path), "labels")
             sample[path[0]] = replaced(sample[path[0]], path[1:], left)
         for path, value in followed.typed.items():
-            if (result := results[path]) is not None or kept:  # a stack may have lost all
+            if (result := results[path]) is not None or kept:  # an emptied stack has no result
                 with naming(sample, *path):
                     dtype, channels_first = self._fused.views[0].dtype, self._naming.channels_first
                     moved = as_typed(result, value, size, dtype, channels_first, kept)

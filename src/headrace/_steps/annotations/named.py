@@ -53,8 +53,9 @@ class NamedFields:
         self.declared, canvas = members.annotations(index) or (_UNDECLARED, None)
         declared = (*self.declared.masks, *self.declared.boxes, *self.declared.keypoints)
         for name, kind in kinds.items():
-            is_used_up = name in declared and name not in sample  # by a Map
-            if is_used_up or isinstance(sample.get(name), ImageList):  # which is made already
+            if name in declared and name not in sample:  # a Map has used it up
+                continue
+            if isinstance(sample.get(name), ImageList):  # Python's thread has made these already
                 continue
             with naming(sample, name):
                 stored = sample[name]
@@ -130,7 +131,7 @@ class NamedFields:
         """Puts the results for `attached` into the sample. An empty stack has none."""
         for name, (count, dtype) in self.stacks.items():
             self._sample[name] = np.zeros((0, *size), dtype)
-            if kept and count != 1:  # one alone may be of classes
+            if kept and count != 1:  # a lone mask may be one of classes
                 with naming(self._sample, name):
                     kept.check(count, "masks")
         for name, result in zip(self.attached, results, strict=True):

@@ -59,8 +59,8 @@ class naming:  # noqa: N801 (it is used as a function, and a class is quicker to
 
     def __init__(self, sample: Mapping[str, Any], *path: Any) -> None:
         if path[0] not in sample:
-            message = f"it has no field {path[0]!r}, only {list(sample)}"
-            raise _native.SampleFailure(message + OWN_IMAGES * (path[0] == "images"))
+            hint = OWN_IMAGES if path[0] == "images" else ""
+            raise _native.SampleFailure(f"it has no field {path[0]!r}, only {list(sample)}{hint}")
         self._path = path
 
     def __enter__(self) -> None:

@@ -71,8 +71,9 @@ def as_typed(
 
     def of_kept_boxes(stack: Any) -> Any:
         """A stack with an entry for each box loses those whose boxes were dropped."""
-        is_listed = kept and stack.ndim > 2 and len(stack) == kept.before
-        return kept.of(stack, "entries") if kept and is_listed else stack
+        if kept and stack.ndim > 2 and len(stack) == kept.before:
+            return kept.of(stack, "entries")
+        return stack
 
     if kind == "BoundingBoxes":
         return types.BoundingBoxes(as_boxes(result), format="XYXY", canvas_size=size)

@@ -16,7 +16,7 @@ def installed(name: str) -> ModuleType | None:
 
 
 def missing(name: str, kind: str) -> SourceError:
-    """It is not the sample's fault, so this is never skipped."""
+    """The error for a missing module. That is no sample's fault, so it is never skipped."""
     return SourceError(
         f'a {kind} that Pillow cannot read needs the module {name}: pip install "headrace[tiff]"'
     )

@@ -11,6 +11,7 @@ from ..stages import Decode
 Array = NDArray[Any]
 
 LARGEST_12_BITS = 4095
+BANDS_A_PIXEL = 4  # max_pixels allows for so many
 KEEPING_VALUES = 'Decode(dtype="float32") keeps the values'
 KEEPING_BANDS = 'Decode(dtype="float32", mode="unchanged") keeps any number of channels'
 _STRIDE = 16  # checking every 16th row and column shows that most images have several colours

@@ -42,6 +42,6 @@ def mask_values(data: bytes, max_pixels: int) -> Array:
 
 
 def as_float32(values: Array) -> Array:
-    """A float64 beyond float32's range, as marks missing data, becomes infinite."""
+    """A float64 beyond float32's range, such as a mark for missing data, becomes infinite."""
     with np.errstate(over="ignore"):
         return np.require(values, np.float32, "A")

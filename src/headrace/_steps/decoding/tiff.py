@@ -13,6 +13,7 @@ from ..._sources.rare_images import TIFF_STARTS
 from .extra import installed, missing
 from .forms import with_bands_last
 from .pillow import THUMBNAIL_OR_MASK, explained, has_second_page, open_image
+from .pixels import BANDS_A_PIXEL
 
 Array = NDArray[Any]
 
@@ -21,7 +22,6 @@ _GREY, _RGB = 1, 2  # photometric interpretations
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # sample formats
 _GREYS_OF_PILLOW = {(16, _UNSIGNED), (16, _SIGNED), (32, _SIGNED), (32, _FLOAT)}
 _OLD_JPEG, _JPEG = 6, 7
-_BANDS_A_PIXEL = 4  # max_pixels allows for so many
 
 
 def read_tiff(data: bytes, max_pixels: int, band_count: int) -> tuple[Array, int] | None:
@@ -54,9 +54,9 @@ def _read(tiff: Any, data: bytes, max_pixels: int, band_count: int) -> tuple[Arr
     bands = len(pages) * planes * depth * samples
     _native.check_pixel_limit(min(height, 2**31 - 1), min(width, 2**31 - 1), max_pixels)
     tile_values = first.tiledepth * first.tilelength * first.tilewidth * samples
-    if (count := max(bands * height * width, tile_values)) > _BANDS_A_PIXEL * max_pixels:
+    if (count := max(bands * height * width, tile_values)) > BANDS_A_PIXEL * max_pixels:
         raise _native.SampleFailure(
-            f"its bands hold {count} values, over the limit of {_BANDS_A_PIXEL} for each of "
+            f"its bands hold {count} values, over the limit of {BANDS_A_PIXEL} for each of "
             f"{max_pixels} pixels: raise max_pixels in Decode() if that is intended"
         )
     if first.dtype is None or first.dtype.kind not in "biuf" or not bands * height * width:
