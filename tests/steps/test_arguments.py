@@ -156,3 +156,10 @@ def test_explain_prints_the_passes(capsys):
     assert first.index("Decode") < first.index("RandomResizedCrop") < first.index("RandomHoriz")
     assert first.index("RandomHoriz") < first.index("sharpen")
     assert "Normalize" in second
+
+
+def test_warnings_name_the_users_own_line():
+    with pytest.warns(UserWarning, match="255|antialias") as caught:
+        steps = [hr.Resize(8, antialias=False), hr.Pad(1, fill=0.5), hr.Normalize(120, 60)]
+        hr.Loader([b""], steps, batch_size=1)
+    assert [warning.filename for warning in caught] == [__file__] * 3

@@ -107,8 +107,7 @@ def checked_interpolation(
         name = _INTERPOLATIONS.get(name, name)
     checks.choice("interpolation", name if name in valid else given, valid)
     if antialias is not None and not checks.flag("antialias", antialias) and name != "nearest":
-        message = "antialias=False is ignored: like Pillow, Headrace always antialiases"
-        warnings.warn(message, stacklevel=4)
+        warn_user("antialias=False is ignored: like Pillow, Headrace always antialiases")
     return str(name)
 
 
@@ -140,9 +139,18 @@ def checked_dtype(given: object, valid: Sequence[str]) -> str:
     return checks.choice("dtype", name, valid)
 
 
+def warn_user(message: str) -> None:
+    """The warning names the user's own line, however deep the check is that gives it."""
+    frame, level = inspect.currentframe(), 1
+    # A dataclass's __init__ has its module's globals, though it is in no file.
+    while frame and frame.f_globals.get("__name__", "").startswith("headrace."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
 def warn_of_fractions(name: str, levels: Sequence[float]) -> None:
     if any(0 < level < 1 for level in levels):
-        warnings.warn(f"{name} is in levels, up to 255: multiply {levels} by 255", stacklevel=4)
+        warn_user(f"{name} is in levels, up to 255: multiply {levels} by 255")
 
 
 def checked_fill(given: object) -> Fill:

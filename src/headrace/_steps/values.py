@@ -1,12 +1,11 @@
 """Checks that steps suit the values that `Decode` gives: 8-bit levels, or floats."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 
 from . import Decode, Normalize, RandomErasing, Step
-from .base import Fill, warn_of_fractions
+from .base import Fill, warn_of_fractions, warn_user
 from .detection import GREY, Letterbox
 from .fused import all_steps
 
@@ -50,4 +49,4 @@ def _check_levels(step: Step, normalized: bool) -> None:
             )
     if isinstance(step, Normalize) and np.max(step.mean) > 1 and np.max(step.std) > 1:
         advice = f"divide mean {step.mean} and std {step.std} by 255"
-        warnings.warn(f"Normalize works on the 0-1 scale: {advice}", stacklevel=4)
+        warn_user(f"Normalize works on the 0-1 scale: {advice}")
