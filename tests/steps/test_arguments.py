@@ -159,7 +159,7 @@ def test_explain_prints_the_passes(capsys):
 
 
 def test_warnings_name_the_users_own_line():
+    steps = [hr.Pad(1, fill=0.5), hr.Normalize(120, 60)]
     with pytest.warns(UserWarning, match="255|antialias") as caught:
-        steps = [hr.Resize(8, antialias=False), hr.Pad(1, fill=0.5), hr.Normalize(120, 60)]
-        hr.Loader([b""], steps, batch_size=1)
+        hr.Loader([b""], [hr.Resize(8, antialias=False), *steps], batch_size=1)
     assert [warning.filename for warning in caught] == [__file__] * 3

@@ -42,7 +42,7 @@ class StoredSource(BuiltinSource):
 
     _columns: Mapping[str, Rows]
     _data_files: Sequence[DataFile] = ()  # of many samples each; none if each image is a file
-    _image: object = None  # which of their contents are the images, as files may hold several kinds
+    _image: Any = None  # what picks the images in those files, such as a column's name
     _has_features = False  # whether `_fields` needs what is read beside the images
     _has_image_lists = False  # whether `_images` has to split a sample's bytes
     _list_fields: Sequence[str] = ()  # those whose values are lists of files, or None for none
