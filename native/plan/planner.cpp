@@ -37,7 +37,7 @@ void Coordinates::move(const Transform& transform, Size size) {
     at = transform(at);
     has_left |= !(is_within(at.x, size.width) && is_within(at.y, size.height));
   }
-  mirrored ^= transform.is_affine() && transform.area() < 0;
+  if (transform.is_affine() && transform.area() < 0) mirrored = !mirrored;
   const auto bounds = [](std::initializer_list<double> values, double length) {
     const auto [low, high] = std::minmax(values);
     return std::pair(std::clamp(low, 0.0, length), std::clamp(high, 0.0, length));

@@ -22,9 +22,8 @@ constexpr int kMiddle = 2;          // a pixel's middle lies between this fine p
 constexpr int kFarthest = 1 << 26;  // so that the distance of two fine points fits an int
 
 // It rounds negative numbers towards zero, as the definition does.
-int rounded(double value) {
-  return static_cast<int>(value + 0.5);
-}  // NOLINT(*-incorrect-roundings)
+// NOLINTNEXTLINE(bugprone-incorrect-roundings)
+int rounded(double value) { return static_cast<int>(value + 0.5); }
 
 // The first column or row whose middle lies beyond a fine point, or 0.
 int first_after(int fine) { return divide_up(std::max(fine - kMiddle, 0), kFine); }
