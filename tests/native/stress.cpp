@@ -61,7 +61,7 @@ void run(const std::shared_ptr<const SampleIndex>& files, Random random, size_t 
   Program program;
   const Step resize{
       [](Planner& planner, Random&) { planner.resize({32, 32}, Sampling::bilinear); }};
-  program.views = {{{resize}, {Dtype::float32, true, {1}, {0}}}};
+  program.views = {{{resize}, {Dtype::float32, true, {1}, {0}, {}, {}}}};
   const InstructionSet set = instruction_sets().back();
   const auto from_one = [&](int most) { return size_t{1} + random.up_to(most - 1); };
   const Threads threads{from_one(6), from_one(8), random.up_to(1) == 0, random.up_to(1) == 0,
