@@ -30,13 +30,13 @@ demo: .venv/has-core
 test: .venv/has-test $(S3_SERVER)
 	$(BIN)/pytest $(PARALLEL)
 
-# The tests of the code that leans on NumPy, Pillow, PyArrow, obstore and Typer, less slow ones that
-# spend their time elsewhere.
+# The tests of the code that leans on NumPy, Pillow, PyArrow, obstore, tifffile and Typer, less slow
+# ones that spend their time elsewhere.
 oldest-check: .venv/has-test $(S3_SERVER)
 	$(BIN)/python tools/oldest.py build/oldest
 	build/oldest/bin/python -m pytest $(PARALLEL) tests/sources tests/cli tests/delivery/test_preview.py \
 		tests/steps/test_decode.py tests/steps/test_pixel_values.py tests/steps/test_png*.py \
-		tests/steps/test_jpeg_layouts.py tests/sampling/test_reproducible.py \
+		tests/steps/test_jpeg_layouts.py tests/steps/test_deep_sources.py tests/sampling/test_reproducible.py \
 		$(patsubst %,tests/io/test_%.py,changed_files object_stores store_exits store_failures web_servers) \
 		tests/io/test_aws_profiles.py tests/io/test_ranges.py \
 		-k "not (cassandra or test_examples or test_bench or test_the_demo or ctrl_c)"

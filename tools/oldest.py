@@ -24,7 +24,8 @@ def project_of(entry: Path) -> str:
 
 def main(folder: Path) -> None:
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    declared = [*project["dependencies"], *project["optional-dependencies"]["cloud"]]
+    extras = project["optional-dependencies"]
+    declared = [*project["dependencies"], *extras["cloud"], *extras["tiff"]]
     venv.create(folder, clear=True, with_pip=True)
     subprocess.run([folder / "bin/pip", "install", "--quiet", *map(oldest, declared)], check=True)
     [packages] = folder.glob("lib/python*/site-packages")

@@ -3,7 +3,6 @@
 import json
 import pickle
 
-import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -28,6 +27,11 @@ MESSAGES = [
 ]
 
 
+def datasets():
+    """It needs pandas, which the check of the oldest versions leaves out."""
+    return pytest.importorskip("datasets")
+
+
 def cells(rows):
     return [row and [{"bytes": file, "path": "gone.jpg"} for file in row] for row in rows]
 
@@ -49,8 +53,10 @@ def assert_loads(source, rows=ROWS, decode=None, **options):
 
 def hugging_face(rows=ROWS, feature=None, **more):
     columns = {"messages": MESSAGES[: len(rows)], "images": cells(rows)} | more
-    return datasets.Dataset.from_dict(columns).cast_column(
-        "images", datasets.List(feature or datasets.Image())
+    return (
+        datasets()
+        .Dataset.from_dict(columns)
+        .cast_column("images", datasets().List(feature or datasets().Image()))
     )
 
 
@@ -91,8 +97,10 @@ def test_lists_beside_the_image_are_fields_as_stored(table):
 
 def test_decode_may_name_a_column_of_lists(table):
     photos = FILES + FILES[:1]
-    dataset = hugging_face(photo=photos).cast_column("photo", datasets.Image())
-    lists = hugging_face(other=cells(ROWS)).cast_column("other", datasets.List(datasets.Image()))
+    dataset = hugging_face(photo=photos).cast_column("photo", datasets().Image())
+    lists = hugging_face(other=cells(ROWS)).cast_column(
+        "other", datasets().List(datasets().Image())
+    )
     for source in (
         table({"photo": photos, "images": cells(ROWS)}),
         dataset,
@@ -147,7 +155,7 @@ def test_what_hugging_face_writes(tmp_path):
 
 
 def test_a_data_set_decodes_where_the_pixels_would_differ():
-    grey = hugging_face(feature=datasets.Image(mode="L"))
+    grey = hugging_face(feature=datasets().Image(mode="L"))
     [made] = hr.Loader(grey, [hr.Decode(mode="unchanged")], batch_size=4).peek()["image"][3]
     assert_equal(made[0], np.asarray(grey[3]["images"][0]))
     assert assert_loads(hugging_face(), decode=hr.Decode(exif=False)).pillow  # it has turned them
@@ -182,6 +190,7 @@ def test_a_column_may_list_paths(kind, tmp_path):
 
 
 def test_rows_from_pandas_and_file_urls(tmp_path):
+    pytest.importorskip("pandas")
     assert_loads(pa.table({"images": ROWS}).to_pandas().to_dict("records"))
     (tmp_path / "a.jpg").write_bytes(FILES[0])
     assert_loads([{"images": [f"file://{tmp_path}/a.jpg"]}], [FILES[:1]])
