@@ -14,6 +14,7 @@ from PIL import Image
 
 import headrace as hr
 from headrace import _native
+from headrace._cli.survey import survey
 
 from coco_files import write_coco, write_yolo
 from png_writer import compress, wrap
@@ -253,3 +254,11 @@ def test_check_counts_boxes_and_finds_bad_label_files(tmp_path):
     images, annotations = write_coco(tmp_path)
     found = report("check", annotations, "-o", f"images={images}", "-o", "fields=labels,masks")
     assert found["classes"] == {"cat": 3, "dog": 2}
+
+
+def test_a_survey_hushes_only_its_own_skipped_samples(caplog):
+    source = hr.Samples([b"", encode(np.zeros((8, 8, 3), np.uint8))])
+    assert len(survey(source, hr.Decode(), lambda count: None)["damaged"]) == 1
+    assert not caplog.messages
+    list(hr.Loader(source, [hr.Decode()], batch_size=2, on_error="skip"))
+    assert len(caplog.messages) == 1

@@ -1,8 +1,9 @@
 """Decodes a whole source, and counts what it finds."""
 
+import contextlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -73,8 +74,8 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
     slow, unnamed = defaultdict(list), set[str]()
     members = members_of(source)
-    logging.getLogger("headrace").addFilter(_is_no_skip)
-    with Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1)) as loader:
+    loader = Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1))
+    with loader, _without_skip_warnings():
         for batch in loader:
             for slot in np.flatnonzero(batch["_valid"]).tolist():
                 formats.update(batch["found images"][slot]["formats"])
@@ -96,9 +97,18 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     }
 
 
-def _is_no_skip(record: logging.LogRecord) -> bool:
-    """Filters out the warnings about skipped samples, which the report lists anyway."""
-    return not record.getMessage().startswith("skipped ")
+@contextlib.contextmanager
+def _without_skip_warnings() -> Iterator[None]:
+    """The report lists the skipped samples anyway."""
+
+    def is_no_skip(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith("skipped ")
+
+    (log := logging.getLogger("headrace")).addFilter(is_no_skip)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_no_skip)
 
 
 def _spread(sizes: Counter[tuple[int, int]]) -> dict[str, dict[str, int]]:
