@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace._io import retry
+from headrace._io import retry, window
 from headrace._io.stores import failures, waiters
 
 from support import encode, wait_for
@@ -286,7 +286,9 @@ def test_many_refusals_among_successes_are_skipped(root, web, tmp_path):
     assert len(skipped(skipping(numbered(tmp_path, root, 400), 100))) == 200
 
 
-def test_a_manifest_of_scraped_urls(web_servers, tmp_path, monkeypatch):
+@pytest.mark.parametrize("most_requests", [4, window.MOST_REQUESTS])  # bad links fill the first
+def test_a_manifest_of_scraped_urls(most_requests, web_servers, tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "MOST_REQUESTS", most_requests)
     monkeypatch.setattr(failures, "_BRIEF_RETRY_SECONDS", 0.05)
     monkeypatch.setattr(failures, "RETRY_SECONDS", 3600)
     servers = [web_servers() for _ in range(12)]

@@ -98,7 +98,7 @@ class Failures:
                 minor
                 and len(self.shares) >= _MANY_SERVERS
                 and server not in self._delivering
-                and self._last_success > outage.first_request  # so the network is up
+                and self._is_network_up(outage, probe)
             )
             seconds = _BRIEF_RETRY_SECONDS if is_dead_link else RETRY_SECONDS
             end = min(outage.start, first_failure) + seconds
@@ -146,6 +146,16 @@ class Failures:
         self._outages.pop(server, None)
         (self._refused_images if is_image else self._refused_others).clear()
         self._lost_servers.clear()
+
+    def _is_network_up(self, outage: _Outage, probe: Callable[[str], object] | None) -> bool:
+        """It probes if nothing else has told, since dead links may fill the window of requests."""
+        is_due = monotonic() > outage.start + _BRIEF_RETRY_SECONDS
+        if probe and is_due and self._last_success <= outage.first_request:
+            for url in list(self._latest_whole.values())[-1:]:
+                with contextlib.suppress(RefusedError, TransientError):
+                    interruptibly(partial(probe, url))
+                    self._last_success = monotonic()
+        return self._last_success > outage.first_request
 
     def _gives_another(self, url: str, probe: Callable[[str], object]) -> bool:
         """Whether the server still gives another sample.
