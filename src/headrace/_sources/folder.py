@@ -1,4 +1,4 @@
-"""Image files in a folder, flat or with one subfolder for each class."""
+"""Image or video files in a folder, flat or with one subfolder for each class."""
 
 import os
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ from .paths import name_below
 from .rare_images import RARE_EXTENSIONS, check_readable, rare_files
 from .splits import named_alike, splits_in, training_split
 from .stored import StoredSource
+from .videos import VIDEO_EXTENSIONS, has_video_extension
 from .yolo import LabelColumn, LabelFiles
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
@@ -26,11 +27,13 @@ EXTENSIONS = (
     *(".jfif", ".mpo", ".apng", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".pcx"),
     *(".qoi", ".dib", ".ico", ".psd", ".sgi", ".dds"),
 )
+# What counts in a folder without any of those. Beside images, .npy files hold labels or embeddings.
+_FALLBACKS = ((".npy",), VIDEO_EXTENSIONS)
 _MOST_NESTING = 2  # folders between a split's and its classes'
 
 
 class Folder(StoredSource):
-    """The images anywhere below `root`, in torchvision's order.
+    """The images anywhere below `root`, in torchvision's order. Without any, its videos.
 
     With class folders, samples have a "label" that indexes `.classes`. `classes` is None to go by
     the layout, the names of the class folders in the order of their labels, True to use all class
@@ -59,9 +62,8 @@ class Folder(StoredSource):
         self._read_remotely(isinstance(self.root, Url))
         wanted_extensions = _checked_extensions(extensions)
         rare_extensions = RARE_EXTENSIONS if extensions is None else ()
-        listed = list_images(
-            self.root, wanted_extensions, rare_extensions, or_npy=extensions is None
-        )
+        fallbacks = _FALLBACKS if extensions is None else ()
+        listed = list_images(self.root, wanted_extensions, rare_extensions, fallbacks)
         self._files = listed.files
         of_folders = wanted if boxes is None else wanted is True
         self._classes = {"label": self._choose_classes(of_folders, listed, wanted_extensions)}
@@ -70,7 +72,7 @@ class Folder(StoredSource):
         labels = np.repeat(top_labels, listed.counts)
         used = labels >= 0 if self.classes else np.ones(len(labels), bool)
         if extensions is None:
-            rare, copies = rare_files(self._files, [*wanted_extensions, ".npy"])
+            rare, copies = rare_files(self._files, [*EXTENSIONS, ".npy", *VIDEO_EXTENSIONS])
             used[copies] = False
             check_readable(self.root, self._files, used, rare[used[rare]])
         if not used.all():
@@ -102,9 +104,9 @@ class Folder(StoredSource):
             return []
         if wanted is None and counts[0]:
             raise SourceError(
-                f"{self.root} has images both in subfolders and beside them, such as "
+                f"{self.root} has {self._noun}s both in subfolders and beside them, such as "
                 f"{self.sample_name(0)}: pass classes=True to use the subfolders as classes and "
-                "leave out the rest, or classes=False to use every image without labels"
+                f"leave out the rest, or classes=False to use every {self._noun} without labels"
             )
         names = wanted if isinstance(wanted, list) else found
         missing, unnamed = set(names) - set(found), filled - set(names)
@@ -115,18 +117,22 @@ class Folder(StoredSource):
                 f"name its folder {min(unnamed)!r}"
             )
         if not filled.intersection(names):
-            raise SourceError(f"{self.root} has no images in class folders")
+            raise SourceError(f"{self.root} has no {self._noun}s in class folders")
         if wanted is None:
             _check_no_splits(self.root, filled)
             _check_labels_agree(self.root, names, filled, wanted_extensions)
         return names
+
+    @property
+    def _noun(self) -> str:
+        return "video" if has_video_extension(self.sample_name(0)) else "image"
 
     def __len__(self) -> int:
         return len(self._files)
 
     def __repr__(self) -> str:
         classes = f" in {len(self.classes)} classes" if self.classes else ""
-        return f"<Folder {str(self.root)!r}: {len(self)} images{classes}>"
+        return f"<Folder {str(self.root)!r}: {len(self)} {self._noun}s{classes}>"
 
     def sample_name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
@@ -160,7 +166,7 @@ def _check_no_splits(root: Location, folders: set[str]) -> None:
     if 2 * len(splits := sorted(named_alike(folders))) > len(folders):
         raise SourceError(
             f"{root} has the splits {quoted(splits)}: pick one, as in {root / splits[0]}, or pass "
-            "classes=True if they are the classes, or classes=False for all images without labels"
+            "classes=True if they are the classes, or classes=False for all samples without labels"
         )
 
 
@@ -182,7 +188,7 @@ def _check_labels_agree(
         train = _training_folder(root)
         theirs = top_folders(train) if train else []
         if isinstance(train, Url) and shifted(theirs):  # there, a folder without images is no class
-            theirs = list_images(train, wanted_extensions, RARE_EXTENSIONS, or_npy=True).tops[1:]
+            theirs = list_images(train, wanted_extensions, RARE_EXTENSIONS, _FALLBACKS).tops[1:]
     except (OSError, SourceError):
         return
     if moved := shifted(theirs):
@@ -239,7 +245,7 @@ def _find_masks(root: Location, images: _native.Files, folder: Location) -> _nat
 
     if f"{folder}/".startswith(f"{root}/"):
         raise SourceError(f"the masks in {folder} would count as images of {root}")
-    masks = list_images(folder, list(EXTENSIONS), or_npy=True).files
+    masks = list_images(folder, list(EXTENSIONS), fallbacks=[[".npy"]]).files
     numbers: dict[str, list[int]] = {}
     for number, stem in enumerate(stems(folder, masks)):
         numbers.setdefault(stem, []).append(number)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from .base import Sample, T
 from .columns import holds
+from .videos import VIDEO_KEYS, has_video_extension, is_video, usual_videos
 
 _PIXEL_NAMES = frozenset(
     [
@@ -147,6 +148,8 @@ def _image_key(item: Mapping[Any, Any]) -> object:
     key = usual_key(held + paths) or (None if held else _only(paths, _PATH_NAMES))
     if key is None and not held:
         key = usual_key([key for key, value in item.items() if _lists_images(key, value)])
+    if key is None:
+        key = _video_key(item, has_rivals=bool(held or paths))
     if key is not None:
         return key
     found = f"could be any of {held + paths}" if held + paths else f"is none of {list(item)}"
@@ -155,6 +158,23 @@ def _image_key(item: Mapping[Any, Any]) -> object:
         'key, as in Samples(dataset, image="key"). In a Stream, call it "image". For a sample '
         "of text alone, give that key an empty list"
     )
+
+
+def _video_key(item: Mapping[Any, Any], *, has_rivals: bool) -> object:
+    """Without `has_rivals`, nothing else could be the image, and a usual name is enough."""
+    keys = usual_videos(_without_annotations([key for key in item if _holds_video(item[key])]))
+    if not keys and not has_rivals:
+        named = [key for key in item if str(key).lower() in VIDEO_KEYS]
+        keys = [key for key in named if _may_be_image(item[key])]
+    return keys[0] if len(keys) == 1 else None
+
+
+def _holds_video(value: Any) -> bool:
+    if is_cell(value):
+        value = value.get("bytes") or value.get("path")
+    if isinstance(value, str | os.PathLike):
+        return has_video_extension(os.fsdecode(value))
+    return isinstance(value, bytes | bytearray | memoryview) and is_video(bytes(value[:12]))
 
 
 def usual_key(keys: Sequence[T]) -> T | None:

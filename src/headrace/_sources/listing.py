@@ -1,8 +1,10 @@
-"""Lists the images below a folder or a prefix, in torchvision's order."""
+"""Lists the images or videos below a folder or a prefix, in torchvision's order."""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from .. import _native
 from .._errors import SourceError
 from .._io.url import Location, Url
 from .paths import folder_names
+from .videos import VIDEO_EXTENSIONS
 
 _NOT_DATA = ("__MACOSX", "lost+found")
 
@@ -23,31 +26,45 @@ class Listing(NamedTuple):
 
 
 def list_images(
-    root: Location, extensions: list[str], rare: Sequence[str] = (), *, or_npy: bool = False
+    root: Location,
+    extensions: list[str],
+    rare: Sequence[str] = (),
+    fallbacks: Sequence[Sequence[str]] = (),
 ) -> Listing:
     """The `rare` extensions are listed too, but no message names them.
 
-    With `or_npy`, .npy files count if there are no others. Beside those, they hold labels or
-    embeddings.
+    Without any such file, the first group of extensions in `fallbacks` that has files is listed.
     """
-    wanted = [*extensions, *rare]
-    listing, other = _objects(root, wanted) if isinstance(root, Url) else _files(root, wanted)
-    if or_npy and other and not len(listing.files):
-        listing, _ = _objects(root, [".npy"]) if isinstance(root, Url) else _files(root, [".npy"])
+    having = _lister(root)
+    listing, other = having([*extensions, *rare])
+    for group in fallbacks if other else ():
+        if not len(listing.files):
+            listing, _ = having(list(group))
     if not len(listing.files):
+        tried = [*extensions, *chain.from_iterable(fallbacks)]
+        videos = [extension in VIDEO_EXTENSIONS for extension in tried]
+        lack = f"no images in {root}" + ", and no videos" * any(videos)
+        lack = f"no videos in {root}" if all(videos) else lack
         hint = f"; to read files such as {other}, pass extensions=" if other else ""
-        raise SourceError(f"no images in {root}: no name ends in {' '.join(extensions)}{hint}")
+        raise SourceError(f"{lack}: no name ends in {' '.join(tried)}{hint}")
     return listing
 
 
 def list_files(root: Location, extensions: list[str]) -> _native.Files:
     """Any files with these extensions, of which there may be none."""
-    return (_objects(root, extensions) if isinstance(root, Url) else _files(root, extensions))[0][0]
+    return _lister(root)(extensions)[0].files
 
 
 def top_folders(root: Location) -> list[str]:
     """The top-level folders, in label order. Nothing below them is listed."""
     return [name for name in folder_names(root) if name not in _NOT_DATA]
+
+
+def _lister(root: Location) -> Callable[[list[str]], tuple[Listing, str]]:
+    """A function that lists the files with some extensions. A store is asked only once."""
+    if isinstance(root, Url):
+        return partial(_objects, root, list(root.client.names_below(root.text, deep=True)))
+    return partial(_files, root)
 
 
 def _files(root: Path, extensions: list[str]) -> tuple[Listing, str]:
@@ -65,9 +82,9 @@ def _files(root: Path, extensions: list[str]) -> tuple[Listing, str]:
     return Listing(files, tops, files.counts()), os.fsdecode(other)
 
 
-def _objects(root: Url, extensions: list[str]) -> tuple[Listing, str]:
+def _objects(root: Url, objects: list[str], extensions: list[str]) -> tuple[Listing, str]:
     found, other, suffixes = [], "", tuple(filter(None, extensions))
-    for name in root.client.names_below(root.text, deep=True):
+    for name in objects:
         *folders, base = parts = name.split("/")
         if not any(part.startswith(".") or part in _NOT_DATA for part in parts):
             if base.lower().endswith(suffixes) or ("." not in base and "" in extensions):

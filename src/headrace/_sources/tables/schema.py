@@ -15,6 +15,7 @@ from ..columns import MisfitError
 from ..field import Field, all_fields, quoted
 from ..small_columns import SmallColumns
 from ..stored import Rows, is_image
+from ..videos import VIDEO_KEYS, has_video_extension, is_video, usual_videos
 from .blobs import Blobs, InPlace, Packed, Part, without_bytes
 from .links import links_in, root_of
 from .list_cells import lists_paths, path_lists
@@ -40,6 +41,7 @@ class Tables:
             found = ["image"] if "image" in lists else self._candidates(binary, text, taken)
             found = _with_lists(found, [name for name in lists if name not in taken], text)
             found = found or [name for name in listed if name in ("image", "images")]
+            found = found or self._video_paths([name for name in text if name not in taken])
         else:
             found = [given] if given in (*blobs, *text, *listed) else []
         if len(found) == 1:
@@ -63,10 +65,25 @@ class Tables:
             return ["image"]
         found = [name for name in binary if name not in taken]
         if len(found) > 1:
-            return [name for name in found if self._starts_with_image(name)] or found
+            first = {name: self._first_bytes(name) for name in found}
+            return (
+                [name for name in found if is_image(first[name])]
+                or usual_videos([name for name in found if is_video(first[name])])
+                or [name for name in found if name in VIDEO_KEYS and not first[name]]
+                or found
+            )
         if found or "image" in text:
             return found or ["image"]
         return [name for name in text if name not in taken and self._starts_with_image_name(name)]
+
+    def _video_paths(self, text: list[str]) -> list[str]:
+        first = {name: self._first_text(name) for name in text}
+        named = [name for name in text if has_video_extension(first[name].partition("?")[0])]
+        return usual_videos(named) or [
+            name
+            for name in text
+            if name in VIDEO_KEYS and (is_url(first[name]) or self._starts_with_local_file(name))
+        ]
 
     def _first_text(self, key: str) -> str:
         first = self._first.arrays[key].drop_null()[:1].cast(pa.large_string())
@@ -80,12 +97,12 @@ class Tables:
         extension = os.path.splitext(self._first_text(key).partition("?")[0])[1]
         return extension.lower() in Image.registered_extensions()
 
-    def _starts_with_image(self, key: str) -> bool:
+    def _first_bytes(self, key: str) -> bytes:
         blobs = Blobs(key, self._tables[0].blobs[key], self._client, is_image=False)
         try:
-            return is_image(blobs[np.arange(1)][0] or b"")
+            return blobs[np.arange(1)][0] or b""
         except MisfitError:
-            return False
+            return b""
 
     def fields(
         self, wanted: dict[str, Field] | None, image: str, place: Callable[[int], str]

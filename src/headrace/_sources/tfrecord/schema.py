@@ -9,6 +9,7 @@ import numpy as np
 from ..._errors import SourceError
 from ..field import Field, all_fields, check_few_optional, checked_default, quoted
 from ..stored import is_deep_image, is_image
+from ..videos import VIDEO_KEYS, is_video, usual_videos
 from .features import Feature, stored_key
 from .survey import Kind, Seen, Survey
 
@@ -39,6 +40,8 @@ def find_image(
         stored = examples()
         found = [key for key in holders if is_image(stored.get(key, b""))]
         found = found or [key for key in holders if is_deep_image(stored.get(key, b""))]
+        found = found or usual_videos([key for key in holders if is_video(stored.get(key, b""))])
+        found = found or [key for key in holders if key in VIDEO_KEYS]
     # Prefer features that most records have. A rare one, such as a mask, is not the image.
     found = [key for key in found if 2 * features[key].records > survey.records] or found
     if len(found) == 1:

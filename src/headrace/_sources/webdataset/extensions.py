@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from ..._errors import SourceError
 from ..field import Field, all_fields, check_few_optional, quoted
 from ..folder import EXTENSIONS
+from ..videos import VIDEO_EXTENSIONS
 
 _Held = list[tuple[list[str], int]]  # per layout: its image extensions and its sample count
 
 FORMATS = [extension[1:] for extension in EXTENSIONS]
+VIDEO_FORMATS = [extension[1:] for extension in VIDEO_EXTENSIONS]
 _DOTS = (
     "a sample's key ends at the first dot of its name, so if that dot is part of the name, "
     "rename the members to have no other dot than the extension's"
@@ -79,12 +81,15 @@ def _dots_first(extensions: Sequence[str], place: str) -> SourceError:
 
 def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) -> list[str]:
     """The extensions that a sample's image may have, the likeliest first."""
+    free = set(all_extensions(layouts)).difference(taken)
+    has_images = any(last_part(extension) in FORMATS for extension in free)
+    if not has_images and "npy" in free:
+        return ["npy"]
+    known = FORMATS if has_images else VIDEO_FORMATS
     held = [
-        ([e for e in extensions if last_part(e) in FORMATS and e not in taken], samples)
+        ([e for e in extensions if last_part(e) in known and e not in taken], samples)
         for extensions, samples, _ in layouts
     ]
-    if not any(images for images, _ in held) and "npy" in {*all_extensions(layouts)} - {*taken}:
-        return ["npy"]
     if (role := _image_role(held)) is None:
         raise _no_image(layouts, held, place)
     # Shards often mix formats. But a format that usually accompanies another is a field (a mask).
@@ -93,7 +98,7 @@ def find_image(layouts: Sequence[Layout], taken: Collection[str], place: str) ->
     for images, samples in held:
         own = [extension for extension in images if _role(extension) == role]
         (alone if len(own) == 1 else beside).update(dict.fromkeys(own, samples))
-    formats = [role + name for name in FORMATS if role + name not in taken]
+    formats = [role + name for name in known if role + name not in taken]
     first, *others = sorted(formats, key=lambda extension: -alone[extension])
     others = [extension for extension in others if beside[extension] < max(alone[extension], 1)]
     return [first, *others]

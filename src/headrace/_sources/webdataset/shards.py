@@ -20,7 +20,7 @@ from ..._io.url import Location, read_range
 from ..base import Indices
 from ..paths import on_disk
 from ..shards.shard import Shard
-from .extensions import FORMATS, Layout
+from .extensions import FORMATS, VIDEO_FORMATS, Layout
 
 _INDEX = pa.schema(
     {"key": pa.large_binary(), "end": pa.int64(), "crc": pa.int64(), "scattered": pa.bool_()}
@@ -89,7 +89,7 @@ def _scan(file: DataFile, compressed: bool, extension: str | None) -> tuple[byte
     The first is the index, then the other findings as JSON, then the index's length. The second has
     the members with that extension, or without one, all the small members.
     """
-    path, images = file.path, list(map(os.fsencode, FORMATS))
+    path, images = file.path, list(map(os.fsencode, FORMATS + VIDEO_FORMATS))
     wanted, small = (None, _SMALL_BYTES) if extension is None else (os.fsencode(extension), 0)
     # Never scan a cached copy: verifying one needs the checksums that this scan computes.
     with (

@@ -47,7 +47,7 @@ class WebDataset(ShardedSource["TarShard"]):
 
     Args:
         paths: a file, a folder, a pattern such as "train-{0000..0146}.tar", or a list of these.
-        image: the images' extension, or several as "jpg;png"; by default it is found.
+        image: the images' or videos' extension, or several as "jpg;png"; by default it is found.
         fields: other extensions, or `{name: Field(...)}`; by default all, with "cls" as "label" and
             None where a sample lacks one. "json.width" reaches into JSON, and "__key__" is the
             sample's name.
