@@ -6,15 +6,7 @@ from typing import NamedTuple
 
 from ..._errors import SourceError
 from ..._io.url import is_url
-from .names import (
-    IMAGE_HEADING,
-    URL_HEADING,
-    Existing,
-    has_digit,
-    may_head_files,
-    may_name_file,
-    names_image,
-)
+from .names import IMAGE_OR_VIDEO_HEADING, URL_HEADING, Naming, has_digit, may_head_files
 from .number_text import looks_numeric
 
 
@@ -23,9 +15,9 @@ class Row(NamedTuple):
     lines: range  # the lines that the row spans, counted from 0
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[Row], naming: Naming) -> int:
     """The commonest cell count. Rows that name an image decide, if any do, not titles or totals."""
-    rows = [row for row in rows if any(map(names_image, row.cells))] or rows
+    rows = [row for row in rows if any(map(naming.names_image, row.cells))] or rows
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width > 1))
 
@@ -37,20 +29,20 @@ class Top:
         self,
         rows: list[Row],
         headings: Iterable[str],
-        existing: Existing,
+        naming: Naming,
         *,
         is_quoted: bool,
         is_list: bool,
     ) -> None:
-        self._rows, self._existing = rows, existing
+        self._rows, self._naming = rows, naming
         self._headings = {heading.casefold() for heading in headings} | {"label"}
         cells = {cell for row in rows for cell in row.cells if cell}
-        named = set(filter(names_image, cells))
+        named = set(filter(self._naming.names_image, cells))
         self._splits_titles = is_list and bool(named) and not is_quoted
-        self._images = (named or existing(cells)) | set(filter(is_url, cells))
+        self._images = (named or self._naming.existing(cells)) | set(filter(is_url, cells))
         samples = [row for row in rows if self._images.intersection(row.cells)] or rows
         later = samples[len(samples) // 2 :]
-        self.width = usual_width(later)
+        self.width = usual_width(later, naming)
         whole = [row.cells for row in later if len(row.cells) == self.width]
         self._columns = list(zip(*whole, strict=True))
         self.numeric = [2 * sum(map(looks_numeric, c)) >= len(c) for c in self._columns]
@@ -104,7 +96,7 @@ class Top:
     def _are_keys(self) -> bool:
         """Whether the first column holds the rows' own names or numbers, and not files."""
         first = self._columns[0]
-        return len(set(first)) == len(first) and not any(map(names_image, first))
+        return len(set(first)) == len(first) and not any(map(self._naming.names_image, first))
 
     def _is_count(self, row: Row, below: Row) -> bool:
         """CelebA's files start with the number of rows, which may be an image's id by chance."""
@@ -112,7 +104,7 @@ class Top:
         return is_number and self.width > 1 and not self._is_data(below)
 
     def _is_heading(self, cell: str) -> bool:
-        known = IMAGE_HEADING.fullmatch(cell) or URL_HEADING.fullmatch(cell)
+        known = IMAGE_OR_VIDEO_HEADING.fullmatch(cell) or URL_HEADING.fullmatch(cell)
         return bool(known) or cell.casefold() in self._headings
 
     def _has_heading(self, row: Row) -> bool:
@@ -129,10 +121,12 @@ class Top:
 
     def _may_name_image(self, cell: str) -> bool:
         """Accepts mistyped names too, or their row would be silently dropped as a header."""
-        return not self._is_heading(cell) and (cell in self._images or may_name_file(cell))
+        return not self._is_heading(cell) and (
+            cell in self._images or self._naming.may_name_file(cell)
+        )
 
     def _is_data(self, row: Row) -> bool:
-        if any(map(names_image, row.cells)):
+        if any(map(self._naming.names_image, row.cells)):
             return True
         whole = len(row.cells) == self.width
         names = [row.cells[n] for n in self._image_columns] if whole else []
@@ -152,7 +146,7 @@ class Top:
             for cell, numeric, column in zip(row.cells, self.numeric, self._columns, strict=True)
         ):
             return True
-        return bool(self._existing(filter(None, row.cells)))
+        return bool(self._naming.existing(filter(None, row.cells)))
 
     def _is_like_the_ids(self, row: Row) -> bool:
         """Whether the row's image id equals one of the ids below it, apart from the digits."""
@@ -168,6 +162,6 @@ class Top:
         if len(row.cells) != self.width or not self._image_columns:
             return False
         name, ids = row.cells[self._image_columns[0]], self._columns[self._image_columns[0]]
-        if not name or may_head_files(name) or any(map(may_name_file, ids)):
+        if not name or may_head_files(name) or any(map(self._naming.may_name_file, ids)):
             return False
         return not any(self.numeric) and has_digit(name) == all(map(has_digit, ids))

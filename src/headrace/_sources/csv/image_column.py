@@ -1,13 +1,23 @@
 """Works out which column of a manifest names the images."""
 
+import os
 import re
 
 import pyarrow as pa
 
 from ..._io.url import is_url
+from ..folder import EXTENSIONS, has_extension
+from ..videos import has_video_extension
 from .cells import spread
 from .images import ImageRoot
-from .names import IMAGE_HEADING, URL_HEADING, annotation_words, may_head_files, names_image
+from .names import (
+    IMAGE_HEADING,
+    IMAGE_OR_VIDEO_HEADING,
+    URL_HEADING,
+    Naming,
+    annotation_words,
+    may_head_files,
+)
 
 INDEX_HEADING = re.compile(r"(Unnamed: \d+(\.\d+)*)?")  # pandas' index, also once read back
 
@@ -24,10 +34,13 @@ class ImageColumn:
         self._headings = header or [""] * len(columns)
         self._cells: list[list[str]] = [spread(cells, _SAMPLED).to_pylist() for cells in columns]
         self._all = list(range(len(columns)))
+        self._naming, self._heading = root.naming, IMAGE_HEADING
+        self._left_out: set[str] = set()  # the ids of videos, if other ids are those of images
 
     def candidates(self) -> list[int]:
         """The columns that may name the images. More than one means that it is ambiguous."""
-        named = [sum(map(names_image, cells)) for cells in self._cells]
+        self._choose_images_or_videos()
+        named = [sum(map(self._naming.names_image, cells)) for cells in self._cells]
         files = [n for n in self._all if 2 * named[n] >= len(self._cells[n])]
         files = files or [n for n in self._all if named[n]]
         urls = [n for n in self._all if 2 * sum(map(is_url, self._cells[n])) >= len(self._cells[n])]
@@ -35,14 +48,44 @@ class ImageColumn:
 
     def is_mask(self, column: int, image: int) -> bool:
         """Whether `column` names the masks of the images in column `image`."""
-        names_files = 2 * sum(map(names_image, self._cells[column])) > len(self._cells[column])
+        names_files = 2 * sum(map(self._naming.names_image, self._cells[column])) > len(
+            self._cells[column]
+        )
         return names_files and self._without_masks([image, column]) == [image]
 
-    def _headed(self, columns: list[int], heading: re.Pattern[str] = IMAGE_HEADING) -> list[int]:
-        return [n for n in columns if heading.fullmatch(self._headings[n])]
+    def _choose_images_or_videos(self) -> None:
+        """Videos count only if no column has images, whether by name, by id or by URL."""
+        names_image = self._naming.names_image
+        named = [n for n in self._all if any(map(names_image, self._cells[n]))]
+        others = [n for n in self._all if n not in named and self._headings[n].lower() != "label"]
+        if named and not self._root.of_videos:
+            return
+        if named and not self._header:
+            others = [n for n in others if n == 0]
+        ids = [cell for n in others for cell in self._cells[n] if cell and "://" not in cell]
+        found = self._root.look_up(pa.chunked_array([ids], pa.string())).to_pylist() if ids else []
+        files = {cell: os.fsdecode(file) for cell, file in zip(ids, found, strict=True) if file}
+        of_videos = {cell for cell, file in files.items() if has_video_extension(file)}
+        has_images = any(map(has_extension, files.values()))
+        if has_images or (named and self._are_origins(named, others)):
+            self._naming, self._left_out = Naming(EXTENSIONS, self._root.existing), of_videos
+        elif named or of_videos:
+            self._heading = IMAGE_OR_VIDEO_HEADING
+
+    def _are_origins(self, videos: list[int], others: list[int]) -> bool:
+        """Whether the videos only say where the images at some URLs were taken from."""
+        urls = [n for n in others if any(map(is_url, self._cells[n]))]
+        if not urls or self._headed(urls):
+            return bool(urls)
+        are_urls = any(is_url(cell) for n in videos for cell in self._cells[n])
+        return not are_urls and not self._existing(videos)
+
+    def _headed(self, columns: list[int], heading: re.Pattern[str] | None = None) -> list[int]:
+        return [n for n in columns if (heading or self._heading).fullmatch(self._headings[n])]
 
     def _existing(self, columns: list[int]) -> list[int]:
         found = self._root.existing(cell for n in columns for cell in self._cells[n])
+        found -= self._left_out
         return [n for n in columns if found.intersection(self._cells[n])]
 
     def _of_files(self, files: list[int], urls: list[int]) -> list[int]:
@@ -79,7 +122,7 @@ class ImageColumn:
         rows = [
             row
             for row in zip(*(self._cells[n] for n in columns), strict=True)
-            if all(names_image(cell) or is_url(cell) for cell in row)
+            if all(self._naming.names_image(cell) or is_url(cell) for cell in row)
         ]
         paths = [[cell.partition("?")[0].lower() for cell in row] for row in rows]
         words = list(map(_mask_words, paths))

@@ -19,34 +19,21 @@ from ..._io.stores.client import CannotListError
 from ..._io.url import Location, Url, is_url
 from ..arrow_columns import first_true, text_and_bounds
 from ..base import Indices
-from ..folder import EXTENSIONS, has_extension
+from ..folder import EXTENSIONS
 from ..parallel import for_each
+from ..videos import VIDEO_EXTENSIONS, has_video_extension
 from ..web_names import resolved_on_web
 from .cells import spread
-from .names import EXTENSION, find_spelling
+from .names import Naming, extension_pattern, find_spelling
 
-_EXTENSION_AT_END = f"{EXTENSION}$"
+_IMAGE_AT_END = f"{extension_pattern(EXTENSIONS)}$"
+_VIDEO_AT_END = f"{extension_pattern(VIDEO_EXTENSIONS)}$"
 _URL = f"^(?:{'|'.join(SCHEMES)})"
 _SAMPLED = 100
 
 
 def has_urls(cells: pa.ChunkedArray) -> bool:
     return _has_byte(cells, b":") and bool(pc.any(pc.match_substring_regex(cells, _URL)).as_py())
-
-
-def find_ids(cells: pa.ChunkedArray) -> Indices:
-    """The rows that have neither an image's extension nor a URL."""
-    first: str = cells[0].as_py()
-    usual = first[first.rfind(".") :] if has_extension(first) else EXTENSIONS[0]
-    # On several threads, because the other columns wait for this.
-    ends = for_each(lambda chunk: pc.ends_with(chunk, usual), cells.chunks)
-    is_usual = pa.chunked_array(ends)
-    if pc.all(is_usual).as_py():
-        return np.arange(0)
-    rows = np.flatnonzero(~is_usual.to_numpy())
-    others = cells.filter(pc.invert(is_usual))
-    is_name = pc.match_substring_regex(others, f"{_EXTENSION_AT_END}|{_URL}").to_numpy()
-    return rows[np.flatnonzero(~is_name)]
 
 
 def _has_byte(cells: pa.ChunkedArray, byte: bytes) -> bool:
@@ -75,19 +62,52 @@ class ImageRoot:
     """Resolves image names against the root folder. Ids without an extension, and names that the
     disk may spell differently, need a folder listing. Other names don't."""
 
-    def __init__(self, path: Location) -> None:
-        self._root = path
+    def __init__(self, path: Location, *, of_videos: bool) -> None:
+        self._root, self.of_videos = path, of_videos
+        self._extensions = EXTENSIONS + VIDEO_EXTENSIONS * of_videos
         self._prefix = os.fsencode(os.path.join(path, ""))
         self._listings: dict[bytes, pa.Array] = {}
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self._extensions, self.existing)
+
+    def _has_extension(self, name: str) -> bool:
+        return name.lower().endswith(self._extensions)
+
+    def find_ids(self, cells: pa.ChunkedArray) -> Indices:
+        """The rows that have neither an image's extension nor a URL."""
+        first: str = cells[0].as_py()
+        if self._is_id_of_image(first):
+            return np.flatnonzero(~pc.match_substring_regex(cells, _URL).to_numpy())
+        usual = first[first.rfind(".") :] if self._has_extension(first) else EXTENSIONS[0]
+        # On several threads, because the other columns wait for this.
+        ends = for_each(lambda chunk: pc.ends_with(chunk, usual), cells.chunks)
+        is_usual = pa.chunked_array(ends)
+        if pc.all(is_usual).as_py():
+            return np.arange(0)
+        rows = np.flatnonzero(~is_usual.to_numpy())
+        others = cells.filter(pc.invert(is_usual))
+        pattern = f"{self.naming.extension_pattern}$|{_URL}"
+        is_name = pc.match_substring_regex(others, pattern).to_numpy()
+        return rows[np.flatnonzero(~is_name)]
+
+    def _is_id_of_image(self, name: str) -> bool:
+        """Whether a video's name stands for a frame of it, as "a.mp4" may for "a.mp4.jpg"."""
+        if not has_video_extension(name) or "://" in name or not isinstance(self._root, Path):
+            return False
+        if find_spelling(self._root, name):
+            return False
+        return bool(self.look_up(pa.chunked_array([[name]]))[0].is_valid)
 
     def existing(self, cells: Iterable[str]) -> set[str]:
         """The cells that resolve to an existing file. URLs are never looked up."""
         names = [cell for cell in set(cells) if cell and "://" not in cell]
         found = set()
         if isinstance(self._root, Path):
-            whole = filter(has_extension, names)
+            whole = filter(self._has_extension, names)
             found = {name for name in whole if find_spelling(self._root, name)}
-            names = list(itertools.filterfalse(has_extension, names))
+            names = list(itertools.filterfalse(self._has_extension, names))
         if names:
             files = self.look_up(pa.chunked_array([names], pa.string()))
             found.update(itertools.compress(names, np.asarray(files.is_valid())))
@@ -180,15 +200,13 @@ class ImageRoot:
     def _look_up(self, ids: pa.Array, place: Callable[[int], str] | None) -> pa.Array:
         files = self._files_beside(ids)
         found = files.take(pc.index_in(ids, files))
-        if not found.null_count:
-            return found
-        images = files.filter(pc.match_substring_regex(files, _EXTENSION_AT_END))
-        for loosely in (False, True):
+        for ending, loosely in itertools.product((_IMAGE_AT_END, _VIDEO_AT_END), (False, True)):
             if not found.null_count:
                 break
+            images = files.filter(pc.match_substring_regex(files, ending))
             if loosely:  # if 007 is in the manifest too, then 7 is another image
                 images = images.filter(pc.invert(pc.is_in(images, found)))
-            stems = pc.replace_substring_regex(images, _EXTENSION_AT_END, "")
+            stems = pc.replace_substring_regex(images, ending, "")
             wanted, keys = map(_without_zeros, (ids, stems)) if loosely else (ids, stems)
             first = images.take(pc.index_in(wanted, keys))
             last = images[::-1].take(pc.index_in(wanted, keys[::-1]))

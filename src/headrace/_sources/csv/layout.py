@@ -3,13 +3,13 @@
 import contextlib
 import csv
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from ..._errors import SourceError
 from ..._io.url import is_url
 from .header import Row, Top, usual_width
-from .names import IMAGE_HEADING, Existing, may_head_files, names_image
+from .names import IMAGE_OR_VIDEO_HEADING, Naming, may_head_files
 from .number_text import looks_numeric
 from .words import split_head, split_words
 
@@ -40,22 +40,22 @@ def find_layout(
     header: bool | None,
     image: str | int | None,
     headings: Iterable[str],
-    existing: Existing,
+    naming: Naming,
 ) -> Layout:
     """Detects the layout. `headings` are the column names that the user asked for."""
     raw_lines = data[:_HEAD_BYTES].splitlines(keepends=True)
     if len(data) > _HEAD_BYTES:
         raw_lines.pop()
     lines = [line.decode() for line in raw_lines[: 100 * _HEAD_ROWS]]
-    separator = separator or _find_separator(lines, image, existing, place)
-    before, rows = _split(lines, separator, image, existing)
-    rows = _without_comments(rows, lines, separator, existing)
+    separator = separator or _find_separator(lines, image, naming, place)
+    before, rows = _split(lines, separator, image, naming)
+    rows = _without_comments(rows, lines, separator, naming)
     if not rows:
         huge = f", or the first has a cell of over {csv.field_size_limit()} characters"
         raise SourceError(f"{place} has no rows{huge if data.strip() else ''}")
 
     is_quoted = all(lines[row.lines.start].startswith('"') for row in rows[:2])
-    top = Top(rows, headings, existing, is_quoted=is_quoted, is_list=separator == BLANKS)
+    top = Top(rows, headings, naming, is_quoted=is_quoted, is_list=separator == BLANKS)
     heading, first = top.find(header, place)
     skipped = heading.lines.stop if heading else first.lines.start
     body = [row for row in rows if row.lines.start >= skipped]
@@ -69,12 +69,12 @@ def find_layout(
 
 
 def _split(
-    lines: list[str], separator: str, image: object, existing: Existing
+    lines: list[str], separator: str, image: object, naming: Naming
 ) -> tuple[int, list[Row]]:
     """Returns how many cells precede the name (in a list file), and the first rows."""
     if separator == BLANKS:
         filled = list(islice((n for n, line in enumerate(lines) if line.strip()), _HEAD_ROWS))
-        shape, split = split_head([lines[n].strip() for n in filled], image, existing)
+        shape, split = split_head([lines[n].strip() for n in filled], image, naming)
         spans = (range(n, n + 1) for n in filled)
         return shape.before, list(map(Row, split, spans))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -90,53 +90,57 @@ def _split(
     return 0, rows
 
 
-def _find_separator(lines: list[str], image: object, existing: Existing, place: object) -> str:
+def _find_separator(lines: list[str], image: object, naming: Naming, place: object) -> str:
     # Separators absent from the text all give the same single column, so only the first is tried.
     text = "".join(lines)
     tried = [sep for sep in _SEPARATORS if sep in text or sep == _SEPARATORS[0]]
-    readings = {sep: _split(lines, sep, None, lambda cells: set())[1] for sep in tried}
-    separator = max(readings, key=lambda sep: _plausibility(readings[sep], sep, existing))
+    by_text = replace(naming, existing=lambda cells: set())
+    readings = {sep: _split(lines, sep, None, by_text)[1] for sep in tried}
+    separator = max(readings, key=lambda sep: _plausibility(readings[sep], sep, naming))
     rows = readings[separator]
     cells = {cell for row in rows for cell in row.cells if cell}
     if separator == BLANKS or not rows:
         return separator
-    if usual_width(rows) == 1 and _split(lines, BLANKS, image, existing)[0]:
+    if usual_width(rows, naming) == 1 and _split(lines, BLANKS, image, naming)[0]:
         return BLANKS  # as in `7 a.jpg`, where that is not the file's name
-    mentions_images = any(names_image(c) or IMAGE_HEADING.fullmatch(c) for c in cells)
+    mentions_images = any(
+        naming.names_image(c) or IMAGE_OR_VIDEO_HEADING.fullmatch(c) for c in cells
+    )
     if any(map(is_url, cells)):
-        _check_queries(rows, separator, place)
-    elif not mentions_images and not existing(cells):
+        _check_queries(rows, separator, naming, place)
+    elif not mentions_images and not naming.existing(cells):
         # Only the disk can show that `n01440764_18 tench, Tinca tinca` is a list file, not a CSV.
-        listed = _split(lines, BLANKS, None, existing)[1]
+        listed = _split(lines, BLANKS, None, naming)[1]
         names = {row.cells[0] for row in listed}
-        if 2 * len(existing(names)) > len(names):
+        if 2 * len(naming.existing(names)) > len(names):
             return BLANKS
     return separator
 
 
 def _plausibility(
-    rows: list[Row], separator: str, existing: Existing
+    rows: list[Row], separator: str, naming: Naming
 ) -> tuple[bool, bool, bool, bool, float]:
     # Only rows that name an image vote, so that a long title can't decide the separator.
-    named = [row for row in rows if any(map(names_image, row.cells))]
+    named = [row for row in rows if any(map(naming.names_image, row.cells))]
     voters = named or rows[len(rows) // 2 :]
     if not voters:
         return False, False, False, False, 0
-    width = usual_width(voters)
-    rests = [cell for url, cell in _after_urls(rows, separator) if _may_continue_url(url, cell)]
+    width = usual_width(voters, naming)
+    after_urls = _after_urls(rows, separator, naming)
+    rests = [cell for url, cell in after_urls if _may_continue_url(url, cell, naming)]
     share = sum(len(row.cells) == width for row in rows) / len(rows)
     return (
         bool(named),
-        not rests or bool(existing(rests[:_URLS_TRIED])),
+        not rests or bool(naming.existing(rests[:_URLS_TRIED])),
         width > 1,
         separator != BLANKS,
         share,
     )
 
 
-def _after_urls(rows: list[Row], separator: str) -> list[tuple[str, str]]:
+def _after_urls(rows: list[Row], separator: str, naming: Naming) -> list[tuple[str, str]]:
     """Each URL with the cell after it. Empty if a header confirms the separator."""
-    width = usual_width(rows[len(rows) // 2 :])
+    width = usual_width(rows[len(rows) // 2 :], naming)
     has_header = any(len(r.cells) == width and not any(map(is_url, r.cells)) for r in rows[:5])
     if separator in (BLANKS, "\t") or has_header:
         return []
@@ -144,16 +148,16 @@ def _after_urls(rows: list[Row], separator: str) -> list[tuple[str, str]]:
     return [(url, cell) for url, cell in pairs if is_url(url) and cell and not is_url(cell)]
 
 
-def _may_continue_url(url: str, cell: str) -> bool:
+def _may_continue_url(url: str, cell: str, naming: Naming) -> bool:
     """Whether `cell` is the rest of a URL that was split, like `/w_3,h_2/a.png` or `?a=1;b=2`."""
     word = cell.split()[0]
-    return "=" in word if "?" in url else names_image(word) and not names_image(url)
+    return "=" in word if "?" in url else naming.names_image(word) and not naming.names_image(url)
 
 
-def _check_queries(rows: list[Row], separator: str, place: object) -> None:
+def _check_queries(rows: list[Row], separator: str, naming: Naming, place: object) -> None:
     """Refuses `?size=300,200 7`: it may be a list file's line, or a row with the tags 200 and 7."""
     last = [row.cells[-1].split() for row in rows]
-    cut = any("?" in url for url, _ in _after_urls(rows, separator))
+    cut = any("?" in url for url, _ in _after_urls(rows, separator, naming))
     if cut and all(len(words) == 2 and all(map(looks_numeric, words)) for words in last):
         raise SourceError(
             f"{place}: can't tell whether {separator!r} is part of the URLs: pass separator=' ' "
@@ -162,24 +166,26 @@ def _check_queries(rows: list[Row], separator: str, place: object) -> None:
 
 
 def _without_comments(
-    rows: list[Row], lines: list[str], separator: str, existing: Existing
+    rows: list[Row], lines: list[str], separator: str, naming: Naming
 ) -> list[Row]:
     """Leaves out the `#` lines at the top. One that names the columns stays, as the header."""
     count = 0
     while count < len(rows) - 1 and rows[count].cells[0].startswith("#"):
         cells = rows[count].cells
-        if any(map(names_image, cells)) or (" " not in cells[0] and existing(cells[:1])):
+        if any(map(naming.names_image, cells)) or (
+            " " not in cells[0] and naming.existing(cells[:1])
+        ):
             break
         count += 1
     if not count:
         return rows
     comments, rest = rows[:count], rows[count:]
-    width = usual_width(rest[len(rest) // 2 :])
+    width = usual_width(rest[len(rest) // 2 :], naming)
     for row in reversed(comments):
         cells = row.cells
         if separator == BLANKS:
             cells = split_words(lines[row.lines.start].lstrip("# \t"))
-            is_header = len(cells) == width and any(map(IMAGE_HEADING.fullmatch, cells))
+            is_header = len(cells) == width and any(map(IMAGE_OR_VIDEO_HEADING.fullmatch, cells))
         else:
             is_header = len(cells) >= width and (any(cells[1:]) or may_head_files(cells[0]))
         if is_header:

@@ -9,7 +9,7 @@ from ..._io.url import Location
 from ..arrow_columns import text_and_bounds
 from .cells import spread
 from .layout import Layout
-from .names import EXTENSION, Existing, names_image
+from .names import Naming
 from .remarks import Remarks
 from .table import Table, ragged_row, read_lines
 from .words import (
@@ -29,14 +29,14 @@ _SAMPLED = 20
 
 
 def read_list(
-    data: bytes, layout: Layout, path: Location, remarks: Remarks, existing: Existing
+    data: bytes, layout: Layout, path: Location, remarks: Remarks, naming: Naming
 ) -> Table:
     start, quotes = layout.start, data.find(b'"', layout.start) >= 0
     if quotes:
         data, start = without_quotes(data[start:].decode()).encode(), 0
     lines = read_lines(data, start, layout.first_line)
     shape = Shape(layout.before, layout.width - layout.before - 1)
-    table = _ListReader(layout, path, remarks, existing).read(lines, shape)
+    table = _ListReader(layout, path, remarks, naming).read(lines, shape)
     if not quotes:
         return table
     spaced = (pc.replace_substring(column, QUOTED_SPACE, " ") for column in table.columns)
@@ -46,10 +46,8 @@ def read_list(
 class _ListReader:
     """PyArrow splits all lines from the right. Python then redoes those that came out wrong."""
 
-    def __init__(
-        self, layout: Layout, path: Location, remarks: Remarks, existing: Existing
-    ) -> None:
-        self._layout, self._path, self._remarks, self._existing = layout, path, remarks, existing
+    def __init__(self, layout: Layout, path: Location, remarks: Remarks, naming: Naming) -> None:
+        self._layout, self._path, self._remarks, self._naming = layout, path, remarks, naming
 
     def read(self, table: Table, shape: Shape) -> Table:
         (lines,) = table.columns
@@ -84,10 +82,11 @@ class _ListReader:
         """Flags the names that may have swallowed words of the following cells."""
         if not any(np.any(text <= ord(" ")) for text, _ in map(text_and_bounds, names.chunks)):
             return np.zeros(len(names), bool)
-        found = pc.match_substring_regex(names, rf"{EXTENSION}\s|^\w+://.*\s")
+        extension = self._naming.extension_pattern
+        found = pc.match_substring_regex(names, rf"{extension}\s|^\w+://.*\s")
         if shape.after and not self._layout.numeric[-1]:
             spaced = pc.match_substring_regex(names, r"\s")
-            is_id = pc.invert(pc.match_substring_regex(names, f"{EXTENSION}$"))
+            is_id = pc.invert(pc.match_substring_regex(names, f"{extension}$"))
             found = pc.or_(found, pc.and_(spaced, is_id))
         return np.asarray(found.to_numpy())
 
@@ -95,16 +94,18 @@ class _ListReader:
         rows = [from_the_right(line, shape) for line in lines]
         ids = {}
         for number, (line, cells) in enumerate(zip(lines, rows, strict=True)):
-            if len(cells) <= shape.before or existing_name(cells[shape.before], self._existing):
+            if len(cells) <= shape.before or existing_name(cells[shape.before], self._naming):
                 continue
             may_end = "." in line or ":" in line
-            if end := may_end and name_end(split_words(line)[shape.before :]):
+            if end := may_end and name_end(split_words(line)[shape.before :], self._naming):
                 rows[number] = after_the_name(line, shape, end)
             else:
                 ids[number] = cells
         # If an id matches no file, take the fewest words that do match one, or else one word.
         for words in range(1, LONGEST_ID + 1):
-            found = self._existing(with_spaces(cells[shape.before]) for cells in ids.values())
+            found = self._naming.existing(
+                with_spaces(cells[shape.before]) for cells in ids.values()
+            )
             for number, cells in list(ids.items()):
                 if with_spaces(cells[shape.before]) in found:
                     rows[number] = ids.pop(number)
@@ -121,7 +122,9 @@ class _ListReader:
         *inner, _ = split_words(cells[-1])
         if not inner or not shape.after:
             return True
-        return not self._layout.numeric[len(cells) - 1] and not any(map(names_image, inner))
+        return not self._layout.numeric[len(cells) - 1] and not any(
+            map(self._naming.names_image, inner)
+        )
 
     def _with_text_joined(self, columns: list[pa.ChunkedArray], shape: Shape) -> Shape:
         """A shape that joins the last words into one class or text, for lines of varying length."""
@@ -129,7 +132,7 @@ class _ListReader:
             return shape
         first = len(columns)
         while first > shape.before + 1 and not self._layout.numeric[first - 1]:
-            if any(map(names_image, spread(columns[first - 1], _SAMPLED).to_pylist())):
+            if any(map(self._naming.names_image, spread(columns[first - 1], _SAMPLED).to_pylist())):
                 break
             first -= 1
         return Shape(shape.before, min(shape.after, first - shape.before))

@@ -17,6 +17,7 @@ from .image_column import INDEX_HEADING, ImageColumn
 from .images import ImageRoot, has_urls
 from .layout import BLANKS, find_layout
 from .list_file import read_list
+from .names import lists_videos
 from .number_text import has_decimal_commas
 from .numbers import as_rows, common_type, narrowed
 from .remarks import Remarks
@@ -38,9 +39,10 @@ class Manifest:
         decimal: str | None,
         header: bool | None,
     ) -> None:
-        self._path, self._root, self._decimal = path, ImageRoot(root), decimal
-        self._root_is_remote = isinstance(root, Url)
         data = read_text(path, encoding)
+        self._path, self._decimal = path, decimal
+        self._root = ImageRoot(root, of_videos=lists_videos(data))
+        self._root_is_remote = isinstance(root, Url)
         keys = [image, *(key for field in (fields or {}).values() for key in _keys(field))]
         self._layout = find_layout(
             data,
@@ -49,9 +51,9 @@ class Manifest:
             header=header,
             image=image,
             headings=[key for key in keys if isinstance(key, str)],
-            existing=self._root.existing,
+            naming=self._root.naming,
         )
-        remarks = Remarks(self._layout, path, self._root.existing)
+        remarks = Remarks(self._layout, path, self._root.naming)
         table = self._read_table(data, remarks)
         self._names = self._layout.header or [""] * len(table.columns)
         self._image = self._find_image(table) if image is None else self._find_column(image)
@@ -81,7 +83,7 @@ class Manifest:
         if layout.start < len(data):
             with parsing(path):
                 if layout.separator == BLANKS:
-                    table = read_list(data, layout, path, remarks, self._root.existing)
+                    table = read_list(data, layout, path, remarks, self._root.naming)
                 else:
                     table = read_separated(data, layout, path, remarks)
             if len(table.lines):

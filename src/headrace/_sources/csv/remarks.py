@@ -8,7 +8,7 @@ from itertools import compress
 
 from ..._errors import SourceError
 from .layout import BLANKS, Layout
-from .names import IMAGE_HEADING, Existing, has_digit, may_name_file, names_image
+from .names import IMAGE_OR_VIDEO_HEADING, Naming, has_digit
 from .number_text import looks_numeric
 
 _log = logging.getLogger("headrace")
@@ -35,20 +35,22 @@ class Style:
     extensions: bool
     digits: bool
     spaces: bool
+    _naming: Naming
 
     @classmethod
-    def of(cls, names: list[str]) -> "Style":
+    def of(cls, names: list[str], naming: Naming) -> "Style":
         def mostly(tests: Iterable[bool]) -> bool:
             return 2 * sum(tests) >= len(names) > 0
 
         return cls(
-            extensions=mostly(map(may_name_file, names)),
+            extensions=mostly(map(naming.may_name_file, names)),
             digits=mostly(map(has_digit, names)),
             spaces=mostly(" " in name for name in names),
+            _naming=naming,
         )
 
     def is_unlike(self, name: str) -> bool:
-        return not may_name_file(name) and (
+        return not self._naming.may_name_file(name) and (
             not name
             or self.extensions
             or (self.digits and not has_digit(name))
@@ -59,8 +61,8 @@ class Style:
 class Remarks:
     """A row is a remark only if its text says so. Any other is a sample with a missing image."""
 
-    def __init__(self, layout: Layout, place: object, existing: Existing) -> None:
-        self._layout, self._place, self._existing = layout, place, existing
+    def __init__(self, layout: Layout, place: object, naming: Naming) -> None:
+        self._layout, self._place, self._naming = layout, place, naming
         self._header = _headings(layout.header or [])
         self._left_out: dict[int, str] = {}
 
@@ -71,22 +73,22 @@ class Remarks:
         """Whether the row repeats the header, as happens when manifests are concatenated."""
         if self._header:
             return sorted(_headings(cells)) == sorted(self._header)
-        return bool(IMAGE_HEADING.fullmatch(name)) and not self._has_numbers(cells)
+        return bool(IMAGE_OR_VIDEO_HEADING.fullmatch(name)) and not self._has_numbers(cells)
 
     def is_ragged_remark(self, cells: list[str]) -> bool:
         """Whether a row with too few or too many cells is a remark."""
         first = next(filter(None, cells), "")
-        if not first or any(map(names_image, cells)):
+        if not first or any(map(self._naming.names_image, cells)):
             return False
-        is_prose = " " in first and not may_name_file(first)
+        is_prose = " " in first and not self._naming.may_name_file(first)
         looks_like_one = self.is_header(cells, first) or self._starts_like_remark(cells) or is_prose
-        return looks_like_one and not self._existing([first])
+        return looks_like_one and not self._naming.existing([first])
 
     def is_remark(self, cells: list[str], image: int, style: Style) -> bool:
         """Whether a row is a remark, given that its cell `image` names no existing file."""
         name = cells[image]
-        if may_name_file(name):
-            return bool(_NOTE.fullmatch(name)) and not names_image(name)
+        if self._naming.may_name_file(name):
+            return bool(_NOTE.fullmatch(name)) and not self._naming.names_image(name)
         unlike = style.is_unlike(name)
         if _is_remark_text(name) or (unlike and self._starts_like_remark(cells)):
             return True

@@ -8,7 +8,7 @@ from ... import _native
 from ..._errors import SourceError
 from ..base import Indices
 from .cells import spread
-from .images import ImageRoot, find_ids
+from .images import ImageRoot
 from .number_text import looks_numeric
 from .remarks import Remarks, Style, is_count_of_rows
 from .table import Table
@@ -30,7 +30,7 @@ class SampleRows:
             remarks.note(int(table.lines[last]), table.row(last))
             table = table.without([last])
         self.table = table
-        self._ids = find_ids(table.columns[image])
+        self._ids = root.find_ids(table.columns[image])
         self._found = pa.array([], pa.large_binary())
         self._unusual: list[int] = []  # the rows whose names are unlike the others
         self.nameless: frozenset[int] = frozenset()
@@ -67,7 +67,7 @@ class SampleRows:
 
     def _leave_out_remarks(self, ids: pa.ChunkedArray, remarks: Remarks) -> None:
         table, image = self.table, self._image
-        style = Style.of(spread(table.columns[image], _SAMPLED).to_pylist())
+        style = Style.of(spread(table.columns[image], _SAMPLED).to_pylist(), self._root.naming)
         missing = np.asarray(self._found.is_null())
         suspect = missing
         if missing.any() and not style.extensions:

@@ -5,18 +5,19 @@ from typing import Literal
 from ... import _checks as checks
 from ... import _native
 from ..._errors import SampleError, SourceError
-from ..._io.stores.address import redacted
+from ..._io.stores.address import redacted, split_query
 from ..._io.url import Location, is_url, locate
 from ..field import Fields, checked_fields
 from ..paths import name_below
 from ..stored import StoredSource
+from ..videos import has_video_extension
 from .names import find_spelling
 
 _NO_NAME = "the image's name is empty"
 
 
 class CSV(StoredSource):
-    """The images that a manifest names, with its other columns as fields. List files work too.
+    """The images or videos that a manifest or a list file names, with its other columns as fields.
 
     Args:
         root: the folder that the names start from; by default the manifest's own.
@@ -70,7 +71,8 @@ class CSV(StoredSource):
         return len(self._files)
 
     def __repr__(self) -> str:
-        return f"<CSV {str(self._path)!r}: {len(self)} images>"
+        of_videos = has_video_extension(split_query(os.fsdecode(self._files.path(0)))[0])
+        return f"<CSV {str(self._path)!r}: {len(self)} {'videos' if of_videos else 'images'}>"
 
     def sample_name(self, index: int) -> str:
         file = _NO_NAME if index in self._nameless else os.fsdecode(self._files.path(index))

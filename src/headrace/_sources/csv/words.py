@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ..._io.url import is_url
-from .names import Existing, names_image
+from .names import Naming
 from .number_text import looks_numeric
 
 LONGEST_ID = 12  # words
@@ -55,71 +55,71 @@ def after_the_name(line: str, shape: Shape, name_words: int) -> list[str]:
     return [*before, text.removesuffix(rest).rstrip(), *labels]
 
 
-def name_end(words: list[str]) -> int | None:
+def name_end(words: list[str], naming: Naming) -> int | None:
     """The number of words up to the first extension, or the end of a URL."""
     for number, word in enumerate(words):
-        if names_image(word):
+        if naming.names_image(word):
             return number + 1
         if is_url(word):
             later = words[number + 1 :]
-            if "?" in word or any(map(is_url, later)) or not any(map(names_image, later)):
+            if "?" in word or any(map(is_url, later)) or not any(map(naming.names_image, later)):
                 return number + 1
     return None
 
 
-def split_head(
-    lines: list[str], image: object, existing: Existing
-) -> tuple[Shape, list[list[str]]]:
+def split_head(lines: list[str], image: object, naming: Naming) -> tuple[Shape, list[list[str]]]:
     """Splits the first lines into cells. `image` is the user's choice of image column."""
     lines = [without_quotes(line) for line in lines]
-    shape = _find_shape([split_words(line) for line in lines], image, existing)
+    shape = _find_shape([split_words(line) for line in lines], image, naming)
     rows = []
     for line in lines:
-        end = name_end(split_words(line)[shape.before :])
+        end = name_end(split_words(line)[shape.before :], naming)
         cells = from_the_right(line, shape)
-        if end and not (len(cells) > shape.before and existing_name(cells[shape.before], existing)):
+        if end and not (len(cells) > shape.before and existing_name(cells[shape.before], naming)):
             cells = after_the_name(line, shape, end)
         rows.append(list(map(with_spaces, cells)))
     return shape, rows
 
 
-def existing_name(name: str, existing: Existing) -> bool:
+def existing_name(name: str, naming: Naming) -> bool:
     """Whether a name with an extension in its middle, such as "a.jpg copy.jpg", is a file's."""
-    has_two = name.count(".") > 1 and sum(map(names_image, split_words(name))) > 1
-    return has_two and bool(existing([with_spaces(name)]))
+    has_two = name.count(".") > 1 and sum(map(naming.names_image, split_words(name))) > 1
+    return has_two and bool(naming.existing([with_spaces(name)]))
 
 
-def _find_shape(lines: list[list[str]], image: object, existing: Existing) -> Shape:
+def _find_shape(lines: list[list[str]], image: object, naming: Naming) -> Shape:
     lines = [words for words in lines if not words[0].startswith("#")] or lines
-    lines = [words for words in lines if name_end(words)] or lines
+    lines = [words for words in lines if name_end(words, naming)] or lines
     lines = lines[::-1][:: len(lines) // _LINES_TRIED + 1]
-    found = [shape for words in lines if (shape := _shape_on_disk(words, existing))]
-    counts = Counter(found or [_likely_shape(words, image) for words in lines])
+    found = [shape for words in lines if (shape := _shape_on_disk(words, naming))]
+    counts = Counter(found or [_likely_shape(words, image, naming) for words in lines])
     return max(counts, key=lambda shape: (counts[shape], shape), default=Shape(0, 0))
 
 
-def _shape_on_disk(words: list[str], existing: Existing) -> Shape | None:
+def _shape_on_disk(words: list[str], naming: Naming) -> Shape | None:
     """The shape in which the name is the longest run of words that names an existing file."""
-    first_end = name_end(words)
+    first_end = name_end(words, naming)
     if first_end is None:
         spans = [(0, end) for end in range(min(len(words), LONGEST_ID), 0, -1)]
-    elif is_url(words[first_end - 1]) or (first_end == 1 and not any(map(names_image, words[1:]))):
+    elif is_url(words[first_end - 1]) or (
+        first_end == 1 and not any(map(naming.names_image, words[1:]))
+    ):
         return Shape(first_end - 1, len(words) - first_end)
     else:
-        ends = [n + 1 for n, word in enumerate(words) if names_image(word)][::-1]
+        ends = [n + 1 for n, word in enumerate(words) if naming.names_image(word)][::-1]
         spans = [(start, end) for start in range(first_end) for end in ends]
     for start, end in spans:
-        if existing([with_spaces(" ".join(words[start:end]))]):
+        if naming.existing([with_spaces(" ".join(words[start:end]))]):
             rest = words[end:]
-            one_file = len(rest) > 1 and name_end(rest) == len(rest)
-            if one_file and existing([with_spaces(" ".join(rest))]):
+            one_file = len(rest) > 1 and name_end(rest, naming) == len(rest)
+            if one_file and naming.existing([with_spaces(" ".join(rest))]):
                 return Shape(start, 1)
             return Shape(start, len(rest))
     return None
 
 
-def _likely_shape(words: list[str], image: object) -> Shape:
-    if end := name_end(words):
+def _likely_shape(words: list[str], image: object, naming: Naming) -> Shape:
+    if end := name_end(words, naming):
         return Shape(image if isinstance(image, int) and 0 <= image < end else 0, len(words) - end)
     numbers = next((n for n, word in enumerate(words[:0:-1]) if not looks_numeric(word)), 0)
     return Shape(0, numbers or len(words) - 1)
