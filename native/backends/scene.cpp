@@ -20,13 +20,26 @@ const OutputFormat& mask_format(const Origin& mask) {
   return mask.as_floats ? kFloats : kBytes;
 }
 
+// A mask or a further image that has frames gets those of the image.
+void pick_frames(const Scene& image, Scene& field) {
+  const int own = field.header->origin.shape.frames;
+  const int all = image.header->origin.shape.frames;
+  if (image.frames.empty() || own == 0) return;
+  if (own != all) {
+    throw SampleFailure("it has " + std::to_string(own) + " frames, but the video has " +
+                        std::to_string(all));
+  }
+  field.frames = image.frames;
+}
+
 void add_picture(Scene& scene, PassBuilder& passes, const OutputFormat& format,
                  int64_t max_pixels) {
   if (scene.header->origin.as_floats == format.mean.empty()) {
     throw std::logic_error("the pixels are not of the type that the program takes");
   }
   const Shape stored = scene.header->origin.shape;
-  const Shape shape{stored.frames, passes.size(), passes.channels()};
+  const int frames = scene.frames.empty() ? stored.frames : static_cast<int>(scene.frames.size());
+  const Shape shape{frames, passes.size(), passes.channels()};
   scene.pictures.push_back({std::move(passes).finish(max_pixels, scene.reduction), shape, &format});
   // As in Pillow, a conversion drops the alpha channel.
   const bool converts = stored.channels != scene.pictures.back().geometry.channels;
@@ -160,7 +173,7 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
   if (is_shared) plan.image.reduction = shared_reduction(program, *plan.image.header, key);
   plan.image.pictures.reserve(program.views.size());
   for (const View& view : program.views) {
-    Planner planner(program, origin, key);
+    Planner planner(program, origin, key, plan.image.header->timeline);
     // Python gives no fields to a program that has several views.
     const auto numbers = add_fields(codecs, program, sample.fields, planner, plan);
     planner.run(view.steps);
@@ -168,6 +181,7 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
       plan.image.reduction = planner.image().largest_reduction(plan.image.header->most_reduction);
     }
     if (plan.image.pictures.empty()) plan.bucket_crop = planner.bucket_crop();
+    plan.image.frames = planner.frames();  // the same for all views
     add_picture(plan.image, planner.image(), view.output, program.max_pixels);
     for (size_t n = 0; n < numbers.size(); ++n) {
       const Field& field = sample.fields[n];
@@ -176,6 +190,7 @@ std::optional<SamplePlan> plan_sample(const Codecs& codecs, const Program& progr
       if (auto* scene = std::get_if<Scene>(&plan.fields[n])) {
         const bool is_mask = field.kind == FieldKind::mask;
         naming(field, [&] {
+          pick_frames(plan.image, *scene);
           add_picture(*scene, planner.raster(*number),
                       is_mask ? mask_format(scene->header->origin) : program.further_images,
                       program.max_pixels);

@@ -27,8 +27,9 @@ struct Scene {
   int channels = 0;   // that are read of the image
   int reduction = 1;  // see Part
   std::vector<Picture> pictures;
-  int64_t most_pixels = 0;  // at any point between the stored image and the pictures
-  std::vector<int> frames;  // the stored ones that the pictures have, if not all
+  int64_t most_pixels = 0;   // at any point between the stored image and the pictures
+  std::vector<int> frames;   // the stored ones that the pictures have, if not all
+  std::vector<Scene> views;  // if there are any, each makes one picture from pixels of its own
 
   Part part(int frame, Rect region) const {
     return {frames.empty() ? frame : frames[frame], region, channels, reduction};

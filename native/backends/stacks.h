@@ -53,8 +53,11 @@ struct Destination {
   const Stacks& stacks;
   uint8_t* memory;
   size_t sample = 0;
+  size_t first_view = 0;
 
-  uint8_t* operator[](size_t view) const { return memory + stacks.offset(view, sample); }
+  uint8_t* operator[](size_t view) const {
+    return memory + stacks.offset(first_view + view, sample);
+  }
 };
 
 }  // namespace headrace

@@ -1,6 +1,7 @@
 #include "backends/workspace.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "core/errors.h"
 
@@ -25,7 +26,24 @@ std::optional<SamplePlan> Workspace::plan(const Program& program, const Sample& 
   return plan;
 }
 
+Scene Workspace::plan_copy(const Pixels& pixels, const OutputFormat& format) {
+  Program unchanged;
+  unchanged.channels = 0;
+  unchanged.views = {{{}, format}};
+  std::optional<SamplePlan> plan = plan_sample(codecs_, unchanged, {Decoded{pixels}, {}}, {});
+  if (!plan) throw std::logic_error("no codec takes raw pixels");
+  plan->image.pictures.front().format = &format;
+  return std::move(plan->image);
+}
+
 void Workspace::render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
+  if (scene.views.empty()) return render_pictures(scene, out, stopwatch);
+  for (size_t view = 0; view < scene.views.size(); ++view) {
+    render_pictures(scene.views[view], {out.stacks, out.memory, out.sample, view}, stopwatch);
+  }
+}
+
+void Workspace::render_pictures(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
   const bool as_floats = scene.header->origin.as_floats;
   std::unique_ptr<Renderer>& renderer = as_floats ? float_renderer_ : renderer_;
   if (!renderer) renderer = as_floats ? set_.make_float_renderer() : set_.make_renderer();

@@ -17,6 +17,8 @@ class Workspace {
 
   std::optional<SamplePlan> plan(const Program& program, const Sample& sample,
                                  const SampleKey& key);
+  // A scene that only gives finished pixels their format. It refers to both.
+  Scene plan_copy(const Pixels& pixels, const OutputFormat& format);
   void render(const Scene& scene, const Destination& out, Stopwatch& stopwatch);
   // Renders into memory of the scene's own. The result has the first picture's shape.
   FieldResult render(const Scene& scene, const Allocate& allocate, Stopwatch& stopwatch);
@@ -27,6 +29,8 @@ class Workspace {
   void trim();
 
  private:
+  void render_pictures(const Scene& scene, const Destination& out, Stopwatch& stopwatch);
+
   InstructionSet set_;
   Codecs codecs_;
   std::unique_ptr<Renderer> renderer_;

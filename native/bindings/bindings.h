@@ -52,6 +52,10 @@ struct TaskHandle {
   Task task;
   InstructionSet instruction_set;
   StageTimes times{};
+
+  void add_times(const Stopwatch& stopwatch) {
+    for (size_t n = 0; n < times.size(); ++n) times[n] += stopwatch.times()[n];
+  }
 };
 
 // The fields that were read beside some samples' images.
@@ -121,6 +125,7 @@ void bind_sample_indexes(nb::module_& module);
 void bind_image_sizes(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_image_lists(nb::module_& module);
+void bind_videos(nb::module_& module);
 void bind_tars(nb::module_& module);
 void bind_splitters(nb::module_& module);
 void bind_cql(nb::module_& module);

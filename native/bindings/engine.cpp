@@ -146,7 +146,7 @@ void bind_engine(nb::module_& module) {
       .value("before_reading", Prepares::before_reading)
       .value("after_reading", Prepares::after_reading);
   nb::class_<Recipe>(module, "Recipe")
-      .def(nb::init<std::vector<Program>, Prepares, uint64_t, bool>());
+      .def(nb::init<std::vector<Program>, Prepares, uint64_t, bool, bool>());
   nb::class_<Threads>(module, "Threads")
       .def(nb::init<size_t, size_t, bool, bool, size_t>(), nb::arg("workers"),
            nb::arg("queue_depth"), nb::arg("wants_ring"), nb::arg("workers_read"),

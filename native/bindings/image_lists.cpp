@@ -21,7 +21,7 @@ std::variant<Rendered, std::string> render_alone(TaskHandle& self, const Program
     const auto plan = workspace.plan(program, sample, batch.key(self.task.position));
     if (!plan) return "";
     result = workspace.render(plan->image, batch.allocate(), stopwatch);
-    for (size_t n = 0; n < self.times.size(); ++n) self.times[n] += stopwatch.times()[n];
+    self.add_times(stopwatch);
   }
   return to_rendered(result);
 } catch (const Declined& reason) {

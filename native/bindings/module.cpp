@@ -199,6 +199,7 @@ NB_MODULE(_native, module) {
   bind_batches(module);
   bind_fields(module);
   bind_tasks(module);
+  bind_videos(module);
   bind_engine(module);
   bind_image_lists(module);
 }

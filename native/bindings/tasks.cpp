@@ -18,6 +18,7 @@ Features& features_of(const TaskHandle& self) {
 void set_image(TaskHandle& self, const Input& image, Content content) {
   self.task.sample.image = image;
   self.task.content = std::move(content);
+  self.task.long_video.clear();
   self.task.is_read = self.task.has_image = true;
 }
 
@@ -75,7 +76,7 @@ bool process_here(TaskHandle& self) {
     read(self.task, storage, stopwatch);
   }
   process(self.task, thread_workspace(self.instruction_set), stopwatch);
-  for (size_t n = 0; n < self.times.size(); ++n) self.times[n] += stopwatch.times()[n];
+  self.add_times(stopwatch);
   return self.task.batch->slots()[self.task.slot].failure.empty();
 }
 
@@ -86,7 +87,8 @@ void bind_tasks(nb::module_& module) {
       .value("nothing", Need::nothing)
       .value("fetch", Need::fetch)
       .value("prepare", Need::prepare)
-      .value("decode", Need::decode);
+      .value("decode", Need::decode)
+      .value("frames", Need::frames);
 
   nb::class_<TaskHandle>(module, "Task")
       .def_prop_ro("batch_id",
@@ -100,6 +102,8 @@ void bind_tasks(nb::module_& module) {
       .def_prop_rw(
           "prepared", [](const TaskHandle& self) { return self.task.prepared; },
           [](TaskHandle& self, bool prepared) { self.task.prepared = prepared; })
+      .def_prop_ro("has_long_video",
+                   [](const TaskHandle& self) { return !self.task.long_video.empty(); })
       .def("image",
            [](const TaskHandle& self) {
              return stored_image(self.task.sample.image, self.task.content.owner, BytesAs::copy);

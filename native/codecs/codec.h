@@ -8,6 +8,7 @@
 #include "core/decode_options.h"
 #include "core/image.h"
 #include "core/stopwatch.h"
+#include "core/video.h"
 #include "kernels/float_image.h"
 #include "kernels/rows.h"
 
@@ -22,6 +23,7 @@ struct ImageHeader {
   size_t codec = 0;        // its number in the list
   int most_reduction = 1;  // see Part
   ValueRange float_range;
+  const Timeline* timeline = nullptr;  // only a compressed video has one
 };
 
 // What is wanted of an image.

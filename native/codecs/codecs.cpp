@@ -3,6 +3,7 @@
 #include "codecs/jpeg/codec.h"
 #include "codecs/png/codec.h"
 #include "codecs/raw/codec.h"
+#include "codecs/yuv/codec.h"
 
 namespace headrace::HEADRACE_ISA {
 
@@ -13,6 +14,7 @@ Codecs make_codecs() {
   codecs.push_back(std::make_unique<PngCodec>());
   codecs.push_back(std::make_unique<RawCodec>());
   codecs.push_back(std::make_unique<InstanceCodec>());
+  codecs.push_back(std::make_unique<YuvCodec>());
   return codecs;
 }
 

@@ -110,7 +110,8 @@ struct Decoded {
   bool converted = false;  // Python has applied Decode's mode, background and range
 };
 class Instances;
-using Input = std::variant<Bytes, Decoded, const Instances*>;
+struct CompressedVideo;
+using Input = std::variant<Bytes, Decoded, const Instances*, const CompressedVideo*>;
 
 // An image as it is stored. It is made upright by a transposition or none, and then flips.
 struct Origin {

@@ -53,6 +53,11 @@ void Batch::write(size_t number, const Scene& scene, Workspace& workspace, Stopw
   }
 }
 
+void Batch::check_room(const Scene& scene) const {
+  if (const size_t bytes = Stacks(scene, 1).bytes(); bytes > most_bytes_)
+    refuse(bytes * slots_.size());
+}
+
 bool Batch::admit(const Stacks& stacks, const Scene& scene) {
   const std::scoped_lock lock(placing_);
   if (!stacks_) {

@@ -30,7 +30,8 @@ struct Recipe {
   std::vector<Program> programs;
   Prepares prepares = Prepares::never;
   uint64_t seed = 0;
-  bool ragged = false;  // each sample has its own shapes and memory
+  bool ragged = false;              // each sample has its own shapes and memory
+  bool leaves_long_videos = false;  // unread, since no user's code wants their bytes
 };
 
 class Batch {
@@ -42,9 +43,10 @@ class Batch {
     std::string failure;
     Features features;
     SampleResult result;
-    Size original_size;      // upright, as the first program gets it
-    BucketCrop bucket_crop;  // of all programs so far
-    Input stored;            // for a plain reader: the image, and what keeps it alive
+    Size original_size;       // upright, as the first program gets it
+    BucketCrop bucket_crop;   // of all programs so far
+    std::vector<int> frames;  // that a step has picked
+    Input stored;             // for a plain reader: the image, and what keeps it alive
     std::shared_ptr<const void> owner;
   };
 
@@ -64,6 +66,8 @@ class Batch {
 
   // Throws Declined, SampleFailure or std::bad_alloc.
   void write(size_t number, const Scene& scene, Workspace& workspace, Stopwatch& stopwatch);
+  // Throws std::bad_alloc if the batch has no room even for this one sample.
+  void check_room(const Scene& scene) const;
   // Waits for the threads that are writing, which may be into borrowed memory. Later writes fail.
   void stop_writing();
   // Later images get memory of their own, because some sample has turned out to have a list.

@@ -36,6 +36,14 @@ Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch&
   batch.backend().clear(task.slot);
   auto plan = workspace.plan(recipe.programs[task.program], task.sample, batch.key(task.position));
   if (!plan) return Need::decode;
+  if (task.program == 0) slot.frames = plan->image.frames;
+  std::optional<Scene> clip;
+  if (task.clip && !task.clip->is_complete()) {
+    batch.check_room(plan->image);
+    task.clip->start(plan->image, batch.allocate());
+    return Need::frames;
+  }
+  const Scene& image = task.clip ? clip.emplace(task.clip->finished(workspace)) : plan->image;
   batch.field_stacks().clear(task.slot);
   slot.result = finish_fields(*plan, [&](size_t number, const Scene& scene) {
     const Field& field = task.sample.fields[number];
@@ -46,15 +54,17 @@ Need run_program(Task& task, Batch::Slot& slot, Workspace& workspace, Stopwatch&
     return made ? *made : workspace.render(scene, batch.allocate(), stopwatch);
   });
   if (task.program + 1 == recipe.programs.size()) {
-    batch.write(task.slot, plan->image, workspace, stopwatch);
+    batch.write(task.slot, image, workspace, stopwatch);
     note_geometry(task, *plan, slot);
     return Need::nothing;
   }
-  slot.result.image = workspace.render(plan->image, batch.allocate(), stopwatch);
+  slot.result.image = workspace.render(image, batch.allocate(), stopwatch);
   note_geometry(task, *plan, slot);
   // The pixels that wait for a Map count towards the queues' budget.
   task.content = {slot.result.image.pixels, slot.result.image.memory};
   task.sample = {};
+  task.clip.reset();
+  task.long_video.clear();
   task.prepared = false;
   ++task.program;
   return Need::prepare;
@@ -76,6 +86,7 @@ Reading Task::start_reading(Storage& storage) {
   Extent extent = extra ? extra->index->extent(extra->number) : sample_index->extent(number);
   may_be_repaired_ = extra || extent.cached || extent.identity != nullptr;
   identity_ = extent.cached ? nullptr : extent.identity;
+  extent.leaves_long_video = batch->recipe().leaves_long_videos;
   return {std::move(extent), storage};
 }
 
@@ -92,6 +103,7 @@ void Task::accept(Content read) {
   } else {
     bytes_read += read.bytes.size();
     content = std::move(read);
+    long_video = content.is_signature ? sample_index->extent(number).path : "";
     is_read = true;
   }
 }

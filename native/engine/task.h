@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/video_clip.h"
 #include "containers/sample_index.h"
 #include "core/errors.h"
 #include "core/sample.h"
@@ -20,7 +21,8 @@ enum class Need : uint8_t {
   nothing,
   fetch,    // its bytes: they are on a server or in a Python object, or our own read has failed
   prepare,  // the Maps before its next program, and the fields that follow the image
-  decode,   // Pillow
+  decode,   // Pillow, or the opening of a video
+  frames,   // those of its video that the plan has picked
 };
 
 struct Task {
@@ -38,6 +40,8 @@ struct Task {
   Content content;
   size_t bytes_read = 0;  // of its image and masks, since the engine last counted them
   Sample sample;
+  std::string long_video;                // the path of one of which only the signature was read
+  std::shared_ptr<VideoClip> clip;       // if the image is a video that Python has opened
   std::string declined;                  // why a codec left the image to Pillow
   std::optional<size_t> declined_field;  // or it left this field, and not the image
 

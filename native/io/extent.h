@@ -33,6 +33,7 @@ struct Extent {
   // If set, the bytes are these, and there is no file to open. The owner keeps them alive.
   std::optional<Bytes> memory = std::nullopt;
   std::shared_ptr<const void> owner = nullptr;
+  bool leaves_long_video = false;  // if the whole file is one, only its signature is read
 
   static Extent in_memory(Bytes bytes, std::shared_ptr<const void> owner) {
     return {.path = {}, .range = {}, .memory = bytes, .owner = std::move(owner)};
@@ -46,6 +47,7 @@ struct Content {
   // Set only for mapped bytes, which change with the file for as long as they are used.
   const Mapping* mapping = nullptr;  // the same object as `owner`
   std::shared_ptr<const File> mapped_file = nullptr;
+  bool is_signature = false;  // of a long video
 };
 
 }  // namespace headrace

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "core/video.h"
 
 namespace headrace {
 namespace {
@@ -17,6 +18,14 @@ namespace {
 constexpr uint64_t kLargestFile = uint64_t{4} << 30;
 constexpr uint64_t kMapFrom = uint64_t{512} << 10;  // below this, a copy is cheaper
 constexpr size_t kPopulateFrom = size_t{16} << 10;  // below this, the call costs too much
+// A shorter video is read whole, so that it can be read ahead like any other sample.
+constexpr uint64_t kLongVideo = uint64_t{8} << 20;
+
+bool is_video(const File& file) {
+  std::array<uint8_t, kVideoSignatureBytes> head{};
+  read_at(file.descriptor(), head, 0);
+  return !video_container(head).empty();
+}
 
 void check_trailer(const File& file, std::string_view path) {
   std::array<uint8_t, kTrailerBytes> trailer{};
@@ -110,6 +119,9 @@ void Reading::prepare() {
   if (extent_.cached) check_trailer(*file_, extent_.path);
   range_ = extent_.range ? *extent_.range : Range{0, file_size(file_->descriptor())};
   if (!extent_.range && range_.size == 0) throw SampleFailure("the file is empty");
+  const bool is_left = extent_.leaves_long_video && !extent_.range && !extent_.cached &&
+                       range_.size > kLongVideo && is_video(*file_);
+  if (is_left) range_.size = kVideoSignatureBytes;
   if (!extent_.range && range_.size > kLargestFile) {
     throw SampleFailure("the file has " + std::to_string(range_.size) +
                         " bytes, over the limit of 4 GiB");
@@ -120,6 +132,7 @@ void Reading::prepare() {
   std::shared_ptr<Memory> memory = storage_->allocate(lead + range_.size);
   memory_ = memory->data() + lead;
   content_ = {{memory_, range_.size}, std::move(memory)};
+  content_.is_signature = is_left;
   phase_ = Call::Kind::read;
 }
 

@@ -52,8 +52,19 @@ void Coordinates::move(const Transform& transform, Size size) {
   }
 }
 
-Planner::Planner(const Program& program, const Origin& origin, const SampleKey& key)
-    : program_(program), key_(key), image_(origin, channels_for(origin)) {}
+Planner::Planner(const Program& program, const Origin& origin, const SampleKey& key,
+                 const Timeline* timeline)
+    : program_(program),
+      key_(key),
+      frame_count_(origin.shape.frames),
+      timeline_(timeline),
+      image_(origin, channels_for(origin)) {}
+
+int Planner::frame_count() const {
+  if (frame_count_ > 0) return frame_count_;
+  throw SampleFailure(
+      "it is a still image, and a clip needs a video or an array of shape (T, H, W, C)");
+}
 
 int Planner::channels_for(const Origin& origin) const {
   return program_.channels > 0 ? program_.channels : origin.shape.channels;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/image.h"
+#include "core/video.h"
 #include "plan/bucket_crop.h"
 #include "plan/passes.h"
 #include "plan/program.h"
@@ -40,7 +41,8 @@ struct Coordinates {
 // Throws SampleFailure if a step doesn't fit the image.
 class Planner {
  public:
-  Planner(const Program& program, const Origin& origin, const SampleKey& key);
+  Planner(const Program& program, const Origin& origin, const SampleKey& key,
+          const Timeline* timeline = nullptr);
 
   // These add a field before run(), and return its number. `origin` is what it was drawn on.
   // A further image may have another resolution. See Note [Resolutions].
@@ -51,10 +53,15 @@ class Planner {
   PassBuilder& image() { return image_; }
   PassBuilder& raster(size_t number);
   const Coordinates& coordinates(size_t number) const { return coordinates_[number]; }
+  // Empty unless a step has picked some.
+  const std::vector<int>& frames() const { return frames_; }
 
   // The remaining methods are for the steps' rules to call.
   Size size() const { return image_.size(); }
   int channels() const { return image_.channels(); }
+  int frame_count() const;  // a still image fails
+  const Timeline* timeline() const { return timeline_; }
+  void pick_frames(std::vector<int> frames) { frames_ = std::move(frames); }
   void crop(Rect rect);
   void flip(bool vertical);
   void resize(Size scaled, Sampling filter);
@@ -96,6 +103,9 @@ class Planner {
 
   const Program& program_;
   SampleKey key_;
+  int frame_count_;
+  const Timeline* timeline_;
+  std::vector<int> frames_;
   BucketCrop bucket_crop_;
   bool normalized_ = false;
   Arithmetic arithmetic_ = Arithmetic::tensor;

@@ -17,7 +17,7 @@ Sampling sampling_named(const std::string& name) {
 Step make_step(const std::string& name, const Arguments& arguments, int random_step) {
   Rules rules;
   for (const auto family : {cropping_rules, detection_rules, warping_rules, bucket_rules,
-                            colour_rules, policy_rules, library_rules, timm_rules}) {
+                            clip_rules, colour_rules, policy_rules, library_rules, timm_rules}) {
     rules.merge(family());
   }
   return {rules.at(name)(arguments), random_step};

@@ -74,6 +74,7 @@ Rules cropping_rules();
 Rules detection_rules();
 Rules warping_rules();
 Rules bucket_rules();
+Rules clip_rules();
 Rules colour_rules();
 Rules policy_rules();
 Rules library_rules();

@@ -26,6 +26,9 @@ from ._sources.views import Subset as Subset
 from ._sources.webdataset.source import WebDataset as WebDataset
 from ._stats import Stats as Stats
 from ._steps.buckets import Buckets as Buckets
+from ._steps.clips import CenterClip as CenterClip
+from ._steps.clips import RandomClip as RandomClip
+from ._steps.clips import UniformClip as UniformClip
 from ._steps.colour import ColorJitter as ColorJitter
 from ._steps.colour import GaussianBlur as GaussianBlur
 from ._steps.colour import Grayscale as Grayscale

@@ -22,7 +22,7 @@ def instruction_set() -> str:
 
 def has_io_uring() -> bool:
     threads = _native.Threads(0, 1, True, False)
-    recipe = _native.Recipe([], _native.Prepares.never, 0, False)
+    recipe = _native.Recipe([], _native.Prepares.never, 0, False, False)
     engine = _native.Engine(recipe, instruction_set(), threads, 0)
     engine.close()
     return engine.has_ring()

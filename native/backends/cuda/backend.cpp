@@ -8,11 +8,9 @@ void CudaBackend::write(const Scene& scene, const Stacks& /*stacks*/, size_t slo
                       ? "damaged JPEG data"
                       : workspace.pack(scene, false, packed_, slot, stopwatch);
   if (on_cpu_[slot] == nullptr) return;
-  Program unchanged;
-  unchanged.channels = 0;
-  unchanged.views.resize(1);
+  const OutputFormat unchanged;
   Scene in_levels = scene;
-  in_levels.pictures.front().format = &unchanged.views.front().output;
+  in_levels.pictures.front().format = &unchanged;
   const Shape shape = scene.pictures.front().shape;
   const Memory levels(shape.values());
   workspace.render(in_levels, {Stacks(in_levels, 1), levels.data()}, stopwatch);
@@ -22,9 +20,7 @@ void CudaBackend::write(const Scene& scene, const Stacks& /*stacks*/, size_t slo
                     ptrdiff_t{shape.size.width} * shape.channels,
                     shape.channels,
                     1};
-  if (const auto plan = workspace.plan(unchanged, {Decoded{made}, {}}, {})) {
-    workspace.pack(plan->image, true, packed_, slot, stopwatch);
-  }
+  workspace.pack(workspace.plan_copy(made, unchanged), true, packed_, slot, stopwatch);
 }
 
 std::vector<size_t> CudaBackend::take_decode_failures() {

@@ -14,7 +14,9 @@ from .._sources.columns import MisfitError
 from .._sources.items import ImageList
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
+from .._steps.base import field_is_taken
 from .._steps.buckets import FIELDS as BUCKET_FIELDS
+from .._steps.clips import FRAME_INDICES
 from .._steps.decoding.forms import is_transformed, with_channels_last
 from .._steps.plan import Plan
 from .._steps.stages import Finished
@@ -100,9 +102,13 @@ class Collector:
     def collect(self, job: Job) -> dict[str, Any]:
         """The images and fields of a job whose slots have all succeeded."""
         batch = self._gather(job)
-        if names := added_fields(self._plan, batch):
-            numbers = np.reshape(job.native.bucket_crops(), (-1, len(names), 2))
-            batch |= {name: numbers[:, n].astype(np.int64) for n, name in enumerate(names)}
+        names = added_fields(self._plan, batch)
+        if self._plan.buckets:
+            numbers = np.reshape(job.native.bucket_crops(), (-1, len(BUCKET_FIELDS), 2))
+            batch |= {name: numbers[:, n].astype(np.int64) for n, name in enumerate(BUCKET_FIELDS)}
+        if FRAME_INDICES in names:
+            frames = _native.frame_indices(job.native)
+            batch[FRAME_INDICES] = np.reshape(frames, (len(job.indices), -1))
         return batch
 
     def _gather(self, job: Job) -> dict[str, Any]:
@@ -200,14 +206,13 @@ class Collector:
 
 def added_fields(plan: Plan, others: Collection[str]) -> tuple[str, ...]:
     """The fields that the steps add to a batch, which must not have them already."""
-    names = BUCKET_FIELDS if plan.buckets else ()
-    for name in names:
+    makers: dict[str, object] = dict.fromkeys(BUCKET_FIELDS if plan.buckets else (), plan.buckets)
+    if plan.clip and len(plan.fused) == 1:  # a Map after it gets the field, and may change it
+        makers[FRAME_INDICES] = plan.clip
+    for name, step in makers.items():
         if name in others and plan.hands_over(name):
-            raise SourceError(
-                f"Buckets gives batches {name!r}, but the samples have that field too: give it "
-                "another name, with the source's fields= or in a Map"
-            )
-    return names
+            raise field_is_taken(step, name)
+    return tuple(makers)
 
 
 def _finished(slot: int, image: Any) -> Finished:

@@ -105,6 +105,11 @@ class ImageLists:
             raise SourceError("Views takes one image of each sample, and not a list of them")
         if self._plan.buckets:
             raise SourceError(NO_LISTS)
+        if fused.decodes and (clip := self._plan.clip):
+            raise _native.SampleFailure(
+                f"{type(clip).__name__} takes a video or an array of shape (T, H, W, C), and not a "
+                "list of files or of images that differ in size"
+            )
         decode, is_last = fused.decode, fused is self._plan.final
         others = {
             name: value

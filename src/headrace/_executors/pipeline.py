@@ -45,7 +45,9 @@ class Pipeline:
         depth = recipe.queue_depth * reader.reads_disk
         workers_read = recipe.io == "auto" or not depth  # any source may name masks on disk
         self._engine = _native.Engine(
-            _native.Recipe(programs, self._stages.prepares, recipe.seed, plan.ragged),
+            _native.Recipe(
+                programs, self._stages.prepares, recipe.seed, plan.ragged, not plan.shows_stored
+            ),
             self.instruction_set,
             _native.Threads(threads, depth, recipe.io == "io_uring", workers_read),
             # Beside those made ahead, one batch is being handed over and the user holds the last.

@@ -1,4 +1,4 @@
-"""The work that Python's threads do for the engine: fetching samples, `Map`s and Pillow."""
+"""The work that Python's threads do for the engine: fetching samples, `Map`s, Pillow and PyAV."""
 
 import os
 import threading
@@ -22,6 +22,8 @@ from .._sources.thread_safety import detached, with_detached_fields
 from .._sources.thread_safety import times as fetch_times
 from .._steps import Map
 from .._steps.annotations.follower import Follower
+from .._steps.base import field_is_taken
+from .._steps.clips import FRAME_INDICES
 from .._steps.decoding.decode import as_array, as_encoded, native_input
 from .._steps.decoding.forms import is_finished, local_path, unwrapped
 from .._steps.decoding.pillow import read_orientation
@@ -30,6 +32,7 @@ from .._steps.stages import Finished
 from .image_lists import ImageLists
 from .job import Job
 from .reader import Reader
+from .videos import open_video
 
 _IMAGE_LOCKS = 64
 
@@ -86,19 +89,29 @@ class PythonStages:
         """
         borrowed: list[Any] = []  # the arrays that the task refers to
         may_leave, pillow_seconds = task.program == 0, tally.counts["pillow"]
-        while (need := task.need) is not Need.nothing:
-            if need is Need.decode and (number := task.declined_field) is not None:
-                named = job.followed[task.slot].named
-                borrowed.append(named.decode(task, number, tally.log_pillow))
-            elif need is Need.decode:
-                self._set_image(task, task.image(), task.declined, borrowed, tally)
-            elif not self._prepare(task, job, borrowed, tally):
-                return False
-            if may_leave and tally.counts["pillow"] == pillow_seconds and task.detach():
-                return True
-            may_leave = False
-            if not task.process():
-                return False
+        video = None
+        try:
+            while (need := task.need) is not Need.nothing:
+                if need is Need.decode and (number := task.declined_field) is not None:
+                    named = job.followed[task.slot].named
+                    borrowed.append(named.decode(task, number, tally.log_pillow))
+                elif need is Need.frames and video:
+                    video.add_frames()
+                elif need is Need.decode:
+                    video = open_video(task, self._plan, tally.counts)
+                    if not video:
+                        self._set_image(task, task.image(), task.declined, borrowed, tally)
+                elif not self._prepare(task, job, borrowed, tally):
+                    return False
+                may_leave = may_leave and not video and tally.counts["pillow"] == pillow_seconds
+                if may_leave and task.detach():
+                    return True
+                may_leave = False
+                if not task.process():
+                    return False
+        finally:
+            if video:
+                video.close()
         self.take_fields(job, task.slot)
         return False
 
@@ -140,7 +153,7 @@ class PythonStages:
             if task.prepared or self.prepares is Prepares.never:
                 return None
         sample = fetched if isinstance(fetched, dict) else self._engines_sample(task, job)
-        is_for_user = not task.program and (self._plan.maps[0] or not self._plan.final)
+        is_for_user = not task.program and self._plan.shows_stored
         return with_drawn_masks(sample) if is_for_user else sample
 
     def _hand_over(
@@ -184,11 +197,16 @@ class PythonStages:
         if task.program:
             self.take_fields(job, slot)
             made = as_array(job.native.take_image(slot), self._plan.fused[task.program - 1])
-            return {"image": made} | job.samples[slot]
+            sample = {"image": made} | job.samples[slot]
+            if self._plan.clip and task.program == 1:
+                if FRAME_INDICES in sample:
+                    raise field_is_taken(self._plan.clip, FRAME_INDICES)
+                sample[FRAME_INDICES] = np.array(_native.picked_frames(task), np.int64)
+            return sample
         if self._reader.has_features:
             columns = self._reader.fields(job.indices[slot : slot + 1], task.features())
             [job.samples[slot]] = rows_of(columns, 1)
-        if not self._sees_image:
+        if not self._sees_image or task.has_long_video:
             return dict(job.samples[slot])
         image = job.members.images(job.indices.item(slot), task.image())
         return {"image": image} | job.samples[slot]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _checks as checks
+from .._errors import SourceError
 
 LONGEST_SIDE = 2**24
 
@@ -63,6 +64,13 @@ class WithProbability(Step):
 class Fill(NamedTuple):
     image: tuple[float, ...]
     mask: float
+
+
+def field_is_taken(step: object, name: str) -> SourceError:
+    return SourceError(
+        f"{type(step).__name__} gives batches {name!r}, but the samples have that field too: give "
+        "it another name, with the source's fields= or in a Map"
+    )
 
 
 def checked_steps(name: str, steps: object) -> tuple[Any, ...]:

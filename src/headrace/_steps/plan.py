@@ -8,6 +8,7 @@ from itertools import count
 from . import Decode, Map, Normalize, RandomErasing, SanitizeBoundingBoxes, Step, Views
 from .base import Fill
 from .buckets import Buckets, find_buckets
+from .clips import Clip
 from .colour import Grayscale
 from .detection import RandomIoUCrop
 from .fused import FusedSteps, View, all_steps
@@ -60,6 +61,16 @@ class Plan:
     def buckets(self) -> Buckets | None:
         return find_buckets([step for fused in self.fused for step in fused.steps])
 
+    @cached_property
+    def clip(self) -> Clip | None:
+        first = self.fused[0].steps[:1] if self.fused else ()
+        return next((step for step in first if isinstance(step, Clip)), None)
+
+    @property
+    def shows_stored(self) -> bool:
+        """Whether the user's code gets the images as they are stored."""
+        return bool(self.maps[0]) or not self.final
+
     def only_copies(self, program: int) -> bool:
         """Whether the program only puts what a last `Map` has made into the batch."""
         final = self.final
@@ -101,6 +112,7 @@ def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
     stages: list[FusedSteps | Map] = []
     decode: Decode | None = None
     run: list[Step] = []
+    kinds: set[type[Step]] = set()  # of the steps so far that need pixels
 
     def close(decode: Decode) -> FusedSteps:
         earlier_runs = [stage for stage in stages if isinstance(stage, FusedSteps)]
@@ -118,9 +130,14 @@ def make_plan(steps: Iterable[Step], ragged: bool = False) -> Plan:
                 raise ValueError("Map(decode=False) must come before the steps that need pixels")
             stages.append(step)
             continue
-        if decode and isinstance(step, Decode):
-            raise ValueError("Decode must come once, before the steps that need pixels")
-        decode = decode or (step if isinstance(step, Decode) else Decode())
+        if isinstance(step, Clip) and kinds - {Decode}:
+            raise ValueError(f"{step!r} picks the frames: have one such step, and put it first")
+        if isinstance(step, Decode):
+            if kinds - {Clip}:
+                raise ValueError("Decode must come once, before the steps that need pixels")
+            decode = step
+        kinds.add(next(kind for kind in (Clip, Decode, Step) if isinstance(step, kind)))
+        decode = decode or Decode()
         if isinstance(step, Map):
             if any(isinstance(earlier, Views) for earlier in run):
                 raise ValueError("Map takes one image: put it before Views")

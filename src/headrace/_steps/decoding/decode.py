@@ -15,6 +15,7 @@ from ... import _native
 from ..._errors import SampleError
 from ..._machine import instruction_set
 from ..._sources.npy import is_npy
+from ..clips import NEEDS_A_CLIP
 from ..cropping import Region
 from ..fused import FusedSteps
 from ..stages import MAX_PIXELS, Decode, PillowDecode
@@ -23,6 +24,7 @@ from .forms import is_transformed, loaded, with_channels_last
 from .pillow import converted_pixels, read_pixels
 from .pixels import KEEPING_BANDS, KEEPING_VALUES, scaled, with_channels
 from .stored_values import npy_values
+from .video import is_video
 
 Array = NDArray[Any]
 # Is called with why an image went through Pillow, and how many seconds it took there.
@@ -97,6 +99,8 @@ def native_input(
         if declined is None:
             return encoded, 1
         image = image if isinstance(image, bytes) else encoded.tobytes()
+        if is_video(image):
+            raise _native.SampleFailure(NEEDS_A_CLIP)
     if isinstance(image, bytes) and is_npy(image) and not isinstance(decode, PillowDecode):
         image = npy_values(image, decode.max_pixels)
     if decode._as_floats:

@@ -1,0 +1,76 @@
+// What Python's threads need to make a clip of a compressed video.
+#include "bindings/bindings.h"
+
+namespace headrace::bindings {
+namespace {
+
+template <class T>
+using Numbers = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// The path of a long video as bytes, a memoryview of a shorter one, or None for any other image.
+nb::any video_of(const TaskHandle& self) {
+  const Task& task = self.task;
+  const auto* file = std::get_if<Bytes>(&task.sample.image);
+  if (file == nullptr || video_container(*file).empty()) return nb::borrow<nb::any>(nb::none());
+  if (!task.long_video.empty()) return nb::borrow<nb::any>(to_bytes(task.long_video));
+  return stored_image(task.sample.image, task.content.owner, BytesAs::view);
+}
+
+void set_video(TaskHandle& self, std::pair<int, int> size, int orientation,
+               const Numbers<double>& times, const Numbers<int>& keyframes) {
+  if (times.size() < 2 || size.first < 1 || size.second < 1) {
+    throw std::invalid_argument("the video has no pixels");
+  }
+  self.task.clip = std::make_shared<VideoClip>(
+      CompressedVideo{{size.first, size.second},
+                      orientation,
+                      {{times.data(), times.data() + times.size()},
+                       {keyframes.data(), keyframes.data() + keyframes.size()}},
+                      {}});
+  self.task.sample.image = self.task.clip->input();
+}
+
+VideoClip& clip_of(const TaskHandle& self) {
+  if (!self.task.clip) throw std::invalid_argument("the task has no video");
+  return *self.task.clip;
+}
+
+void add_frame(TaskHandle& self, const std::array<InputArray, 3>& planes,
+               std::array<size_t, 3> strides, int bits, std::pair<int, int> subsampling,
+               std::pair<double, double> matrix, bool is_full_range) {
+  const YuvFrame frame{{as_bytes(planes[0]), as_bytes(planes[1]), as_bytes(planes[2])},
+                       strides,
+                       bits,
+                       {subsampling.first, subsampling.second},
+                       {matrix.first, matrix.second},
+                       is_full_range};
+  const WithoutGil without_gil;
+  Stopwatch stopwatch;
+  clip_of(self).add(frame, thread_workspace(self.instruction_set), stopwatch);
+  self.add_times(stopwatch);
+}
+
+// The frames of all slots, end to end.
+auto frame_indices(const BatchHandle& self) {
+  std::vector<int64_t> numbers;
+  for (const Batch::Slot& slot : self.batch->slots()) {
+    numbers.insert(numbers.end(), slot.frames.begin(), slot.frames.end());
+  }
+  return to_array(numbers);
+}
+
+}  // namespace
+
+void bind_videos(nb::module_& module) {
+  module.def("video_container",
+             [](const nb::bytes& head) { return video_container(to_span(head)); });
+  module.def("video_of", video_of);
+  module.def("set_video", set_video);
+  module.def("add_frame", add_frame);
+  module.def("picked_frames", [](const TaskHandle& self) {
+    return self.task.batch->slots()[self.task.slot].frames;
+  });
+  module.def("frame_indices", frame_indices);
+}
+
+}  // namespace headrace::bindings

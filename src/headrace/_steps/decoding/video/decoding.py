@@ -1,0 +1,170 @@
+"""Decodes the wanted frames of a track, and checks that they are the right ones."""
+
+import contextlib
+import itertools
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .... import _native
+from .disposable import disposable_test
+from .table import FrameTable
+from .track import Mismatch, Track, pyav
+
+if TYPE_CHECKING:
+    from av import Packet, VideoFrame
+
+
+def plain_frames(
+    track: Track, note: Callable[["Packet[Any]"], object] = id, count: int | None = None
+) -> Iterator["VideoFrame"]:
+    """The frames of the first `count` packets, or of all. `note` is called with each packet."""
+    hidden, has_key, shown = set(), False, 0
+
+    def decoded() -> Iterator["VideoFrame"]:
+        nonlocal has_key
+        packets = itertools.islice(track.all_packets(), count)
+        for number, packet in enumerate(packets):
+            note(packet)
+            has_key |= packet.is_keyframe
+            if packet.is_discard:
+                hidden.add(number)
+            # What comes before the first keyframe was cut from its group, and is no damage.
+            with contextlib.suppress(*[pyav().FFmpegError] * (not has_key)):
+                yield from track.decode(packet, number)
+        yield from track.drain()
+
+    try:
+        for frame in decoded():
+            if frame.pts in hidden:
+                continue
+            if frame.is_corrupt:
+                raise _damaged(shown)
+            shown += 1
+            yield frame
+    except pyav().FFmpegError:
+        raise _damaged(shown) from None
+
+
+def check_all(track: Track) -> None:
+    deque(plain_frames(track), 0)
+
+
+def checksum(frame: "VideoFrame") -> int:
+    """Of some rows of its first plane, less their padding."""
+    plane, crc = frame.planes[0], 0
+    data, stride = memoryview(plane), abs(plane.line_size)
+    for start in range(0, len(data), stride * -(-plane.height // 16)):
+        crc = zlib.crc32(data[start : start + min(plane.width, stride)], crc)
+    return crc
+
+
+def _damaged(number: int) -> Exception:
+    return _native.SampleFailure(f"the video is damaged near frame {number:,}")
+
+
+def _groups(table: FrameTable, numbers: Sequence[int]) -> Iterator[list[int]]:
+    """Splits the frames wherever there are packets between them that neither side needs."""
+    group: list[int] = []
+    end = 0
+    for number in numbers:
+        if group and table.starts[number] > end:
+            yield group
+            group = []
+        group.append(number)
+        end = max(end, table.packets.item(number) + 1)
+    yield group
+
+
+def frames_by_packet(
+    track: Track, table: FrameTable, numbers: Sequence[int]
+) -> Iterator["VideoFrame"]:
+    """For a table from the container. Raises `Mismatch` if the decoder contradicts it."""
+    for group in _groups(table, numbers):
+        start, left = table.starts[group].min().item(), deque(group)
+        try:
+            yield from _decode_group(track, table, start, group, left)
+        except (Mismatch, _native.SampleFailure):
+            # Some keyframes only start a gradual refresh, or are none. Real damage shows again.
+            if not len(earlier := table.keys[table.keys < start]):
+                raise
+            yield from _decode_group(track, table, earlier[-1].item(), group, left)
+
+
+def _decode_group(
+    track: Track, table: FrameTable, start: int, group: list[int], left: deque[int]
+) -> Iterator["VideoFrame"]:
+    """Yields the frames in `left`, and takes each from there."""
+    wanted = set(table.packets[group].tolist())
+    end = max(wanted) + 1
+    # Frames that need earlier packets are left out, as decoders drop or garble them.
+    sound = np.flatnonzero((table.starts >= start) & (table.packets < end))
+    number_of = dict(zip(table.packets[sound].tolist(), sound.tolist(), strict=True))
+    due: set[int] = set()  # the decoded packets whose frames have yet to come
+    is_disposable = disposable_test(track.codec, track.decoder.extradata or b"")
+
+    def decoded() -> Iterator["VideoFrame"]:
+        for at, packet in enumerate(track.packets(table.stamps, start, end), start):
+            if at in wanted or not (is_disposable and is_disposable(memoryview(packet))):
+                if at in number_of:
+                    due.add(at)
+                yield from track.decode(packet, at)
+        yield from track.drain()
+
+    has_started, last = start == 0, -1
+    try:
+        for frame in decoded():
+            has_started |= frame.pts == start and frame.key_frame
+            number = number_of.get(at := frame.pts or 0)
+            if has_started and frame.is_corrupt:
+                raise _damaged(group[0] if number is None else number)
+            if number is None:
+                continue
+            if not has_started or number <= last:
+                raise Mismatch
+            due.discard(at)
+            last = number
+            if left and number == left[0]:
+                left.popleft()
+                yield frame
+    except pyav().FFmpegError:
+        raise _damaged(max(last + 1, sound[0].item())) if has_started else Mismatch from None
+    if due or left:
+        raise Mismatch
+
+
+def frames_by_count(
+    track: Track, table: FrameTable, numbers: Sequence[int]
+) -> Iterator["VideoFrame"]:
+    """For a table that was made by decoding."""
+    left = deque(numbers)
+
+    def take(frames: Iterator["VideoFrame"], first: int, last: int) -> Iterator["VideoFrame"]:
+        for number, frame in zip(range(first, last + 1), frames, strict=False):
+            if number == left[0]:
+                if checksum(frame) != table.checksums[number]:
+                    raise Mismatch
+                left.popleft()
+                yield frame
+        if left and left[0] <= last:
+            raise Mismatch
+
+    with contextlib.suppress(Mismatch, pyav().FFmpegError):
+        for group in _groups(table, numbers):
+            first = np.searchsorted(table.starts, start := table.starts.item(group[0])).item()
+            yield from take(_frames_from(track, table, start, first), first, group[-1])
+    try:
+        yield from take(plain_frames(track), 0, numbers[-1]) if left else ()
+    except Mismatch:
+        raise _native.SampleFailure("the video has changed while it was read") from None
+
+
+def _frames_from(track: Track, table: FrameTable, start: int, first: int) -> Iterator["VideoFrame"]:
+    """From frame `first` on, which is that of the packet `start`."""
+    shown = set(table.packets[first:].tolist())
+    for at, packet in enumerate(track.packets(table.stamps, start, len(table.stamps)), start):
+        yield from (frame for frame in track.decode(packet, at) if frame.pts in shown)
+    yield from track.drain()

@@ -1,0 +1,92 @@
+"""Lists the blocks of a Matroska or WebM file from their headers.
+
+The format has no index of frames. FFmpeg could list them, but it would read every byte, and it
+passes over damage in silence, which gives the later frames wrong numbers.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .... import _native
+from .file import VideoFile
+
+_SEGMENT, _CLUSTER, _TRACKS, _TRACK = 0x18538067, 0x1F43B675, 0x1654AE6B, 0xAE
+_TRACK_NUMBER, _TRACK_TYPE, _VIDEO_TYPE = 0xD7, 0x83, 1
+_CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, _BLOCK, _REFERENCE = 0xE7, 0xA3, 0xA0, 0xA1, 0xFB
+_KEY_FLAG, _LACING_FLAGS = 0x80, 0x06
+# A live recording gives no size for the first two, so none of these is skipped by its size.
+_PARENTS = (_SEGMENT, _CLUSTER, _TRACKS, _TRACK, _GROUP)
+# What else may stand in a cluster: its position, the last one's size, a checksum and padding.
+_BESIDE_BLOCKS = (_CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, 0xA7, 0xAB, 0xBF, 0xEC, 0x5854)
+_HEAD_BYTES = 24  # of an element's header, and a block's or a number
+
+
+class Block(NamedTuple):
+    time: int  # in the file's ticks
+    size: int
+    is_key: bool
+
+
+def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
+    """Those of the nth video track, or None if some hold several frames."""
+    tracks: list[dict[int, int]] = []
+    blocks: list[Block] = []
+    wanted, cluster_time, group_start, has_reference = None, 0, 0, False
+    for name, size, head in _elements(file):
+        if name in (_SIMPLE_BLOCK, _BLOCK):
+            if wanted is None:
+                videos = [own for own in tracks if own.get(_TRACK_TYPE) == _VIDEO_TYPE]
+                if video_track >= len(videos):
+                    return None
+                wanted = videos[video_track].get(_TRACK_NUMBER)
+            track, at = _number(head, 0)
+            if track != wanted or len(head) < at + 3:
+                continue
+            if head[at + 2] & _LACING_FLAGS:
+                return None
+            time = cluster_time + int.from_bytes(head[at : at + 2], signed=True)
+            is_key = head[at + 2] & _KEY_FLAG if name == _SIMPLE_BLOCK else not has_reference
+            blocks.append(Block(time, size - at - 3, bool(is_key)))
+        elif name == _CLUSTER_TIME:
+            cluster_time = int.from_bytes(head[:7])
+        elif name == _GROUP:
+            group_start, has_reference = len(blocks), False
+        elif name == _REFERENCE:  # it may come before or after its group's block
+            has_reference = True
+            blocks[group_start:] = [own._replace(is_key=False) for own in blocks[group_start:]]
+        elif name == _TRACK:
+            tracks.append({})
+        elif name in (_TRACK_NUMBER, _TRACK_TYPE) and tracks:
+            tracks[-1][name] = int.from_bytes(head)
+    return blocks
+
+
+def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
+    """The id, the size and the first bytes of each. A parent comes before its children."""
+    at, end, cluster_end, group_end = 0, file.size, 0, 0
+    while at < end:
+        head = file.read_at(at, _HEAD_BYTES)
+        size_at = _number(head, 0)[1]
+        size, start = _number(head, size_at)
+        name = int.from_bytes(head[:size_at])
+        is_unknown = size == (1 << 7 * (start - size_at)) - 1 and name in (_SEGMENT, _CLUSTER)
+        own_end = at + start + (0 if is_unknown else size)
+        is_stray = group_end <= at < cluster_end and name not in _BESIDE_BLOCKS
+        if size_at > 4 or start - size_at > 8 or is_stray or at < cluster_end < own_end:
+            raise _native.SampleFailure(f"the video is damaged at byte {at:,}")
+        if own_end > file.size:
+            raise file.cut_off(own_end)
+        yield name, size, head[start : start + size]
+        if name == _GROUP:
+            group_end = own_end
+        elif name == _CLUSTER:
+            cluster_end = own_end
+        elif name == _SEGMENT and not is_unknown:
+            end = own_end
+        at = at + start if name in _PARENTS else own_end
+
+
+def _number(data: bytes, at: int) -> tuple[int, int]:
+    """A number whose leading zero bits count its further bytes, and where it ends."""
+    length = 9 - data[at].bit_length() if at < len(data) else 1
+    return int.from_bytes(data[at : at + length]) & (1 << 7 * length) - 1, at + length

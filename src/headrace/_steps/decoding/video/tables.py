@@ -1,0 +1,156 @@
+"""Makes a video's frame table: from its container if that can be trusted, or else by decoding."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .... import _native
+from ...._io import cache
+from .decoding import checksum, plain_frames
+from .matroska import blocks_of
+from .table import FrameTable, Numbers
+from .track import NO_STAMP, Track, pyav
+
+_VERSION = 1  # of the tables in the cache
+# In these, each packet gives one frame. So it does in any codec that has only keyframes.
+_REGULAR = ("h264", "hevc", "vp9", "av1", "mpeg4")
+# In MPEG-4, a packet this small may give no frame, or one that came with the packet before.
+_PLACEHOLDER_BYTES = 19
+_NONE = np.empty(0, np.int64)
+
+
+class Packets(NamedTuple):
+    """What the container says of each."""
+
+    stamps: Numbers
+    times: Numbers  # in the track's ticks
+    sizes: Numbers
+    are_keys: Numbers
+    are_hidden: Numbers  # by an edit list
+
+
+def first_table(track: Track) -> FrameTable:
+    """It depends only on the file, and not on what the cache holds."""
+
+    def make() -> FrameTable:
+        return _listed_table(track, _list_packets(track)) or decoded_table(track)
+
+    return _cached(track, "first", make) if track.file.is_on_disk else make()
+
+
+def decoded_table(track: Track) -> FrameTable:
+    def make() -> FrameTable:
+        rows: list[tuple[int, int]] = []
+        frames = plain_frames(
+            track, lambda packet: rows.append((track.stamp(packet), packet.pts or 0))
+        )
+        made = [(frame.pts or 0, frame.key_frame, checksum(frame)) for frame in frames]
+        if not made:
+            raise _native.SampleFailure("the video has no frames")
+        (stamps, times), (packets, are_keys, checksums) = np.array(rows).T, np.array(made).T
+        starts = np.maximum.accumulate(np.where(are_keys, packets, 0))
+        times = stamps if track.file.format == "avi" else times
+        seconds = _seconds(track, np.sort(times[packets]))
+        return FrameTable(stamps, np.unique(starts), packets, starts, seconds, checksums)
+
+    return _cached(track, "decoded", make)
+
+
+def _cached(track: Track, kind: str, make: Callable[[], FrameTable]) -> FrameTable:
+    versions = _VERSION, pyav().ffmpeg_version_info
+    name = cache.name_for("frames", kind, versions, track.file.identity())
+    if data := cache.load(name):
+        return FrameTable.from_bytes(data)
+    table = make()
+    cache.store(name, table.to_bytes())
+    return table
+
+
+def _list_packets(track: Track) -> Packets:
+    file, index = track.file, track.stream.index_entries
+    if file.format == "matroska" and (blocks := blocks_of(file, track.number)) is not None:
+        return _packets((max(b.time, NO_STAMP), b.time, b.size, b.is_key, False) for b in blocks)
+    if not file.is_on_disk:
+        return _scan(track)
+    if (
+        file.format == "avi"
+        and not track.decoder.has_b_frames
+        and len(index) == track.stream.frames
+    ):
+        return _packets((e.timestamp, e.timestamp, e.size, e.is_keyframe, False) for e in index)
+    # FFmpeg shows an MP4's times only on its packets, so it gets those without their content. That
+    # takes a track of its own, as nothing that is left in its buffer may be decoded.
+    position = file.tell()
+    with contextlib.closing(Track(file, track.max_pixels)) as own:
+        file.skipped = track.media_spans
+        packets = _scan(own)
+    file.skipped = []
+    file.seek(position)
+    return packets
+
+
+def _scan(track: Track) -> Packets:
+    indexed = len(track.stream.index_entries)
+    packets = _packets(
+        (track.stamp(packet), packet.pts or 0, packet.size, packet.is_keyframe, packet.is_discard)
+        for packet in track.all_packets()
+    )
+    found = len(packets.stamps)
+    if found < indexed and found < sum(entry.size > 0 for entry in track.stream.index_entries):
+        raise _native.SampleFailure(
+            f"the video is damaged or cut off: it has {found:,} of its {indexed:,} frames"
+        )
+    return packets
+
+
+def _packets(rows: Iterable[tuple[int, ...]]) -> Packets:
+    return Packets(*np.array(list(rows), np.int64).reshape(-1, len(Packets._fields)).T)
+
+
+def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
+    """None if the packets may not match the frames, one to one and in the order of their times."""
+    times, keys = listed.times, np.flatnonzero(listed.are_keys)
+    order = np.argsort(times, kind="stable")
+    is_reordered = (np.diff(times) < 0).any()
+    if (
+        not len(keys)
+        or (track.codec not in _REGULAR and len(keys) < len(times))
+        or (track.codec == "mpeg4" and listed.sizes.min() <= _PLACEHOLDER_BYTES)
+        or (track.decoder.has_b_frames and not is_reordered and len(keys) < len(times))
+        or (np.diff(times[order]) == 0).any()
+        or (np.diff(times[keys]) < 0).any()
+    ):
+        return None
+    are_shown = _are_shown(track, listed, keys[0])
+    if are_shown is None or not len(packets := order[are_shown[order]]):
+        return None
+    # In an open group, the frames that are shown before their keyframe need the one before that.
+    earlier = np.minimum(
+        np.searchsorted(keys, packets, "right"),
+        np.searchsorted(times[keys], times[packets], "right"),
+    )
+    starts = np.append(0, keys)[earlier]
+    return FrameTable(listed.stamps, keys, packets, starts, _seconds(track, times[packets]), _NONE)
+
+
+def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool_] | None:
+    """A video that was cut from a longer one may start with frames that the decoder drops."""
+    are_shown: NDArray[np.bool_] = listed.are_hidden == 0
+    are_early = (listed.times < listed.times[first_key]) | (np.arange(len(are_shown)) < first_key)
+    if len(early := np.flatnonzero(are_shown & are_early)):
+        made = [frame.pts or 0 for frame in plain_frames(track, count=early[-1].item() + 1)]
+        if len(set(made)) < len(made):  # it has made up a frame for the missing keyframe
+            return None
+        are_shown[np.setdiff1d(early, made)] = False
+    return are_shown
+
+
+def _seconds(track: Track, ticks: Numbers) -> NDArray[np.float64]:
+    """The last frame lasts as long as the others do on average."""
+    times = (ticks - ticks[0].astype(np.float64)) * float(track.stream.time_base)
+    if times[-1] > 0:
+        return np.append(times, times[-1] * len(times) / (len(times) - 1))
+    return np.arange(len(times) + 1) / float(track.stream.guessed_rate or 25)

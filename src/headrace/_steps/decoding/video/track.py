@@ -1,0 +1,195 @@
+"""A file's video track, opened by FFmpeg: its packets by number, and its decoder."""
+
+import contextlib
+import importlib
+import itertools
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .... import _native
+from ...._errors import SourceError
+from .file import VideoFile, check_riff_chunks, media_spans
+
+if TYPE_CHECKING:
+    from av import Packet, VideoFrame
+
+MOST_FRAMES = 2**24
+NO_STAMP = -1  # FFmpeg gives no time to a Matroska block whose own is negative
+
+_BUFFER_BYTES = 1 << 17  # each read of the file takes the GIL
+_NEAR = 16  # packets that are read rather than sought past
+_SEEKS = 3
+# These decoders conceal damage and mark the frame. Told to stop at errors, they would also refuse
+# sound videos, for a camera's odd metadata or an open group of pictures.
+_MARK_DAMAGE = ("h264", "mpeg4")
+
+
+def pyav() -> ModuleType:
+    try:
+        return importlib.import_module("av")
+    except ModuleNotFoundError as error:  # that is no sample's fault, so it is never skipped
+        raise SourceError('a video needs the module av: pip install "headrace[video]"') from error
+
+
+@contextlib.contextmanager
+def as_failures() -> Iterator[None]:
+    av = pyav()
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise _native.SampleFailure(f"the video is damaged: {error.strerror}") from None
+    except OSError as error:
+        raise _native.SampleFailure(f"the video can't be read: {error.strerror}") from None
+
+
+class Mismatch(Exception):  # noqa: N818
+    """The file's packets, or the decoder's frames, are not those of the frame table."""
+
+
+class Track:
+    """Packets are numbered in the order in which they are decoded."""
+
+    def __init__(self, file: VideoFile, max_pixels: int) -> None:
+        if not file.format:
+            raise _native.SampleFailure("it is not a video in MP4, MOV, Matroska, WebM or AVI")
+        self.file, self.max_pixels = file, max_pixels
+        self.media_spans = media_spans(file) if file.format == "mov" else []
+        if file.format == "avi":
+            check_riff_chunks(file)
+        self.decoded = 0  # packets
+        self._open()
+
+    def _open(self) -> None:
+        av, file = pyav(), self.file
+        # FFmpeg counts the padding around a frame too, so this only guards its memory.
+        limit = {"max_pixels": str(min(2 * self.max_pixels + 2**18, 2**31 - 1))}
+        # Only AVI needs FFmpeg to look into the packets, since it stores no times of its own.
+        flags = {} if file.format == "avi" else {"fflags": "-genpts+nofillin+noparse"}
+        file.seek(0)
+        self._container = av.open(
+            file,
+            "r",
+            file.format,
+            options=limit,
+            container_options=flags | {"protocol_whitelist": "none"},
+            buffer_size=_BUFFER_BYTES,
+        )
+        self.stream = _best_stream(self._container)
+        self.decoder = self.stream.codec_context
+        self.codec: str = self.decoder.codec.canonical_name
+        _native.check_pixel_limit(self.decoder.height, self.decoder.width, self.max_pixels)
+        if not (self.decoder.height and self.decoder.width):
+            raise _native.SampleFailure("the video is damaged: it gives no size")
+        self.decoder.thread_count = 1
+        self.decoder.options = limit | (
+            {} if self.codec in _MARK_DAMAGE else {"err_detect": "explode"}
+        )
+        self._next: int | None = 0  # the packet that demuxing gives next, if that is known
+
+    def close(self) -> None:
+        self._container.close()
+
+    @property
+    def number(self) -> int:
+        """Its place among the file's video tracks."""
+        return [own.index for own in self._container.streams.video].index(self.stream.index)
+
+    def stamp(self, packet: "Packet[Any]") -> int:
+        """The time by which the container finds a packet."""
+        time = packet.dts if self.file.format == "avi" else packet.pts
+        return NO_STAMP if time is None else time
+
+    def all_packets(self) -> Iterator["Packet[Any]"]:
+        if self._next != 0:
+            self._reopen()
+        self._next = None
+        self.decoder.flush_buffers()
+        return self._demux()
+
+    def packets(self, stamps: NDArray[np.int64], start: int, end: int) -> Iterator["Packet[Any]"]:
+        """Those from `start` up to `end`. `stamps` has the times of all."""
+        number, packets = self._find(stamps, start)
+        self._next = None
+        self.decoder.flush_buffers()
+        for stamp in stamps[number:end].tolist():
+            if (packet := next(packets, None)) is None or self.stamp(packet) != stamp:
+                raise Mismatch
+            if number >= start:
+                yield packet
+            number += 1
+        self._next = end
+
+    def _find(self, stamps: NDArray[np.int64], start: int) -> tuple[int, Iterator["Packet[Any]"]]:
+        """Packets from `start` on or from an earlier one, and the number of the first."""
+        if self._next is not None and 0 <= start - self._next <= _NEAR:
+            return self._next, self._demux()
+        # A container may take a time for that of a later keyframe, so earlier ones are tried too.
+        for back in range(_SEEKS):
+            with contextlib.suppress(pyav().FFmpegError):
+                target = stamps[max(start - back * _NEAR, 0)].item()
+                self._container.seek(target, stream=self.stream)
+                if (first := next(packets := self._demux(), None)) is not None:
+                    found = np.flatnonzero(stamps == self.stamp(first))
+                    if len(found) == 1 and found[0] <= start:
+                        return found.item(), itertools.chain([first], packets)
+        self._reopen()
+        return 0, self._demux()
+
+    def _reopen(self) -> None:
+        self.close()
+        self._open()
+
+    def _demux(self) -> Iterator["Packet[Any]"]:
+        for packet in self._container.demux(self.stream):
+            if packet.is_corrupt:
+                raise _native.SampleFailure(f"the video is damaged or cut off at byte {packet.pos}")
+            if packet.size:
+                yield packet
+
+    def decode(self, packet: "Packet[Any]", number: int) -> list["VideoFrame"]:
+        """A frame's `pts` is the number of the packet that gave it."""
+        if packet.is_discard:  # an edit list hides its frame, in which damage must show too
+            packet = _shown(packet)
+        packet.pts = number
+        self.decoded += 1
+        frames: list[VideoFrame] = self.decoder.decode(packet)
+        return frames
+
+    def drain(self) -> list["VideoFrame"]:
+        """The frames that the decoder still holds."""
+        frames: list[VideoFrame] = self.decoder.decode(None)
+        return frames
+
+
+def _shown(packet: "Packet[Any]") -> "Packet[Any]":
+    copy: Packet[Any] = pyav().Packet(bytes(packet))
+    copy.is_keyframe = packet.is_keyframe
+    for data in packet.iter_sidedata():
+        copy.set_sidedata(data)
+    return copy
+
+
+def _best_stream(container: Any) -> Any:
+    """The one that FFmpeg would play. The others are not read."""
+    kinds = pyav().stream
+    videos = [
+        own
+        for own in container.streams.video
+        if not own.disposition & kinds.Disposition.attached_pic
+    ]
+    if not videos:
+        raise _native.SampleFailure("the file has no video track")
+    best = container.streams.best("video")
+    stream = best if best in videos else videos[0]
+    if stream.codec_context is None:
+        raise _native.SampleFailure("FFmpeg has no decoder for the video's codec")
+    if len(stream.index_entries) > MOST_FRAMES:
+        raise _native.SampleFailure(f"the video has more frames than the limit of {MOST_FRAMES:,}")
+    for other in container.streams:
+        if other is not stream:
+            other.discard = kinds.Discard.all
+    return stream
