@@ -17,6 +17,7 @@ import headrace as hr
 from gpu_checks import compare
 from local_ray import HOST, NO_ACCELERATORS
 from support import encode, joined, wait_for
+from video_files import video
 from writers import write_table, write_videos
 
 CROP = [hr.RandomResizedCrop(24), hr.RandomHorizontalFlip()]
@@ -87,6 +88,11 @@ def test_clips_and_stored_images(photos, tmp_path, rng):
     with both(hr.Parquet(write_table(tmp_path / "x.parquet", {"image": images})), [])[0] as loader:
         for batch in loader:
             assert batch["image"] == [images[index] for index in batch["_index"]]
+
+
+def test_videos():
+    samples = [(video(8, seed=n % 2), n) for n in range(6)]
+    assert_same_epochs(*both(samples, [hr.RandomClip(3), *CROP, hr.Normalize()]))
 
 
 def test_uint8_travels_and_a_batch_is_yours(photos, monkeypatch):

@@ -72,3 +72,20 @@ def test_arrow_clips(ranks, rng, tmp_path):
         assert f"rank {rank}: opened 10 clips in " in output
         assert f"rank {rank}: batch 0 has the shape (3, 4, 3, 16, 16)" in output
         assert f"rank {rank}: loaded {10 // ranks} clips in " in output
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_video_clips(ranks, tmp_path):
+    from video_files import video  # which skips this without PyAV
+
+    for n in range(6):
+        (path := tmp_path / f"class{n % 2}/{n}.mp4").parent.mkdir(exist_ok=True)
+        path.write_bytes(video(7))
+    launcher = torchrun(ranks) if ranks > 1 else ()
+    options = tmp_path, "--length", 4, "--stride", 2, "--size", 16, "--batch_size", 3
+    output = run(*launcher, PROJECT / "examples/video_clips.py", *options)
+    for rank in range(ranks):
+        assert f"rank {rank}: opened 6 videos in 2 classes" in output
+        assert f"rank {rank}: batch 0 has the shape (3, 4, 3, 16, 16)" in output
+        assert f"rank {rank}: loaded {6 // ranks} clips in " in output
+    assert "from frame 0 to 6" in output

@@ -29,7 +29,7 @@ def sequence_identity(sequence: Any, image: str | int | None = None) -> Iterator
         for part in sequence.datasets:
             yield from sequence_identity(part, image)
     elif is_hugging_face(sequence):
-        yield from _items_identity(_some_images(sequence))
+        yield from column_identity(sequence, _image_column(sequence))
     else:
         values = [value for _, value in sorted(held.items())]
         if inner := [v for v in values if is_hugging_face(v) and len(v) == len(sequence)]:
@@ -43,14 +43,20 @@ def is_hugging_face(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
 
 
-def _some_images(dataset: Any) -> list[Any]:
-    """Some images, as stored. The data set's own fingerprint changes when its files move."""
+def _image_column(dataset: Any) -> str | None:
     names = [name for name, kind in dataset.features.items() if type(kind).__name__ == "Image"]
     names = names or [name for name in ("image", "images") if name in dataset.features]
-    if not names:
-        return []
+    return min(names, default=None)
+
+
+def column_identity(dataset: Any, name: str | None) -> Iterator[Part]:
+    """From some cells, as stored. The data set's own fingerprint changes when its files move."""
+    return _items_identity([] if name is None else _some_cells(dataset, name))
+
+
+def _some_cells(dataset: Any, name: str) -> list[Any]:
     rows = np.linspace(0, len(dataset) - 1, min(len(dataset), _SOME_ROWS)).astype(int).tolist()
-    cells = dataset.with_format("arrow")[rows][min(names)].to_pylist()
+    cells = dataset.with_format("arrow")[rows][name].to_pylist()
     cells = [one for cell in cells for one in (cell if is_image_list(cell) else [cell])]
     return [_stored(cell) if type(cell) is dict else cell for cell in cells]
 

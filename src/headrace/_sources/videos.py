@@ -1,14 +1,10 @@
 """Tells a video by its name or its first bytes. A source takes one only where it finds no image."""
 
+from .. import _native
 from .base import T
 
 VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 VIDEO_KEYS = ("video", "video/encoded", "video_bytes", "video_path", "video_file", "clip")
-
-_MATROSKA = b"\x1a\x45\xdf\xa3"  # WebM too
-_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"skip", b"wide")  # old MOV files lack "ftyp"
-# Still images in MP4's container: AVIF, HEIF and Canon's raw files.
-_IMAGE_BRANDS = (b"avi", b"hei", b"hev", b"mif", b"msf", b"crx")
 
 
 def has_video_extension(name: str) -> bool:
@@ -22,7 +18,4 @@ def usual_videos(keys: list[T]) -> list[T]:
 
 def is_video(head: bytes) -> bool:
     """Whether a file starts as MP4, MOV, Matroska, WebM or AVI does. 12 bytes tell."""
-    if head[4:8] == b"ftyp":
-        return not head[8:12].startswith(_IMAGE_BRANDS)
-    is_avi = head[:4] == b"RIFF" and head[8:12] == b"AVI "
-    return is_avi or head[:4] == _MATROSKA or head[4:8] in _FIRST_BOXES
+    return bool(_native.video_container(head))

@@ -23,6 +23,7 @@ from ..._sources.stream import Stream
 from ..._steps import Decode, Map, PillowDecode
 from ..._steps.annotations.declared import with_declared_fields
 from ..._steps.base import checked_steps
+from ..._steps.clips import Clip
 from ..._steps.plan import Plan, make_plan
 from ..transforms import to_steps, translate_start
 from ..transforms.objects import flattened
@@ -114,6 +115,8 @@ def adapt(source: Any, steps: object) -> Adapted:
     # Without steps, batches have the data set's own items.
     if _read_image_lists(parts, None if sees_items or not given else given):
         original = _Rebuilt(original, parts.joined())
+    if _read_videos(parts, given, sees_items):
+        original = parts.joined()
     if not sees_items and (adapted_rows := _with_deferred_transform(original, parts, given)):
         return adapted_rows
     for part in parts.all:
@@ -148,6 +151,20 @@ def _read_image_lists(parts: Parts, steps: list[Any] | None) -> bool:
             from .image_lists import with_lists  # PyArrow is slow to import
 
             if (rows := with_lists(source, None if steps is None else decode)) is not None:
+                part.source = part.read = rows
+                part.note, found = rows.note, True
+    return found
+
+
+def _read_videos(parts: Parts, steps: list[Any], sees_items: bool) -> bool:
+    """Leaves Hugging Face's videos for `steps` to decode. Returns whether it has any."""
+    has_clip = any(isinstance(step, Clip) for step in steps)
+    found = False
+    for part in parts.all if has_clip or (steps and not sees_items) else ():
+        if type(source := part.source) is Samples and class_name(source._sequence) == HUGGING_FACE:
+            from .videos import with_videos  # PyArrow is slow to import
+
+            if (rows := with_videos(source)) is not None:
                 part.source = part.read = rows
                 part.note, found = rows.note, True
     return found

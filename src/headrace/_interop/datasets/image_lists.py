@@ -62,11 +62,18 @@ def _list_column(dataset: Any, given: object) -> str | None:
 
 def _undecoded(dataset: Any, keys: Sequence[str]) -> Any:
     """A data set that gives the files of those columns."""
-    features = dataset.features.copy()
+    changed = {}
     for key in keys:
-        image = replace(_image_of(feature := features[key]), decode=False)
-        features[key] = [image] if type(feature) is list else replace(feature, feature=image)
-    # Its own cast_column would rewrite the whole table.
+        image = replace(_image_of(feature := dataset.features[key]), decode=False)
+        changed[key] = [image] if type(feature) is list else replace(feature, feature=image)
+    return with_features(dataset, changed)
+
+
+def with_features(dataset: Any, changed: dict[str, Any]) -> Any:
+    """A copy that shares the table. Its own `cast_column` would rewrite that."""
+    features = dataset.features.copy()
+    for key, feature in changed.items():
+        features[key] = feature
     plain = copy.copy(dataset)
     plain._info = copy.copy(dataset.info)
     plain._info.features = features

@@ -24,11 +24,12 @@ from ..._sources.parallel import for_each
 from ..._sources.shards.scanning import scan_all
 from ..._sources.source import BuiltinSource
 from ..._sources.stored import StoredSource
+from ..._sources.videos import has_video_extension
 from ..._steps import PillowDecode
 from ..._steps.buckets import NO_LISTS
 from ..._steps.decoding.forms import loaded, local_path, unwrapped
 from ..._steps.decoding.metadata import PNG_SIGNATURE
-from ..._steps.decoding.sizes import image_size
+from ..._steps.decoding.sizes import image_size, size_of_video_file
 from ..._steps.fused import FusedSteps
 from .fields import Sizes, size_in_sample, unknown
 
@@ -90,19 +91,26 @@ class _Stored:
         return sizes
 
     def _size(self, index: int) -> tuple[int, int]:
-        if self._is_remote and (size := self._size_in_head(index)):
+        if size := self._size_in_own_file(index):
             return size
         stored = self._source._fetch(index)
         height, width = _native.stored_image_size(stored, self._fused.decode.exif)
         return (height, width) if height else image_size(stored.image(), self._fused)
 
-    def _size_in_head(self, index: int) -> tuple[int, int] | None:
-        """Asks a bucket for just the start of an image. Many web servers would not oblige."""
-        path, span = (b"", None) if self._index is None else self._index.extent(index)
-        if span or not path.startswith((b"s3://", b"gs://")):
+    def _size_in_own_file(self, index: int) -> tuple[int, int] | None:
+        """None unless a part of the sample's file tells it."""
+        name, span = (b"", None) if self._index is None else self._index.extent(index)
+        if span or not name:
             return None
+        if not is_url(path := os.fsdecode(name)):
+            return size_of_video_file(path, self._fused.decode)
+        has_head = path.startswith(("s3://", "gs://")) and not has_video_extension(path)
+        return self._size_in_head(path) if has_head else None
+
+    def _size_in_head(self, url: str) -> tuple[int, int] | None:
+        """Asks a bucket for just the start of an image. Many web servers would not oblige."""
         try:
-            head = self._source._client.read(os.fsdecode(path), (0, _HEAD_BYTES), is_image=True)
+            head = self._source._client.read(url, (0, _HEAD_BYTES), is_image=True)
         except SourceError:  # reading all of it tells a bad sample from a bad server
             return None
         if len(head) == _HEAD_BYTES and head.startswith(PNG_SIGNATURE):
@@ -148,7 +156,8 @@ class _Items:
             return sizes
 
         def size_of(number: int) -> tuple[int, int]:
-            return image_size(loaded(paths[number]), self._fused)
+            size = size_of_video_file(paths[number], self._fused.decode)
+            return size or image_size(loaded(paths[number]), self._fused)
 
         def make() -> Sizes:
             return complete(_from_files(files, numbers, self._fused))

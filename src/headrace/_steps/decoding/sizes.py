@@ -14,7 +14,9 @@ from .decode import as_encoded, native_input
 from .floats import float_array
 from .forms import with_channels_last
 from .pillow import open_image, read_orientation
+from .video import Video, is_video
 
+_HEAD_BYTES = 12  # which tell a video
 _FIRST_TRANSPOSING = 5  # of EXIF's orientations
 
 _pillow_lock = threading.Lock()  # samples on several threads may share one Pillow image
@@ -32,6 +34,8 @@ def image_size(image: Any, fused: FusedSteps) -> tuple[int, int]:
         pixels = float_array(image, fused) if decode._as_floats else with_channels_last(image)
         height, width = np.atleast_3d(pixels).shape[-3:-1]
         return height, width
+    if is_video(encoded[:_HEAD_BYTES].tobytes()):
+        return _video_size(encoded.data, decode)
     height, width = _native.image_size(encoded, decode.exif)
     if height:
         return height, width
@@ -42,6 +46,18 @@ def image_size(image: Any, fused: FusedSteps) -> tuple[int, int]:
     pixels, orientation = native_input(encoded, fused, lambda *_: None, declined="")
     height, width = pixels.shape[-3:-1]
     return _turned(height, width, orientation)
+
+
+def size_of_video_file(path: str, decode: Decode) -> tuple[int, int] | None:
+    """None if it is no video. A video may be far too long to be read whole."""
+    with open(path, "rb", buffering=0) as file:
+        head = file.read(_HEAD_BYTES)
+    return _video_size(path, decode) if is_video(head) else None
+
+
+def _video_size(data: memoryview | str, decode: Decode) -> tuple[int, int]:
+    with Video(data, decode) as video:
+        return video.size
 
 
 def _from_header(opened: Any, decode: Decode) -> tuple[int, int]:
