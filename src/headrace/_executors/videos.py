@@ -8,7 +8,7 @@ from .. import _native
 from .._sources.npy import is_npy
 from .._steps import Decode
 from .._steps.clips import NEEDS_A_CLIP
-from .._steps.decoding.video import FrameTableChanged, Video
+from .._steps.decoding.video import DescriptionChanged, Video
 from .._steps.decoding.video.planes import native_frame
 from .._steps.plan import Plan
 
@@ -51,7 +51,7 @@ class TaskVideo:
     ) -> None:
         self._task, self._counts = task, counts
         start = perf_counter()
-        self._video = Video(data, decode)
+        self._video = Video(data, decode, probes=False)
         try:
             self._describe()
         except BaseException:
@@ -75,7 +75,7 @@ class TaskVideo:
                 counts["video"] += perf_counter() - start
                 _native.add_frame(task, *planes)
                 start = perf_counter()
-        except FrameTableChanged:
+        except DescriptionChanged:
             self._describe()
         else:
             counts["clips"] += 1

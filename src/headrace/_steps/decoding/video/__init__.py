@@ -22,23 +22,24 @@ def is_video(head: bytes) -> bool:
     return bool(_native.video_container(head))
 
 
-class FrameTableChanged(Exception):  # noqa: N818
-    """The container's frames are not those that the decoder shows. `Video.table` now has those."""
+class DescriptionChanged(Exception):  # noqa: N818
+    """Decoding has shown the container to be wrong. The video's size and table are now better."""
 
 
 class Video:
     """An open video, from its bytes or its path. A bad one raises `SampleFailure`."""
 
-    def __init__(self, data: bytes | memoryview | str, decode: Decode) -> None:
+    def __init__(
+        self, data: bytes | memoryview | str, decode: Decode, *, probes: bool = True
+    ) -> None:
+        """Without `probes` it opens faster, and believes the container: see `Track.probe`."""
         with contextlib.ExitStack() as stack, as_failures():
             self._file = stack.enter_context(contextlib.closing(VideoFile(data)))
-            self._track = Track(self._file, decode.max_pixels)
-            stack.callback(self._track.close)
-            decoder = self._track.decoder
-            self.stored_size = decoder.height, decoder.width
-            self.orientation = orientation_of(decoder) if decode.exif else 1
-            self.container, self.codec = self._file.kind, self._track.codec
-            self.pixel_format = decoder.pix_fmt or "unknown"
+            self._track = track = Track(self._file, decode.max_pixels, probes=probes)
+            stack.callback(track.close)
+            self.orientation = orientation_of(track.decoder) if decode.exif else 1
+            self.container, self.codec = self._file.kind, track.codec
+            self.pixel_format = track.decoder.pix_fmt or "unknown"
             self.close = stack.pop_all().close
 
     def __enter__(self) -> Self:
@@ -46,6 +47,10 @@ class Video:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        return self._track.size
 
     @property
     def size(self) -> tuple[int, int]:
@@ -56,7 +61,9 @@ class Video:
     @cached_property
     def table(self) -> FrameTable:
         with as_failures():
-            return first_table(self._track)
+            if (table := first_table(self._track)).is_decoded:
+                self._track.probe()
+            return table
 
     @property
     def frame_count(self) -> int:
@@ -68,15 +75,21 @@ class Video:
 
     def frames(self, numbers: Sequence[int]) -> Iterator["VideoFrame"]:
         """The frames with these rising numbers. They are sound only if the loop ends normally."""
+        track, table = self._track, self.table
+        find = frames_by_count if table.is_decoded else frames_by_packet
         with as_failures():
-            if self.table.is_decoded:
-                yield from frames_by_count(self._track, self.table, numbers)
-                return
             try:
-                yield from frames_by_packet(self._track, self.table, numbers)
+                for frame in find(track, table, numbers):
+                    if (frame.height, frame.width) != track.size:
+                        _native.check_pixel_limit(frame.height, frame.width, track.max_pixels)
+                        if not track.is_probed:
+                            raise Mismatch
+                    yield frame
             except Mismatch:
-                self.table = decoded_table(self._track)
-                raise FrameTableChanged from None
+                if track.is_probed:
+                    self.table = decoded_table(track)
+                track.probe()
+                raise DescriptionChanged from None
 
     def check(self) -> None:
         """Decodes every frame."""

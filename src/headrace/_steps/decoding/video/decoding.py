@@ -17,6 +17,8 @@ from .track import Mismatch, Track, pyav
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
 
+_REORDERING = ("h264", "hevc", "mpeg4")  # the codecs that may have B-frames
+
 
 def plain_frames(
     track: Track, note: Callable[["Packet[Any]"], object] = id, count: int | None = None
@@ -100,11 +102,19 @@ def _decode_group(
     """Yields the frames in `left`, and takes each from there."""
     wanted = set(table.packets[group].tolist())
     end = max(wanted) + 1
+    is_disposable = disposable_test(track.codec, track.decoder.extradata or b"")
+    if (
+        track.codec in _REORDERING
+        and not table.is_reordered
+        and len(table.keys) < len(table.stamps)
+    ):
+        # Some writers give B-frames the times of the decoding order. That shows only if they are
+        # decoded, and the last wanted frame's would follow it.
+        end, is_disposable = min(end + 1, len(table.stamps)), None
     # Frames that need earlier packets are left out, as decoders drop or garble them.
     sound = np.flatnonzero((table.starts >= start) & (table.packets < end))
     number_of = dict(zip(table.packets[sound].tolist(), sound.tolist(), strict=True))
     due: set[int] = set()  # the decoded packets whose frames have yet to come
-    is_disposable = disposable_test(track.codec, track.decoder.extradata or b"")
 
     def decoded() -> Iterator["VideoFrame"]:
         for at, packet in enumerate(track.packets(table.stamps, start, end), start):

@@ -9,7 +9,6 @@ from .... import _native
 if TYPE_CHECKING:
     from av import VideoFrame
 
-_RGB = "gbrp"  # FFmpeg converts the rare formats to this
 _YUV = re.compile(r"yuv[aj]?(420|422|440|444)p(?:(9|10|12|14)le)?")
 _SUBSAMPLINGS = {"420": (2, 2), "422": (1, 2), "440": (2, 1), "444": (1, 1)}
 _BT601, _BT2020 = (0.299, 0.114), (0.2627, 0.0593)
@@ -28,20 +27,33 @@ def native_frame(frame: "VideoFrame", size: tuple[int, int]) -> tuple[Any, ...]:
     """The arguments of `_native.add_frame`. A frame of another size gets the video's."""
     name = frame.format.name
     layout = _layout(name)
-    if (frame.height, frame.width) != size or not (layout or name == _RGB):
-        frame = frame.reformat(size[1], size[0], name if layout else _RGB, threads=1)
-    own = frame.planes[:3]
-    planes, strides = [*map(memoryview, own)], [plane.line_size for plane in own]
-    if min(strides) < 0:  # it is stored from the bottom up
-        return native_frame(frame.reformat(format="rgb24", threads=1), size)
-    if not layout:
-        return planes, strides, 8, (1, 1), (0, 0), True
+    # FFmpeg converts the rare formats. Odd heights are among them, since it stretches their chroma
+    # where we would repeat it, which would put us several levels from TorchCodec.
+    if (
+        not layout
+        or size[0] % layout[1][0]
+        or (frame.height, frame.width) != size
+        or _is_upside_down(frame)
+    ):
+        rgb = frame.reformat(size[1], size[0], "rgb24", threads=1).reformat(
+            format="gbrp", threads=1
+        )
+        return *_planes(rgb), 8, (1, 1), (0, 0), True
     if not (matrix := _MATRICES.get(frame.colorspace)):
         raise _native.SampleFailure(
             f"the video has colour matrix {frame.colorspace} of H.273, which is not supported: "
             "convert it to BT.601, BT.709 or BT.2020"
         )
-    return planes, strides, *layout, matrix, frame.color_range == _FULL_RANGE or "j" in name
+    return *_planes(frame), *layout, matrix, frame.color_range == _FULL_RANGE or "j" in name
+
+
+def _is_upside_down(frame: "VideoFrame") -> bool:
+    return frame.planes[0].line_size < 0
+
+
+def _planes(frame: "VideoFrame") -> tuple[list[memoryview], list[int]]:
+    planes = frame.planes[:3]
+    return [*map(memoryview, planes)], [plane.line_size for plane in planes]
 
 
 @functools.cache

@@ -24,6 +24,10 @@ class FrameTable:
         return len(self.checksums) > 0
 
     @property
+    def is_reordered(self) -> bool:
+        return bool((np.diff(self.packets) < 0).any())
+
+    @property
     def keyframes(self) -> NDArray[np.int32]:
         return np.flatnonzero(self.packets == self.starts).astype(np.int32)
 

@@ -43,6 +43,7 @@ def first_table(track: Track) -> FrameTable:
 
 def decoded_table(track: Track) -> FrameTable:
     def make() -> FrameTable:
+        track.probe()
         rows: list[tuple[int, int]] = []
         frames = plain_frames(
             track, lambda packet: rows.append((track.stamp(packet), packet.pts or 0))
@@ -84,7 +85,7 @@ def _list_packets(track: Track) -> Packets:
     # FFmpeg shows an MP4's times only on its packets, so it gets those without their content. That
     # takes a track of its own, as nothing that is left in its buffer may be decoded.
     position = file.tell()
-    with contextlib.closing(Track(file, track.max_pixels)) as own:
+    with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
         file.skipped = track.media_spans
         packets = _scan(own)
     file.skipped = []
@@ -114,12 +115,10 @@ def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
     """None if the packets may not match the frames, one to one and in the order of their times."""
     times, keys = listed.times, np.flatnonzero(listed.are_keys)
     order = np.argsort(times, kind="stable")
-    is_reordered = (np.diff(times) < 0).any()
     if (
         not len(keys)
         or (track.codec not in _REGULAR and len(keys) < len(times))
         or (track.codec == "mpeg4" and listed.sizes.min() <= _PLACEHOLDER_BYTES)
-        or (track.decoder.has_b_frames and not is_reordered and len(keys) < len(times))
         or (np.diff(times[order]) == 0).any()
         or (np.diff(times[keys]) < 0).any()
     ):
@@ -141,6 +140,7 @@ def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool
     are_shown: NDArray[np.bool_] = listed.are_hidden == 0
     are_early = (listed.times < listed.times[first_key]) | (np.arange(len(are_shown)) < first_key)
     if len(early := np.flatnonzero(are_shown & are_early)):
+        track.probe()
         made = [frame.pts or 0 for frame in plain_frames(track, count=early[-1].item() + 1)]
         if len(set(made)) < len(made):  # it has made up a frame for the missing keyframe
             return None

@@ -26,6 +26,7 @@ _SEEKS = 3
 # These decoders conceal damage and mark the frame. Told to stop at errors, they would also refuse
 # sound videos, for a camera's odd metadata or an open group of pictures.
 _MARK_DAMAGE = ("h264", "mpeg4")
+_SELF_DESCRIBING = ("h264", "hevc", "vp9", "av1")  # their decoders need nothing from probing
 
 
 def pyav() -> ModuleType:
@@ -53,7 +54,7 @@ class Mismatch(Exception):  # noqa: N818
 class Track:
     """Packets are numbered in the order in which they are decoded."""
 
-    def __init__(self, file: VideoFile, max_pixels: int) -> None:
+    def __init__(self, file: VideoFile, max_pixels: int, *, probes: bool) -> None:
         if not file.format:
             raise _native.SampleFailure("it is not a video in MP4, MOV, Matroska, WebM or AVI")
         self.file, self.max_pixels = file, max_pixels
@@ -61,33 +62,46 @@ class Track:
         if file.format == "avi":
             check_riff_chunks(file)
         self.decoded = 0  # packets
+        self.is_probed = probes or file.format == "avi"
         self._open()
+        is_plain = self.codec in _SELF_DESCRIBING and len(self._container.streams.video) == 1
+        if not (is_plain and 0 < self.decoder.height * self.decoder.width <= max_pixels):
+            self.probe()
+
+    def probe(self) -> None:
+        """Has FFmpeg find the size and other parameters by decoding, which takes a frame or more.
+
+        Until then, the container is believed.
+        """
+        if not self.is_probed:
+            self.is_probed = True
+            self._reopen()
+        _native.check_pixel_limit(*self.size, self.max_pixels)
+        if not all(self.size):
+            raise _native.SampleFailure("the video is damaged: it gives no size")
 
     def _open(self) -> None:
         av, file = pyav(), self.file
         # FFmpeg counts the padding around a frame too, so this only guards its memory.
         limit = {"max_pixels": str(min(2 * self.max_pixels + 2**18, 2**31 - 1))}
-        # Only AVI needs FFmpeg to look into the packets, since it stores no times of its own.
-        flags = {} if file.format == "avi" else {"fflags": "-genpts+nofillin+noparse"}
+        options = {"protocol_whitelist": "none"} | ({} if self.is_probed else {"probesize": "32"})
+        if file.format != "avi":  # which stores no times, so FFmpeg must look into its packets
+            options["fflags"] = "-genpts+nofillin+noparse"
         file.seek(0)
         self._container = av.open(
             file,
             "r",
             file.format,
-            options=limit,
-            container_options=flags | {"protocol_whitelist": "none"},
+            options=limit | ({} if self.is_probed else {"skip_frame": "all"}),
+            container_options=options,
             buffer_size=_BUFFER_BYTES,
         )
         self.stream = _best_stream(self._container)
-        self.decoder = self.stream.codec_context
-        self.codec: str = self.decoder.codec.canonical_name
-        _native.check_pixel_limit(self.decoder.height, self.decoder.width, self.max_pixels)
-        if not (self.decoder.height and self.decoder.width):
-            raise _native.SampleFailure("the video is damaged: it gives no size")
-        self.decoder.thread_count = 1
-        self.decoder.options = limit | (
-            {} if self.codec in _MARK_DAMAGE else {"err_detect": "explode"}
-        )
+        self.decoder = decoder = self.stream.codec_context
+        self.codec: str = decoder.codec.canonical_name
+        self.size: tuple[int, int] = decoder.height, decoder.width
+        decoder.thread_count = 1
+        decoder.options = limit | ({} if self.codec in _MARK_DAMAGE else {"err_detect": "explode"})
         self._next: int | None = 0  # the packet that demuxing gives next, if that is known
 
     def close(self) -> None:
