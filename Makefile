@@ -20,7 +20,7 @@ PARALLEL := --numprocesses $(shell expr $(JOBS) + 1) --maxprocesses 4 --dist loa
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable
 
 .PHONY: demo test oldest-check bench bench-inflate bench-recipes bench-sources bench-large \
-	bench-coco bench-one-import bench-streaming bench-requests bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up \
+	bench-coco bench-one-import bench-streaming bench-requests bench-video bench-cassandra bench-scale gpu-check cassandra-fetch cassandra-up \
 	cassandra-down lint format fuzz fuzzers fuzz-images fuzz-records threads-check digest-here \
 	avx512-check arm-check dist dist-check reference clean
 
@@ -67,6 +67,9 @@ bench-streaming: .venv/has-bench $(S3_SERVER)
 
 bench-requests: .venv/has-bench $(S3_SERVER)
 	PYTHONPATH=tools $(BIN)/python benchmarks/requests_cost.py "$$HEADRACE_TEST_DATA" $(ARGS)
+
+bench-video: .venv/has-bench
+	PYTHONPATH=tools $(BIN)/python benchmarks/video.py "$$HEADRACE_TEST_DATA" $(ARGS)
 
 bench-cassandra: .venv/has-bench
 	PYTHONPATH=tools $(BIN)/python benchmarks/database.py "$$HEADRACE_TEST_DATA" $(ARGS)
