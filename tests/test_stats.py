@@ -26,6 +26,7 @@ def test_it_counts_images_bytes_and_stages(photos):
         "pack",
         "python",
         "unpack",
+        "video",
     }
     assert "2 CMYK JPEG" in str(stats)
 
@@ -67,6 +68,7 @@ def test_map_counts_as_python():
         ({"storage_seconds": 9}, {}, "storage", "prefetch="),
         ({"gpu_seconds": 7}, {}, "gpu", "the bus"),
         ({}, {"pillow": 9}, "pillow", "as JPEG or PNG"),
+        ({}, {"video": 9}, "video", "keyframes"),
         ({}, {"python": 9}, "python", "built-in steps"),
     ],
 )

@@ -203,7 +203,7 @@ class Loader:
             with Loader(shown, [Decode()], batch_size=count, ragged=True, shard=(0, 1)) as decoding:
                 return decoding.preview(count)
         batch = self._output.convert_some(batch, batch, self._open().backend)
-        return draw_batch(batch, count, source, self._plan.final, self._layout == "CHW")
+        return draw_batch(batch, count, source, self._plan.final, self._layout == "CHW", _load_one)
 
     def _peek(self) -> dict[str, Any]:
         self._check_open()
@@ -340,6 +340,12 @@ class Loader:
         if error.index not in self._logged:
             self._logged.add(error.index)
             _log.warning("skipped %s", str(error))
+
+
+def _load_one(image: object, step: Step) -> Any:
+    samples = [{"image": image}]
+    with Loader(samples, [step], batch_size=1, shard=(0, 1), threads=1, layout="HWC") as loader:
+        return loader.peek()["image"][0]
 
 
 def _check_workers(workers: object, decoder: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 _ON_CORES = ("parse", "walk", "inflate", "decode", "transform", "pack")
-STAGES = ("read", "unpack", *_ON_CORES, "pillow", "python")
+STAGES = ("read", "unpack", *_ON_CORES, "video", "pillow", "python")
 
 # Below this share of waiting, a faster loader would gain next to nothing.
 _KEEPING_UP = 0.05
@@ -30,6 +30,8 @@ class Stats:
     on_cpu: Mapping[str, int]  # how many images decoder="cuda" left to the CPU, for each reason
     gpu_seconds: float  # of those waited, spent waiting for the GPU
     serial_seconds: float = 0.0  # spent fetching from a sequence that takes one thread at a time
+    clips: int = 0  # made from compressed video
+    video_frames: int = 0  # given to the video decoder for those, the frames before them included
 
     @property
     def images_per_second(self) -> float:
@@ -41,9 +43,10 @@ class Stats:
 
     @property
     def bottleneck(self) -> str:
-        """One of "consumer", "storage", "unpack", "pillow", "python", "sequence", "gpu", "cores".
+        """What limits the speed, or "" before the first batch.
 
-        It is "" before the first batch.
+        One of "consumer", "storage", "unpack", "video", "pillow", "python", "sequence", "gpu" and
+        "cores".
         """
         if not self.images:
             return ""
@@ -59,6 +62,7 @@ class Stats:
             "cores": sum(stages[name] for name in _ON_CORES),
             "storage": self.storage_seconds,
             "unpack": stages["unpack"],
+            "video": stages["video"],
             "pillow": stages["pillow"],
             "python": stages["python"],
         }
@@ -68,25 +72,35 @@ class Stats:
         if not self.images:
             return "No batch has been handed over yet."
         total = sum(self.stage_seconds.values()) or 1.0
+        unit, each = ("clips", "a clip") if self.clips else ("images", "an image")
         lines = [
-            f"{self.images:,} images in {self.seconds:.2f} s: {self.images_per_second:,.0f} "
-            f"images/s, {self.bytes_per_second / 1e6:,.1f} MB/s "
+            f"{self.images:,} {unit} in {self.seconds:.2f} s: {as_rate(self.images_per_second)} "
+            f"{unit}/s, {self.bytes_per_second / 1e6:,.1f} MB/s "
             f"(threads={self.threads}, {self.simd})",
             f"The loop waited for batches {self.waited_seconds / self.seconds:.0%} of the time.",
         ]
         lines += [
-            f"  {name:<10}{seconds / self.images * 1e6:>9,.1f} us an image {seconds / total:>5.0%}"
+            f"  {name:<10}{seconds / self.images * 1e6:>9,.1f} us {each} {seconds / total:>5.0%}"
             for name, seconds in self.stage_seconds.items()
             if seconds
         ]
         if self.io:
             lines.append(f"Read ahead with {self.io}: {self.read_ahead:,} samples.")
-        lines.append(f"Through Pillow: {_listed(self.pillow)}.")
+        if self.clips:
+            frames = self.video_frames / self.clips
+            lines.append(f"Given to the video decoder: {frames:,.1f} frames for each clip.")
+        if self.pillow or not self.clips:
+            lines.append(f"Through Pillow: {_listed(self.pillow)}.")
         if self.decoder == "cuda":
             lines.append(f"Left to the CPU by the GPU's decoder: {_listed(self.on_cpu)}.")
         remote = self.bottleneck == "storage" and self.io == "requests"
         advice = _ADVICE["server" if remote else self.bottleneck]
         return "\n".join([*lines, f"Bottleneck: {advice}"])
+
+
+def as_rate(per_second: float) -> str:
+    """With a decimal if it is low, as that of clips often is."""
+    return f"{per_second:,.{int(per_second < 100)}f}"
 
 
 def _listed(reasons: Mapping[str, int]) -> str:
@@ -101,6 +115,9 @@ _ADVICE = {
     "raise the source's read_ahead_bytes=.",
     "unpack": "unpacking compressed files. That ends after the first epoch if they fit the cache; "
     "otherwise raise HEADRACE_CACHE_GB, or store them uncompressed.",
+    "video": "decoding video, which starts at the keyframe before each clip. Store the videos "
+    "smaller or with more keyframes, pass RandomClip(keyframes=True) if clips may start on "
+    "keyframes only, or give the loader more cores.",
     "pillow": "images that go through Pillow. Saving them as JPEG or PNG (masks as PNG) "
     "puts them on the fast path; otherwise give the loader more cores.",
     "python": "Python code in Map or in the source, which holds the GIL. Use built-in steps and "

@@ -37,6 +37,13 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"Formats: {_counted(list(report['formats'].items()))}"
     sizes = (f"{name} {s['width']} x {s['height']}" for name, s in report["sizes"].items())
     yield f"Sizes: {', '.join(sizes)} ({report['sizes']['commonest']['samples']:,} of them)"
+    if videos := report.get("videos"):
+        yield f"Codecs: {_counted(list(videos['codecs'].items()))}"
+        lengths = videos["lengths"] | {"in all": videos}
+        yield "Lengths: " + ", ".join(
+            f"{name} {length['frames']:,} frames ({length['seconds']:,.1f} s)"
+            for name, length in lengths.items()
+        )
     classes = list(report["classes"].items())
     if len(classes) > 2 * _SHOWN:
         yield f"Classes: {len(classes):,}"
@@ -44,7 +51,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"  smallest: {_counted(classes[-_SHOWN:])}"
     else:
         yield f"Classes: {_counted(classes) or 'none, as no label is an integer or text'}"
-    yield f"On the slow route, through Pillow: {sum(map(len, report['slow'].values())):,}"
+    if report["slow"] or not videos:
+        yield f"On the slow route, through Pillow: {sum(map(len, report['slow'].values())):,}"
     for reason, names in report["slow"].items():
         yield f"  {reason}: {len(names):,}"
         yield from _some(names, _SHOWN, "    ")

@@ -6,18 +6,22 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from .._loader import Loader
-from .bench.contenders import RECIPES
+from .._stats import as_rate
+from .bench.contenders import CLIP_STEPS, RECIPES
 from .bench.rounds import of_length
 from .opening import Kind, Options, open_source
 from .pictures import draw_data_set
 from .preview import Picture
+from .videos import has_videos
 
 
 def demo(
     path: Annotated[
         str | None, typer.Argument(help="Your data. Without it, the demo draws its own.")
     ] = None,
-    images: Annotated[int, typer.Option(min=1, help="How many images to load.")] = 20_000,
+    images: Annotated[
+        int, typer.Option(min=1, help="How many images to load. A clip counts as 100.")
+    ] = 20_000,
     picture: Picture = Path("headrace-demo.png"),
     kind: Kind = None,
     option: Options = None,
@@ -28,22 +32,26 @@ def demo(
             print("No folder was given, so the demo draws its own JPEGs.")
             draw_data_set(Path(drawn), per_class=32)
         source = open_source(drawn if path is None else path, kind, option)
-        print(f"Loading {images:,} samples of {len(source):,} images. No pixel is cached.")
-        source = of_length(source, images)
+        steps, batch_size, count, stored, made = RECIPES["train"], 256, images, "images", "images"
+        if has_videos(source):
+            steps, batch_size, count = [CLIP_STEPS["train"], *steps], 8, -(-images // 100)
+            stored, made = "videos", "clips"
+        print(f"Loading {count:,} samples of {len(source):,} {stored}. No pixel is cached.")
+        source = of_length(source, count)
         with Loader(
-            source, RECIPES["train"], batch_size=256, shuffle=True, shard=(0, 1), on_error="skip"
+            source, steps, batch_size=batch_size, shuffle=True, shard=(0, 1), on_error="skip"
         ) as loader:
             loader.explain()
-            _run(loader, images)
+            _run(loader, count, made)
             print(loader.stats())
             loader.preview().save(picture)
     print(f"Saved the start of a batch as {picture}")
 
 
-def _run(loader: Loader, total: int) -> None:
+def _run(loader: Loader, total: int, unit: str) -> None:
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")
     with Progress(*columns) as progress:
         bar = progress.add_task("", total=total)
         for batch in loader:
-            speed = f"{loader.stats().images_per_second:,.0f} images/s"
+            speed = f"{as_rate(loader.stats().images_per_second)} {unit}/s"
             progress.update(bar, advance=len(batch["image"]), description=speed)

@@ -11,7 +11,7 @@ from .opening import AsJson
 from .terminal import show
 
 _PACKAGES = (
-    *("numpy", "pillow", "pyarrow", "torch", "jax"),
+    *("numpy", "pillow", "pyarrow", "av", "torch", "jax"),
     *("cuda-bindings", "cassandra-driver", "obstore", "ray"),
 )
 

@@ -13,6 +13,7 @@ from .._sources.folder import has_extension
 from .._sources.paths import find_files
 from .._sources.tables.source import Arrow, Parquet
 from .._sources.tfrecord.source import TFRecord
+from .._sources.videos import has_video_extension
 from .._sources.webdataset.source import WebDataset
 
 KindName = Literal[
@@ -41,16 +42,17 @@ def kind_of(path: str) -> KindName:
         files = find_files(path, Client(), "", lambda name: True, checks=False)
     except SourceError:
         files = []
-    has_images = any(has_extension(name) for _, _, names in os.walk(path) for name in names)
-    if not (found := _first_shard(files)) and not has_images:
+    loose = next(filter(_is_sample, (name for *_, names in os.walk(path) for name in names)), None)
+    if not (found := _first_shard(files)) and not loose:
         found = _first_shard([*sorted(Path(path).glob("*/*")), Path(name)])
     if found is None:
         if files and not os.path.isdir(path) and "://" not in path:
             raise Error(f"can't tell what kind of data {path} is: name a folder, or pass --kind")
         return "folder"
     kind, shard = found
-    if has_images:
-        raise Error(f"{path} has both images and {shard.name}: pass --kind folder or --kind {kind}")
+    if loose:
+        noun = "images" if has_extension(loose) else "videos"
+        raise Error(f"{path} has both {noun} and {shard.name}: pass --kind folder or --kind {kind}")
     if kind == "arrow" and shard in files:
         from .._sources.clips.videos import holds_videos  # PyArrow is slow to import
 
@@ -58,8 +60,12 @@ def kind_of(path: str) -> KindName:
     return kind
 
 
+def _is_sample(name: str) -> bool:
+    return has_extension(name) or has_video_extension(name)
+
+
 def _first_shard(files: Sequence[Location]) -> tuple[KindName, Location] | None:
-    others = [file for file in files if not has_extension(file.name)]
+    others = [file for file in files if not _is_sample(file.name)]
     found = (
         (kind, file)
         for kind, source in _SHARDED.items()

@@ -3,13 +3,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from .._delivery.preview import FRAMES_OF_A_VIDEO
 from .._loader import Loader
+from .._steps.clips import UniformClip
 from .._steps.colour import Normalize
 from .._steps.cropping import SanitizeBoundingBoxes
-from .bench.contenders import RECIPES
+from .bench.contenders import CLIP_STEPS, RECIPES
 from .decoding import Boxes, DecodeOptions, Masks, decoding
 from .opening import Data, Kind, Options, open_source
 from .terminal import show
+from .videos import has_videos
 
 
 def checked_picture(path: Path) -> Path:
@@ -45,6 +48,8 @@ def preview(
     first = decoding(source, masks, boxes, decode)
     # The picture would only undo Normalize, whose three means may not fit the channels.
     steps = [first, *(step for step in RECIPES.get(recipe, ()) if not isinstance(step, Normalize))]
+    if has_videos(source):
+        steps.insert(1, CLIP_STEPS.get(recipe, UniformClip(FRAMES_OF_A_VIDEO)))
     if len(first.boxes) == 1:
         steps.append(SanitizeBoundingBoxes(labels_getter=None))
     with Loader(

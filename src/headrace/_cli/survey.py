@@ -5,13 +5,14 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _native
 from .._errors import SourceError
 from .._loader import Loader
+from .._machine import usable_cores
 from .._sources.base import Sample
 from .._sources.items import is_image_list
 from .._sources.members import members_of
@@ -20,15 +21,27 @@ from .._sources.rare_images import TIFF_STARTS
 from .._sources.source import BuiltinSource
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
+from .._steps.clips import UniformClip
 from .._steps.cropping import CenterCrop
 from .._steps.decoding.decode import as_encoded, whole_image
+from .._steps.decoding.forms import as_video, loaded
 from .._steps.decoding.metadata import JPEG_START, PNG_SIGNATURE
 from .._steps.decoding.pillow import open_image
+from .._steps.decoding.video import Video
 from .._steps.stages import Decode, Map
+from .videos import LongFilesByPath, has_videos
 
 _BATCH_SIZE = 64
 # Pillow may refuse a file of these formats for its metadata, so it isn't asked.
 _SIGNATURES = {"JPEG": (JPEG_START,), "PNG": (PNG_SIGNATURE,), "TIFF": TIFF_STARTS}
+
+
+class _Found(NamedTuple):
+    """A video that decodes."""
+
+    codec: str
+    frames: int
+    seconds: float
 
 
 def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
@@ -37,9 +50,19 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
     if decode.boxes and label_field not in sample:  # the boxes' classes have no names
         label_field = "labels"
     annotations, label = decode._fields, sample.get(label_field, "")
-    formats, sizes, is_list = [], [], is_image_list(sample["image"])
+    formats: list[str | None] = []
+    sizes, videos, is_list = [], [], is_image_list(sample["image"])
     for number, stored in enumerate(sample["image"] if is_list else [sample["image"]]):
         try:
+            if data := as_video(stored):
+                with Video(data, decode) as video:
+                    video.check()
+                    formats.append(video.container)
+                    sizes.append(video.size)
+                    codec = f"{video.codec} {video.pixel_format}"
+                    videos.append(_Found(codec, video.frame_count, video.seconds))
+                continue
+            stored = loaded(stored)
             image = whole_image(stored, decode, lambda reason, seconds: reasons.append(reason))
         except _native.SampleFailure as failure:
             raise _native.SampleFailure(f"its image {number}: " * is_list + str(failure)) from None
@@ -53,6 +76,7 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
     return {
         "image": b"",
         "found images": {"formats": formats, "sizes": [size[::-1] for size in sizes]},
+        "found videos": {"all": videos},
         "found slow": next(iter(reasons), ""),
         "found class": list(map(str, classes)),
         "found unnamed": list(undeclared(walk(sample), decode, *sizes[:1])),
@@ -70,17 +94,26 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
     """The report of `headrace check`, ready for JSON."""
     inspect = Map(partial(_inspect, source._label, decode), decode=False)
     whole = Map(lambda sample, _: sample)  # without it, a mask is decoded only down to the crop
-    steps = [inspect, decode, whole, CenterCrop(1)] if decode._fields else [inspect]
+    of_videos = has_videos(source)
+    clip = [UniformClip(1)] if of_videos else []
+    steps = [inspect, decode, *clip, whole, CenterCrop(1)] if decode._fields else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
-    slow, unnamed = defaultdict(list), set[str]()
+    slow, unnamed, videos = defaultdict(list), set[str](), list[_Found]()
     members = members_of(source)
-    loader = Loader(source, steps, batch_size=_BATCH_SIZE, on_error="skip", shard=(0, 1))
+    loader = Loader(
+        LongFilesByPath(source) if of_videos else source,
+        steps,
+        batch_size=usable_cores() if of_videos else _BATCH_SIZE,  # a video may take minutes
+        on_error="skip",
+        shard=(0, 1),
+    )
     with loader, _without_skip_warnings():
         for batch in loader:
             for slot in np.flatnonzero(batch["_valid"]).tolist():
                 formats.update(batch["found images"][slot]["formats"])
                 labels.update(batch["found class"][slot])
                 sizes.update(batch["found images"][slot]["sizes"])
+                videos += batch["found videos"][slot]["all"]
                 unnamed.update(batch["found unnamed"][slot])
                 if reason := batch["found slow"][slot]:
                     slow[reason].append(members.name(int(batch["_index"][slot])))
@@ -94,7 +127,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
         "sizes": _spread(sizes),
         "classes": _by_class(labels, source.classes),
         "slow": dict(slow),
-    }
+    } | ({"videos": _summary(videos)} if videos else {})
 
 
 @contextlib.contextmanager
@@ -125,6 +158,17 @@ def _spread(sizes: Counter[tuple[int, int]]) -> dict[str, dict[str, int]]:
     return {
         name: {"width": size[0], "height": size[1], "samples": sizes[size]}
         for name, size in picks.items()
+    }
+
+
+def _summary(videos: list[_Found]) -> dict[str, Any]:
+    ordered = sorted(videos, key=lambda video: video.frames)
+    picks = {"shortest": ordered[0], "median": ordered[len(ordered) // 2], "longest": ordered[-1]}
+    return {
+        "codecs": dict(Counter(video.codec for video in videos).most_common()),
+        "lengths": {name: {"frames": v.frames, "seconds": v.seconds} for name, v in picks.items()},
+        "frames": sum(video.frames for video in videos),
+        "seconds": sum(video.seconds for video in videos),
     }
 
 

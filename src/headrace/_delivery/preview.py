@@ -1,6 +1,7 @@
 """A labelled picture of a batch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from .._errors import SampleError
 from .._sources.items import is_image_list
 from .._sources.members import members_of
 from .._sources.source import BuiltinSource
-from .._steps import Decode
+from .._steps import Decode, Step
+from .._steps.clips import FRAME_INDICES, UniformClip
 from .._steps.decoding.decode import whole_image
-from .._steps.decoding.forms import is_transformed
+from .._steps.decoding.forms import as_video, is_transformed
 from .._steps.fused import FusedSteps, View
 from .overlays import SMALLEST_SIDE, find_overlays, label_name, on_host, overlaid, printable
 
 _SHEET_WIDTH, _GAP, _TITLE_HEIGHT = 1400, 4, 20
 _MOST_FRAMES = 8
+FRAMES_OF_A_VIDEO = 4  # where no step picks them; uncropped, so many fill a row
+
+Load = Callable[[object, Step], Any]  # what a loader makes of one image, with the channels last
 
 
 def draw_batch(
@@ -28,11 +33,12 @@ def draw_batch(
     source: BuiltinSource,
     last: FusedSteps | None,
     channels_first: bool,
+    load: Load,
 ) -> Image.Image:
     """Draws `count` samples, each as a strip of its images or frames. `last` made the batch."""
     final = last or FusedSteps(Decode(), decodes=True)
     if not last and isinstance(batch["image"], list) and not is_transformed(batch["image"][0]):
-        batch, channels_first = {**batch, "image": _decoded(batch, count, source)}, False
+        batch, channels_first = {**batch, "image": _decoded(batch, count, source, load)}, False
     stacks = [
         images
         for name, listed in dict.fromkeys((view.name, view.listed) for view in final.views)
@@ -52,28 +58,45 @@ def draw_batch(
             if number == len(final.views):  # a further image may have another resolution
                 overlays = find_overlays({}, Decode(), ())
             listed = images[slot] if isinstance(images[slot], list) else [images[slot]]
+            if getattr(images[slot], "ndim", 0) > 3:  # as floats, a whole clip may be gigabytes
+                picked = _spread_over(len(clip := on_host(images[slot])))
+                levels = _levels(clip[picked], view, channels_first)
+                yield from map(overlaid, levels, repeat(overlays), picked)
+                continue
             frames = [f for one in listed for f in _levels(on_host(one), view, channels_first)]
             frames = frames or [np.full((1, SMALLEST_SIDE, 3), 255)]  # an empty list
-            is_clip = getattr(images[slot], "ndim", 0) > 3
-            for frame in np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round()):
-                yield overlaid(frames[int(frame)], overlays, int(frame) if is_clip else None)
+            for frame in _spread_over(len(frames)):
+                yield overlaid(frames[frame], overlays, None)
 
     slots = range(min(count, len(batch["_index"])))
     return _sheet([(_title(batch, n, source), _side_by_side(list(strip(n)))) for n in slots])
 
 
-def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource) -> list[Any]:
+def _spread_over(frame_count: int) -> list[int]:
+    return sorted({round(at) for at in np.linspace(0, frame_count - 1, _MOST_FRAMES)})
+
+
+def _decoded(batch: Mapping[str, Any], count: int, source: BuiltinSource, load: Load) -> list[Any]:
     """Decodes the images of a loader that hands them over as stored."""
     images: list[Any] = []
     for image, index in zip(batch["image"][:count], batch["_index"].tolist(), strict=False):
         try:
             if is_image_list(image):
                 images.append([whole_image(one, Decode()) for one in image])
+            elif video := as_video(image):
+                images.append(_some_frames(video, load))
             else:
                 images.append(whole_image(image, Decode()))
         except _native.SampleFailure as failure:
             raise SampleError(f"{members_of(source).name(index)}: {failure}", index) from None
     return images
+
+
+def _some_frames(video: object, load: Load) -> Any:
+    try:
+        return load(video, UniformClip(FRAMES_OF_A_VIDEO))
+    except SampleError as error:  # which names it as that loader's only sample
+        raise _native.SampleFailure(str(error).partition(": ")[2]) from None
 
 
 def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
@@ -88,6 +111,8 @@ def _title(batch: Mapping[str, Any], slot: int, source: BuiltinSource) -> str:
     else:
         title = next(texts, None) or _name(source, int(batch["_index"][slot]))
     shown = f"{title:.4g}" if isinstance(title, float) else str(title)
+    if getattr(batch.get(FRAME_INDICES), "ndim", 0) == 2:
+        shown += ", frames {} to {}".format(*on_host(batch[FRAME_INDICES][slot])[[0, -1]])
     return shown if on_host(batch["_valid"][slot]) else f"(stand-in) {shown}"
 
 

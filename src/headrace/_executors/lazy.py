@@ -86,6 +86,8 @@ class LazyExecutor:
             stage_seconds={stage: counts.get(stage, 0.0) for stage in STAGES},
             storage_seconds=counts.get("stalled", 0.0),
             serial_seconds=counts.get("serial", 0.0) / (executor.size if executor else 1),
+            clips=int(counts.get("clips", 0)),
+            video_frames=int(counts.get("video_frames", 0)),
             pillow=dict(pillow.most_common()),
             threads=threads,
             simd=executor.instruction_set if executor else instruction_set(),

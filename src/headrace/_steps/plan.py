@@ -89,6 +89,8 @@ class Plan:
                 yield f"Python, with the GIL: {stage._description}"
             elif stage.decodes or stage.steps:
                 decoding = [_line(stage.decode, ", of the needed region only")] * stage.decodes
+                if self.clip and stage.decodes:
+                    yield "PyAV decodes a compressed video, from the keyframe before each clip"
                 yield "\n  ".join(["one fused native pass:", *decoding, *_described(stage)])
         if self.annotations:
             yield f"with the same geometry: {', '.join(self.annotations)}"

@@ -11,9 +11,12 @@ from rich.table import Table
 
 from ..._machine import usable_cores
 from ..._sources.folder import Folder
+from ..._stats import as_rate
 from ..decoding import DecodeOptions, decoding
 from ..opening import AsJson, Data, Kind, Options, open_source
-from .contenders import Epoch, Workload, headrace, installed_peers
+from ..videos import has_videos
+from . import torchcodec_peer
+from .contenders import CLIP_LENGTH, CLIP_STRIDE, Epoch, Workload, headrace, installed_peers
 from .rounds import Rates, of_length, race, ratio
 
 
@@ -25,13 +28,17 @@ def bench(
     threads: Annotated[
         int | None, typer.Option(min=1, max=4096, help="Default: all usable cores.")
     ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, max=65536, help="Samples in a batch.")] = 256,
+    batch_size: Annotated[
+        int | None,
+        typer.Option(min=1, max=65536, help="Samples in a batch. Default: 256, or 4 of videos."),
+    ] = None,
     batches: Annotated[
         int | None, typer.Option(min=1, help="In an epoch. Default: four a thread.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of timing, for each loader.")] = 3,
     peers: Annotated[
-        bool, typer.Option(help="On a folder, also time DALI and torch, if installed.")
+        bool,
+        typer.Option(help="On a folder, also time DALI and torch, or TorchCodec, if installed."),
     ] = True,
     kind: Kind = None,
     option: Options = None,
@@ -41,9 +48,18 @@ def bench(
     """Time Headrace on your own data, and name the bottleneck."""
     threads, source = threads or usable_cores(), open_source(path, kind, option)
     peers = peers and isinstance(source, Folder) and not source._read_ahead_bytes
+    of_videos = has_videos(source)
+    batch_size = batch_size or (4 if of_videos else 256)
     size = (batches or 4 * threads) * batch_size
     first_steps = (decoding(source, None, None, decode),) if decode else ()
-    work = Workload(of_length(source, size), recipe, threads, batch_size, first_steps=first_steps)
+    work = Workload(
+        of_length(source, size),
+        recipe,
+        threads,
+        batch_size,
+        first_steps=first_steps,
+        of_videos=of_videos,
+    )
     with work.loader() as loader:
         headrace(loader)()
         first = loader.stats()
@@ -58,13 +74,17 @@ def bench(
         }
         print(json.dumps(report, indent=2))
         return
-    Console().print(_table(rates, f"{recipe}, {threads} threads, medians of {rounds} later rounds"))
+    clips = f" on {CLIP_LENGTH} frames at stride {CLIP_STRIDE}" if of_videos else ""
+    caption = f"{recipe}{clips}, {threads} threads, medians of {rounds} later rounds"
+    Console().print(_table(rates, "clips/s" if of_videos else "images/s", caption))
     if peers and len(rates) == 1:
-        print("To compare, install torchvision or nvidia-dali-cuda130.")
+        others = ", torchcodec and FFmpeg" if of_videos else " or nvidia-dali-cuda130"
+        print(f"To compare, install torchvision{others}.")
 
 
 def _peers(work: Workload) -> Iterator[tuple[str, Epoch]]:
-    for name, make in installed_peers().items():
+    peers = torchcodec_peer.installed() if work.of_videos else installed_peers()
+    for name, make in peers.items():
         try:
             (epoch := make(work))()
             yield name, epoch
@@ -73,9 +93,9 @@ def _peers(work: Workload) -> Iterator[tuple[str, Epoch]]:
             print(f"{name} failed on this data: {cause}", file=sys.stderr)
 
 
-def _table(rates: Rates, caption: str) -> Table:
-    table = Table("loader", "images/s", "Headrace's speed over it", caption=caption)
+def _table(rates: Rates, unit: str, caption: str) -> Table:
+    table = Table("loader", unit, "Headrace's speed over it", caption=caption)
     for name in rates:
         times = f"{ratio(rates, 'Headrace', name):.1f}x" if name != "Headrace" else ""
-        table.add_row(name, f"{median(rates[name]):,.0f}", times)
+        table.add_row(name, as_rate(median(rates[name])), times)
     return table

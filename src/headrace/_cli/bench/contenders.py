@@ -1,7 +1,8 @@
 """Each loader at the best settings that we found for it.
 
-All deliver shuffled, normalized float32 batches of (N, C, H, W). A contender is a function that
-runs one epoch and returns its number of images; between calls, it does no work.
+All deliver shuffled, normalized float32 batches of (N, C, H, W), or (N, T, C, H, W) for videos. A
+contender is a function that runs one epoch and returns its number of samples; between calls, it
+does no work.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from ..._loader import Loader
 from ..._sources.members import members_of
 from ..._sources.source import BuiltinSource
 from ..._steps.base import Step
+from ..._steps.clips import CenterClip, RandomClip
 from ..._steps.colour import Normalize
 from ..._steps.cropping import (
     CenterCrop,
@@ -31,6 +33,11 @@ RECIPES: dict[str, list[Step]] = {
     "validation": [Resize(256), CenterCrop(224), Normalize()],
     "small": [RandomCrop(32, padding=4), RandomHorizontalFlip(), Normalize()],
 }
+CLIP_LENGTH, CLIP_STRIDE = 16, 4
+CLIP_STEPS: dict[str, Step] = {  # for videos, before the recipe
+    "train": RandomClip(CLIP_LENGTH, CLIP_STRIDE),
+    "validation": CenterClip(CLIP_LENGTH, CLIP_STRIDE),
+}
 MEAN, STD = np.multiply(Normalize().mean, 255), np.multiply(Normalize().std, 255)
 
 
@@ -43,14 +50,16 @@ class Workload:
     device: str = "cpu"
     decoder: Any = "cpu"
     first_steps: tuple[Step, ...] = ()  # for Headrace alone
+    of_videos: bool = False
 
     def paths(self) -> list[str]:
         return list(map(members_of(self.source).name, range(len(self.source))))
 
     def loader(self) -> Loader:
+        clip = [CLIP_STEPS[self.recipe]] if self.of_videos else []
         return Loader(
             self.source,
-            [*self.first_steps, *RECIPES[self.recipe]],
+            [*self.first_steps, *clip, *RECIPES[self.recipe]],
             batch_size=self.batch_size,
             shuffle=True,
             shard=(0, 1),
@@ -176,11 +185,12 @@ def data_loader(work: Workload, pairs: Any = None) -> Epoch:
     # Fastest by far: workers send uint8, and this process normalizes in cache-sized pieces.
     mean, std = (torch.tensor(values, dtype=torch.float32).view(3, 1, 1) for values in (MEAN, STD))
     side, pieces = (32, 1) if work.recipe == "small" else (224, 32)
-    out = torch.empty(work.batch_size, 3, side, side)
+    out = torch.empty(work.batch_size * (CLIP_LENGTH if work.of_videos else 1), 3, side, side)
 
     def epoch() -> int:
         for images, _ in loader:
-            for floats, levels in zip(out.chunk(pieces), images.chunk(pieces), strict=True):
+            frames = images.flatten(end_dim=-4)
+            for floats, levels in zip(out.chunk(pieces), frames.chunk(pieces), strict=True):
                 floats.copy_(levels).sub_(mean).div_(std)
         return len(work.source)
 

@@ -12,7 +12,9 @@ from PIL import Image
 from ... import _native
 from ..._io.url import is_url
 from ..._sources.items import is_cell
+from .video import is_video
 
+_SIGNATURE_BYTES = 12
 _MOST_CHANNELS = 4
 _MOST_BANDS = 32  # of a multispectral image; more could as well be a short side
 
@@ -49,6 +51,18 @@ def loaded(image: object) -> Any:
         return image
     try:
         return Path(path).read_bytes()
+    except OSError as error:
+        raise _native.SampleFailure(f"{path}: {error.strerror}") from None
+
+
+def as_video(image: Any) -> bytes | memoryview | str | None:
+    """The bytes or the path of an image that is a video. Of a file, only the start is read."""
+    if (path := local_path(image := unwrapped(image))) is None:
+        is_encoded = isinstance(image, bytes | memoryview)
+        return image if is_encoded and is_video(bytes(image[:_SIGNATURE_BYTES])) else None
+    try:
+        with open(path, "rb") as file:
+            return path if is_video(file.read(_SIGNATURE_BYTES)) else None
     except OSError as error:
         raise _native.SampleFailure(f"{path}: {error.strerror}") from None
 
