@@ -86,7 +86,7 @@ Reading Task::start_reading(Storage& storage) {
   Extent extent = extra ? extra->index->extent(extra->number) : sample_index->extent(number);
   may_be_repaired_ = extra || extent.cached || extent.identity != nullptr;
   identity_ = extent.cached ? nullptr : extent.identity;
-  extent.leaves_long_video = batch->recipe().leaves_long_videos;
+  extent.leaves_long_video = !extra && batch->recipe().leaves_long_videos;
   return {std::move(extent), storage};
 }
 

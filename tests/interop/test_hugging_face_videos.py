@@ -8,6 +8,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import headrace as hr
+from headrace.torch import DataLoader
 
 from support import encode, picture
 from video_files import video
@@ -67,6 +68,14 @@ def test_a_state_knows_its_videos(dataset):
     state = hr.Loader(dataset, STEPS, batch_size=1).state_dict()
     with pytest.raises(ValueError, match="samples"):
         hr.Loader(dataset.select([0, 2, 1]), STEPS, batch_size=1).load_state_dict(state)
+
+
+def test_a_data_loader_gives_torch_s_batches_and_says_what_is_faster(dataset, caplog):
+    sizes = dataset.select([0, 0]).cast_column("video", datasets.Video(decode=False))
+    sizes.set_transform(lambda rows: {"size": [len(cell["bytes"]) for cell in rows["video"]]})
+    (batch,) = DataLoader(sizes, batch_size=2)
+    assert batch["size"].tolist() == [len(FILES[0])] * 2
+    assert "headrace.Loader, with RandomClip" in caplog.text
 
 
 def test_errors_name_the_cause(dataset, tmp_path):

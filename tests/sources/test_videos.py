@@ -151,6 +151,16 @@ def test_a_stream(files, decoded):
     assert assert_plain_frames(batches, decoded) == list(range(6))
 
 
+def test_a_long_video_in_another_column_comes_whole(files, tmp_path):
+    long = files[0].read_bytes() + (9 << 20).to_bytes(4) + b"free" + bytes((9 << 20) - 8)
+    (tmp_path / "long.mp4").write_bytes(long)
+    cells = [{"bytes": None, "path": "long.mp4"}]
+    source = hr.Arrow(write_table(tmp_path / "x.arrow", {"video": cells, "reference": cells}))
+    (batch,) = epoch(source, [CLIP, hr.Buckets([WIDE, TALL])], batch_size=1)
+    assert batch["image"].shape[-2:] == WIDE
+    assert len(batch["reference"][0]) == len(long)
+
+
 def test_threads_batch_size_and_ranks_change_no_byte(folder):
     (whole,) = epoch(folder, batch_size=6, threads=1)
     for name in ("image", "frame_indices"):

@@ -9,7 +9,7 @@ from typing import Any
 from torch.utils.data import ConcatDataset, Subset
 
 from .._interop.datasets.recognizing import HUGGING_FACE, recognize
-from .._interop.datasets.rows import HuggingFaceRows, decoded_columns
+from .._interop.datasets.rows import HuggingFaceRows, decoded_columns, video_columns
 from .._interop.datasets.stored import Stored, UnreadableError
 from .._interop.intercepting import intercepted
 from .._interop.lazy_image import Original, lazy_original, ready_result
@@ -103,13 +103,18 @@ def _part(dataset: Any) -> Part:
 
 
 def _image_column(dataset: Any) -> str:
-    form = dataset.format
+    form, columns = dataset.format, decoded_columns(dataset)
+    if not columns and video_columns(dataset):
+        raise NotUnderstoodError(
+            "the data set has videos. Pass it without a transform to headrace.Loader, with "
+            "RandomClip as the first step"
+        )
     if form["type"] not in (None, "custom"):
         raise NotUnderstoodError(
             f"the data set has the format {form['type']!r}. Give it a function that calls your "
             "transform on each image, with set_transform"
         )
-    if len(columns := decoded_columns(dataset)) != 1:
+    if len(columns) != 1:
         raise NotUnderstoodError(
             f"the data set needs one column of type Image(), and has {columns or 'none'}. Use "
             "cast_column or remove_columns, or for masks headrace.Loader with Decode(masks=...)"

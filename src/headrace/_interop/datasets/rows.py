@@ -11,6 +11,11 @@ def is_image_feature(feature: object) -> bool:
     return class_name(feature) == "datasets.features.image.Image"
 
 
+def video_columns(dataset: Any) -> list[str]:
+    video = "datasets.features.video.Video"
+    return [name for name, kind in dataset.features.items() if class_name(kind) == video]
+
+
 def is_image_list_feature(feature: Any) -> bool:
     """Before version 4, `datasets` also has a plain list of one feature for this."""
     if isinstance(feature, list):

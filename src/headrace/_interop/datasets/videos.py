@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 from ..._errors import SourceError
-from ..._names import class_name
 from ..._sources.base import Sample
 from ..._sources.fingerprint import Part
 from ..._sources.samples import Samples
@@ -14,8 +12,7 @@ from ..._sources.sequence_identity import column_identity
 from ..._sources.videos import usual_videos
 from .hugging_face import image_column
 from .image_lists import with_features
-
-_VIDEO = "datasets.features.video.Video"
+from .rows import video_columns
 
 
 class VideoRows(Samples):
@@ -25,7 +22,8 @@ class VideoRows(Samples):
 
     def __init__(self, source: Samples, column: str) -> None:
         dataset = source._sequence
-        features = {key: replace(dataset.features[key], decode=False) for key in _videos(dataset)}
+        videos = video_columns(dataset)
+        features = {key: replace(dataset.features[key], decode=False) for key in videos}
         plain = with_features(dataset, features)
         super().__init__(plain, image=column, thread_safe=source._thread_safe)
         # NumPy's format would drop the zeros at the end of a file's bytes.
@@ -53,14 +51,10 @@ class VideoRows(Samples):
         return column_identity(self._sequence, self._column)
 
 
-def _videos(dataset: Any) -> list[str]:
-    return [key for key, feature in dataset.features.items() if class_name(feature) == _VIDEO]
-
-
 def with_videos(source: Samples) -> VideoRows | None:
     """None unless its samples are videos. A function from `set_transform` expects decoders."""
     dataset, form = source._sequence, source._sequence.format
-    videos = [key for key in _videos(dataset) if key in form["columns"]]
+    videos = [key for key in video_columns(dataset) if key in form["columns"]]
     if not videos or form["type"] not in (None, "torch", "numpy", "jax", "tensorflow"):
         return None
     given = image_column(dataset) if source._image is None else source._image
