@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .... import _native
-from .disposable import disposable_test
 from .table import FrameTable
 from .track import Mismatch, Track, pyav
 
@@ -102,7 +101,7 @@ def _decode_group(
     """Yields the frames in `left`, and takes each from there."""
     wanted = set(table.packets[group].tolist())
     end = max(wanted) + 1
-    is_disposable = disposable_test(track.codec, track.decoder.extradata or b"")
+    skips = True
     if (
         track.codec in _REORDERING
         and not table.is_reordered
@@ -110,7 +109,7 @@ def _decode_group(
     ):
         # Some writers give B-frames the times of the decoding order. That shows only if they are
         # decoded, and the last wanted frame's would follow it.
-        end, is_disposable = min(end + 1, len(table.stamps)), None
+        end, skips = min(end + 1, len(table.stamps)), False
     # Frames that need earlier packets are left out, as decoders drop or garble them.
     sound = np.flatnonzero((table.starts >= start) & (table.packets < end))
     number_of = dict(zip(table.packets[sound].tolist(), sound.tolist(), strict=True))
@@ -118,7 +117,7 @@ def _decode_group(
 
     def decoded() -> Iterator["VideoFrame"]:
         for at, packet in enumerate(track.packets(table.stamps, start, end), start):
-            if at in wanted or not (is_disposable and is_disposable(memoryview(packet))):
+            if at in wanted or not (skips and track.headers.is_disposable(bytes(packet))):
                 if at in number_of:
                     due.add(at)
                 yield from track.decode(packet, at)

@@ -74,6 +74,10 @@ class VideoFile:
         )
 
 
+def damaged_at(byte: int) -> Exception:
+    return _native.SampleFailure(f"the video is damaged at byte {byte:,}")
+
+
 def _kind(format: str, head: bytes) -> str:
     if format == "mov":
         return "MP4" if head[4:8] == b"ftyp" and head[8:12] != b"qt  " else "MOV"
@@ -84,16 +88,22 @@ def _kind(format: str, head: bytes) -> str:
 
 def media_spans(file: VideoFile) -> list[Span]:
     """Where an MP4 or MOV file has its packets. Raises if it is cut off."""
-    spans, start = [], 0
+    spans, start, has_fragments = [], 0, False
     while len(header := file.read_at(start, 16)) >= 8:
         size, name = struct.unpack_from(">I4s", header)
         header_size = 16 if size == 1 else 8
-        size = int.from_bytes(header[8:]) if size == 1 else size or file.size - start
+        if size == 1:
+            size = int.from_bytes(header[8:])
+        elif size == 0 and name == b"mdat":  # it reaches to the end
+            size = file.size - start
         # Cameras append data of their own, which only looks like a box.
         if start + size > file.size and name in (b"mdat", b"moov", b"moof"):
             raise file.cut_off(start + size)
         if not header_size <= size <= file.size - start:
+            if has_fragments:  # FFmpeg would take this for the video's end
+                raise damaged_at(start)
             break
+        has_fragments |= name == b"moof"
         if name == b"mdat":
             spans.append((start + header_size, start + size))
         start += size

@@ -4,20 +4,21 @@ The format has no index of frames. FFmpeg could list them, but it would read eve
 passes over damage in silence, which gives the later frames wrong numbers.
 """
 
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .... import _native
-from .file import VideoFile
+from .file import VideoFile, damaged_at
 
 _SEGMENT, _CLUSTER, _TRACKS, _TRACK = 0x18538067, 0x1F43B675, 0x1654AE6B, 0xAE
 _TRACK_NUMBER, _TRACK_TYPE, _VIDEO_TYPE = 0xD7, 0x83, 1
 _CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, _BLOCK, _REFERENCE = 0xE7, 0xA3, 0xA0, 0xA1, 0xFB
+_CHECKSUM = 0xBF
 _KEY_FLAG, _LACING_FLAGS = 0x80, 0x06
 # A live recording gives no size for the first two, so none of these is skipped by its size.
 _PARENTS = (_SEGMENT, _CLUSTER, _TRACKS, _TRACK, _GROUP)
 # What else may stand in a cluster: its position, the last one's size, a checksum and padding.
-_BESIDE_BLOCKS = (_CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, 0xA7, 0xAB, 0xBF, 0xEC, 0x5854)
+_BESIDE_BLOCKS = (_CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, 0xA7, 0xAB, _CHECKSUM, 0xEC, 0x5854)
 _HEAD_BYTES = 24  # of an element's header, and a block's or a number
 
 
@@ -73,7 +74,7 @@ def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
         own_end = at + start + (0 if is_unknown else size)
         is_stray = group_end <= at < cluster_end and name not in _BESIDE_BLOCKS
         if size_at > 4 or start - size_at > 8 or is_stray or at < cluster_end < own_end:
-            raise _native.SampleFailure(f"the video is damaged at byte {at:,}")
+            raise damaged_at(at)
         if own_end > file.size:
             raise file.cut_off(own_end)
         yield name, size, head[start : start + size]
@@ -81,6 +82,10 @@ def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
             group_end = own_end
         elif name == _CLUSTER:
             cluster_end = own_end
+        elif name == _CHECKSUM and group_end <= at < cluster_end and not file.is_on_disk:
+            stored = int.from_bytes(head[start : start + size], "little")
+            if zlib.crc32(file.read_at(own_end, cluster_end - own_end)) != stored:
+                raise damaged_at(at)
         elif name == _SEGMENT and not is_unknown:
             end = own_end
         at = at + start if name in _PARENTS else own_end

@@ -19,6 +19,7 @@ _VERSION = 1  # of the tables in the cache
 _REGULAR = ("h264", "hevc", "vp9", "av1", "mpeg4")
 # In MPEG-4, a packet this small may give no frame, or one that came with the packet before.
 _PLACEHOLDER_BYTES = 19
+_UNKNOWN_COUNT = 2**30  # in the header of an AVI file that was written to a pipe
 _NONE = np.empty(0, np.int64)
 
 
@@ -101,10 +102,18 @@ def _scan(track: Track) -> Packets:
     )
     found = len(packets.stamps)
     if found < indexed and found < sum(entry.size > 0 for entry in track.stream.index_entries):
-        raise _native.SampleFailure(
-            f"the video is damaged or cut off: it has {found:,} of its {indexed:,} frames"
-        )
+        raise _lacking(found, indexed)
+    # Without a whole index, only an AVI's header shows that frames were lost.
+    declared = track.stream.frames if track.file.format == "avi" and found != indexed else 0
+    if found and 0 < declared < _UNKNOWN_COUNT and declared != np.ptp(packets.stamps) + 1:
+        raise _lacking(found, declared)
     return packets
+
+
+def _lacking(found: int, declared: int) -> Exception:
+    return _native.SampleFailure(
+        f"the video is damaged or cut off: it has {found:,} of its {declared:,} frames"
+    )
 
 
 def _packets(rows: Iterable[tuple[int, ...]]) -> Packets:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .... import _native
 from ...._errors import SourceError
 from .file import VideoFile, check_riff_chunks, media_spans
+from .packet_headers import PacketHeaders
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
@@ -100,8 +101,11 @@ class Track:
         self.decoder = decoder = self.stream.codec_context
         self.codec: str = decoder.codec.canonical_name
         self.size: tuple[int, int] = decoder.height, decoder.width
+        self.headers = PacketHeaders(self.codec, decoder.extradata or b"")
         decoder.thread_count = 1
-        decoder.options = limit | ({} if self.codec in _MARK_DAMAGE else {"err_detect": "explode"})
+        decoder.options = limit | (
+            {} if self.codec in _MARK_DAMAGE else {"err_detect": "explode+crccheck"}
+        )
         self._next: int | None = 0  # the packet that demuxing gives next, if that is known
 
     def close(self) -> None:
@@ -166,6 +170,10 @@ class Track:
 
     def decode(self, packet: "Packet[Any]", number: int) -> list["VideoFrame"]:
         """A frame's `pts` is the number of the packet that gave it."""
+        if self.headers.has_hole(bytes(packet)):
+            raise _native.SampleFailure(
+                f"the video is damaged: it has zeros after byte {packet.pos:,}"
+            )
         if packet.is_discard:  # an edit list hides its frame, in which damage must show too
             packet = _shown(packet)
         packet.pts = number
