@@ -107,7 +107,7 @@ class Collector:
             numbers = np.reshape(job.native.bucket_crops(), (-1, len(BUCKET_FIELDS), 2))
             batch |= {name: numbers[:, n].astype(np.int64) for n, name in enumerate(BUCKET_FIELDS)}
         if FRAME_INDICES in names:
-            frames = _native.frame_indices(job.native)
+            frames = _native.frame_indices(job.native).astype(np.int64)  # and not C's long long
             batch[FRAME_INDICES] = np.reshape(frames, (len(job.indices), -1))
         return batch
 
