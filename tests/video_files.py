@@ -86,3 +86,33 @@ def plainly_decoded(data):
 def distance(ours, theirs):
     """The largest of the frames' mean differences, in levels."""
     return np.abs(np.asarray(ours, float) - theirs).mean(axis=(-3, -2, -1)).max()
+
+
+def remuxed(data, change, container="mp4"):
+    """`change` gets the list of a video's packets, and gives those to write."""
+    file = io.BytesIO()
+    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format=container) as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for packet in change([packet for packet in source.demux() if packet.size]):
+            packet.stream = stream
+            output.mux(packet)
+    return file.getvalue()
+
+
+def with_unit(packet, unit, *, first=False):
+    """An H.264 packet with one more NAL unit."""
+    unit = len(unit).to_bytes(4) + unit
+    longer = av.Packet(unit + bytes(packet) if first else bytes(packet) + unit)
+    for name in ("pts", "dts", "time_base", "duration", "is_keyframe"):
+        setattr(longer, name, getattr(packet, name))
+    return longer
+
+
+def lengthened(data, container="mp4", size=9 << 20):
+    """An H.264 video with filler in each frame, which makes the file about this long."""
+
+    def fill(packets):
+        filler = b"\x0c" + b"\xff" * (size // len(packets)) + b"\x80"
+        return [with_unit(packet, filler) for packet in packets]
+
+    return remuxed(data, fill, container)

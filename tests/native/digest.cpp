@@ -7,6 +7,7 @@
 #include "io/reading.h"
 #include "reduction.h"
 #include "trial.h"
+#include "yuv_video.h"
 
 int main(int argc, char** argv) try {
   using namespace headrace;
@@ -42,6 +43,8 @@ int main(int argc, char** argv) try {
       const Reduction reduction(file, ++number);
       report(reduction.program(), reduction.input());
     }
+    const YuvVideo video(file, ++number);
+    report(program_numbered(number % 2 * number), video.input());
     std::cout << '\n';
   }
   return 0;

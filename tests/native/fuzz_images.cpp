@@ -12,6 +12,7 @@
 #include "emulator.h"
 #include "reduction.h"
 #include "trial.h"
+#include "yuv_video.h"
 
 namespace {
 
@@ -139,6 +140,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Decoded deep = as_deep_array(file, number, floats);
     if (deep.pixels.shape.size.area() > 0) run_with_every_instruction_set(floats, deep);
   }
+  if (number % 11 == 0) run_with_every_instruction_set(program, YuvVideo(file, number).input());
   if (number % 7 == 0) {
     const Reduction reduction(file, number);
     run_with_every_instruction_set(reduction.program(), reduction.input());
