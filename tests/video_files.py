@@ -51,13 +51,13 @@ def write(
     file = io.BytesIO()
     with av.open(file, "w", format=container, container_options=muxing) as output:
         stream = output.add_stream(encoder, rate, options=usual | (options or {}))
-        stream.height, stream.width = pixels[0].shape[:2]
-        stream.pix_fmt, stream.thread_count = pixel_format, 1
+        context = stream.codec_context
+        context.height, context.width = pixels[0].shape[:2]
+        context.pix_fmt, context.thread_count = pixel_format, 1
         if times is not None:
-            stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+            stream.time_base = context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
-        context = stream.codec_context
         for number, rgb in enumerate(pixels):
             frame = av.VideoFrame.from_ndarray(rgb).reformat(
                 format=pixel_format,

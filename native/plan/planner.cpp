@@ -63,7 +63,8 @@ Planner::Planner(const Program& program, const Origin& origin, const SampleKey& 
 int Planner::frame_count() const {
   if (frame_count_ > 0) return frame_count_;
   throw SampleFailure(
-      "it is a still image, and a clip needs a video or an array of shape (T, H, W, C)");
+      "it is a still image, and a clip needs a video or an array of shape (T, H, W, C); a source "
+      "that has both takes the images, unless its extensions= or image= names the videos");
 }
 
 int Planner::channels_for(const Origin& origin) const {

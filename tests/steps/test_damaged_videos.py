@@ -80,7 +80,8 @@ def test_sound_with_a_cover_has_no_picture():
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as output:
         sound, cover = output.add_stream("aac", 8000), output.add_stream("png")
-        cover.width, cover.height, cover.pix_fmt = 64, 48, "rgb24"
+        context = cover.codec_context
+        context.width, context.height, context.pix_fmt = 64, 48, "rgb24"
         cover.disposition = av.stream.Disposition.attached_pic
         silence = av.AudioFrame.from_ndarray(np.zeros((2, 1024), np.float32), "fltp", "stereo")
         silence.rate = 8000

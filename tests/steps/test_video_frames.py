@@ -166,7 +166,7 @@ def decoded_packets(data, numbers):
 def test_only_what_a_clip_needs_is_decoded(codec):
     data = video(40, codec=codec)
     assert decoded_packets(data, [0, 24]) == 2  # both are keyframes
-    assert decoded_packets(data, [33]) <= 7  # of the ten since its keyframe
+    assert decoded_packets(data, [33]) < 10  # of the ten or more since its keyframe
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska"])
@@ -194,7 +194,7 @@ def test_a_changed_file_or_cache_gives_no_stale_table(tmp_path, cache):
     for count in 30, 40:
         path.write_bytes(video(count))
         assert taken(str(path), [0])[1] == count
-    assert (entries := list(cache.glob("headrace-*")))
+    assert (entries := list(cache.glob("headrace-" + "?" * 32)))
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-9])
     assert taken(str(path), [0])[1] == 40

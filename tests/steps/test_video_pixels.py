@@ -97,7 +97,7 @@ def test_rare_formats_are_converted_too(codec, container, pixel_format, size):
 
 def test_an_unknown_matrix_is_refused():
     def prepare(stream):
-        stream.options["x264-params"] = "colormatrix=YCgCo"
+        stream.codec_context.options["x264-params"] = "colormatrix=YCgCo"
 
     with pytest.raises(hr.SampleError, match="colour matrix 8"):
         first_frame(write(frames(1), prepare=prepare))

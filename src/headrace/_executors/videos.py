@@ -30,19 +30,7 @@ def open_video(task: _native.Task, plan: Plan, counts: Counts) -> "TaskVideo | N
             )
         return None
     decode = plan.fused[0].decode
-    _check_options(decode)
     return TaskVideo(task, os.fsdecode(data) if isinstance(data, bytes) else data, decode, counts)
-
-
-def _check_options(decode: Decode) -> None:
-    if decode.mode == "RGBA" or decode.background is not None:
-        raise _native.SampleFailure(
-            'a video is decoded without alpha: leave out Decode\'s mode="RGBA" or background='
-        )
-    if decode.range and not decode._as_floats:
-        raise _native.SampleFailure(
-            "a video is decoded to levels from 0 to 255: leave out Decode's range="
-        )
 
 
 class TaskVideo:

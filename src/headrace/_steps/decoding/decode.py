@@ -15,6 +15,7 @@ from ... import _native
 from ..._errors import SampleError
 from ..._machine import instruction_set
 from ..._sources.npy import is_npy
+from ..._sources.videos import is_video
 from ..clips import NEEDS_A_CLIP
 from ..cropping import Region
 from ..fused import FusedSteps
@@ -24,7 +25,6 @@ from .forms import is_transformed, loaded, with_channels_last
 from .pillow import converted_pixels, read_pixels
 from .pixels import KEEPING_BANDS, KEEPING_VALUES, scaled, with_channels
 from .stored_values import npy_values
-from .video import is_video
 
 Array = NDArray[Any]
 # Is called with why an image went through Pillow, and how many seconds it took there.

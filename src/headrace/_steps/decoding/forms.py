@@ -12,7 +12,7 @@ from PIL import Image
 from ... import _native
 from ..._io.url import is_url
 from ..._sources.items import is_cell
-from .video import is_video
+from ..._sources.videos import is_video
 
 _SIGNATURE_BYTES = 12
 _MOST_CHANNELS = 4

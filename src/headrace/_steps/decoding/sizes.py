@@ -8,13 +8,14 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ... import _native
+from ..._sources.videos import is_video
 from ..fused import FusedSteps
 from ..stages import Decode, PillowDecode
 from .decode import as_encoded, native_input
 from .floats import float_array
 from .forms import with_channels_last
 from .pillow import open_image, read_orientation
-from .video import Video, is_video
+from .video import Video
 
 _HEAD_BYTES = 12  # which tell a video
 _FIRST_TRANSPOSING = 5  # of EXIF's orientations

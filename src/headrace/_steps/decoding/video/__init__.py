@@ -18,10 +18,6 @@ if TYPE_CHECKING:
     from av import VideoFrame
 
 
-def is_video(head: bytes) -> bool:
-    return bool(_native.video_container(head))
-
-
 class DescriptionChanged(Exception):  # noqa: N818
     """Decoding has shown the container to be wrong. The video's size and table are now better."""
 
@@ -33,6 +29,7 @@ class Video:
         self, data: bytes | memoryview | str, decode: Decode, *, probes: bool = True
     ) -> None:
         """Without `probes` it opens faster, and believes the container: see `Track.probe`."""
+        _check_options(decode)
         with contextlib.ExitStack() as stack, as_failures():
             self._file = stack.enter_context(contextlib.closing(VideoFile(data)))
             self._track = track = Track(self._file, decode.max_pixels, probes=probes)
@@ -102,3 +99,14 @@ class Video:
         counts = self._track.decoded, self._file.bytes_read
         self._track.decoded = self._file.bytes_read = 0
         return counts
+
+
+def _check_options(decode: Decode) -> None:
+    if decode.mode == "RGBA" or decode.background is not None:
+        raise _native.SampleFailure(
+            'a video is decoded without alpha: leave out Decode\'s mode="RGBA" or background='
+        )
+    if decode.range and not decode._as_floats:
+        raise _native.SampleFailure(
+            "a video is decoded to levels from 0 to 255: leave out Decode's range="
+        )

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .... import _native
@@ -25,39 +26,30 @@ _FULL_RANGE = 2
 
 def native_frame(frame: "VideoFrame", size: tuple[int, int]) -> tuple[Any, ...]:
     """The arguments of `_native.add_frame`. A frame of another size gets the video's."""
-    name = frame.format.name
-    layout = _layout(name)
+    name, planes = frame.format.name, frame.planes
+    bits, subsampling = _layout(name)
+    is_plain = (frame.height, frame.width) == size and planes[0].line_size > 0
     # FFmpeg converts the rare formats. Odd heights are among them, since it stretches their chroma
     # where we would repeat it, which would put us several levels from TorchCodec.
-    if (
-        not layout
-        or size[0] % layout[1][0]
-        or (frame.height, frame.width) != size
-        or _is_upside_down(frame)
-    ):
-        rgb = frame.reformat(size[1], size[0], "rgb24", threads=1).reformat(
-            format="gbrp", threads=1
-        )
-        return *_planes(rgb), 8, (1, 1), (0, 0), True
+    if not (bits and is_plain) or size[0] % subsampling[0]:
+        packed = frame.reformat(size[1], size[0], "rgb24", threads=1)
+        planar = packed.reformat(format="gbrp", threads=1)
+        return *_bytes_of(planar.planes), 8, (1, 1), (0, 0), True
     if not (matrix := _MATRICES.get(frame.colorspace)):
         raise _native.SampleFailure(
             f"the video has colour matrix {frame.colorspace} of H.273, which is not supported: "
             "convert it to BT.601, BT.709 or BT.2020"
         )
-    return *_planes(frame), *layout, matrix, frame.color_range == _FULL_RANGE or "j" in name
+    is_full_range = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
+    return *_bytes_of(planes), bits, subsampling, matrix, is_full_range
 
 
-def _is_upside_down(frame: "VideoFrame") -> bool:
-    return frame.planes[0].line_size < 0
-
-
-def _planes(frame: "VideoFrame") -> tuple[list[memoryview], list[int]]:
-    planes = frame.planes[:3]
-    return [*map(memoryview, planes)], [plane.line_size for plane in planes]
+def _bytes_of(planes: Sequence[Any]) -> tuple[list[memoryview], list[int]]:
+    return [memoryview(own) for own in planes[:3]], [own.line_size for own in planes[:3]]
 
 
 @functools.cache
-def _layout(name: str) -> tuple[int, tuple[int, int]] | None:
-    """The bits and the subsampling of a YUV format that the native codec reads."""
+def _layout(name: str) -> tuple[int, tuple[int, int]]:
+    """The bits and the subsampling of a YUV format. One that the native codec can't read has 0."""
     match = _YUV.fullmatch(name)
-    return (int(match[2] or 8), _SUBSAMPLINGS[match[1]]) if match else None
+    return (int(match[2] or 8), _SUBSAMPLINGS[match[1]]) if match else (0, (1, 1))
