@@ -1,11 +1,30 @@
 // What Python's threads need to make a clip of a compressed video.
 #include "bindings/bindings.h"
+#include "containers/packet_headers.h"
 
 namespace headrace::bindings {
 namespace {
 
 template <class T>
 using Numbers = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// The bytes of one of PyAV's packets or planes. An ndarray would take several times as long.
+class Buffer {
+ public:
+  explicit Buffer(nb::handle owner) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  Bytes bytes() const {
+    return {static_cast<const uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
 
 // The path of a long video as bytes, a memoryview of a shorter one, or None for any other image.
 nb::any video_of(const TaskHandle& self) {
@@ -35,10 +54,11 @@ VideoClip& clip_of(const TaskHandle& self) {
   return *self.task.clip;
 }
 
-void add_frame(TaskHandle& self, const std::array<InputArray, 3>& planes,
+void add_frame(TaskHandle& self, const std::array<nb::object, 3>& planes,
                std::array<size_t, 3> strides, int bits, std::pair<int, int> subsampling,
                std::pair<double, double> matrix, bool is_full_range) {
-  const YuvFrame frame{{as_bytes(planes[0]), as_bytes(planes[1]), as_bytes(planes[2])},
+  const std::array<Buffer, 3> buffers{Buffer(planes[0]), Buffer(planes[1]), Buffer(planes[2])};
+  const YuvFrame frame{{buffers[0].bytes(), buffers[1].bytes(), buffers[2].bytes()},
                        strides,
                        bits,
                        {subsampling.first, subsampling.second},
@@ -64,6 +84,18 @@ auto frame_indices(const BatchHandle& self) {
 void bind_videos(nb::module_& module) {
   module.def("video_container",
              [](const nb::bytes& head) { return video_container(to_span(head)); });
+  nb::class_<PacketHeaders>(module, "PacketHeaders")
+      .def("__init__",
+           [](PacketHeaders* self, std::string_view codec, const nb::bytes& configuration) {
+             new (self) PacketHeaders(codec, to_span(configuration));
+           })
+      .def("is_disposable",
+           [](const PacketHeaders& self, nb::handle packet) {
+             return self.is_disposable(Buffer(packet).bytes());
+           })
+      .def("has_hole", [](const PacketHeaders& self, nb::handle packet) {
+        return self.has_hole(Buffer(packet).bytes());
+      });
   module.def("video_of", video_of);
   module.def("set_video", set_video);
   module.def("add_frame", add_frame);

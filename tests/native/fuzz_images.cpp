@@ -9,6 +9,7 @@
 #include "codecs/image_size.h"
 #include "codecs/png/crc32.h"
 #include "codecs/png/header.h"
+#include "containers/packet_headers.h"
 #include "emulator.h"
 #include "reduction.h"
 #include "trial.h"
@@ -99,6 +100,19 @@ void check_size(Bytes file) try {
   return;
 }
 
+// The file's end serves as a video's configuration, and what follows its signature as a packet.
+void inspect_as_packet(Bytes file) {
+  if (file.size() < 32) return;
+  video_container(file);
+  std::vector<uint8_t> configuration(file.end() - 24, file.end());
+  configuration[0] = 1;
+  for (const char* codec : {"h264", "hevc", "vp9", "mpeg4"}) {
+    const PacketHeaders headers(codec, configuration);
+    headers.is_disposable(file.subspan(8));
+    headers.has_hole(file.subspan(8));
+  }
+}
+
 bool has_too_many_scans(Bytes file) try {
   jpeg::check_scan_limit(file);
   return false;
@@ -114,6 +128,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   repair_crcs(repaired);
   const Bytes file(repaired);
   check_size(file);
+  inspect_as_packet(file);
   if (has_too_many_scans(file)) return 0;
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);

@@ -16,6 +16,7 @@ from .track import Mismatch, Track, pyav
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
 
+_AT_ONCE = 64  # packets that are readied before any of them is decoded
 _REORDERING = ("h264", "hevc", "mpeg4")  # the codecs that may have B-frames
 
 
@@ -35,8 +36,8 @@ def plain_frames(
                 hidden.add(number)
             # What comes before the first keyframe was cut from its group, and is no damage.
             with contextlib.suppress(*[pyav().FFmpegError] * (not has_key)):
-                yield from track.decode(packet, number)
-        yield from track.drain()
+                yield from track.decode(track.numbered(packet, number))
+        yield from track.decode(None)
 
     try:
         for frame in decoded():
@@ -115,17 +116,16 @@ def _decode_group(
     number_of = dict(zip(table.packets[sound].tolist(), sound.tolist(), strict=True))
     due: set[int] = set()  # the decoded packets whose frames have yet to come
 
-    def decoded() -> Iterator["VideoFrame"]:
+    def needed() -> Iterator["Packet[Any]"]:
         for at, packet in enumerate(track.packets(table.stamps, start, end), start):
-            if at in wanted or not (skips and track.headers.is_disposable(bytes(packet))):
+            if at in wanted or not (skips and track.headers.is_disposable(packet)):
                 if at in number_of:
                     due.add(at)
-                yield from track.decode(packet, at)
-        yield from track.drain()
+                yield track.numbered(packet, at)
 
     has_started, last = start == 0, -1
     try:
-        for frame in decoded():
+        for frame in _decoded(track, needed()):
             has_started |= frame.pts == start and frame.key_frame
             number = number_of.get(at := frame.pts or 0)
             if has_started and frame.is_corrupt:
@@ -143,6 +143,14 @@ def _decode_group(
         raise _damaged(max(last + 1, sound[0].item())) if has_started else Mismatch from None
     if due or left:
         raise Mismatch
+
+
+def _decoded(track: Track, packets: Iterator["Packet[Any]"]) -> Iterator["VideoFrame"]:
+    # Python is several times as slow just after a decoder has filled the caches.
+    while ready := list(itertools.islice(packets, _AT_ONCE)):
+        for packet in ready:
+            yield from track.decode(packet)
+    yield from track.decode(None)
 
 
 def frames_by_count(
@@ -175,5 +183,5 @@ def _frames_from(track: Track, table: FrameTable, start: int, first: int) -> Ite
     """From frame `first` on, which is that of the packet `start`."""
     shown = set(table.packets[first:].tolist())
     for at, packet in enumerate(track.packets(table.stamps, start, len(table.stamps)), start):
-        yield from (frame for frame in track.decode(packet, at) if frame.pts in shown)
-    yield from track.drain()
+        yield from (own for own in track.decode(track.numbered(packet, at)) if own.pts in shown)
+    yield from track.decode(None)

@@ -3,7 +3,6 @@
 import bisect
 import hashlib
 import os
-import struct
 
 from .... import _native
 
@@ -84,30 +83,6 @@ def _kind(format: str, head: bytes) -> str:
     if format == "matroska":
         return "WebM" if b"webm" in head else "Matroska"
     return format.upper()
-
-
-def media_spans(file: VideoFile) -> list[Span]:
-    """Where an MP4 or MOV file has its packets. Raises if it is cut off."""
-    spans, start, has_fragments = [], 0, False
-    while len(header := file.read_at(start, 16)) >= 8:
-        size, name = struct.unpack_from(">I4s", header)
-        header_size = 16 if size == 1 else 8
-        if size == 1:
-            size = int.from_bytes(header[8:])
-        elif size == 0 and name == b"mdat":  # it reaches to the end
-            size = file.size - start
-        # Cameras append data of their own, which only looks like a box.
-        if start + size > file.size and name in (b"mdat", b"moov", b"moof"):
-            raise file.cut_off(start + size)
-        if not header_size <= size <= file.size - start:
-            if has_fragments:  # FFmpeg would take this for the video's end
-                raise damaged_at(start)
-            break
-        has_fragments |= name == b"moof"
-        if name == b"mdat":
-            spans.append((start + header_size, start + size))
-        start += size
-    return spans
 
 
 def check_riff_chunks(file: VideoFile) -> None:

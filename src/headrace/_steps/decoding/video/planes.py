@@ -34,18 +34,18 @@ def native_frame(frame: "VideoFrame", size: tuple[int, int]) -> tuple[Any, ...]:
     if not (bits and is_plain) or size[0] % subsampling[0]:
         packed = frame.reformat(size[1], size[0], "rgb24", threads=1)
         planar = packed.reformat(format="gbrp", threads=1)
-        return *_bytes_of(planar.planes), 8, (1, 1), (0, 0), True
+        return *_with_strides(planar.planes), 8, (1, 1), (0, 0), True
     if not (matrix := _MATRICES.get(frame.colorspace)):
         raise _native.SampleFailure(
             f"the video has colour matrix {frame.colorspace} of H.273, which is not supported: "
             "convert it to BT.601, BT.709 or BT.2020"
         )
     is_full_range = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
-    return *_bytes_of(planes), bits, subsampling, matrix, is_full_range
+    return *_with_strides(planes), bits, subsampling, matrix, is_full_range
 
 
-def _bytes_of(planes: Sequence[Any]) -> tuple[list[memoryview], list[int]]:
-    return [memoryview(own) for own in planes[:3]], [own.line_size for own in planes[:3]]
+def _with_strides(planes: Sequence[Any]) -> tuple[Sequence[Any], tuple[int, int, int]]:
+    return planes[:3], (planes[0].line_size, planes[1].line_size, planes[2].line_size)
 
 
 @functools.cache

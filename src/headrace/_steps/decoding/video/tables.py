@@ -11,6 +11,7 @@ from .... import _native
 from ...._io import cache
 from .decoding import checksum, plain_frames
 from .matroska import blocks_of
+from .mp4 import samples_of
 from .table import FrameTable, Numbers
 from .track import NO_STAMP, Track, pyav
 
@@ -28,13 +29,15 @@ class Packets(NamedTuple):
 
     stamps: Numbers
     times: Numbers  # in the track's ticks
-    sizes: Numbers
+    sizes: Numbers  # needed only for MPEG-4
     are_keys: Numbers
     are_hidden: Numbers  # by an edit list
 
 
 def first_table(track: Track) -> FrameTable:
     """It depends only on the file, and not on what the cache holds."""
+    if indexed := _indexed_packets(track):
+        return _listed_table(track, indexed) or decoded_table(track)
 
     def make() -> FrameTable:
         return _listed_table(track, _list_packets(track)) or decoded_table(track)
@@ -71,6 +74,28 @@ def _cached(track: Track, kind: str, make: Callable[[], FrameTable]) -> FrameTab
     return table
 
 
+def _indexed_packets(track: Track) -> Packets | None:
+    """Those of a plain MP4, which takes no scan. FFmpeg's index shows that no edit changes them."""
+    if track.file.format != "mov" or b"moof" in track.boxes or track.codec == "mpeg4":
+        return None
+    index = track.stream.index_entries
+    samples = samples_of(track.file, track.boxes.get(b"moov", []), track.stream.index, len(index))
+    if not samples:
+        return None
+    times, last = samples.times, index[-1]
+    if (
+        last.timestamp - index[0].timestamp != samples.decoding_times[-1]
+        or last.pos + last.size > track.file.size
+        or any(index[number.item()].is_discard for number in (times.argmin(), times.argmax()))
+        or (first := next(track.all_packets(), None)) is None
+    ):
+        return None
+    times += track.stamp(first) - times[0]
+    are_keys, none = np.zeros((2, len(times)), np.int64)
+    are_keys[samples.keys] = 1
+    return Packets(times, times, none, are_keys, none)
+
+
 def _list_packets(track: Track) -> Packets:
     file, index = track.file, track.stream.index_entries
     if file.format == "matroska" and (blocks := blocks_of(file, track.number)) is not None:
@@ -83,11 +108,11 @@ def _list_packets(track: Track) -> Packets:
         and len(index) == track.stream.frames
     ):
         return _packets((e.timestamp, e.timestamp, e.size, e.is_keyframe, False) for e in index)
-    # FFmpeg shows an MP4's times only on its packets, so it gets those without their content. That
+    # FFmpeg shows an edited or fragmented MP4's times only on its packets, so it gets those without their content. That
     # takes a track of its own, as nothing that is left in its buffer may be decoded.
     position = file.tell()
     with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
-        file.skipped = track.media_spans
+        file.skipped = track.boxes.get(b"mdat", [])
         packets = _scan(own)
     file.skipped = []
     file.seek(position)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from .... import _native
 from ...._errors import SourceError
-from .file import VideoFile, check_riff_chunks, media_spans
-from .packet_headers import PacketHeaders
+from .file import VideoFile, check_riff_chunks
+from .mp4 import top_boxes
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
@@ -59,7 +59,7 @@ class Track:
         if not file.format:
             raise _native.SampleFailure("it is not a video in MP4, MOV, Matroska, WebM or AVI")
         self.file, self.max_pixels = file, max_pixels
-        self.media_spans = media_spans(file) if file.format == "mov" else []
+        self.boxes = top_boxes(file) if file.format == "mov" else {}
         if file.format == "avi":
             check_riff_chunks(file)
         self.decoded = 0  # packets
@@ -101,7 +101,7 @@ class Track:
         self.decoder = decoder = self.stream.codec_context
         self.codec: str = decoder.codec.canonical_name
         self.size: tuple[int, int] = decoder.height, decoder.width
-        self.headers = PacketHeaders(self.codec, decoder.extradata or b"")
+        self.headers = _native.PacketHeaders(self.codec, decoder.extradata or b"")
         decoder.thread_count = 1
         decoder.options = limit | (
             {} if self.codec in _MARK_DAMAGE else {"err_detect": "explode+crccheck"}
@@ -129,10 +129,10 @@ class Track:
         return self._demux()
 
     def packets(self, stamps: NDArray[np.int64], start: int, end: int) -> Iterator["Packet[Any]"]:
-        """Those from `start` up to `end`. `stamps` has the times of all."""
+        """Those from `start` up to `end`, for a new start of decoding. `stamps` has all times."""
+        self.decoder.flush_buffers()
         number, packets = self._find(stamps, start)
         self._next = None
-        self.decoder.flush_buffers()
         for stamp in stamps[number:end].tolist():
             if (packet := next(packets, None)) is None or self.stamp(packet) != stamp:
                 raise Mismatch
@@ -168,9 +168,9 @@ class Track:
             if packet.size:
                 yield packet
 
-    def decode(self, packet: "Packet[Any]", number: int) -> list["VideoFrame"]:
-        """A frame's `pts` is the number of the packet that gave it."""
-        if self.headers.has_hole(bytes(packet)):
+    def numbered(self, packet: "Packet[Any]", number: int) -> "Packet[Any]":
+        """Readies a packet for the decoder. Its frame's `pts` will be `number`."""
+        if self.headers.has_hole(packet):
             raise _native.SampleFailure(
                 f"the video is damaged: it has zeros after byte {packet.pos:,}"
             )
@@ -178,12 +178,11 @@ class Track:
             packet = _shown(packet)
         packet.pts = number
         self.decoded += 1
-        frames: list[VideoFrame] = self.decoder.decode(packet)
-        return frames
+        return packet
 
-    def drain(self) -> list["VideoFrame"]:
-        """The frames that the decoder still holds."""
-        frames: list[VideoFrame] = self.decoder.decode(None)
+    def decode(self, packet: "Packet[Any] | None") -> list["VideoFrame"]:
+        """None gives the frames that the decoder still holds."""
+        frames: list[VideoFrame] = self.decoder.decode(packet)
         return frames
 
 

@@ -1,0 +1,91 @@
+"""What FFmpeg doesn't tell of an MP4 or MOV file, from its boxes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .file import Span, VideoFile, damaged_at
+
+Numbers = NDArray[np.int64]
+
+
+class Samples(NamedTuple):
+    """A track's packets, with times in its ticks, before any edit list."""
+
+    decoding_times: Numbers
+    times: Numbers
+    keys: Numbers
+
+
+def _boxes(file: VideoFile, start: int, end: int) -> Iterator[tuple[bytes, Span]]:
+    """The name and the content of each. The last may reach past `end`, or be empty if damaged."""
+    while start + 8 <= end:
+        header = file.read_at(start, 16)
+        size, name, content = int.from_bytes(header[:4]), header[4:8], start + 8
+        if size == 1:
+            size, content = int.from_bytes(header[8:]), start + 16
+        elif size == 0 and name == b"mdat":
+            size = end - start
+        yield name, (content, start + size)
+        if start + size < content:
+            return
+        start += size
+
+
+def top_boxes(file: VideoFile) -> dict[bytes, list[Span]]:
+    """Raises if the file is cut off."""
+    found: dict[bytes, list[Span]] = {}
+    for name, (start, end) in _boxes(file, 0, file.size):
+        if start <= end <= file.size:
+            found.setdefault(name, []).append((start, end))
+        elif end > file.size and name in (b"mdat", b"moov", b"moof"):
+            raise file.cut_off(end)
+        elif b"moof" in found:  # FFmpeg would take this for the video's end
+            raise damaged_at(start - 8)
+        # Anything else is data that a camera has appended, and only looks like a box.
+    return found
+
+
+def _children(file: VideoFile, parents: list[Span], name: bytes) -> list[Span]:
+    return [
+        (start, end)
+        for parent in parents
+        for own, (start, end) in _boxes(file, *parent)
+        if own == name and start <= end <= parent[1]
+    ]
+
+
+def samples_of(file: VideoFile, movie: list[Span], track: int, count: int) -> Samples | None:
+    """Those of the nth track. None unless its tables are plain, and list `count` packets."""
+    boxes = _children(file, movie, b"trak")[track : track + 1]
+    for name in b"mdia", b"minf", b"stbl":
+        boxes = _children(file, boxes, name)
+    tables = dict(_boxes(file, *boxes[0])) if boxes else {}
+
+    def rows(name: bytes, columns: int) -> Numbers:
+        start, end = tables.get(name, (0, 0))
+        data = file.read_at(start, max(0, min(end - start, 8 + 4 * columns * count)))
+        length = min(int.from_bytes(data[4:8]), max(len(data) - 8, 0) // (4 * columns))
+        return (
+            np.frombuffer(data[8:], ">i4", length * columns).reshape(-1, columns).astype(np.int64)
+        )
+
+    def expanded(name: bytes) -> Numbers | None:
+        repeats, values = rows(name, 2).T
+        is_sound = len(repeats) and repeats.min() >= 0 and repeats.sum() == count
+        return values.repeat(repeats) if is_sound else None
+
+    durations, keys = expanded(b"stts"), rows(b"stss", 1).ravel() - 1
+    delays = expanded(b"ctts") if b"ctts" in tables else 0
+    if (
+        durations is None
+        or delays is None
+        or not len(keys)
+        or keys.min() < 0
+        or keys.max() >= count
+    ):
+        return None
+    decoding_times = durations.cumsum() - durations
+    return Samples(decoding_times, decoding_times + delays, keys)
