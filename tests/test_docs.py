@@ -19,6 +19,7 @@ from delivery.frameworks.jobs import PROGRAMS, free_port, run
 from doc_pages import PAGES, blocks, lay_out_photos, run_blocks, train_on_the_recipes
 from local_ray import ray_variables
 from support import PROJECT, difference, picture, run_python
+from video_files import video
 from writers import tar_bytes, write_samples, write_table, write_videos
 
 # What each page's code leaves, and how many samples that has.
@@ -83,6 +84,15 @@ def test_sources(page, place):
         assert count(hr.Loader(names[name], names["steps"], batch_size=8)) == size
     if "loader" in names:
         assert count(names["loader"]) == next(iter(SOURCES[page].values()))
+
+
+def test_compressed_video(place):
+    for name in "a/0.mp4", "b/1.mp4":
+        (path := place / "kinetics/train" / name).parent.mkdir(parents=True)
+        path.write_bytes(video())
+    batch = run_blocks(blocks("video"))["loader"].peek()
+    assert batch["image"].shape == (2, 16, 3, 224, 224)
+    assert batch["frame_indices"].shape == (2, 16)
 
 
 def test_the_readme(place):

@@ -11,7 +11,7 @@ namespace {
 // A slice never has three zeros in a row. VP9 has no such rule, but even its blank frames have only
 // a few.
 constexpr size_t kHoleWords = 2;
-constexpr size_t kVp9HoleWords = 16;
+constexpr size_t kVp9HoleWords = 15;  // any 128 bytes hold as many
 
 // Zeros at the end may be padding.
 bool has_zeros(Bytes data, size_t words) {

@@ -169,7 +169,7 @@ def test_only_what_a_clip_needs_is_decoded(codec):
     assert decoded_packets(data, [33]) < 10  # of the ten or more since its keyframe
 
 
-@pytest.mark.parametrize("container", ["mp4", "matroska"])
+@pytest.mark.parametrize("container", ["mp4", "ismv", "matroska"])  # the second has fragments
 def test_a_long_file_is_not_read_whole(container, tmp_path):
     (path := tmp_path / "long").write_bytes(lengthened(video(120), container))
     steps = [hr.CenterClip(4, 2)]
@@ -190,11 +190,12 @@ def test_a_long_file_is_whole_for_a_map_and_needs_a_clip_step(tmp_path):
 
 
 def test_a_changed_file_or_cache_gives_no_stale_table(tmp_path, cache):
-    path = tmp_path / "video.mp4"
+    path = tmp_path / "video.mkv"
     for count in 30, 40:
-        path.write_bytes(video(count))
+        path.write_bytes(video(count, container="matroska"))
         assert taken(str(path), [0])[1] == count
-    assert (entries := list(cache.glob("headrace-" + "?" * 32)))
+    entries = list(cache.glob("headrace-" + "?" * 32))
+    assert len(entries) == 2
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-9])
     assert taken(str(path), [0])[1] == 40

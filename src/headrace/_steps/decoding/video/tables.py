@@ -108,8 +108,8 @@ def _list_packets(track: Track) -> Packets:
         and len(index) == track.stream.frames
     ):
         return _packets((e.timestamp, e.timestamp, e.size, e.is_keyframe, False) for e in index)
-    # FFmpeg shows an edited or fragmented MP4's times only on its packets, so it gets those without their content. That
-    # takes a track of its own, as nothing that is left in its buffer may be decoded.
+    # FFmpeg shows an edited or fragmented MP4's times only on its packets, so it gets those without
+    # their content. That takes a track of its own, as nothing left in its buffer may be decoded.
     position = file.tell()
     with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
         file.skipped = track.boxes.get(b"mdat", [])
