@@ -19,8 +19,8 @@ class VideoFile:
         self._file = open(data, "rb", buffering=0) if isinstance(data, str) else None  # noqa: SIM115
         self._status = self._file and os.fstat(self._file.fileno())
         self.size = self._status.st_size if self._status else len(self._memory)
-        # While this is set, reads within these spans succeed and fetch nothing.
-        self.skipped: list[Span] = []
+        self.media: list[Span] = []  # where an MP4 has its packets
+        self.skips_media = False  # reads there then succeed, and fetch nothing
         head = self.read_at(0, 64)
         self.format = _native.video_container(head)  # FFmpeg's name
         self.kind = _kind(self.format, head)
@@ -41,8 +41,11 @@ class VideoFile:
     def readinto(self, buffer: memoryview) -> int:
         start = self._position
         count = max(0, min(len(buffer), self.size - start))
-        before = bisect.bisect_right(self.skipped, (start, self.size + 1))
-        if before and start < (end := self.skipped[before - 1][1]):
+        # A read of a fragment's header stops before its packets.
+        after = bisect.bisect_right(self.media, (start, self.size + 1))
+        if after < len(self.media):
+            count = min(count, self.media[after][0] - start)
+        if self.skips_media and after and start < (end := self.media[after - 1][1]):
             count = min(count, end - start)
         elif not self._file:
             buffer[:count] = self._memory[start : start + count]

@@ -112,9 +112,9 @@ def _list_packets(track: Track) -> Packets:
     # their content. That takes a track of its own, as nothing left in its buffer may be decoded.
     position = file.tell()
     with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
-        file.skipped = track.boxes.get(b"mdat", [])
+        file.skips_media = True
         packets = _scan(own)
-    file.skipped = []
+    file.skips_media = False
     file.seek(position)
     return packets
 

@@ -1,6 +1,7 @@
 """A file's video track, opened by FFmpeg: its packets by number, and its decoder."""
 
 import contextlib
+import functools
 import importlib
 import itertools
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MOST_FRAMES = 2**24
 NO_STAMP = -1  # FFmpeg gives no time to a Matroska block whose own is negative
 
+_OLDEST_PYAV = 19
 _BUFFER_BYTES = 1 << 17  # each read of the file takes the GIL
 _NEAR = 16  # packets that are read rather than sought past
 _SEEKS = 3
@@ -30,11 +32,17 @@ _MARK_DAMAGE = ("h264", "mpeg4")
 _SELF_DESCRIBING = ("h264", "hevc", "vp9", "av1")  # their decoders need nothing from probing
 
 
+@functools.cache
 def pyav() -> ModuleType:
+    """Its lack is no sample's fault, so that error is never skipped."""
+    remedy = 'pip install "headrace[video]"'
     try:
-        return importlib.import_module("av")
-    except ModuleNotFoundError as error:  # that is no sample's fault, so it is never skipped
-        raise SourceError('a video needs the module av: pip install "headrace[video]"') from error
+        av = importlib.import_module("av")
+    except ModuleNotFoundError as error:
+        raise SourceError(f"a video needs the module av: {remedy}") from error
+    if int(av.__version__.partition(".")[0]) < _OLDEST_PYAV:
+        raise SourceError(f"a video needs av {_OLDEST_PYAV}, not {av.__version__}: {remedy}")
+    return av
 
 
 @contextlib.contextmanager
@@ -60,6 +68,7 @@ class Track:
             raise _native.SampleFailure("it is not a video in MP4, MOV, Matroska, WebM or AVI")
         self.file, self.max_pixels = file, max_pixels
         self.boxes = top_boxes(file) if file.format == "mov" else {}
+        file.media = self.boxes.get(b"mdat", [])
         if file.format == "avi":
             check_riff_chunks(file)
         self.decoded = 0  # packets
