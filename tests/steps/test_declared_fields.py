@@ -91,6 +91,19 @@ def test_left_and_right_change_places_in_a_mirror_image(tmp_path):
         first(source, [picked, FLIP])
 
 
+@pytest.mark.parametrize("other", [["left_eye", "right_eye", "nose"], ["nose"] * 4])
+def test_a_flip_does_not_guess_between_categories_that_disagree(tmp_path, other):
+    given = content()
+    given["categories"][0]["keypoints"] = ["nose", "left_eye", "right_eye"]
+    given["categories"][1]["keypoints"] = other
+    for annotation in given["annotations"]:
+        annotation["keypoints"] = [10, 9, 2, 12, 5, 1, 0, 0, 0]
+    source = hr.COCO(*write_coco(tmp_path, given))
+    assert first(source, [hr.Decode()])["keypoints"][1][0, 0].tolist() == [10, 9, 2]
+    with pytest.raises(hr.SourceError, match="name them in different orders"):
+        first(source, [FLIP])
+
+
 def test_views_name_the_field_that_they_would_leave_behind(tmp_path):
     with pytest.raises(ValueError, match=r"'boxes' would stay put.*fields="):
         first(hr.COCO(*write_coco(tmp_path)), [hr.Views({"a": [FLIP]})])

@@ -10,7 +10,9 @@ class FieldKinds(NamedTuple):
     per_instance: tuple[str, ...] = ()  # the other fields with a value for each box
     box_format: str = "xyxy"
     annotations: Literal["upright"] | None = None  # as Decode's
-    mirrored: tuple[int, ...] = ()  # the keypoint that takes each one's place in a mirror image
+    # The keypoint that takes each one's place in a mirror image. None if some should, but it is
+    # unclear which.
+    mirrored: tuple[int, ...] | None = ()
 
 
 @runtime_checkable

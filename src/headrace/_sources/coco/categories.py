@@ -35,13 +35,18 @@ def classes_by_id(categories: Sequence[tuple[int, str]]) -> Any:
     return [names.get(key, "") for key in range(max(names, default=-1) + 1)]
 
 
-def mirrored_keypoints(categories: list[dict[str, Any]], count: int) -> list[int]:
-    """For each of `count` keypoints, the one on the other side. Empty unless categories agree."""
+def mirrored_keypoints(categories: list[dict[str, Any]], count: int) -> list[int] | None:
+    """For each of `count` keypoints, the one on the other side.
+
+    It is empty if no names have sides, and None if they do, but give no single answer.
+    """
     listed = (category.get("keypoints") for category in categories)
     orders = [_mirrored(names) for names in listed if isinstance(names, list) and names]
     longest = max(orders, key=len, default=[])
     agree = all(order == longest[: len(order)] for order in orders)
-    return longest if agree and len(longest) == count else []
+    if agree and len(longest) == count:
+        return longest
+    return None if any(order != sorted(order) for order in orders) else []
 
 
 def _mirrored(names: list[Any]) -> list[int]:

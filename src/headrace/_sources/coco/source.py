@@ -63,7 +63,8 @@ class COCO(StoredSource):
         table = open_table(self._path, with_masks="masks" in (wanted or ()))
         self._files, has_urls = find_images(self._root, table.texts("names"))
         self._read_remotely(has_urls or isinstance(self._root, Url))
-        self._sizes, self._mirrored = table.arrays["sizes"], tuple(table.mirrored)
+        self._sizes = table.arrays["sizes"]
+        self._mirrored = None if table.mirrored is None else tuple(table.mirrored)
         self._classes = {"labels": classes_by_id(table.categories)}
         names = _default_fields(table) if wanted is None else wanted
         self._columns = {name: self._checked_column(table, name) for name in names}

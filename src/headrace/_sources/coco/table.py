@@ -13,7 +13,7 @@ from ..base import Indices
 
 Arrays = dict[str, NDArray[Any]]
 
-VERSION = 1  # of what the cache holds
+VERSION = 2  # of what the cache holds
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Table:
     found: list[str]  # the fields that the file has values for
     has_annotations: bool
     categories: list[tuple[int, str]]
-    mirrored: list[int]
+    mirrored: list[int] | None
     faults: dict[str, list[tuple[int, str]]]  # for each field, the images with a bad value
 
     def texts(self, name: str) -> Texts:

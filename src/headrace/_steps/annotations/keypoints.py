@@ -53,7 +53,9 @@ def give_keypoints(field: _native.Field, points: NDArray[Any], box_format: str |
     field.set_numbers(places, None, is_relative, False)
 
 
-def as_keypoints(result: Any, given: NDArray[Any], partners: tuple[int, ...]) -> NDArray[Any]:
+def as_keypoints(
+    result: Any, given: NDArray[Any], partners: tuple[int, ...] | None
+) -> NDArray[Any]:
     """`partners` has the keypoint that takes each one's place in a mirror image."""
     places, inside, is_mirrored = result
     points = given.astype(np.float32)
@@ -63,8 +65,13 @@ def as_keypoints(result: Any, given: NDArray[Any], partners: tuple[int, ...]) ->
         has_left[inside] = False
         points[has_left.reshape(given.shape[:-1]), 2] = 0
         points[~given.any(-1)] = 0  # COCO's mark for a point that was not labelled
-    if not (is_mirrored and partners and points.size):
+    if not (is_mirrored and points.size) or partners == ():
         return points
+    if partners is None:
+        raise SourceError(
+            "a flip must exchange left and right keypoints, but the file's categories name them in "
+            "different orders, or name too few or too many: mend their names, or flip in a Map"
+        )
     if len(partners) != points.shape[-2]:
         raise SourceError(
             f"a flip must exchange the left and right of the source's {len(partners)} keypoints, "
