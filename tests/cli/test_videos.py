@@ -70,8 +70,11 @@ def test_check_reads_videos_in_shards_and_beside_images(rng, videos):
     assert report("check", videos / "0.tar")["videos"]["frames"] == 30
     (videos / "still.png").write_bytes(encode(picture(rng, 8, 8), "PNG"))
     (videos / "list.csv").write_text("path,label\nstill.png,0\nrun/a.mp4,1\n")
-    found = report("check", videos / "list.csv")
-    assert (found["formats"]["PNG"], found["videos"]["frames"]) == (1, 30)
+    found = report("check", videos / "list.csv", status=1)
+    assert (found["damaged"][0]["index"], found["videos"]["frames"]) == (0, 30)
+    (videos / "list.csv").write_text("path,label\nstill.png,0\nrun/a.mp4,1\nstill.png,1\n")
+    [damaged] = report("check", videos / "list.csv", status=1)["damaged"]
+    assert "run/a.mp4: it is a video" in damaged["error"].replace(")", "")
 
 
 def test_videos_beside_a_table_are_not_passed_over(videos):
@@ -145,3 +148,14 @@ def test_bench_compares_with_torchcodec(videos, tmp_path):
     )
     assert re.search(r"loader\W+clips/s", text)
     assert re.search(r"TorchCodec\D+[\d,.]+\D+[\d.]+x", text)
+
+
+def test_a_check_names_what_a_loader_of_videos_would_fail_at_or_leave_out(tmp_path):
+    still = encode(np.zeros((8, 8, 3), np.uint8))
+    for name, data in {"a.3gp": video(), "b.mp4": still, "c.flv": b"FLV\1" + bytes(20)}.items():
+        (tmp_path / name).write_bytes(data)
+    damaged = report("check", tmp_path, status=1)["damaged"]
+    assert sorted(sample["index"] for sample in damaged) == [1, 2]
+    assert all("ffmpeg -i FILE -c copy" in sample["error"] for sample in damaged)
+    (tmp_path / "thumbnail.jpg").write_bytes(still)
+    assert "Videos left out beside the images: 2." in headrace("check", tmp_path)

@@ -49,12 +49,14 @@ def test_a_link_to_frames_may_be_named_after_their_video(tmp_path):
 
 
 def test_a_folder_of_videos_has_the_checks_of_one_of_images(place):
-    root = place("train/a/1.mp4", "train/b/1.mp4", "val/b/1.mp4", "notes/a.flv")
+    root = place("train/a/1.mp4", "train/b/1.mp4", "val/b/1.mp4", "notes/a.rmvb")
     with pytest.raises(hr.SourceError, match="has the splits 'train', 'val'"):
         hr.Folder(root)
     with pytest.raises(hr.SourceError, match="label 0 here and 1 there"):
         hr.Folder(f"{root}/val")
-    with pytest.raises(hr.SourceError, match=r"and no videos: .* \.mp4 .*a\.flv, pass extensions="):
+    with pytest.raises(
+        hr.SourceError, match=r"and no videos: .* \.mp4 .*a\.rmvb, pass extensions="
+    ):
         hr.Folder(f"{root}/notes")
     with pytest.raises(hr.SourceError, match=r"^no videos in"):
         hr.Folder(f"{root}/train", extensions="webm")

@@ -19,6 +19,7 @@ from .._sources.members import members_of
 from .._sources.npy import is_npy
 from .._sources.rare_images import TIFF_STARTS
 from .._sources.source import BuiltinSource
+from .._sources.videos import not_a_video
 from .._steps.annotations.nested import walk
 from .._steps.annotations.undeclared import undeclared
 from .._steps.clips import UniformClip
@@ -29,7 +30,7 @@ from .._steps.decoding.metadata import JPEG_START, PNG_SIGNATURE
 from .._steps.decoding.pillow import open_image
 from .._steps.decoding.video import Video
 from .._steps.stages import Decode, Map
-from .videos import LongFilesByPath, has_videos
+from .videos import LongFilesByPath, has_videos, videos_beside
 
 _BATCH_SIZE = 64
 # Pillow may refuse a file of these formats for its metadata, so it isn't asked.
@@ -44,7 +45,9 @@ class _Found(NamedTuple):
     seconds: float
 
 
-def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> Sample:
+def _inspect(
+    label_field: str, decode: Decode, of_videos: bool, sample: Sample, rng: object
+) -> Sample:
     """Replaces a sample by facts about it. Its image stays only if masks or boxes need it."""
     reasons: list[str] = []
     if decode.boxes and label_field not in sample:  # the boxes' classes have no names
@@ -54,7 +57,7 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
     sizes, videos, is_list = [], [], is_image_list(sample["image"])
     for number, stored in enumerate(sample["image"] if is_list else [sample["image"]]):
         try:
-            if data := as_video(stored):
+            if of_videos and (data := as_video(stored)):
                 with Video(data, decode) as video:
                     video.check()
                     formats.append(video.container)
@@ -63,6 +66,9 @@ def _inspect(label_field: str, decode: Decode, sample: Sample, rng: object) -> S
                     videos.append(_Found(codec, video.frame_count, video.seconds))
                 continue
             stored = loaded(stored)
+            # No loader takes both videos and still images.
+            if of_videos and isinstance(stored, bytes) and not is_npy(stored):
+                raise not_a_video(stored)
             image = whole_image(stored, decode, lambda reason, seconds: reasons.append(reason))
         except _native.SampleFailure as failure:
             raise _native.SampleFailure(f"its image {number}: " * is_list + str(failure)) from None
@@ -92,9 +98,9 @@ def _format(data: bytes) -> str | None:
 
 def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]) -> dict[str, Any]:
     """The report of `headrace check`, ready for JSON."""
-    inspect = Map(partial(_inspect, source._label, decode), decode=False)
-    whole = Map(lambda sample, _: sample)  # without it, a mask is decoded only down to the crop
     of_videos = has_videos(source)
+    inspect = Map(partial(_inspect, source._label, decode, of_videos), decode=False)
+    whole = Map(lambda sample, _: sample)  # without it, a mask is decoded only down to the crop
     clip = [UniformClip(1)] if of_videos else []
     steps = [inspect, decode, *clip, whole, CenterCrop(1)] if decode._fields else [inspect]
     formats, labels, sizes = Counter[str](), Counter[str](), Counter[tuple[int, int]]()
@@ -127,6 +133,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
         "sizes": _spread(sizes),
         "classes": _by_class(labels, source.classes),
         "slow": dict(slow),
+        "videos_left_out": 0 if of_videos else videos_beside(source),
     } | ({"videos": _summary(videos)} if videos else {})
 
 

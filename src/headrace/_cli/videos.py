@@ -6,14 +6,17 @@ import os
 import numpy as np
 
 from .. import _native
-from .._errors import SampleError
+from .._errors import SampleError, SourceError
 from .._io.url import Location
 from .._sources.base import Sample, rows_of
+from .._sources.folder import Folder
 from .._sources.kinds import FieldKinds
 from .._sources.members import members_of
 from .._sources.source import BuiltinSource
 from .._sources.stored import StoredSource
+from .._sources.videos import VIDEO_EXTENSIONS
 from .._steps.decoding.forms import as_video
+from .._steps.decoding.metadata import JPEG_START, PNG_SIGNATURE
 
 _LOOKED_AT = 4  # more than one, since a damaged video may not look like one
 _LONG_BYTES = 8 << 20  # as in the engine, so that a check opens a video as training will
@@ -61,10 +64,20 @@ def _long_file(source: StoredSource, index: int) -> str | None:
 
 
 def has_videos(source: BuiltinSource) -> bool:
-    """Whether there is a video among its first samples."""
-    samples = LongFilesByPath(source)
+    """Whether its first samples have a video, and no more JPEGs and PNGs than videos."""
+    samples, videos, stills = LongFilesByPath(source), 0, 0
     for index in range(min(_LOOKED_AT, len(source))):
         with contextlib.suppress(SampleError, _native.SampleFailure):
-            if as_video(samples[index]["image"]):
-                return True
-    return False
+            if as_video(image := samples[index]["image"]):
+                videos += 1
+            elif isinstance(image, bytes):
+                stills += image.startswith((JPEG_START, PNG_SIGNATURE))
+    return videos >= max(stills, 1)
+
+
+def videos_beside(source: BuiltinSource) -> int:
+    """How many a folder of images has too. Its images may be only their thumbnails."""
+    with contextlib.suppress(SourceError):  # as for none
+        if isinstance(source, Folder) and isinstance(source.root, os.PathLike):
+            return len(Folder(source.root, classes=False, extensions=VIDEO_EXTENSIONS))
+    return 0

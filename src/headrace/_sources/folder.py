@@ -18,7 +18,7 @@ from .paths import name_below
 from .rare_images import RARE_EXTENSIONS, check_readable, rare_files
 from .splits import named_alike, splits_in, training_split
 from .stored import StoredSource
-from .videos import VIDEO_EXTENSIONS, has_video_extension
+from .videos import UNREAD_VIDEO_EXTENSIONS, VIDEO_EXTENSIONS, has_video_extension
 from .yolo import LabelColumn, LabelFiles
 
 # Fixed, so that a data set's length and order don't depend on how Pillow was built.
@@ -27,8 +27,9 @@ EXTENSIONS = (
     *(".jfif", ".mpo", ".apng", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".pcx"),
     *(".qoi", ".dib", ".ico", ".psd", ".sgi", ".dds"),
 )
+_ALL_VIDEOS = (*VIDEO_EXTENSIONS, *UNREAD_VIDEO_EXTENSIONS)
 # What counts in a folder without any of those. Beside images, .npy files hold labels or embeddings.
-_FALLBACKS = ((".npy",), VIDEO_EXTENSIONS)
+_FALLBACKS = ((".npy",), _ALL_VIDEOS)
 _MOST_NESTING = 2  # folders between a split's and its classes'
 
 
@@ -72,7 +73,7 @@ class Folder(StoredSource):
         labels = np.repeat(top_labels, listed.counts)
         used = labels >= 0 if self.classes else np.ones(len(labels), bool)
         if extensions is None:
-            rare, copies = rare_files(self._files, [*EXTENSIONS, ".npy", *VIDEO_EXTENSIONS])
+            rare, copies = rare_files(self._files, [*EXTENSIONS, ".npy", *_ALL_VIDEOS])
             used[copies] = False
             check_readable(self.root, self._files, used, rare[used[rare]])
         if not used.all():

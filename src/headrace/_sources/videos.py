@@ -3,7 +3,9 @@
 from .. import _native
 from .base import T
 
-VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp")
+# A folder lists these too, so that each is an error, and none is left out without a word.
+UNREAD_VIDEO_EXTENSIONS = (".flv", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".ogv")
 VIDEO_KEYS = ("video", "video/encoded", "video_bytes", "video_path", "video_file", "clip")
 
 
@@ -14,6 +16,13 @@ def has_video_extension(name: str) -> bool:
 def usual_videos(keys: list[T]) -> list[T]:
     """Of the keys that hold videos, those of a usual name, or else all."""
     return [key for key in keys if str(key).lower() in VIDEO_KEYS] or keys
+
+
+def not_a_video(head: bytes) -> Exception:
+    return _native.SampleFailure(
+        f"it is not a video in MP4, MOV, Matroska, WebM or AVI: it starts with {head[:12]!r}. If it "
+        "is in another container, `ffmpeg -i FILE -c copy FILE.mkv` moves it without loss"
+    )
 
 
 def is_video(head: bytes) -> bool:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -20,7 +21,7 @@ from ..._steps.stages import Finished
 from .annotations import Annotations, is_target, may_move
 from .objects import TORCHVISION, described, kind, leaves
 from .state import Form
-from .transformers import is_processor
+from .transformers import is_processor, is_video_processor
 
 _MOST_CHANNELS = 4
 
@@ -43,12 +44,16 @@ class PythonTransforms:
     later: tuple[Any, ...]
     goes_on: bool
 
+    @cached_property
+    def _knows_videos(self) -> bool:
+        return any(kind(leaf)[0] == "torchvision v2" for leaf in leaves(self.transforms))
+
     def __call__(self, sample: Sample, rng: "np.random.Generator") -> Sample:
         if is_image_list(images := sample["image"]) and not is_clip(images):
             each = (self(sample | {"image": image}, rng)["image"] for image in images)
             return sample | {"image": ImageList(each)}
         fields = self.annotations.as_typed(sample) if self.annotations else {}
-        image, last = _in_form(sample["image"], self.form), self.transforms[-1]
+        image, last = _in_form(sample["image"], self.form, self._knows_videos), self.transforms[-1]
         image, fields = _called_with(self.transforms, image, fields, rng)
         if self.later and not (isinstance(image, Image.Image) and image.mode in ("RGB", "L")):
             image, fields = _called_with(self.later, image, fields, rng)
@@ -74,7 +79,7 @@ class PythonStep(Map):
         return "\n  ".join([f"other transforms; {note}", *map(described, self.fn.transforms)])
 
 
-def _in_form(pixels: Any, form: Form) -> Any:
+def _in_form(pixels: Any, form: Form, knows_videos: bool) -> Any:
     array = np.asarray(pixels)
     array = array[..., None] if array.ndim == 2 else array
     if form == "pillow" and array.ndim == 3 and array.dtype == np.uint8:
@@ -83,6 +88,8 @@ def _in_form(pixels: Any, form: Form) -> Any:
     if form == "array":
         return planes
     tensor = import_module("torch").from_numpy(planes)
+    if knows_videos and tensor.ndim == 4:  # or else v2's AugMix would mix each frame in its own way
+        return import_module("torchvision.tv_tensors").Video(tensor)
     return import_module("torchvision.tv_tensors").Image(tensor) if form == "tv_image" else tensor
 
 
@@ -141,13 +148,21 @@ def _owner(transform: object) -> str:
 
 
 def _process(processor: Any, image: Any) -> Any:
-    made = processor(images=image, return_tensors="pt")
-    if list(made) != ["pixel_values"] or len(made["pixel_values"]) != 1:
+    if is_video_processor(processor):  # the clip step has picked the frames
+        made = processor(videos=image, do_sample_frames=False, return_tensors="pt")
+    elif getattr(image, "ndim", 0) == 4:
+        made = processor(images=list(image), return_tensors="pt")
+        if list(made) == ["pixel_values"] and made["pixel_values"].shape[:-3] == (len(image),):
+            return made["pixel_values"]  # it knows no videos, and took each frame for an image
+    else:
+        made = processor(images=image, return_tensors="pt")
+    [name, *others] = made
+    if others or name not in ("pixel_values", "pixel_values_videos") or len(made[name]) != 1:
         raise SourceError(
             f"{described(processor)} gives {list(made)}, and not just one image: call it in a "
             "Map(fn), or for whole batches in collate="
         )
-    return made["pixel_values"][0]
+    return made[name][0]
 
 
 def _finished(image: Any, transform: object) -> Finished:

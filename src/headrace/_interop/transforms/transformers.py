@@ -29,6 +29,10 @@ def is_processor(value: object) -> bool:
     return bool(_bases(value) & {"ImageProcessingMixin", "ProcessorMixin"})
 
 
+def is_video_processor(value: object) -> bool:
+    return "BaseVideoProcessor" in _bases(value)
+
+
 def uses_torch(processor: object) -> bool:
     """Whether it works on tensors, and not on Pillow's images and NumPy's arrays."""
     return bool(_bases(processor) & {"TorchvisionBackend", "BaseImageProcessorFast"})
