@@ -27,9 +27,10 @@ struct Scene {
   int channels = 0;   // that are read of the image
   int reduction = 1;  // see Part
   std::vector<Picture> pictures;
-  int64_t most_pixels = 0;   // at any point between the stored image and the pictures
-  std::vector<int> frames;   // the stored ones that the pictures have, if not all
-  std::vector<Scene> views;  // if there are any, each makes one picture from pixels of its own
+  int64_t most_pixels = 0;  // at any point between the stored image and the pictures
+  std::vector<int> frames;  // the stored ones that the pictures have, if not all
+  // If set, each of these makes one of the pictures, from pixels of its own.
+  std::shared_ptr<const std::vector<Scene>> views;
 
   Part part(int frame, Rect region) const {
     return {frames.empty() ? frame : frames[frame], region, channels, reduction};

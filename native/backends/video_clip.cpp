@@ -49,7 +49,7 @@ void VideoClip::add(const YuvFrame& frame, Workspace& workspace, Stopwatch& stop
   video_.frame = frame;
   const Destination first{*stacks_, memory_->data(), done_};
   workspace.render(one_frame_, first, stopwatch);
-  while (++done_ < frames().size() && frames()[done_] == frames()[first.sample]) {
+  for (++done_; done_ < frames().size() && frames()[done_] == frames()[first.sample]; ++done_) {
     const Destination repeat{*stacks_, memory_->data(), done_};
     for (size_t view = 0; view < stacks_->all().size(); ++view) {
       std::copy_n(first[view], stacks_->all()[view].picture_bytes, repeat[view]);
@@ -60,7 +60,7 @@ void VideoClip::add(const YuvFrame& frame, Workspace& workspace, Stopwatch& stop
 Scene VideoClip::finished(Workspace& workspace) const {
   if (!stacks_) throw std::logic_error("the clip was never started");
   const bool as_floats = planned_.header->origin.as_floats;
-  Scene all = planned_;
+  std::vector<Scene> views;
   for (size_t view = 0; view < planned_.pictures.size(); ++view) {
     const auto& [geometry, shape, format] = planned_.pictures[view];
     const ptrdiff_t value = as_floats ? sizeof(float) : 1;
@@ -72,10 +72,13 @@ Scene VideoClip::finished(Workspace& workspace) const {
                         value,
                         plane,
                         as_floats ? ValueType::float32 : ValueType::uint8};
-    Scene& own = all.views.emplace_back(workspace.plan_copy(pixels, *format));
+    Scene& own = views.emplace_back(workspace.plan_copy(pixels, *format));
     own.pictures.front().geometry.erasures = geometry.erasures;
   }
-  return all.views.size() == 1 ? all.views.front() : all;
+  if (views.size() == 1) return std::move(views.front());
+  Scene all = planned_;
+  all.views = std::make_shared<const std::vector<Scene>>(std::move(views));
+  return all;
 }
 
 }  // namespace headrace

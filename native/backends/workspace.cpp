@@ -37,9 +37,9 @@ Scene Workspace::plan_copy(const Pixels& pixels, const OutputFormat& format) {
 }
 
 void Workspace::render(const Scene& scene, const Destination& out, Stopwatch& stopwatch) {
-  if (scene.views.empty()) return render_pictures(scene, out, stopwatch);
-  for (size_t view = 0; view < scene.views.size(); ++view) {
-    render_pictures(scene.views[view], {out.stacks, out.memory, out.sample, view}, stopwatch);
+  if (!scene.views) return render_pictures(scene, out, stopwatch);
+  for (size_t view = 0; view < scene.views->size(); ++view) {
+    render_pictures((*scene.views)[view], {out.stacks, out.memory, out.sample, view}, stopwatch);
   }
 }
 

@@ -14,11 +14,13 @@ std::string_view video_container(Bytes head) {
   if (has(0, {"\x1A\x45\xDF\xA3"sv})) return "matroska";
   if (has(0, {"RIFF"}) && has(8, {"AVI "})) return "avi";
   // AVIF, HEIF and Canon's raw photos are built of the same boxes as MP4.
-  const bool is_photo = has(
-      8, {"avif", "avis", "heic", "heix", "heim", "heis", "hevc", "hevx", "mif1", "msf1", "crx "});
+  const bool is_photo = has(8, {"avif", "avis", "heic", "heix", "heim", "heis", "hevc", "hevx",
+                                "hevm", "hevs", "mif1", "msf1", "crx "});
   if (has(4, {"ftyp"})) return is_photo ? "" : "mov";
-  // An old QuickTime file starts with any of its boxes.
-  return has(4, {"moov", "mdat", "wide", "free", "skip"}) ? "mov" : "";
+  // An old QuickTime file starts with any of its boxes. Only the media's can be large, which tells
+  // the others from text, such as a comment in a PPM image.
+  const bool is_small = head[0] < ' ';
+  return has(4, {"mdat"}) || (is_small && has(4, {"moov", "wide", "free", "skip"})) ? "mov" : "";
 }
 
 }  // namespace headrace
