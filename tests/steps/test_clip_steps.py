@@ -144,6 +144,11 @@ def test_wrong_steps_are_refused_at_once(make, message):
         hr.Loader([video()], make(), batch_size=1)
 
 
+def test_an_image_that_starts_like_a_video_is_still_an_image():
+    ppm = b"P6\n#wide angle\n1 1\n255\n\1\2\3"
+    assert repeated(ppm, [hr.Decode()], 1, output="numpy")["image"].ravel().tolist() == [1, 2, 3]
+
+
 STILL = frames(1)[0]
 
 

@@ -69,6 +69,35 @@ def with_broken_metadata(packets):
     return [with_unit(packet, b"\x06\x05\xf0\1\x80", first=True) for packet in packets]
 
 
+def with_two_descriptions():
+    """Two encodings joined, as by an editor. The second has parameters of its own."""
+    first, second = (
+        write(part, options={"x264-params": f"keyint=6:scenecut=0:qp={qp}"})
+        for qp, part in [(20, PIXELS[:18]), (26, PIXELS[18:])]
+    )
+    with av.open(io.BytesIO(second)) as container:
+        later = shifted(-18)([packet for packet in container.demux() if packet.size])
+        parameters = container.streams.video[0].codec_context.extradata
+        kind = av.packet.packet_sidedata_type_from_literal("new_extradata")
+        (side_data := av.packet.PacketSideData(kind, len(parameters))).update(parameters)
+        later[0].set_sidedata(side_data)
+        return remuxed(first, lambda own: own + later)
+
+
+def with_edits(data, spans):
+    """An MP4 that shows these spans of frames, each a start and a length."""
+    rows = [struct.pack(">3I", 40 * length, 512 * (start + 2), 1 << 16) for start, length in spans]
+    box = struct.pack(">I4s2I", 16 + 12 * len(rows), b"elst", 0, len(rows)) + b"".join(rows)
+    at = data.index(b"elst") - 4
+    size = int.from_bytes(data[at : at + 4])
+    made = bytearray(data[:at] + box + data[at + size :])
+    for parent in (made.rindex(name, 0, at) - 4 for name in (b"moov", b"trak", b"edts")):
+        made[parent : parent + 4] = (
+            int.from_bytes(made[parent : parent + 4]) + len(box) - size
+        ).to_bytes(4)
+    return bytes(made)
+
+
 KINDS = {
     "h264 mp4": lambda: video(40),
     "h264 avi": lambda: video(40, container="avi"),
@@ -91,6 +120,11 @@ KINDS = {
     "variable rate": lambda: write(PIXELS, times=np.cumsum(np.arange(40) % 7 * 30 + 5)),
     "late start": lambda: remuxed(open_groups(), shifted(-200)),
     "edit list": lambda: remuxed(open_groups(), shifted(17)),
+    "two edits": lambda: with_edits(video(40), [(0, 10), (20, 15)]),
+    "edits that change the order": lambda: with_edits(video(40), [(24, 12), (0, 24)]),
+    "two sample descriptions": with_two_descriptions,
+    "a trailer after the fragments": lambda: KINDS["fragments"]() + b"a camera's own data",
+    "two matroska segments": lambda: video(20, container="matroska") * 2,
     "cut at an open group": lambda: remuxed(open_groups(), from_second_keyframe, "matroska"),
     "hevc cut at an open group": lambda: remuxed(
         write(PIXELS, "hevc", options={"x265-params": X265 + ":b-adapt=0:bframes=4"}),
@@ -132,6 +166,30 @@ def check_frames(path, starts):
 def test_each_frame_is_that_of_a_plain_decode(kind, tmp_path):
     (path := tmp_path / "video").write_bytes(KINDS[kind]())
     check_frames(path, 1)
+
+
+def test_new_parameters_apply_although_their_packet_is_not_decoded():
+    data, numbers = with_two_descriptions(), [13, 26]  # they come with frame 18
+    assert np.array_equal(taken(data, numbers)[0], plainly_decoded(data)[numbers])
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska"])
+def test_an_empty_packet_takes_no_number(container):
+    options = {"x264-params": "keyint=4:scenecut=0:bframes=0:qp=4"}
+    data = write(PIXELS[:24], container=container, options=options, muxing={"write_crc32": "0"})
+    with av.open(io.BytesIO(data)) as opened:
+        before, lost = [bytes(packet) for packet in opened.demux()][2:4]
+    at, size = data.index(lost), len(lost)
+    if container == "mp4":  # its bytes become filler in the packet before
+        filler = (size - 4).to_bytes(4) + b"\x0c" + b"\xff" * (size - 6) + b"\x80"
+        sizes = struct.pack(">2I", len(before), size), struct.pack(">2I", len(before) + size, 0)
+        changed = data.replace(lost, filler).replace(*sizes)
+    else:  # they become a Void element after the block's header
+        void = b"\xec" + (0x4000 + size - 3).to_bytes(2) + bytes(size - 3)
+        changed = data[: at - 6] + b"\x40\4" + data[at - 4 : at] + void + data[at + size :]
+    made, count, _ = taken(changed, [21])
+    assert count == 23
+    assert np.array_equal(made[0], plainly_decoded(data)[22])
 
 
 @pytest.mark.parametrize("name", ["mmaction_test.avi", "torchcodec_edit_list.mp4"])

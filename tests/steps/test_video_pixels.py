@@ -95,12 +95,14 @@ def test_rare_formats_are_converted_too(codec, container, pixel_format, size):
     assert distance(first_frame(data), plainly_decoded(data)[0]) < 1
 
 
-def test_an_unknown_matrix_is_refused():
-    def prepare(stream):
-        stream.codec_context.options["x264-params"] = "colormatrix=YCgCo"
-
+@pytest.mark.parametrize("size", [(48, 64), (47, 63)])  # FFmpeg converts the second
+def test_an_unknown_matrix_is_refused(size):
+    data = write(
+        frames(1, size), "ffv1", "matroska", muxing={"write_crc32": "0"}, prepare=tagged(1, False)
+    )
+    element = b"\x55\xb1\x81"  # Matroska's MatrixCoefficients, of one byte
     with pytest.raises(hr.SampleError, match="colour matrix 8"):
-        first_frame(write(frames(1), prepare=prepare))
+        first_frame(data.replace(element + b"\1", element + b"\x08"))
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska"])

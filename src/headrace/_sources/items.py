@@ -174,7 +174,7 @@ def _holds_video(value: Any) -> bool:
         value = value.get("bytes") or value.get("path")
     if isinstance(value, str | os.PathLike):
         return has_video_extension(os.fsdecode(value))
-    return isinstance(value, bytes | bytearray | memoryview) and is_video(bytes(value[:12]))
+    return isinstance(value, bytes | bytearray | memoryview) and is_video(value)
 
 
 def usual_key(keys: Sequence[T]) -> T | None:

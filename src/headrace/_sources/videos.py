@@ -3,6 +3,7 @@
 from .. import _native
 from .base import T
 
+SIGNATURE_BYTES = 12  # the start of a file that tells whether it is a video
 VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp")
 # A folder lists these too, so that each is an error, and none is left out without a word.
 UNREAD_VIDEO_EXTENSIONS = (".flv", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".ogv")
@@ -20,11 +21,12 @@ def usual_videos(keys: list[T]) -> list[T]:
 
 def not_a_video(head: bytes) -> Exception:
     return _native.SampleFailure(
-        f"it is not a video in MP4, MOV, Matroska, WebM or AVI: it starts with {head[:12]!r}. If it "
-        "is in another container, `ffmpeg -i FILE -c copy FILE.mkv` moves it without loss"
+        f"it is not a video in MP4, MOV, Matroska, WebM or AVI: it starts with "
+        f"{head[:SIGNATURE_BYTES]!r}. If it is in another container, "
+        "`ffmpeg -i FILE -c copy FILE.mkv` moves it without loss"
     )
 
 
-def is_video(head: bytes) -> bool:
-    """Whether a file starts as MP4, MOV, Matroska, WebM or AVI does. 12 bytes tell."""
-    return bool(_native.video_container(head))
+def is_video(data: bytes | bytearray | memoryview) -> bool:
+    """Whether a file starts as MP4, MOV, Matroska, WebM or AVI does."""
+    return bool(_native.video_container(bytes(data[:SIGNATURE_BYTES])))

@@ -12,9 +12,8 @@ from PIL import Image
 from ... import _native
 from ..._io.url import is_url
 from ..._sources.items import is_cell
-from ..._sources.videos import is_video
+from ..._sources.videos import SIGNATURE_BYTES, is_video
 
-_SIGNATURE_BYTES = 12
 _MOST_CHANNELS = 4
 _MOST_BANDS = 32  # of a multispectral image; more could as well be a short side
 
@@ -58,11 +57,10 @@ def loaded(image: object) -> Any:
 def as_video(image: Any) -> bytes | memoryview | str | None:
     """The bytes or the path of an image that is a video. Of a file, only the start is read."""
     if (path := local_path(image := unwrapped(image))) is None:
-        is_encoded = isinstance(image, bytes | memoryview)
-        return image if is_encoded and is_video(bytes(image[:_SIGNATURE_BYTES])) else None
+        return image if isinstance(image, bytes | memoryview) and is_video(image) else None
     try:
         with open(path, "rb") as file:
-            return path if is_video(file.read(_SIGNATURE_BYTES)) else None
+            return path if is_video(file.read(SIGNATURE_BYTES)) else None
     except OSError as error:
         raise _native.SampleFailure(f"{path}: {error.strerror}") from None
 

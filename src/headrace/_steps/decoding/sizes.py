@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ... import _native
-from ..._sources.videos import is_video
+from ..._sources.videos import SIGNATURE_BYTES, is_video
 from ..fused import FusedSteps
 from ..stages import Decode, PillowDecode
 from .decode import as_encoded, native_input
@@ -17,7 +17,6 @@ from .forms import with_channels_last
 from .pillow import open_image, read_orientation
 from .video import Video
 
-_HEAD_BYTES = 12  # which tell a video
 _FIRST_TRANSPOSING = 5  # of EXIF's orientations
 
 _pillow_lock = threading.Lock()  # samples on several threads may share one Pillow image
@@ -35,7 +34,7 @@ def image_size(image: Any, fused: FusedSteps) -> tuple[int, int]:
         pixels = float_array(image, fused) if decode._as_floats else with_channels_last(image)
         height, width = np.atleast_3d(pixels).shape[-3:-1]
         return height, width
-    if is_video(encoded[:_HEAD_BYTES].tobytes()):
+    if is_video(encoded.data):
         return _video_size(encoded.data, decode)
     height, width = _native.image_size(encoded, decode.exif)
     if height:
@@ -52,7 +51,7 @@ def image_size(image: Any, fused: FusedSteps) -> tuple[int, int]:
 def size_of_video_file(path: str, decode: Decode) -> tuple[int, int] | None:
     """None if it is no video. A video may be far too long to be read whole."""
     with open(path, "rb", buffering=0) as file:
-        head = file.read(_HEAD_BYTES)
+        head = file.read(SIGNATURE_BYTES)
     return _video_size(path, decode) if is_video(head) else None
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Self
 
 from .... import _native
 from ...stages import Decode
-from .decoding import check_all, frames_by_count, frames_by_packet
+from .decoding import frames_by_count, frames_by_packet, plain_frames
 from .file import VideoFile
+from .indexing import decoded_table, first_table
 from .orientation import orientation_of
 from .table import FrameTable
-from .tables import decoded_table, first_table
 from .track import Mismatch, Track, as_failures
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class DescriptionChanged(Exception):  # noqa: N818
-    """Decoding has shown the container to be wrong. The video's size and table are now better."""
+    """Decoding has shown the container to be wrong. Read the video's size and table again."""
 
 
 class Video:
@@ -28,7 +28,7 @@ class Video:
     def __init__(
         self, data: bytes | memoryview | str, decode: Decode, *, probes: bool = True
     ) -> None:
-        """Without `probes` it opens faster, and believes the container: see `Track.probe`."""
+        """With `probes=False` it opens faster, and believes the container: see `Track.probe`."""
         _check_options(decode)
         with contextlib.ExitStack() as stack, as_failures():
             self._file = stack.enter_context(contextlib.closing(VideoFile(data)))
@@ -92,7 +92,8 @@ class Video:
         """Decodes every frame."""
         if not self.table.is_decoded:  # or else that has been done
             with as_failures():
-                check_all(self._track)
+                for _ in plain_frames(self._track):
+                    pass
 
     def take_counts(self) -> tuple[int, int]:
         """The packets that were decoded since the last call, and the bytes read from a disk."""

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from av import Packet, VideoFrame
 
 _AT_ONCE = 64  # packets that are readied before any of them is decoded
+_CHECKED_ROWS = 16  # of each plane
 _REORDERING = ("h264", "hevc", "mpeg4")  # the codecs that may have B-frames
 
 
 def plain_frames(
-    track: Track, note: Callable[["Packet[Any]"], object] = id, count: int | None = None
+    track: Track, note: Callable[["Packet[Any]"], None] | None = None, count: int | None = None
 ) -> Iterator["VideoFrame"]:
     """The frames of the first `count` packets, or of all. `note` is called with each packet."""
     hidden, has_key, shown = set(), False, 0
@@ -30,13 +31,16 @@ def plain_frames(
         nonlocal has_key
         packets = itertools.islice(track.all_packets(), count)
         for number, packet in enumerate(packets):
-            note(packet)
+            if note:
+                note(packet)
             has_key |= packet.is_keyframe
             if packet.is_discard:
                 hidden.add(number)
-            # What comes before the first keyframe was cut from its group, and is no damage.
-            with contextlib.suppress(*[pyav().FFmpegError] * (not has_key)):
+            try:
                 yield from track.decode(track.numbered(packet, number))
+            except pyav().FFmpegError:
+                if has_key:  # earlier packets were cut from their group, which is no damage
+                    raise
         yield from track.decode(None)
 
     try:
@@ -51,16 +55,14 @@ def plain_frames(
         raise _damaged(shown) from None
 
 
-def check_all(track: Track) -> None:
-    deque(plain_frames(track), 0)
-
-
 def checksum(frame: "VideoFrame") -> int:
-    """Of some rows of its first plane, less their padding."""
-    plane, crc = frame.planes[0], 0
-    data, stride = memoryview(plane), abs(plane.line_size)
-    for start in range(0, len(data), stride * -(-plane.height // 16)):
-        crc = zlib.crc32(data[start : start + min(plane.width, stride)], crc)
+    """Of some rows of its first two planes, less their padding."""
+    crc = 0
+    for plane in frame.planes[:2]:
+        data = memoryview(plane)
+        stride = abs(plane.line_size) or len(data)  # a palette has none
+        for start in range(0, len(data), stride * -(-plane.height // _CHECKED_ROWS)):
+            crc = zlib.crc32(data[start : start + min(plane.width, stride)], crc)
     return crc
 
 
@@ -90,7 +92,8 @@ def frames_by_packet(
         try:
             yield from _decode_group(track, table, start, group, left)
         except (Mismatch, _native.SampleFailure):
-            # Some keyframes only start a gradual refresh, or are none. Real damage shows again.
+            # A packet that is marked as a keyframe may be none, or only start a gradual refresh. So
+            # the one before is tried. Real damage shows again.
             if not len(earlier := table.keys[table.keys < start]):
                 raise
             yield from _decode_group(track, table, earlier[-1].item(), group, left)
@@ -108,8 +111,8 @@ def _decode_group(
         and not table.is_reordered
         and len(table.keys) < len(table.stamps)
     ):
-        # Some writers give B-frames the times of the decoding order. That shows only if they are
-        # decoded, and the last wanted frame's would follow it.
+        # Some writers give B-frames the times of the decoding order. That shows only if B-frames
+        # are decoded. So none is skipped, nor is one that follows the last wanted packet.
         end, skips = min(end + 1, len(table.stamps)), False
     # Frames that need earlier packets are left out, as decoders drop or garble them.
     sound = np.flatnonzero((table.starts >= start) & (table.packets < end))
@@ -171,17 +174,21 @@ def frames_by_count(
 
     with contextlib.suppress(Mismatch, pyav().FFmpegError):
         for group in _groups(table, numbers):
-            first = np.searchsorted(table.starts, start := table.starts.item(group[0])).item()
-            yield from take(_frames_from(track, table, start, first), first, group[-1])
-    try:
-        yield from take(plain_frames(track), 0, numbers[-1]) if left else ()
+            first = np.searchsorted(table.starts, table.starts[group[0]]).item()
+            yield from take(_frames_between(track, table, first, group[-1]), first, group[-1])
+    if not left:
+        return
+    try:  # seeking gave other frames, so only a decode from the start will do
+        yield from take(plain_frames(track), 0, numbers[-1])
     except Mismatch:
         raise _native.SampleFailure("the video has changed while it was read") from None
 
 
-def _frames_from(track: Track, table: FrameTable, start: int, first: int) -> Iterator["VideoFrame"]:
-    """From frame `first` on, which is that of the packet `start`."""
-    shown = set(table.packets[first:].tolist())
+def _frames_between(
+    track: Track, table: FrameTable, first: int, last: int
+) -> Iterator["VideoFrame"]:
+    """Both are included, and `first` is a keyframe."""
+    start, shown = table.starts.item(first), set(table.packets[first : last + 1].tolist())
     for at, packet in enumerate(track.packets(table.stamps, start, len(table.stamps)), start):
         yield from (own for own in track.decode(track.numbered(packet, at)) if own.pts in shown)
     yield from track.decode(None)

@@ -14,6 +14,7 @@ _SEGMENT, _CLUSTER, _TRACKS, _TRACK = 0x18538067, 0x1F43B675, 0x1654AE6B, 0xAE
 _TRACK_NUMBER, _TRACK_TYPE, _VIDEO_TYPE = 0xD7, 0x83, 1
 _CLUSTER_TIME, _SIMPLE_BLOCK, _GROUP, _BLOCK, _REFERENCE = 0xE7, 0xA3, 0xA0, 0xA1, 0xFB
 _CHECKSUM = 0xBF
+_FILE_HEADER = b"\x1a\x45\xdf\xa3"
 _KEY_FLAG, _LACING_FLAGS = 0x80, 0x06
 # A live recording gives no size for the first two, so none of these is skipped by its size.
 _PARENTS = (_SEGMENT, _CLUSTER, _TRACKS, _TRACK, _GROUP)
@@ -41,7 +42,7 @@ def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
                     return None
                 wanted = videos[video_track].get(_TRACK_NUMBER)
             track, at = _number(head, 0)
-            if track != wanted or len(head) < at + 3:
+            if track != wanted or len(head) <= at + 3:  # an empty block gives no packet
                 continue
             if head[at + 2] & _LACING_FLAGS:
                 return None
@@ -54,7 +55,8 @@ def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
             group_start, has_reference = len(blocks), False
         elif name == _REFERENCE:  # it may come before or after its group's block
             has_reference = True
-            blocks[group_start:] = [own._replace(is_key=False) for own in blocks[group_start:]]
+            if len(blocks) > group_start:
+                blocks[-1] = blocks[-1]._replace(is_key=False)
         elif name == _TRACK:
             tracks.append({})
         elif name in (_TRACK_NUMBER, _TRACK_TYPE) and tracks:
@@ -86,8 +88,8 @@ def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
             stored = int.from_bytes(head[start : start + size], "little")
             if zlib.crc32(file.read_at(own_end, cluster_end - own_end)) != stored:
                 raise damaged_at(at)
-        elif name == _SEGMENT and not is_unknown:
-            end = own_end
+        elif name == _SEGMENT and not is_unknown and file.read_at(own_end, 4) != _FILE_HEADER:
+            end = own_end  # FFmpeg plays a further file after it, but ignores anything else
         at = at + start if name in _PARENTS else own_end
 
 

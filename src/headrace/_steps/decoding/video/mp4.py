@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .file import Span, VideoFile, damaged_at
+from .table import Numbers
 
-Numbers = NDArray[np.int64]
+Tables = dict[bytes, Span]  # the boxes that describe a track's packets, by name
 
 
 class Samples(NamedTuple):
@@ -42,7 +42,8 @@ def top_boxes(file: VideoFile) -> dict[bytes, list[Span]]:
             found.setdefault(name, []).append((start, end))
         elif end > file.size and name in (b"mdat", b"moov", b"moof"):
             raise file.cut_off(end)
-        elif b"moof" in found:  # FFmpeg would take this for the video's end
+        elif b"moof" in found and b"mfra" not in found:  # the index that follows all fragments
+            # FFmpeg would take this for the video's end, and pass over the later fragments.
             raise damaged_at(start - 8)
         # Anything else is data that a camera has appended, and only looks like a box.
     return found
@@ -57,12 +58,27 @@ def _children(file: VideoFile, parents: list[Span], name: bytes) -> list[Span]:
     ]
 
 
-def samples_of(file: VideoFile, movie: list[Span], track: int, count: int) -> Samples | None:
-    """Those of the nth track. None unless its tables are plain, and list `count` packets."""
+def sample_tables(file: VideoFile, movie: list[Span], track: int) -> Tables:
+    """Those of the nth track."""
     boxes = _children(file, movie, b"trak")[track : track + 1]
     for name in b"mdia", b"minf", b"stbl":
         boxes = _children(file, boxes, name)
-    tables = dict(_boxes(file, *boxes[0])) if boxes else {}
+    return dict(_boxes(file, *boxes[0])) if boxes else {}
+
+
+def changes_parameters(file: VideoFile, tables: Tables) -> bool:
+    """Whether the track has several sample descriptions, as when an editor joins videos."""
+    return b"stsd" in tables and int.from_bytes(file.read_at(tables[b"stsd"][0] + 4, 4)) > 1
+
+
+def _has_empty_packet(file: VideoFile, tables: Tables, count: int) -> bool:
+    start, end = tables.get(b"stsz", (0, 0))
+    sizes = file.read_at(start + 12, max(0, min(end - start - 12, 4 * count)))
+    return not np.frombuffer(sizes, np.uint32, len(sizes) // 4).all()
+
+
+def samples_of(file: VideoFile, tables: Tables, count: int) -> Samples | None:
+    """None unless the tables are plain, and list `count` packets."""
 
     def rows(name: bytes, columns: int) -> Numbers:
         start, end = tables.get(name, (0, 0))
@@ -85,6 +101,7 @@ def samples_of(file: VideoFile, movie: list[Span], track: int, count: int) -> Sa
         or not len(keys)
         or keys.min() < 0
         or keys.max() >= count
+        or _has_empty_packet(file, tables, count)
     ):
         return None
     decoding_times = durations.cumsum() - durations

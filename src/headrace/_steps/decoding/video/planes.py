@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .... import _native
+from .track import as_failures
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -28,20 +29,21 @@ def native_frame(frame: "VideoFrame", size: tuple[int, int]) -> tuple[Any, ...]:
     """The arguments of `_native.add_frame`. A frame of another size gets the video's."""
     name, planes = frame.format.name, frame.planes
     bits, subsampling = _layout(name)
-    is_plain = (frame.height, frame.width) == size and planes[0].line_size > 0
-    # FFmpeg converts the rare formats. Odd heights are among them, since it stretches their chroma
-    # where we would repeat it, which would put us several levels from TorchCodec.
-    if not (bits and is_plain) or size[0] % subsampling[0]:
-        packed = frame.reformat(size[1], size[0], "rgb24", threads=1)
-        planar = packed.reformat(format="gbrp", threads=1)
-        return *_with_strides(planar.planes), 8, (1, 1), (0, 0), True
-    if not (matrix := _MATRICES.get(frame.colorspace)):
+    if bits and frame.colorspace not in _MATRICES:
         raise _native.SampleFailure(
             f"the video has colour matrix {frame.colorspace} of H.273, which is not supported: "
             "convert it to BT.601, BT.709 or BT.2020"
         )
+    is_plain = (frame.height, frame.width) == size and planes[0].line_size > 0
+    # FFmpeg converts the rare formats. Odd heights are among them, since it stretches their chroma
+    # where we would repeat it, which would put us several levels from TorchCodec.
+    if not (bits and is_plain) or size[0] % subsampling[0]:
+        with as_failures():
+            packed = frame.reformat(size[1], size[0], "rgb24", threads=1)
+            planar = packed.reformat(format="gbrp", threads=1)
+        return *_with_strides(planar.planes), 8, (1, 1), (0, 0), True
     is_full_range = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
-    return *_with_strides(planes), bits, subsampling, matrix, is_full_range
+    return *_with_strides(planes), bits, subsampling, _MATRICES[frame.colorspace], is_full_range
 
 
 def _with_strides(planes: Sequence[Any]) -> tuple[Sequence[Any], tuple[int, int, int]]:

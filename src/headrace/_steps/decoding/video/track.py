@@ -71,7 +71,7 @@ class Track:
         file.media = self.boxes.get(b"mdat", [])
         if file.format == "avi":
             check_riff_chunks(file)
-        self.decoded = 0  # packets
+        self.decoded = 0  # how many packets
         self.is_probed = probes or file.format == "avi"
         self._open()
         is_plain = self.codec in _SELF_DESCRIBING and len(self._container.streams.video) == 1
@@ -142,7 +142,7 @@ class Track:
         self.decoder.flush_buffers()
         number, packets = self._find(stamps, start)
         self._next = None
-        for stamp in stamps[number:end].tolist():
+        for stamp in stamps[number:end].data:  # no list, as the caller may stop early
             if (packet := next(packets, None)) is None or self.stamp(packet) != stamp:
                 raise Mismatch
             if number >= start:
@@ -173,7 +173,7 @@ class Track:
     def _demux(self) -> Iterator["Packet[Any]"]:
         for packet in self._container.demux(self.stream):
             if packet.is_corrupt:
-                raise _native.SampleFailure(f"the video is damaged or cut off at byte {packet.pos}")
+                raise _native.SampleFailure(f"the video is damaged or cut off{_place(packet)}")
             if packet.size:
                 yield packet
 
@@ -181,7 +181,7 @@ class Track:
         """Readies a packet for the decoder. Its frame's `pts` will be `number`."""
         if self.headers.has_hole(packet):
             raise _native.SampleFailure(
-                f"the video is damaged: it has zeros after byte {packet.pos:,}"
+                f"the video is damaged: it has a run of zeros{_place(packet)}"
             )
         if packet.is_discard:  # an edit list hides its frame, in which damage must show too
             packet = _shown(packet)
@@ -193,6 +193,10 @@ class Track:
         """None gives the frames that the decoder still holds."""
         frames: list[VideoFrame] = self.decoder.decode(packet)
         return frames
+
+
+def _place(packet: "Packet[Any]") -> str:
+    return "" if packet.pos is None else f" in the packet at byte {packet.pos:,}"
 
 
 def _shown(packet: "Packet[Any]") -> "Packet[Any]":

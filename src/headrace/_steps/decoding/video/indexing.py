@@ -11,11 +11,11 @@ from .... import _native
 from ...._io import cache
 from .decoding import checksum, plain_frames
 from .matroska import blocks_of
-from .mp4 import samples_of
+from .mp4 import Tables, changes_parameters, sample_tables, samples_of
 from .table import FrameTable, Numbers
 from .track import NO_STAMP, Track, pyav
 
-_VERSION = 1  # of the tables in the cache
+_VERSION = 2  # of the tables in the cache
 # In these, each packet gives one frame. So it does in any codec that has only keyframes.
 _REGULAR = ("h264", "hevc", "vp9", "av1", "mpeg4")
 # In MPEG-4, a packet this small may give no frame, or one that came with the packet before.
@@ -36,7 +36,12 @@ class Packets(NamedTuple):
 
 def first_table(track: Track) -> FrameTable:
     """It depends only on the file, and not on what the cache holds."""
-    if indexed := _indexed_packets(track):
+    tables = sample_tables(track.file, track.boxes.get(b"moov", []), track.stream.index)
+    # FFmpeg passes on new parameters with a single packet, which a clip may jump over. Only the
+    # frames' checksums would show that.
+    if changes_parameters(track.file, tables):
+        return decoded_table(track)
+    if indexed := _indexed_packets(track, tables):
         return _listed_table(track, indexed) or decoded_table(track)
 
     def make() -> FrameTable:
@@ -74,12 +79,12 @@ def _cached(track: Track, kind: str, make: Callable[[], FrameTable]) -> FrameTab
     return table
 
 
-def _indexed_packets(track: Track) -> Packets | None:
+def _indexed_packets(track: Track, tables: Tables) -> Packets | None:
     """Those of a plain MP4, which takes no scan. FFmpeg's index shows that no edit changes them."""
     if track.file.format != "mov" or b"moof" in track.boxes or track.codec == "mpeg4":
         return None
     index = track.stream.index_entries
-    samples = samples_of(track.file, track.boxes.get(b"moov", []), track.stream.index, len(index))
+    samples = samples_of(track.file, tables, len(index))
     if not samples:
         return None
     times, last = samples.times, index[-1]
@@ -108,8 +113,8 @@ def _list_packets(track: Track) -> Packets:
         and len(index) == track.stream.frames
     ):
         return _packets((e.timestamp, e.timestamp, e.size, e.is_keyframe, False) for e in index)
-    # FFmpeg shows an edited or fragmented MP4's times only on its packets, so it gets those without
-    # their content. That takes a track of its own, as nothing left in its buffer may be decoded.
+    # FFmpeg shows an edited or fragmented MP4's times only on its packets. Their content is skipped,
+    # to spare reading the whole file. That leaves junk in FFmpeg's buffer, so it is opened anew.
     position = file.tell()
     with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
         file.skips_media = True
@@ -176,7 +181,7 @@ def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool
     if len(early := np.flatnonzero(are_shown & are_early)):
         track.probe()
         made = [frame.pts or 0 for frame in plain_frames(track, count=early[-1].item() + 1)]
-        if len(set(made)) < len(made):  # it has made up a frame for the missing keyframe
+        if len(set(made)) < len(made):  # the decoder has made up the missing keyframe
             return None
         are_shown[np.setdiff1d(early, made)] = False
     return are_shown
