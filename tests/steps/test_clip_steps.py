@@ -157,7 +157,7 @@ STILL = frames(1)[0]
     [
         (video(), [hr.Resize(8)], "RandomClip, CenterClip or UniformClip"),
         (encode(STILL), [hr.RandomClip(2)], "it is a still image"),
-        (encode(STILL, "GIF"), [hr.RandomClip(2)], "not in MP4, MOV.*GIF8"),
+        (encode(STILL, "GIF"), [hr.RandomClip(2)], "not a video in MP4, MOV.*GIF8"),
         (raw(4), [hr.RandomClip(2, fps=3)], "raw frames have no times"),
         ([encode(STILL)] * 2, [hr.RandomClip(2)], "not a list of files"),
         (video(), [hr.RandomClip(2), hr.Decode(mode="RGBA")], "without alpha"),

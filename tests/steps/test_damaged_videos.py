@@ -69,6 +69,36 @@ def test_lost_frames_do_not_renumber_the_others(kind, mark):
         clip(data[: at - 4] + bytes(12) + data[at + 8 :], hr.CenterClip(1))
 
 
+@pytest.mark.parametrize(
+    ("kind", "box", "skipped"),
+    [
+        ("fragments", b"moof", 0),
+        ("fragments", b"tfdt", 0),
+        ("fragments", b"trun", 4),
+        ("mp4", b"stsz", 96),
+    ],
+)
+def test_zeros_in_an_index_do_not_hide_frames(kind, box, skipped):
+    data = KINDS[kind]()
+    at = data.rindex(box) + skipped
+    with pytest.raises(hr.SampleError, match="the video is damaged"):
+        clip(data[:at] + bytes(16) + data[at + 16 :], hr.CenterClip(1))
+
+
+def test_a_refused_video_is_closed_while_its_error_lives(monkeypatch):
+    data, opened, real_open = video(), [], av.open
+
+    def noting_open(*arguments, **options):
+        opened.append(real_open(*arguments, **options))
+        return opened[-1]
+
+    monkeypatch.setattr(av, "open", noting_open)
+    with pytest.raises(hr._native.SampleFailure, match="pixels"):
+        Video(data, hr.Decode(max_pixels=100))
+    with pytest.raises(Exception, match="not open"):
+        next(opened[-1].demux())
+
+
 def test_matroskas_checksums_show_one_wrong_bit():
     data = bytearray(KINDS["matroska"]())
     data[sum(packets_of(data)[5]) - 1] ^= 1
@@ -103,7 +133,7 @@ def test_a_playlist_is_not_followed(text, head, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "real.mp4").write_bytes(video())
     (tmp_path / "list.mp4").write_bytes(head + text.encode())
-    with pytest.raises(hr.SampleError, match=r"not in MP4, MOV|the video is damaged"):
+    with pytest.raises(hr.SampleError, match=r"not a video in MP4, MOV|the video is damaged"):
         clip(tmp_path / "list.mp4")
 
 

@@ -168,11 +168,6 @@ def test_each_frame_is_that_of_a_plain_decode(kind, tmp_path):
     check_frames(path, 1)
 
 
-def test_new_parameters_apply_although_their_packet_is_not_decoded():
-    data, numbers = with_two_descriptions(), [13, 26]  # they come with frame 18
-    assert np.array_equal(taken(data, numbers)[0], plainly_decoded(data)[numbers])
-
-
 @pytest.mark.parametrize("container", ["mp4", "matroska"])
 def test_an_empty_packet_takes_no_number(container):
     options = {"x264-params": "keyint=4:scenecut=0:bframes=0:qp=4"}

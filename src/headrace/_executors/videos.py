@@ -6,6 +6,7 @@ from time import perf_counter
 
 from .. import _native
 from .._sources.npy import is_npy
+from .._sources.videos import not_a_video
 from .._steps import Decode
 from .._steps.clips import NEEDS_A_CLIP
 from .._steps.decoding.video import DescriptionChanged, Video
@@ -24,10 +25,7 @@ def open_video(task: _native.Task, plan: Plan, counts: Counts) -> "TaskVideo | N
         return None
     if data is None:
         if isinstance(image := task.image(), bytes) and not is_npy(image):
-            raise _native.SampleFailure(
-                f"{type(plan.clip).__name__} needs a video, and it is not in MP4, MOV, Matroska, "
-                f"WebM or AVI: it starts with {image[:12]!r}"
-            )
+            raise not_a_video(image)
         return None
     decode = plan.fused[0].decode
     return TaskVideo(task, os.fsdecode(data) if isinstance(data, bytes) else data, decode, counts)

@@ -11,7 +11,14 @@ from .... import _native
 from ...._io import cache
 from .decoding import checksum, plain_frames
 from .matroska import blocks_of
-from .mp4 import Tables, changes_parameters, sample_tables, samples_of
+from .mp4 import (
+    Tables,
+    changes_parameters,
+    check_fragments,
+    has_empty_packet,
+    sample_tables,
+    samples_of,
+)
 from .table import FrameTable, Numbers
 from .track import NO_STAMP, Track, pyav
 
@@ -41,6 +48,11 @@ def first_table(track: Track) -> FrameTable:
     # frames' checksums would show that.
     if changes_parameters(track.file, tables):
         return decoded_table(track)
+    # Only decoding tells a writer's empty packet from zeros in a damaged table.
+    if has_empty_packet(track.file, tables, count := len(track.stream.index_entries)):
+        if len((table := decoded_table(track)).packets) < len(table.stamps):
+            raise _lacking(len(table.packets), count)
+        return table
     if indexed := _indexed_packets(track, tables):
         return _listed_table(track, indexed) or decoded_table(track)
 
@@ -105,6 +117,7 @@ def _list_packets(track: Track) -> Packets:
     file, index = track.file, track.stream.index_entries
     if file.format == "matroska" and (blocks := blocks_of(file, track.number)) is not None:
         return _packets((max(b.time, NO_STAMP), b.time, b.size, b.is_key, False) for b in blocks)
+    check_fragments(file, track.boxes)
     if not file.is_on_disk:
         return _scan(track)
     if (
@@ -113,8 +126,8 @@ def _list_packets(track: Track) -> Packets:
         and len(index) == track.stream.frames
     ):
         return _packets((e.timestamp, e.timestamp, e.size, e.is_keyframe, False) for e in index)
-    # FFmpeg shows an edited or fragmented MP4's times only on its packets. Their content is skipped,
-    # to spare reading the whole file. That leaves junk in FFmpeg's buffer, so it is opened anew.
+    # FFmpeg shows an edited or fragmented MP4's times only on its packets. Their content is
+    # skipped, to spare reading it all. That leaves junk in FFmpeg's buffer, so it is opened anew.
     position = file.tell()
     with contextlib.closing(Track(file, track.max_pixels, probes=False)) as own:
         file.skips_media = True

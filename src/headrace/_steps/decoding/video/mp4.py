@@ -58,6 +58,27 @@ def _children(file: VideoFile, parents: list[Span], name: bytes) -> list[Span]:
     ]
 
 
+def check_fragments(file: VideoFile, boxes: dict[bytes, list[Span]]) -> None:
+    """Raises if a fragment's header is damaged. FFmpeg would leave out its frames in silence."""
+    fragments = boxes.get(b"moof", [])
+    if fragments and (unnamed := [spans for name, spans in boxes.items() if 0 in name]):
+        raise damaged_at(unnamed[0][0][0] - 8)
+    parents = list(fragments)
+    while parents:
+        start, end = parents.pop()
+        for name, (own_start, own_end) in _boxes(file, start, end):
+            # Without samples, a "trun" has at most four numbers.
+            is_blank = (
+                name == b"trun"
+                and own_end - own_start > 16
+                and not any(file.read_at(own_start + 4, 4))
+            )
+            if is_blank or 0 in name or not own_start <= own_end <= end:
+                raise damaged_at(own_start - 8)
+            if name == b"traf":
+                parents.append((own_start, own_end))
+
+
 def sample_tables(file: VideoFile, movie: list[Span], track: int) -> Tables:
     """Those of the nth track."""
     boxes = _children(file, movie, b"trak")[track : track + 1]
@@ -71,7 +92,7 @@ def changes_parameters(file: VideoFile, tables: Tables) -> bool:
     return b"stsd" in tables and int.from_bytes(file.read_at(tables[b"stsd"][0] + 4, 4)) > 1
 
 
-def _has_empty_packet(file: VideoFile, tables: Tables, count: int) -> bool:
+def has_empty_packet(file: VideoFile, tables: Tables, count: int) -> bool:
     start, end = tables.get(b"stsz", (0, 0))
     sizes = file.read_at(start + 12, max(0, min(end - start - 12, 4 * count)))
     return not np.frombuffer(sizes, np.uint32, len(sizes) // 4).all()
@@ -101,7 +122,6 @@ def samples_of(file: VideoFile, tables: Tables, count: int) -> Samples | None:
         or not len(keys)
         or keys.min() < 0
         or keys.max() >= count
-        or _has_empty_packet(file, tables, count)
     ):
         return None
     decoding_times = durations.cumsum() - durations

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .... import _native
 from ...._errors import SourceError
+from ...._sources.videos import SIGNATURE_BYTES, not_a_video
 from .file import VideoFile, check_riff_chunks
 from .mp4 import top_boxes
 
@@ -65,7 +66,7 @@ class Track:
 
     def __init__(self, file: VideoFile, max_pixels: int, *, probes: bool) -> None:
         if not file.format:
-            raise _native.SampleFailure("it is not a video in MP4, MOV, Matroska, WebM or AVI")
+            raise not_a_video(file.read_at(0, SIGNATURE_BYTES))
         self.file, self.max_pixels = file, max_pixels
         self.boxes = top_boxes(file) if file.format == "mov" else {}
         file.media = self.boxes.get(b"mdat", [])
@@ -73,10 +74,15 @@ class Track:
             check_riff_chunks(file)
         self.decoded = 0  # how many packets
         self.is_probed = probes or file.format == "avi"
-        self._open()
-        is_plain = self.codec in _SELF_DESCRIBING and len(self._container.streams.video) == 1
-        if not (is_plain and 0 < self.decoder.height * self.decoder.width <= max_pixels):
-            self.probe()
+        self._cleanup = contextlib.ExitStack()
+        try:
+            self._open()
+            is_plain = self.codec in _SELF_DESCRIBING and len(self._container.streams.video) == 1
+            if not (is_plain and 0 < self.decoder.height * self.decoder.width <= max_pixels):
+                self.probe()
+        except BaseException:  # its traceback would keep FFmpeg's index, which may be huge
+            self.close()
+            raise
 
     def probe(self) -> None:
         """Has FFmpeg find the size and other parameters by decoding, which takes a frame or more.
@@ -106,6 +112,7 @@ class Track:
             container_options=options,
             buffer_size=_BUFFER_BYTES,
         )
+        self._cleanup.callback(self._container.close)
         self.stream = _best_stream(self._container)
         self.decoder = decoder = self.stream.codec_context
         self.codec: str = decoder.codec.canonical_name
@@ -118,7 +125,7 @@ class Track:
         self._next: int | None = 0  # the packet that demuxing gives next, if that is known
 
     def close(self) -> None:
-        self._container.close()
+        self._cleanup.close()
 
     @property
     def number(self) -> int:
