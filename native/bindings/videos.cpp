@@ -93,6 +93,10 @@ void bind_videos(nb::module_& module) {
            [](const PacketHeaders& self, nb::handle packet) {
              return self.is_disposable(Buffer(packet).bytes());
            })
+      .def("is_doubtful_start",
+           [](const PacketHeaders& self, nb::handle packet) {
+             return self.is_doubtful_start(Buffer(packet).bytes());
+           })
       .def("has_hole", [](const PacketHeaders& self, nb::handle packet) {
         return self.has_hole(Buffer(packet).bytes());
       });

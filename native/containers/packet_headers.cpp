@@ -57,6 +57,16 @@ bool PacketHeaders::is_disposable(Bytes packet) const {
   return has_slice;
 }
 
+bool PacketHeaders::is_doubtful_start(Bytes packet) const {
+  while (length_bytes_ > 0 && !packet.empty()) {
+    const Bytes unit = take_unit(packet);
+    if (kind_of(unit) < Unit::slice) continue;
+    // Only an IDR picture is certain in H.264, and any random access point in HEVC.
+    return syntax_ == Syntax::h264 ? (unit[0] & 31) != 5 : unit[0] >> 1 < 16;
+  }
+  return length_bytes_ > 0;
+}
+
 bool PacketHeaders::has_hole(Bytes packet) const {
   if (syntax_ == Syntax::vp9) return has_zeros(packet, kVp9HoleWords);
   while (length_bytes_ > 0 && !packet.empty()) {

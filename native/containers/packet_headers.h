@@ -17,6 +17,8 @@ class PacketHeaders {
   PacketHeaders(std::string_view codec, Bytes configuration);
 
   bool is_disposable(Bytes packet) const;
+  // Whether H.264's or HEVC's headers leave it open that decoding can start here.
+  bool is_doubtful_start(Bytes packet) const;
   // Whether it has a run of zeros that no encoder writes, as from an unfinished download.
   bool has_hole(Bytes packet) const;
 

@@ -110,6 +110,7 @@ void inspect_as_packet(Bytes file) {
     const PacketHeaders headers(codec, configuration);
     headers.is_disposable(file.subspan(8));
     headers.has_hole(file.subspan(8));
+    headers.is_doubtful_start(file.subspan(8));
   }
 }
 

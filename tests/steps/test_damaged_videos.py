@@ -99,6 +99,13 @@ def test_a_refused_video_is_closed_while_its_error_lives(monkeypatch):
         next(opened[-1].demux())
 
 
+@pytest.mark.parametrize("kind", ["mp4", "matroska"])
+def test_too_many_frames_are_refused(kind, monkeypatch):
+    monkeypatch.setattr("headrace._steps.decoding.video.track._MOST_FRAMES", 29)
+    with pytest.raises(hr.SampleError, match="more frames than the limit of 29"):
+        clip(KINDS[kind]())
+
+
 def test_matroskas_checksums_show_one_wrong_bit():
     data = bytearray(KINDS["matroska"]())
     data[sum(packets_of(data)[5]) - 1] ^= 1

@@ -59,6 +59,12 @@ def all_keys(packets):
     return packets
 
 
+def with_false_start(packets):
+    """A cut within a group, whose first packet the writer has marked as a keyframe."""
+    packets[5].is_keyframe = True
+    return packets[5:]
+
+
 def with_wrong_size(data):
     at = data.rindex(b"avc1") + 28
     return data[:at] + struct.pack(">HH", 32, 32) + data[at + 4 :]
@@ -137,6 +143,7 @@ KINDS = {
     ),
     "times in decoding order": lambda: remuxed(video(40), in_decoding_order),
     "false keyframes": lambda: remuxed(video(40), all_keys),
+    "a false first keyframe": lambda: remuxed(video(40), with_false_start),
     "wrong size in the header": lambda: with_wrong_size(video(40)),
     "broken metadata": lambda: remuxed(video(40), with_broken_metadata),
 }

@@ -20,9 +20,9 @@ from .mp4 import (
     samples_of,
 )
 from .table import FrameTable, Numbers
-from .track import NO_STAMP, Track, pyav
+from .track import NO_STAMP, Track, check_frame_count, pyav
 
-_VERSION = 2  # of the tables in the cache
+_VERSION = 3  # of the tables in the cache
 # In these, each packet gives one frame. So it does in any codec that has only keyframes.
 _REGULAR = ("h264", "hevc", "vp9", "av1", "mpeg4")
 # In MPEG-4, a packet this small may give no frame, or one that came with the packet before.
@@ -104,7 +104,7 @@ def _indexed_packets(track: Track, tables: Tables) -> Packets | None:
         last.timestamp - index[0].timestamp != samples.decoding_times[-1]
         or last.pos + last.size > track.file.size
         or any(index[number.item()].is_discard for number in (times.argmin(), times.argmax()))
-        or (first := next(track.all_packets(), None)) is None
+        or (first := track.first_packet) is None
     ):
         return None
     times += track.stamp(first) - times[0]
@@ -165,6 +165,7 @@ def _packets(rows: Iterable[tuple[int, ...]]) -> Packets:
 
 def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
     """None if the packets may not match the frames, one to one and in the order of their times."""
+    check_frame_count(len(listed.times))
     times, keys = listed.times, np.flatnonzero(listed.are_keys)
     order = np.argsort(times, kind="stable")
     if (
@@ -188,15 +189,23 @@ def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
 
 
 def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool_] | None:
-    """A video that was cut from a longer one may start with frames that the decoder drops."""
+    """A video that was cut from a longer one may start with frames that the decoder drops.
+
+    None if that takes a decode of the whole video to tell.
+    """
     are_shown: NDArray[np.bool_] = listed.are_hidden == 0
     are_early = (listed.times < listed.times[first_key]) | (np.arange(len(are_shown)) < first_key)
-    if len(early := np.flatnonzero(are_shown & are_early)):
-        track.probe()
-        made = [frame.pts or 0 for frame in plain_frames(track, count=early[-1].item() + 1)]
-        if len(set(made)) < len(made):  # the decoder has made up the missing keyframe
-            return None
-        are_shown[np.setdiff1d(early, made)] = False
+    early, first = np.flatnonzero(are_shown & are_early), track.first_packet
+    if not len(early) and (first is None or not track.headers.is_doubtful_start(first)):
+        return are_shown
+    track.probe()
+    count = int(early.max(initial=first_key)) + 1
+    made = [frame.pts or 0 for frame in plain_frames(track, count=count)]
+    if len(set(made)) < len(made):  # the decoder has made up the missing keyframe
+        return None
+    if are_shown[first_key] and first_key not in made:  # it is only marked as a keyframe
+        return None
+    are_shown[np.setdiff1d(early, made)] = False
     return are_shown
 
 

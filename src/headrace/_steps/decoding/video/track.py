@@ -20,10 +20,10 @@ from .mp4 import top_boxes
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
 
-MOST_FRAMES = 2**24
 NO_STAMP = -1  # FFmpeg gives no time to a Matroska block whose own is negative
 
 _OLDEST_PYAV = 19
+_MOST_FRAMES = 2**24
 _BUFFER_BYTES = 1 << 17  # each read of the file takes the GIL
 _NEAR = 16  # packets that are read rather than sought past
 _SEEKS = 3
@@ -55,6 +55,11 @@ def as_failures() -> Iterator[None]:
         raise _native.SampleFailure(f"the video is damaged: {error.strerror}") from None
     except OSError as error:
         raise _native.SampleFailure(f"the video can't be read: {error.strerror}") from None
+
+
+def check_frame_count(count: int) -> None:
+    if count > _MOST_FRAMES:
+        raise _native.SampleFailure(f"the video has more frames than the limit of {_MOST_FRAMES:,}")
 
 
 class Mismatch(Exception):  # noqa: N818
@@ -136,6 +141,10 @@ class Track:
         """The time by which the container finds a packet."""
         time = packet.dts if self.file.format == "avi" else packet.pts
         return NO_STAMP if time is None else time
+
+    @functools.cached_property
+    def first_packet(self) -> "Packet[Any] | None":
+        return next(self.all_packets(), None)
 
     def all_packets(self) -> Iterator["Packet[Any]"]:
         if self._next != 0:
@@ -228,8 +237,7 @@ def _best_stream(container: Any) -> Any:
     stream = best if best in videos else videos[0]
     if stream.codec_context is None:
         raise _native.SampleFailure("FFmpeg has no decoder for the video's codec")
-    if len(stream.index_entries) > MOST_FRAMES:
-        raise _native.SampleFailure(f"the video has more frames than the limit of {MOST_FRAMES:,}")
+    check_frame_count(len(stream.index_entries))
     for other in container.streams:
         if other is not stream:
             other.discard = kinds.Discard.all
