@@ -141,6 +141,8 @@ class ImageLists:
     ) -> Array:
         fused = self._plan.fused[task.program]
         try:
+            if fused.decodes and self._plan.clip:
+                raise _native.SampleFailure("beside a clip, it must be an array of all frames")
             if isinstance(image, Finished):
                 return self._laid_out(*image)
             if self._plan.only_copies(task.program) and is_finished(image):

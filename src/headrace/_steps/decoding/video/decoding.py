@@ -88,7 +88,7 @@ def frames_by_packet(
 ) -> Iterator["VideoFrame"]:
     """For a table from the container. Raises `Mismatch` if the decoder contradicts it."""
     for group in _groups(table, numbers):
-        start, left = table.starts[group].min().item(), deque(group)
+        start, left = min(map(table.starts.item, group)), deque(group)
         try:
             yield from _decode_group(track, table, start, group, left)
         except (Mismatch, _native.SampleFailure):
@@ -103,7 +103,7 @@ def _decode_group(
     track: Track, table: FrameTable, start: int, group: list[int], left: deque[int]
 ) -> Iterator["VideoFrame"]:
     """Yields the frames in `left`, and takes each from there."""
-    wanted = set(table.packets[group].tolist())
+    wanted = set(map(table.packets.item, group))
     end = max(wanted) + 1
     skips = True
     if (
@@ -151,8 +151,7 @@ def _decode_group(
 def _decoded(track: Track, packets: Iterator["Packet[Any]"]) -> Iterator["VideoFrame"]:
     # Python is several times as slow just after a decoder has filled the caches.
     while ready := list(itertools.islice(packets, _AT_ONCE)):
-        for packet in ready:
-            yield from track.decode(packet)
+        yield from itertools.chain.from_iterable(map(track.decoder.decode, ready))
     yield from track.decode(None)
 
 

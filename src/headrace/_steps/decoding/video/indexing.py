@@ -167,25 +167,26 @@ def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
     """None if the packets may not match the frames, one to one and in the order of their times."""
     check_frame_count(len(listed.times))
     times, keys = listed.times, np.flatnonzero(listed.are_keys)
-    order = np.argsort(times, kind="stable")
+    order = times.argsort(kind="stable")
+    in_order, key_times = times[order], times[keys]
     if (
         not len(keys)
         or (track.codec not in _REGULAR and len(keys) < len(times))
         or (track.codec == "mpeg4" and listed.sizes.min() <= _PLACEHOLDER_BYTES)
-        or (np.diff(times[order]) == 0).any()
-        or (np.diff(times[keys]) < 0).any()
+        or np.count_nonzero(in_order[1:] == in_order[:-1])
+        or np.count_nonzero(key_times[1:] < key_times[:-1])
     ):
         return None
     are_shown = _are_shown(track, listed, keys[0])
     if are_shown is None or not len(packets := order[are_shown[order]]):
         return None
     # In an open group, the frames that are shown before their keyframe need the one before that.
+    shown = times[packets]
     earlier = np.minimum(
-        np.searchsorted(keys, packets, "right"),
-        np.searchsorted(times[keys], times[packets], "right"),
+        keys.searchsorted(packets, "right"), key_times.searchsorted(shown, "right")
     )
-    starts = np.append(0, keys)[earlier]
-    return FrameTable(listed.stamps, keys, packets, starts, _seconds(track, times[packets]), _NONE)
+    starts = np.concatenate(([0], keys))[earlier]
+    return FrameTable(listed.stamps, keys, packets, starts, _seconds(track, shown), _NONE)
 
 
 def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool_] | None:
@@ -213,5 +214,5 @@ def _seconds(track: Track, ticks: Numbers) -> NDArray[np.float64]:
     """The last frame lasts as long as the others do on average."""
     times = (ticks - ticks[0].astype(np.float64)) * float(track.stream.time_base)
     if times[-1] > 0:
-        return np.append(times, times[-1] * len(times) / (len(times) - 1))
+        return np.concatenate((times, [times[-1] * len(times) / (len(times) - 1)]))
     return np.arange(len(times) + 1) / float(track.stream.guessed_rate or 25)

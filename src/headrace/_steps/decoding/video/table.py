@@ -25,7 +25,7 @@ class FrameTable:
 
     @property
     def is_reordered(self) -> bool:
-        return bool((np.diff(self.packets) < 0).any())
+        return bool(np.count_nonzero(self.packets[1:] < self.packets[:-1]))
 
     @property
     def keyframes(self) -> NDArray[np.int32]:
