@@ -1,5 +1,6 @@
 // What Python's threads need to make a clip of a compressed video.
 #include "bindings/bindings.h"
+#include "containers/frame_order.h"
 #include "containers/packet_headers.h"
 
 namespace headrace::bindings {
@@ -70,6 +71,23 @@ void add_frame(TaskHandle& self, const std::array<nb::object, 3>& planes,
   self.add_times(stopwatch);
 }
 
+auto mp4_packets(const nb::bytes& stts, const std::optional<nb::bytes>& ctts, const nb::bytes& stss,
+                 size_t count) {
+  const auto delays = ctts ? std::optional(to_span(*ctts)) : std::nullopt;
+  const auto found = read_mp4_packets(to_span(stts), delays, to_span(stss), count);
+  return found
+             ? std::optional(std::tuple(to_bytes(found->times), to_bytes(found->keys),
+                                        found->last_decoding_time, found->earliest, found->latest))
+             : std::nullopt;
+}
+
+auto frame_order(const Indices& times, const Indices& keys, const std::vector<int64_t>& hidden) {
+  const auto found = order_frames(to_span(times), to_span(keys), hidden);
+  return found ? std::optional(
+                     std::tuple(to_bytes(found->packets), to_bytes(found->starts), found->early))
+               : std::nullopt;
+}
+
 // The frames of all slots, end to end.
 auto frame_indices(const BatchHandle& self) {
   std::vector<int64_t> numbers;
@@ -100,6 +118,8 @@ void bind_videos(nb::module_& module) {
       .def("has_hole", [](const PacketHeaders& self, nb::handle packet) {
         return self.has_hole(Buffer(packet).bytes());
       });
+  module.def("mp4_packets", mp4_packets, "stts"_a, "ctts"_a.none(), "stss"_a, "count"_a);
+  module.def("frame_order", frame_order);
   module.def("video_of", video_of);
   module.def("set_video", set_video);
   module.def("add_frame", add_frame);

@@ -9,6 +9,7 @@
 #include "codecs/image_size.h"
 #include "codecs/png/crc32.h"
 #include "codecs/png/header.h"
+#include "containers/frame_order.h"
 #include "containers/packet_headers.h"
 #include "emulator.h"
 #include "reduction.h"
@@ -114,6 +115,21 @@ void inspect_as_packet(Bytes file) {
   }
 }
 
+// Small numbers from the file's end make an MP4's tables, so that some are sound.
+void order_as_frames(Bytes file) {
+  if (file.size() < 32) return;
+  std::array<uint8_t, 120> boxes{};
+  for (size_t n = 0; n < boxes.size() / 4; ++n) boxes[4 * n + 3] = file.last(32)[n] % 4;
+  boxes[file.front() % boxes.size()] = file[file.size() / 2];
+  const auto box = [&](size_t n) { return Bytes(boxes).subspan(40 * n, 40 - file.back() % 37); };
+  for (size_t count = 0; count < 10; ++count) {
+    const auto delays = file.size() % 2 == 0 ? std::optional(box(1)) : std::nullopt;
+    const auto packets = read_mp4_packets(box(0), delays, box(2), count);
+    const auto order = packets ? order_frames(packets->times, packets->keys, {}) : std::nullopt;
+    if (order && order->packets.size() != count) std::abort();
+  }
+}
+
 bool has_too_many_scans(Bytes file) try {
   jpeg::check_scan_limit(file);
   return false;
@@ -130,6 +146,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Bytes file(repaired);
   check_size(file);
   inspect_as_packet(file);
+  order_as_frames(file);
   if (has_too_many_scans(file)) return 0;
   const uint64_t number = hash(file) >> 32;
   Program program = program_numbered(number % 3 == 0 ? 0 : number);

@@ -178,7 +178,8 @@ def test_each_frame_is_that_of_a_plain_decode(kind, tmp_path):
 @pytest.mark.parametrize("container", ["mp4", "matroska"])
 def test_an_empty_packet_takes_no_number(container):
     options = {"x264-params": "keyint=4:scenecut=0:bframes=0:qp=4"}
-    data = write(PIXELS[:24], container=container, options=options, muxing={"write_crc32": "0"})
+    muxing = {"write_crc32": "0"} if container == "matroska" else None
+    data = write(PIXELS[:24], container=container, options=options, muxing=muxing)
     with av.open(io.BytesIO(data)) as opened:
         before, lost = [bytes(packet) for packet in opened.demux()][2:4]
     at, size = data.index(lost), len(lost)

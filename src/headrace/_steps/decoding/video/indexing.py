@@ -19,7 +19,7 @@ from .mp4 import (
     sample_tables,
     samples_of,
 )
-from .table import FrameTable, Numbers
+from .table import FrameTable, Numbers, numbers
 from .track import NO_STAMP, Track, check_frame_count, pyav
 
 _VERSION = 3  # of the tables in the cache
@@ -32,13 +32,13 @@ _NONE = np.empty(0, np.int64)
 
 
 class Packets(NamedTuple):
-    """What the container says of each."""
+    """What the container says of them."""
 
     stamps: Numbers
     times: Numbers  # in the track's ticks
-    sizes: Numbers  # needed only for MPEG-4
-    are_keys: Numbers
-    are_hidden: Numbers  # by an edit list
+    keys: Numbers
+    hidden: list[int]  # by an edit list
+    least_size: int  # needed only for MPEG-4
 
 
 def first_table(track: Track) -> FrameTable:
@@ -99,18 +99,16 @@ def _indexed_packets(track: Track, tables: Tables) -> Packets | None:
     samples = samples_of(track.file, tables, len(index))
     if not samples:
         return None
-    times, last = samples.times, index[-1]
+    last = index[-1]
     if (
-        last.timestamp - index[0].timestamp != samples.decoding_times[-1]
+        last.timestamp - index[0].timestamp != samples.last_decoding_time
         or last.pos + last.size > track.file.size
-        or any(index[number.item()].is_discard for number in (times.argmin(), times.argmax()))
+        or any(index[number].is_discard for number in samples.ends)
         or (first := track.first_packet) is None
     ):
         return None
-    times += track.stamp(first) - times[0]
-    are_keys, none = np.zeros((2, len(times)), np.int64)
-    are_keys[samples.keys] = 1
-    return Packets(times, times, none, are_keys, none)
+    times = samples.times + (track.stamp(first) - samples.times.item(0))
+    return Packets(times, times, samples.keys, [], 0)
 
 
 def _list_packets(track: Track) -> Packets:
@@ -160,54 +158,45 @@ def _lacking(found: int, declared: int) -> Exception:
 
 
 def _packets(rows: Iterable[tuple[int, ...]]) -> Packets:
-    return Packets(*np.array(list(rows), np.int64).reshape(-1, len(Packets._fields)).T)
+    """From the stamp, the time and the size of each, and whether it is a key and is hidden."""
+    stamps, times, sizes, are_keys, are_hidden = (
+        np.array(list(rows), np.int64).reshape(-1, 5).T.copy()
+    )
+    keys, hidden = np.flatnonzero(are_keys), np.flatnonzero(are_hidden).tolist()
+    return Packets(stamps, times, keys, hidden, sizes.min(initial=2**31))
 
 
 def _listed_table(track: Track, listed: Packets) -> FrameTable | None:
     """None if the packets may not match the frames, one to one and in the order of their times."""
-    check_frame_count(len(listed.times))
-    times, keys = listed.times, np.flatnonzero(listed.are_keys)
-    order = times.argsort(kind="stable")
-    in_order, key_times = times[order], times[keys]
+    stamps, times, keys, hidden, least_size = listed
+    check_frame_count(len(times))
     if (
-        not len(keys)
-        or (track.codec not in _REGULAR and len(keys) < len(times))
-        or (track.codec == "mpeg4" and listed.sizes.min() <= _PLACEHOLDER_BYTES)
-        or np.count_nonzero(in_order[1:] == in_order[:-1])
-        or np.count_nonzero(key_times[1:] < key_times[:-1])
+        (track.codec not in _REGULAR and len(keys) < len(times))
+        or (track.codec == "mpeg4" and least_size <= _PLACEHOLDER_BYTES)
+        or not (order := _native.frame_order(times, keys, hidden))
+        or (dropped := _dropped(track, listed, early=order[2])) is None
+        or (dropped and not (order := _native.frame_order(times, keys, sorted(hidden + dropped))))
     ):
         return None
-    are_shown = _are_shown(track, listed, keys[0])
-    if are_shown is None or not len(packets := order[are_shown[order]]):
-        return None
-    # In an open group, the frames that are shown before their keyframe need the one before that.
-    shown = times[packets]
-    earlier = np.minimum(
-        keys.searchsorted(packets, "right"), key_times.searchsorted(shown, "right")
-    )
-    starts = np.concatenate(([0], keys))[earlier]
-    return FrameTable(listed.stamps, keys, packets, starts, _seconds(track, shown), _NONE)
+    packets, starts = numbers(order[0]), numbers(order[1])
+    return FrameTable(stamps, keys, packets, starts, _seconds(track, times[packets]), _NONE)
 
 
-def _are_shown(track: Track, listed: Packets, first_key: int) -> NDArray[np.bool_] | None:
-    """A video that was cut from a longer one may start with frames that the decoder drops.
+def _dropped(track: Track, listed: Packets, early: list[int]) -> list[int] | None:
+    """A video that was cut from a longer one may start with packets that give no frame.
 
-    None if that takes a decode of the whole video to tell.
+    `early` are those before its first keyframe. None if it takes a decode of all to tell.
     """
-    are_shown: NDArray[np.bool_] = listed.are_hidden == 0
-    are_early = (listed.times < listed.times[first_key]) | (np.arange(len(are_shown)) < first_key)
-    early, first = np.flatnonzero(are_shown & are_early), track.first_packet
-    if not len(early) and (first is None or not track.headers.is_doubtful_start(first)):
-        return are_shown
+    first, first_key = track.first_packet, listed.keys.item(0)
+    if not early and (first is None or not track.headers.is_doubtful_start(first)):
+        return []
     track.probe()
-    count = int(early.max(initial=first_key)) + 1
-    made = [frame.pts or 0 for frame in plain_frames(track, count=count)]
+    made = [frame.pts or 0 for frame in plain_frames(track, count=max([first_key, *early]) + 1)]
     if len(set(made)) < len(made):  # the decoder has made up the missing keyframe
         return None
-    if are_shown[first_key] and first_key not in made:  # it is only marked as a keyframe
+    if first_key not in (*listed.hidden, *made):  # it is only marked as a keyframe
         return None
-    are_shown[np.setdiff1d(early, made)] = False
-    return are_shown
+    return list(set(early).difference(made))
 
 
 def _seconds(track: Track, ticks: Numbers) -> NDArray[np.float64]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .... import _native
 from .file import Span, VideoFile, damaged_at
-from .table import Numbers
+from .table import Numbers, numbers
 
 Tables = dict[bytes, Span]  # the boxes that describe a track's packets, by name
 
@@ -14,9 +15,10 @@ Tables = dict[bytes, Span]  # the boxes that describe a track's packets, by name
 class Samples(NamedTuple):
     """A track's packets, with times in its ticks, before any edit list."""
 
-    decoding_times: Numbers
     times: Numbers
     keys: Numbers
+    last_decoding_time: int
+    ends: tuple[int, int]  # the packets that are shown first and last
 
 
 def _boxes(file: VideoFile, start: int, end: int) -> Iterator[tuple[bytes, Span]]:
@@ -101,28 +103,12 @@ def has_empty_packet(file: VideoFile, tables: Tables, count: int) -> bool:
 def samples_of(file: VideoFile, tables: Tables, count: int) -> Samples | None:
     """None unless the tables are plain, and list `count` packets."""
 
-    def rows(name: bytes, columns: int) -> Numbers:
+    def content(name: bytes) -> bytes:
         start, end = tables.get(name, (0, 0))
-        data = file.read_at(start, max(0, min(end - start, 8 + 4 * columns * count)))
-        length = min(int.from_bytes(data[4:8]), max(len(data) - 8, 0) // (4 * columns))
-        return (
-            np.frombuffer(data[8:], ">i4", length * columns).reshape(-1, columns).astype(np.int64)
-        )
+        return file.read_at(start, max(0, min(end - start, 8 + 8 * count)))
 
-    def expanded(name: bytes) -> Numbers | None:
-        repeats, values = rows(name, 2).T
-        is_sound = len(repeats) and repeats.min() >= 0 and repeats.sum() == count
-        return values.repeat(repeats) if is_sound else None
-
-    durations, keys = expanded(b"stts"), rows(b"stss", 1).ravel() - 1
-    delays = expanded(b"ctts") if b"ctts" in tables else 0
-    if (
-        durations is None
-        or delays is None
-        or not len(keys)
-        or keys.min() < 0
-        or keys.max() >= count
-    ):
+    delays = content(b"ctts") if b"ctts" in tables else None
+    if not (found := _native.mp4_packets(content(b"stts"), delays, content(b"stss"), count)):
         return None
-    decoding_times = durations.cumsum() - durations
-    return Samples(decoding_times, decoding_times + delays, keys)
+    times, keys, last_decoding_time, earliest, latest = found
+    return Samples(numbers(times), numbers(keys), last_decoding_time, (earliest, latest))

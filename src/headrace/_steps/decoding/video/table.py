@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.int64]
 
 
+def numbers(data: bytes) -> Numbers:
+    return np.frombuffer(data, np.int64)
+
+
 @dataclass(frozen=True)
 class FrameTable:
     stamps: Numbers  # for each packet: see Track.stamp
