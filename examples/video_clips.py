@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--batch_size", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu", help="cuda is this rank's GPU")
+    parser.add_argument("--decoder", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
 
     source = hr.Folder(args.folder, extensions=args.extensions)
@@ -42,6 +43,7 @@ def main() -> None:
         seed=args.seed,
         output="numpy" if args.device == "cpu" else "torch",
         device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if args.device == "cuda" else args.device,
+        decoder=args.decoder,
     ) as loader:
         for number, batch in enumerate(loader):
             clips += int(batch["_valid"].sum())
