@@ -101,9 +101,55 @@ def test_a_refused_video_is_closed_while_its_error_lives(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["mp4", "matroska"])
 def test_too_many_frames_are_refused(kind, monkeypatch):
-    monkeypatch.setattr("headrace._steps.decoding.video.track._MOST_FRAMES", 29)
+    monkeypatch.setattr("headrace._steps.decoding.video.table.MOST_FRAMES", 29)
     with pytest.raises(hr.SampleError, match="more frames than the limit of 29"):
         clip(KINDS[kind]())
+
+
+def with_sound(codec, sample_count):
+    """A MOV file with a video track, and then one of silence."""
+    file = io.BytesIO()
+    with av.open(io.BytesIO(video())) as source, av.open(file, "w", format="mov") as output:
+        picture = output.add_stream_from_template(source.streams.video[0])
+        sound = output.add_stream(codec, 48000, layout="mono")
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = picture
+            output.mux(packet)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, sample_count), np.int16), "s16", "mono")
+        silence.rate = 48000
+        output.mux(sound.encode(silence) + sound.encode())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("find", "count", "message"),
+    [
+        (bytes.index, 80_000_000, "more frames than the limit of 16,777,216"),
+        (bytes.index, 10_000_000, "damaged at byte"),
+        (bytes.rindex, 80_000_000, "damaged at byte"),  # of the sound
+    ],
+)
+def test_ffmpeg_never_sees_a_track_that_claims_too_many_packets(find, count, message, monkeypatch):
+    data = with_sound("aac", 4096)
+    at = find(data, b"stsz") + 8
+    monkeypatch.delattr(av, "open")
+    with pytest.raises(hr.SampleError, match=message):
+        clip(data[:at] + (1).to_bytes(4) + count.to_bytes(4) + data[at + 8 :])
+
+
+def test_sound_may_have_more_samples_than_a_video_may_have_frames():
+    data = with_sound("pcm_u8", 2**24 + 1)
+    at = data.rindex(b"stsz") + 12
+    assert int.from_bytes(data[at : at + 4]) == 2**24 + 1
+    assert np.array_equal(clip(data), clip(video()))
+
+
+def test_sound_may_have_more_samples_than_the_file_has_bytes():
+    data = with_sound("pcm_u8", 4096)
+    # So QuickTime counts compressed sound, such as IMA ADPCM.
+    for at in data.rindex(b"stsz") + 12, data.rindex(b"stts") + 12:
+        data = data[:at] + (2 * len(data)).to_bytes(4) + data[at + 4 :]
+    assert np.array_equal(clip(data), clip(video()))
 
 
 def test_matroskas_checksums_show_one_wrong_bit():

@@ -16,11 +16,10 @@ from .mp4 import (
     changes_parameters,
     check_fragments,
     has_empty_packet,
-    sample_tables,
     samples_of,
 )
-from .table import FrameTable, Numbers, numbers
-from .track import NO_STAMP, Track, check_frame_count, pyav
+from .table import FrameTable, Numbers, check_frame_count, numbers
+from .track import NO_STAMP, Track, pyav
 
 _VERSION = 3  # of the tables in the cache
 # In these, each packet gives one frame. So it does in any codec that has only keyframes.
@@ -43,7 +42,7 @@ class Packets(NamedTuple):
 
 def first_table(track: Track) -> FrameTable:
     """It depends only on the file, and not on what the cache holds."""
-    tables = sample_tables(track.file, track.boxes.get(b"moov", []), track.stream.index)
+    tables = track.tables
     # FFmpeg passes on new parameters with a single packet, which a clip may jump over. Only the
     # frames' checksums would show that.
     if changes_parameters(track.file, tables):

@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import _native
 from .file import Span, VideoFile, damaged_at
-from .table import Numbers, numbers
+from .table import MOST_FRAMES, Numbers, check_frame_count, numbers
 
 Tables = dict[bytes, Span]  # the boxes that describe a track's packets, by name
 
@@ -81,12 +81,33 @@ def check_fragments(file: VideoFile, boxes: dict[bytes, list[Span]]) -> None:
                 parents.append((own_start, own_end))
 
 
-def sample_tables(file: VideoFile, movie: list[Span], track: int) -> Tables:
-    """Those of the nth track."""
-    boxes = _children(file, movie, b"trak")[track : track + 1]
-    for name in b"mdia", b"minf", b"stbl":
-        boxes = _children(file, boxes, name)
-    return dict(_boxes(file, *boxes[0])) if boxes else {}
+def sample_tables(file: VideoFile, movie: list[Span]) -> dict[int, Tables]:
+    """Those of each track, by its number. Raises if one claims too many packets."""
+    found = {}
+    for number, track in enumerate(_children(file, movie, b"trak")):
+        media = _children(file, [track], b"mdia")
+        if boxes := _children(file, _children(file, media, b"minf"), b"stbl"):
+            found[number] = dict(_boxes(file, *boxes[0]))
+            _check_count(file, media, found[number])
+    return found
+
+
+def _check_count(file: VideoFile, media: list[Span], tables: Tables) -> None:
+    """A few bytes can claim so many packets that FFmpeg would need gigabytes to open the file."""
+    if not (sizes := tables.get(b"stsz") or tables.get(b"stz2")):
+        return
+    count = int.from_bytes(file.read_at(sizes[0] + 8, 4))
+    if count <= min(file.size, MOST_FRAMES):
+        return
+    handlers = [file.read_at(start + 8, 4) for start, _ in _children(file, media, b"hdlr")]
+    if b"vide" in handlers:
+        check_frame_count(count)
+    # Sound may count its samples in place of packets. Each then lasts one tick, and FFmpeg
+    # indexes them in chunks.
+    durations = file.read_at(tables[b"stts"][0] + 4, 12) if b"stts" in tables else b""
+    is_in_chunks = handlers == [b"soun"] and durations[:4] == durations[8:] == (1).to_bytes(4)
+    if count > file.size and not is_in_chunks:
+        raise damaged_at(sizes[0] + 8)
 
 
 def changes_parameters(file: VideoFile, tables: Tables) -> bool:

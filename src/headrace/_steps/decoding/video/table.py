@@ -7,7 +7,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .... import _native
+
 Numbers = NDArray[np.int64]
+
+MOST_FRAMES = 2**24
+
+
+def check_frame_count(count: int) -> None:
+    if count > MOST_FRAMES:
+        raise _native.SampleFailure(f"the video has more frames than the limit of {MOST_FRAMES:,}")
 
 
 def numbers(data: bytes) -> Numbers:

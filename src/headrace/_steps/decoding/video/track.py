@@ -15,7 +15,8 @@ from .... import _native
 from ...._errors import SourceError
 from ...._sources.videos import SIGNATURE_BYTES, not_a_video
 from .file import VideoFile, check_riff_chunks
-from .mp4 import top_boxes
+from .mp4 import Tables, sample_tables, top_boxes
+from .table import check_frame_count
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 NO_STAMP = -1  # FFmpeg gives no time to a Matroska block whose own is negative
 
 _OLDEST_PYAV = 19
-_MOST_FRAMES = 2**24
 _BUFFER_BYTES = 1 << 17  # each read of the file takes the GIL
 _NEAR = 16  # packets that are read rather than sought past
 _SEEKS = 3
@@ -57,11 +57,6 @@ def as_failures() -> Iterator[None]:
         raise _native.SampleFailure(f"the video can't be read: {error.strerror}") from None
 
 
-def check_frame_count(count: int) -> None:
-    if count > _MOST_FRAMES:
-        raise _native.SampleFailure(f"the video has more frames than the limit of {_MOST_FRAMES:,}")
-
-
 class Mismatch(Exception):  # noqa: N818
     """The file's packets, or the decoder's frames, are not those of the frame table."""
 
@@ -75,6 +70,7 @@ class Track:
         self.file, self.max_pixels = file, max_pixels
         self.boxes = top_boxes(file) if file.format == "mov" else {}
         file.media = self.boxes.get(b"mdat", [])
+        self._tables = sample_tables(file, self.boxes.get(b"moov", []))
         if file.format == "avi":
             check_riff_chunks(file)
         self.decoded = 0  # how many packets
@@ -136,6 +132,11 @@ class Track:
     def number(self) -> int:
         """Its place among the file's video tracks."""
         return [own.index for own in self._container.streams.video].index(self.stream.index)
+
+    @property
+    def tables(self) -> Tables:
+        """Empty, except in an MP4."""
+        return self._tables.get(self.stream.index, {})
 
     def stamp(self, packet: "Packet[Any]") -> int:
         """The time by which the container finds a packet."""
