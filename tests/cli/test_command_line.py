@@ -230,7 +230,9 @@ def test_a_wrong_path(command, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["check", "class0/00.jpg"], 1, "can't tell what kind of data"),
+        (["check", "class0/00.jpg"], 1, "names samples, not a data set: name their folder"),
+        (["check", "class0/*.jpg"], 1, "names samples, not a data set: name their folder"),
+        (["check", __file__], 1, "can't tell what kind of data"),
         (["check", ".", "--kind", "tfrecord"], 1, "no TFRecord files in"),
         (["check", ".", "-o", "colour=red"], 1, "unexpected keyword argument 'colour'"),
         (["check", ".", "-o", "colour"], 2, "must be name=value"),

@@ -47,6 +47,8 @@ def kind_of(path: str) -> KindName:
         found = _first_shard([*sorted(Path(path).glob("*/*")), Path(name)])
     if found is None:
         if files and not os.path.isdir(path) and "://" not in path:
+            if _is_sample(files[0].name):
+                raise Error(f"{path} names samples, not a data set: name their folder")
             raise Error(f"can't tell what kind of data {path} is: name a folder, or pass --kind")
         return "folder"
     kind, shard = found
