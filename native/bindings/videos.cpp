@@ -100,6 +100,8 @@ auto frame_indices(const BatchHandle& self) {
 }  // namespace
 
 void bind_videos(nb::module_& module) {
+  module.attr("LONG_VIDEO_BYTES") = kLongVideo;
+  module.attr("VIDEO_SIGNATURE_BYTES") = kVideoSignatureBytes;
   module.def("video_container",
              [](const nb::bytes& head) { return video_container(to_span(head)); });
   nb::class_<PacketHeaders>(module, "PacketHeaders")

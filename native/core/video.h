@@ -15,6 +15,9 @@ namespace headrace {
 constexpr size_t kVideoSignatureBytes = 12;
 std::string_view video_container(Bytes head);
 
+// A file of up to this many bytes is read whole, so that it can be read ahead like any sample.
+constexpr uint64_t kLongVideo = uint64_t{8} << 20;
+
 struct Timeline {
   std::vector<double> times;   // in seconds: when each frame is shown, and then when the last ends
   std::vector<int> keyframes;  // in rising order

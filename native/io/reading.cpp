@@ -18,8 +18,6 @@ namespace {
 constexpr uint64_t kLargestFile = uint64_t{4} << 30;
 constexpr uint64_t kMapFrom = uint64_t{512} << 10;  // below this, a copy is cheaper
 constexpr size_t kPopulateFrom = size_t{16} << 10;  // below this, the call costs too much
-// A shorter video is read whole, so that it can be read ahead like any other sample.
-constexpr uint64_t kLongVideo = uint64_t{8} << 20;
 
 bool is_video(const File& file) {
   std::array<uint8_t, kVideoSignatureBytes> head{};

@@ -168,8 +168,13 @@ STILL = frames(1)[0]
             [hr.RandomClip(2), hr.Decode(images="depth")],
             "'depth'.*it is a video",
         ),
+        (
+            {"image": raw(2), "depth": [encode(STILL)] * 2},
+            [hr.RandomClip(2), hr.Decode(images="depth")],
+            "'depth'.*beside a clip, it must be an array",
+        ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_sample_that_does_not_suit_the_steps_says_why(sample, steps, message):
     with pytest.raises(hr.SampleError, match=message):

@@ -19,7 +19,6 @@ from .._steps.decoding.forms import as_video
 from .._steps.decoding.metadata import JPEG_START, PNG_SIGNATURE
 
 _LOOKED_AT = 4  # more than one, since a damaged video may not look like one
-_LONG_BYTES = 8 << 20  # as in the engine, so that a check opens a video as training will
 
 
 class LongFilesByPath(BuiltinSource):
@@ -58,7 +57,7 @@ def _long_file(source: StoredSource, index: int) -> str | None:
         return None
     with contextlib.suppress(OSError, ValueError, _native.SampleFailure):  # reading will say why
         path, span = source._sample_index.extent(index)
-        if not span and os.path.getsize(path) > _LONG_BYTES:
+        if not span and os.path.getsize(path) > _native.LONG_VIDEO_BYTES:
             return os.fsdecode(path)
     return None
 

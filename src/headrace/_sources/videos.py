@@ -3,7 +3,7 @@
 from .. import _native
 from .base import T
 
-SIGNATURE_BYTES = 12  # the start of a file that tells whether it is a video
+SIGNATURE_BYTES = _native.VIDEO_SIGNATURE_BYTES  # how much of a file tells whether it is a video
 VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp")
 # A folder lists these too, so that each is an error, and none is left out without a word.
 UNREAD_VIDEO_EXTENSIONS = (".flv", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".ogv")
