@@ -158,4 +158,6 @@ def test_a_check_names_what_a_loader_of_videos_would_fail_at_or_leave_out(tmp_pa
     assert sorted(sample["index"] for sample in damaged) == [1, 2]
     assert all("ffmpeg -i FILE -c copy" in sample["error"] for sample in damaged)
     (tmp_path / "thumbnail.jpg").write_bytes(still)
-    assert "Videos left out beside the images: 2." in headrace("check", tmp_path)
+    advice = "Videos left out beside the images: 2. For those, pass -o extensions=.3gp,.mp4"
+    assert advice in headrace("check", tmp_path)
+    assert "2 videos" in headrace("check", tmp_path, "-o", "extensions=.3gp,.mp4", status=1)

@@ -34,8 +34,11 @@ def check(
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield report["source"]
-    if count := report["videos_left_out"]:
-        yield f"Videos left out beside the images: {count:,}. For those, pass -o extensions=.mp4"
+    if left_out := report["videos_left_out"]:
+        yield (
+            f"Videos left out beside the images: {sum(left_out.values()):,}. "
+            f"For those, pass -o extensions={','.join(sorted(left_out))}"
+        )
     yield f"Formats: {_counted(list(report['formats'].items()))}"
     sizes = (f"{name} {s['width']} x {s['height']}" for name, s in report["sizes"].items())
     yield f"Sizes: {', '.join(sizes)} ({report['sizes']['commonest']['samples']:,} of them)"

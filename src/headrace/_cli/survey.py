@@ -133,7 +133,7 @@ def survey(source: BuiltinSource, decode: Decode, advance: Callable[[int], None]
         "sizes": _spread(sizes),
         "classes": _by_class(labels, source.classes),
         "slow": dict(slow),
-        "videos_left_out": 0 if of_videos else videos_beside(source),
+        "videos_left_out": {} if of_videos else dict(videos_beside(source)),
     } | ({"videos": _summary(videos)} if videos else {})
 
 

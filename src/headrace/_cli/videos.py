@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 
 import numpy as np
 
@@ -74,9 +75,11 @@ def has_videos(source: BuiltinSource) -> bool:
     return videos >= max(stills, 1)
 
 
-def videos_beside(source: BuiltinSource) -> int:
-    """How many a folder of images has too. Its images may be only their thumbnails."""
+def videos_beside(source: BuiltinSource) -> Counter[str]:
+    """How many of each extension a folder of images has too. Its images may be thumbnails."""
     with contextlib.suppress(SourceError):  # as for none
         if isinstance(source, Folder) and isinstance(source.root, os.PathLike):
-            return len(Folder(source.root, classes=False, extensions=VIDEO_EXTENSIONS))
-    return 0
+            videos = Folder(source.root, classes=False, extensions=VIDEO_EXTENSIONS)
+            names = map(videos.sample_name, range(len(videos)))
+            return Counter(os.path.splitext(name)[1].lower() for name in names)
+    return Counter()
