@@ -47,6 +47,11 @@ def from_second_keyframe(packets, earlier=0):
     return packets[[n for n, own in enumerate(packets) if own.is_keyframe][1] - earlier :]
 
 
+def hevc_cut_before_an_open_group(container):
+    data = write(PIXELS, "hevc", options={"x265-params": X265 + ":b-adapt=0:bframes=4"})
+    return remuxed(data, lambda own: from_second_keyframe(own, 3), container)
+
+
 def in_decoding_order(packets):
     for number, packet in enumerate(packets):
         packet.pts = packet.dts = number * 512
@@ -137,6 +142,8 @@ KINDS = {
         from_second_keyframe,
         "matroska",
     ),
+    "hevc cut before an open group": lambda: hevc_cut_before_an_open_group("mp4"),
+    "that in matroska": lambda: hevc_cut_before_an_open_group("matroska"),
     "cut within a group": lambda: remuxed(video(40), lambda own: from_second_keyframe(own, 3)),
     "mpeg4 cut within a group": lambda: remuxed(
         video(40, codec="mpeg4"), lambda own: from_second_keyframe(own, 3)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -25,21 +26,23 @@ def plain_frames(
     track: Track, note: Callable[["Packet[Any]"], None] | None = None, count: int | None = None
 ) -> Iterator["VideoFrame"]:
     """The frames of the first `count` packets, or of all. `note` is called with each packet."""
-    hidden, has_key, shown = set(), False, 0
+    hidden, shown = set(), 0
 
     def decoded() -> Iterator["VideoFrame"]:
-        nonlocal has_key
+        sound_from = math.inf  # the time of the first frame that needs nothing before the file
         packets = itertools.islice(track.all_packets(), count)
         for number, packet in enumerate(packets):
             if note:
                 note(packet)
-            has_key |= packet.is_keyframe
+            stamp = track.stamp(packet)
+            if packet.is_keyframe and sound_from == math.inf:
+                sound_from = stamp if number else -math.inf
             if packet.is_discard:
                 hidden.add(number)
             try:
                 yield from track.decode(track.numbered(packet, number))
             except pyav().FFmpegError:
-                if has_key:  # earlier packets were cut from their group, which is no damage
+                if stamp >= sound_from:  # earlier ones were cut from their group, and not damaged
                     raise
         yield from track.decode(None)
 
