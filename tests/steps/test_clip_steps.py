@@ -1,5 +1,7 @@
 """Which frames the clip steps pick, and how they go with the other steps."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,15 @@ def test_fps_takes_whole_steps_although_times_are_rounded(container):
     assert (np.diff(clips) == 3).all()
     assert clips.max() < 60
     assert picked(data, hr.CenterClip(4, fps=60)) == [[29, 29, 30, 30]]
+
+
+@pytest.mark.parametrize(("rate", "fps"), [(30000, 30), (30000, 15), (24000, 24)])
+def test_rounded_times_of_a_nearly_equal_rate_cause_no_stutter(rate, fps):
+    data = write(frames(120, (16, 16)), container="matroska", rate=Fraction(rate, 1001))
+    stride = rate // 1000 // fps
+    for steps in np.diff(picked(data, hr.RandomClip(50, fps=fps), 30)).tolist():
+        # The video is a little slower than the clip, which makes up for that once.
+        assert sorted(steps) in ([stride] * 49, [stride - 1] + [stride] * 48)
 
 
 def test_fps_follows_a_variable_rate_from_a_late_start():

@@ -152,6 +152,14 @@ def test_sound_may_have_more_samples_than_the_file_has_bytes():
     assert np.array_equal(clip(data), clip(video()))
 
 
+@pytest.mark.parametrize(("before", "bit"), [(4, 0x80), (4, 0x02), (1, 0x02), (1, 0x04), (1, 0x06)])
+def test_a_wrong_track_or_lacing_in_a_blocks_header_hides_no_frames(before, bit):
+    data = bytearray(KINDS["webm"]())
+    data[packets_of(data)[14][0] - before] ^= bit
+    with pytest.raises(hr.SampleError, match="the video is damaged"):
+        clip(bytes(data), hr.CenterClip(1))
+
+
 def test_matroskas_checksums_show_one_wrong_bit():
     data = bytearray(KINDS["matroska"]())
     data[sum(packets_of(data)[5]) - 1] ^= 1

@@ -21,7 +21,7 @@ from .mp4 import (
 from .table import FrameTable, Numbers, check_frame_count, numbers
 from .track import NO_STAMP, Track, pyav
 
-_VERSION = 3  # of the tables in the cache
+_VERSION = 4  # of the tables in the cache
 # In these, each packet gives one frame. So it does in any codec that has only keyframes.
 _REGULAR = ("h264", "hevc", "vp9", "av1", "mpeg4")
 # In MPEG-4, a packet this small may give no frame, or one that came with the packet before.
@@ -113,6 +113,10 @@ def _indexed_packets(track: Track, tables: Tables) -> Packets | None:
 def _list_packets(track: Track) -> Packets:
     file, index = track.file, track.stream.index_entries
     if file.format == "matroska" and (blocks := blocks_of(file, track.number)) is not None:
+        if any(block.is_laced for block in blocks):  # only FFmpeg splits those
+            if len((packets := _scan(track)).stamps) < len(blocks):
+                raise _lacking(len(packets.stamps), len(blocks))
+            return packets
         return _packets((max(b.time, NO_STAMP), b.time, b.size, b.is_key, False) for b in blocks)
     check_fragments(file, track.boxes)
     if not file.is_on_disk:
@@ -200,7 +204,14 @@ def _dropped(track: Track, listed: Packets, early: list[int]) -> list[int] | Non
 
 def _seconds(track: Track, ticks: Numbers) -> NDArray[np.float64]:
     """The last frame lasts as long as the others do on average."""
-    times = (ticks - ticks[0].astype(np.float64)) * float(track.stream.time_base)
+    elapsed = ticks - ticks[0].astype(np.float64)
+    # A steady rate whose frames last no whole number of ticks, such as 29.97 in Matroska's
+    # milliseconds, gets its exact times back. Rounded ones would make clips at 30 fps stutter.
+    if (span := elapsed.item(-1)) and span % (gaps := len(ticks) - 1):
+        steady = np.linspace(0, span, gaps + 1)
+        if np.abs(elapsed - steady).max() <= min(1, span / gaps / 4):
+            elapsed = steady
+    times = elapsed * float(track.stream.time_base)
     if times[-1] > 0:
         return np.concatenate((times, [times[-1] * len(times) / (len(times) - 1)]))
     return np.arange(len(times) + 1) / float(track.stream.guessed_rate or 25)

@@ -27,14 +27,16 @@ class Block(NamedTuple):
     time: int  # in the file's ticks
     size: int
     is_key: bool
+    is_laced: bool  # it holds several frames
 
 
 def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
-    """Those of the nth video track, or None if some hold several frames."""
+    """Those of the nth video track, or None if the file describes it only later."""
     tracks: list[dict[int, int]] = []
+    numbers: set[int] = set()  # of all tracks
     blocks: list[Block] = []
     wanted, cluster_time, group_start, has_reference = None, 0, 0, False
-    for name, size, head in _elements(file):
+    for place, name, size, head in _elements(file):
         if name in (_SIMPLE_BLOCK, _BLOCK):
             if wanted is None:
                 videos = [own for own in tracks if own.get(_TRACK_TYPE) == _VIDEO_TYPE]
@@ -42,13 +44,14 @@ def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
                     return None
                 wanted = videos[video_track].get(_TRACK_NUMBER)
             track, at = _number(head, 0)
+            if track not in numbers:
+                raise damaged_at(place)
             if track != wanted or len(head) <= at + 3:  # an empty block gives no packet
                 continue
-            if head[at + 2] & _LACING_FLAGS:
-                return None
             time = cluster_time + int.from_bytes(head[at : at + 2], signed=True)
             is_key = head[at + 2] & _KEY_FLAG if name == _SIMPLE_BLOCK else not has_reference
-            blocks.append(Block(time, size - at - 3, bool(is_key)))
+            is_laced = head[at + 2] & _LACING_FLAGS
+            blocks.append(Block(time, size - at - 3, bool(is_key), bool(is_laced)))
         elif name == _CLUSTER_TIME:
             cluster_time = int.from_bytes(head[:7])
         elif name == _GROUP:
@@ -61,11 +64,13 @@ def blocks_of(file: VideoFile, video_track: int) -> list[Block] | None:
             tracks.append({})
         elif name in (_TRACK_NUMBER, _TRACK_TYPE) and tracks:
             tracks[-1][name] = int.from_bytes(head)
+            if name == _TRACK_NUMBER:
+                numbers.add(tracks[-1][name])
     return blocks
 
 
-def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
-    """The id, the size and the first bytes of each. A parent comes before its children."""
+def _elements(file: VideoFile) -> Iterator[tuple[int, int, int, bytes]]:
+    """The place, id, size and first bytes of each. A parent comes before its children."""
     at, end, cluster_end, group_end = 0, file.size, 0, 0
     while at < end:
         head = file.read_at(at, _HEAD_BYTES)
@@ -79,7 +84,7 @@ def _elements(file: VideoFile) -> Iterator[tuple[int, int, bytes]]:
             raise damaged_at(at)
         if own_end > file.size:
             raise file.cut_off(own_end)
-        yield name, size, head[start : start + size]
+        yield at, name, size, head[start : start + size]
         if name == _GROUP:
             group_end = own_end
         elif name == _CLUSTER:
